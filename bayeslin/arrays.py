@@ -1,0 +1,7 @@
+"""The array type used throughout. Rows of data always run along the last axis of a predictor."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
