@@ -54,15 +54,18 @@ class Encoder(Protocol):
         For each term of the formula, the names of the columns that it expands to.
     variables
         The columns of the data that the features are made from.
+    isotropic
+        The keys of `groups` whose columns must share one prior scale: the kernel terms.
     """
 
     terms: tuple[str, ...]
     intercept: bool
     groups: Mapping[str, tuple[str, ...]]
     variables: tuple[str, ...]
+    isotropic: tuple[str, ...]
 
-    def encode(self, new: Any, roles: Mapping[str, str], *, response: bool = False) -> Table:
-        """Encode new rows. `roles` maps each wanted role to its column or expression."""
+    def encode(self, new: Any, roles: Mapping[str, Any], *, response: bool = False) -> Table:
+        """Encode new rows. `roles` maps each wanted role to a column, expression or array."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return the whole learned state as plain JSON values."""
