@@ -30,7 +30,7 @@ def load(name: str) -> pd.DataFrame:
     order = _entry(name).get("order", {})
     ordered = {column: pd.CategoricalDtype(order[column], ordered=True) for column in order}
     with (_FOLDER / f"{name}.csv").open("rb") as file:
-        return pd.read_csv(file, dtype=ordered, float_precision="round_trip")
+        return pd.read_csv(file, dtype=ordered)
 
 
 def describe(name: str) -> str:
