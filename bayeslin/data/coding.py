@@ -6,7 +6,7 @@ rank, and pieces that together make a full coding are merged again. These are Pa
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -62,14 +62,16 @@ class Part:
 class Layout:
     """The columns of a formula: blocks of them, each the product of some factors' parts."""
 
-    def __init__(self, terms: Iterable[Term], intercept: bool, memory: Memory) -> None:
+    def __init__(self, terms: Sequence[Term], intercept: bool, memory: Memory) -> None:
         self.blocks: list[list[Part]] = []
         self.groups: dict[str, tuple[str, ...]] = {}
         self._memory = memory
         self._parts: dict[tuple[Expression, bool], Part] = {}
         self._spanning = {*memory.levels, *(name for name, b in memory.bases.items() if b[2])}
         self._spanned: set[frozenset[Expression]] = {frozenset()} if intercept else set()
-        self._pieces_tried = 0
+        pieces = sum([2 ** sum([f.name in self._spanning for f in term]) for term in terms])
+        if pieces > 5 * limits.MAX_TERMS:
+            raise SpecError("The formula crosses factors beyond the limit. Cross fewer of them.")
         blocks = [(":".join([f.name for f in term]), self._blocks(term)) for term in terms]
         self._check_width(blocks)
         for name, of_term in blocks:
@@ -90,9 +92,6 @@ class Layout:
         if not spanning:
             self._spanned.add(frozenset(term))
             return [[self._part(factor, reduced=False) for factor in term]]
-        self._pieces_tried += 2 ** len(spanning)
-        if self._pieces_tried > 5 * limits.MAX_TERMS:
-            raise SpecError("The formula crosses factors beyond the limit. Cross fewer of them.")
         choices = [(factor, None) if factor in spanning else (factor,) for factor in term]
         subsets = [frozenset(filter(None, chosen)) for chosen in product(*choices)]
         new = [subset for subset in subsets if subset not in self._spanned]
@@ -153,7 +152,8 @@ class Layout:
 def _merged(pieces: Sequence[_Piece]) -> list[_Piece]:
     """Merge a piece that lacks one reduced factor with the piece that has it, while one can."""
     merged: list[_Piece] = []
-    for piece in sorted(pieces, key=len):
+    for given in sorted(pieces, key=len):
+        piece = given
         while pair := next(((p, piece - p) for p in merged if _absorbs(piece, p)), None):
             smaller, ((factor, _),) = pair
             merged.remove(smaller)

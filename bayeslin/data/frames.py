@@ -21,6 +21,8 @@ def to_pandas(data: Any) -> pd.DataFrame:
         return data
     if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
         return _from_columns(data)
+    if hasattr(data, "get_columns"):
+        return _from_columns({column.name: from_polars(column) for column in data.get_columns()})
     if hasattr(data, "to_pandas") and hasattr(data, "schema"):
         return _from_arrow(data)
     raise DataError(
@@ -37,6 +39,19 @@ def _from_columns(columns: Any) -> pd.DataFrame:
         return pd.DataFrame(columns)
     except (TypeError, ValueError) as error:
         raise DataError(f"The columns do not form a table: {error}.") from None
+
+
+def from_polars(column: Any) -> Any:
+    """Convert through NumPy, since Polars' own route to pandas needs PyArrow."""
+    import polars as pl
+
+    if column.dtype.is_nested():
+        return pd.Series(column.to_list(), dtype=object)
+    if column.dtype == pl.Enum:
+        return pd.Categorical(column.to_numpy(), column.dtype.categories.to_list(), ordered=True)
+    if column.dtype == pl.Categorical:
+        return pd.Categorical(column.to_numpy())
+    return column.to_numpy()
 
 
 def _from_arrow(table: Any) -> pd.DataFrame:
@@ -78,10 +93,10 @@ class Frame:
     def is_blank(self, rows: Any) -> Any:
         """Tell for each of some rows, given by position, whether all of its cells are empty."""
         blank = np.ones(len(rows), dtype=bool)
-        for _, column in self.data.items():
+        for position in range(self.data.shape[1]):
             if not blank.any():
                 break
-            cells = column.iloc[rows[blank]]
+            cells = self.data.iloc[rows[blank], position]
             empty = cells.isna().to_numpy()
             if cells.dtype.kind in "OU":
                 empty = empty | np.array([isinstance(c, str) and not c.strip() for c in cells])

@@ -59,12 +59,7 @@ class MatrixEncoder:
         """Check a new matrix. Roles are arrays, and so is the response, as the role "response"."""
         if response and "response" not in roles:
             raise SpecError("A model made from arrays needs the response as an array too.")
-        matrix, index, labels = _read_matrix(new)
-        if labels and self.labels and labels != self.labels:
-            if absent := set(self.labels).difference(labels):
-                raise DataError(f"The new rows lack the columns {listing(sorted(absent))}.")
-            position = {label: column for column, label in enumerate(labels)}
-            matrix = matrix[:, [position[label] for label in self.labels]]
+        matrix, index, _ = _read_matrix(new, self.labels)
         if matrix.shape[1] != self.width:
             raise DataError(
                 f"The model was fitted on {self.width:,} columns, and the new rows have "
@@ -209,7 +204,9 @@ def _check_width(width: int) -> int:
     return width
 
 
-def _read_matrix(given: Any) -> tuple[Matrix, pd.Index, tuple[str, ...]]:
+def _read_matrix(
+    given: Any, wanted: tuple[str, ...] = ()
+) -> tuple[Matrix, pd.Index, tuple[str, ...]]:
     """Return a float64 matrix, the labels of its rows, and those of its columns if it has any."""
     if sparse.issparse(given):
         given = given.reshape(-1, 1) if given.ndim == 1 else given
@@ -224,6 +221,10 @@ def _read_matrix(given: Any) -> tuple[Matrix, pd.Index, tuple[str, ...]]:
         frame = to_pandas(given)
         labels = tuple(frame.columns)
         named = frame.columns.is_unique and all(isinstance(label, str) for label in labels)
+        if named and wanted and labels != wanted:
+            if absent := set(wanted).difference(labels):
+                raise DataError(f"The new rows lack the columns {listing(sorted(absent))}.")
+            frame = frame[list(wanted)]
         return _from_frame(frame), frame.index, labels if named else ()
     try:
         array = np.asarray(given)

@@ -44,7 +44,7 @@ def expand_on(formula: str, frame: Frame, roles: Mapping[str, Any]) -> Expansion
 
 def _role_expression(role: str, source: Any, frame: Frame) -> Expression:
     if not isinstance(source, str):
-        return Expression(role, Word(f"{role}="))  # a name apart from the frame's own
+        return Expression(role, Word(f"{role} (the array)" if role in frame.positions else role))
     if source in frame.positions:
         return Expression(source, Word(source))
     try:
@@ -87,7 +87,7 @@ def read(
     for role, source in roles.items():
         if not isinstance(source, str):
             require_same_order(role, source, selection.index)
-            arrays[f"{role}="] = per_row(role, source, selection.index)
+            arrays[expressions[role].variables[0]] = per_row(role, source, selection.index)
     names = [*(response.variables if response else ()), *variables]
     names += [name for expression in expressions.values() for name in expression.variables]
     selection.add({name: arrays[name] if name in arrays else frame[name] for name in names})

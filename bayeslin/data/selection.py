@@ -18,6 +18,7 @@ from bayeslin.data.columns import (
     require_finite,
     rows_named,
 )
+from bayeslin.data.frames import from_polars
 from bayeslin.data.levels import refuse_near_duplicates
 from bayeslin.errors import DataError, SpecError, unknown
 
@@ -132,7 +133,8 @@ class Selection:
         raise DataError("The data is empty: it has no rows with values.")
 
     def _gap_counts(self, rows: Array) -> str:
-        counts = {name: int((gaps & rows).sum()) for name, gaps in self.gaps.items()}
+        in_order = [name for name in self._columns | self.gaps if name in self.gaps]
+        counts = {name: int((self.gaps[name] & rows).sum()) for name in in_order}
         named = [f"{count:,} in '{name}'" for name, count in counts.items() if count]
         return ", ".join(named[:12]) + (
             f" and {len(named) - 12:,} more columns" * (len(named) > 12)
@@ -143,7 +145,9 @@ def per_row(name: str, values: Any, index: pd.Index) -> Any:
     """Check that an array given beside the data has one value a row. A number serves all rows."""
     if isinstance(values, int | float | np.number):
         return np.full(len(index), values)
-    if hasattr(values, "to_pandas"):
+    if hasattr(values, "to_dummies") and hasattr(values, "dtype"):
+        values = from_polars(values)
+    elif hasattr(values, "to_pandas"):
         values = values.to_pandas()
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]

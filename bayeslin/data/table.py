@@ -42,27 +42,27 @@ class Table:
 
 
 class Encoder(Protocol):
-    """Turns new rows into the columns that a model was fitted on.
+    """Turns new rows into the columns that a model was fitted on."""
 
-    Attributes
-    ----------
-    terms
-        The names of the encoded columns, without the intercept.
-    intercept
-        Whether the model asks for an intercept.
-    groups
-        For each term of the formula, the names of the columns that it expands to.
-    variables
-        The columns of the data that the features are made from.
-    isotropic
-        The keys of `groups` whose columns must share one prior scale: the kernel terms.
-    """
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The names of the encoded columns, without the intercept."""
 
-    terms: tuple[str, ...]
-    intercept: bool
-    groups: Mapping[str, tuple[str, ...]]
-    variables: tuple[str, ...]
-    isotropic: tuple[str, ...]
+    @property
+    def intercept(self) -> bool:
+        """Whether the model asks for an intercept."""
+
+    @property
+    def groups(self) -> Mapping[str, tuple[str, ...]]:
+        """For each term of the formula, the names of the columns that it expands to."""
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns of the data that the features are made from."""
+
+    @property
+    def isotropic(self) -> tuple[str, ...]:
+        """The keys of `groups` whose columns must share one prior scale: the kernel terms."""
 
     def encode(self, new: Any, roles: Mapping[str, Any], *, response: bool = False) -> Table:
         """Encode new rows. `roles` maps each wanted role to a column, expression or array."""

@@ -98,13 +98,16 @@ def survey(formula: str, data: Any, roles: Mapping[str, Any], *, missing: str = 
     transforms = {call.text: call for each in expressions for call in each.transforms}
     levels = {}
     for factor in expansion.factors:
-        if not factor.levels and not factor.transforms:
-            if (found := _levels_in(factor, reading.scope)) is not None:
-                levels[factor.name] = found
+        if factor.contrast and factor.transforms and not factor.levels:
+            raise SpecError(f"The levels of '{factor.name}' depend on all rows. Give levels=[...].")
+        if (found := _levels_in(factor, reading.scope)) is not None:
+            levels[factor.name] = found
     return Survey(levels, transforms, reading.scope)
 
 
 def _levels_in(factor: Expression, scope: Scope) -> list[Level] | None:
+    if factor.levels or factor.transforms:
+        return None
     if not len(scope.index) and not isinstance(factor.node, Word):
         return [] if factor.contrast else None
     values = scope.vector(factor)
