@@ -60,7 +60,7 @@ def read(
     last_row
         The last row of the table, to leave out totals or notes.
     sheet
-        The name of the sheet, where several hold something.
+        The name of the sheet, where several hold a table.
     na
         More cell values that mean "missing", in any column.
     encoding
@@ -153,10 +153,12 @@ def _sheet(path: Path, name: str | None, decimal: str) -> Iterator[list[str]]:
             file, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
         )
     if name is None:
-        filled = [title for title, cells in book.items() if not cells.empty] or list(book)[:1]
-        if len(filled) > 1:
-            raise DataError(f"'{path}' has the sheets {listing(filled)}. Pick one with --sheet.")
-        name = filled[0]
+        # Beside a sheet of several columns, a sheet of one column is taken for notes.
+        tables = [title for title, cells in book.items() if cells.shape[1] > 1]
+        tables = tables or [title for title, cells in book.items() if not cells.empty] or [*book]
+        if len(tables) > 1:
+            raise DataError(f"'{path}' has the sheets {listing(tables)}. Pick one with --sheet.")
+        name = tables[0]
     if name not in book:
         raise DataError(unknown("sheet", name, book))
     for cells in book[name].to_numpy().tolist():

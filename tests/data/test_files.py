@@ -161,8 +161,9 @@ def test_a_table_is_found_inside_a_sheet(workbook, decimal):
 
 
 def test_one_of_several_sheets_must_be_named(workbook):
-    path = workbook(notes=[["Read me"]], trial=GRID)
-    with pytest.raises(DataError, match="'notes', 'trial'.*--sheet"):
+    assert read(workbook(notes=[["Read me"]], trial=GRID)).to_dict("list") == EXPECTED
+    path = workbook(pilot=GRID[:2], trial=GRID)
+    with pytest.raises(DataError, match="'pilot', 'trial'.*--sheet"):
         read(path)
     with pytest.raises(DataError, match="Did you mean 'trial'"):
         read(path, sheet="trail")
