@@ -5,3 +5,4 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Tensor: TypeAlias = Any  # A PyTensor variable; importing the real type would load PyTensor.

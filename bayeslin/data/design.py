@@ -1,0 +1,199 @@
+"""The design matrix: three products over dense or sparse storage, and what its columns were."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from bayeslin.arrays import Array
+from bayeslin.data.table import Features
+from bayeslin.threads import parallel_map
+
+INTERCEPT = "Intercept"
+_BLOCK_ELEMENTS = 1 << 16  # Half a megabyte: a block and its weighted copy stay in the L2 cache.
+
+
+@dataclass(frozen=True)
+class Design:
+    """Rows by columns. Any leading axes of an argument are a batch, done in one product."""
+
+    matrix: Array | sparse.csr_array
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether only the non-zero entries are stored."""
+        return not isinstance(self.matrix, np.ndarray)
+
+    @property
+    def block_rows(self) -> int:
+        """How many rows to work on at a time."""
+        if self.is_sparse:
+            return 1 << 16
+        return int(np.clip(_BLOCK_ELEMENTS // max(self.matrix.shape[1], 1), 2048, 8192))
+
+    def matvec(self, coef: Array) -> Array:
+        """Return X w, with the columns on the last axis of `coef` and the rows on the result's."""
+        return _last_axis_product(coef, self.matrix.T)
+
+    def rmatvec(self, per_row: Array) -> Array:
+        """Return X' v."""
+        return _last_axis_product(per_row, self.matrix)
+
+    def gram(self, weights: Array | None = None) -> Array:
+        """Return X' diag(weights) X, dense."""
+        X = self.matrix
+        if not isinstance(X, np.ndarray):
+            return (X.T @ (X if weights is None else X.multiply(weights[:, None]))).toarray()
+        if weights is not None:
+            if not weights.min(initial=0) >= 0:
+                return X.T @ (X * weights[:, None])
+            X = X * np.sqrt(weights)[:, None]  # BLAS computes only half of a product A'A.
+        return X.T @ X
+
+    def dense(self) -> Array:
+        """Return the matrix as an ordinary array."""
+        return self.matrix if isinstance(self.matrix, np.ndarray) else self.matrix.toarray()
+
+    def take(self, rows: slice | Array) -> "Design":
+        """Return some of the rows."""
+        return Design(self.matrix[rows])
+
+    def select(self, columns: Array) -> "Design":
+        """Return some of the columns."""
+        return Design(self.matrix[:, columns])
+
+    def shifted(self, shift: Array) -> "Design":
+        """Return a copy with `shift` added to every row."""
+        if not self.is_sparse:
+            return Design(self.matrix + shift)
+        ones = sparse.csr_array(np.ones((self.matrix.shape[0], 1)))
+        return Design(self.matrix + ones @ sparse.csr_array(shift[None, :]))
+
+    def moments(self, weights: Array | None) -> Array:
+        """Return the weighted sums of each column and of its squares, stacked."""
+        X = self.matrix
+        if weights is None and isinstance(X, np.ndarray):
+            return np.stack([np.ones(len(X)) @ X, np.einsum("ij,ij->j", X, X)])
+        weights = np.ones(X.shape[0]) if weights is None else weights
+        return np.stack([weights @ X, weights @ (X * X)])
+
+
+def _last_axis_product(left: Array, right: Array | sparse.sparray) -> Array:
+    if left.ndim <= 2:
+        return left @ right
+    flat = left.reshape(int(np.prod(left.shape[:-1])), left.shape[-1])
+    return (flat @ right).reshape(*left.shape[:-1], right.shape[1])
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The names of a design's columns, the shift taken out of them, and their moments.
+
+    Attributes
+    ----------
+    terms
+        The names, with the intercept's first if there is one.
+    intercept
+        Whether the first column is the intercept's.
+    shift
+        What was subtracted from each column: near its mean if there is an intercept, else zero.
+    mean, sd
+        The weighted mean and standard deviation (divisor n) of each column as it was given.
+    """
+
+    terms: tuple[str, ...]
+    intercept: bool
+    shift: Array
+    mean: Array
+    sd: Array
+
+    @classmethod
+    def measure(
+        cls, terms: Sequence[str], intercept: bool, shift: Array, moments: Array
+    ) -> "Columns":
+        """Build from the mean of each shifted column and the mean of its square."""
+        variance = moments[1] - moments[0] ** 2
+        sd = np.sqrt(np.where(variance > 1e-13 * moments[1], variance, 0))
+        return cls(
+            (INTERCEPT,) * intercept + tuple(terms), intercept, shift, moments[0] + shift, sd
+        )
+
+    @cached_property
+    def size(self) -> Array:
+        """The root mean square of each column as it was given, or 1 for a column of zeros."""
+        size = np.hypot(self.mean, self.sd)
+        return np.where(size > 0, size, 1.0)
+
+    @cached_property
+    def spread(self) -> Array:
+        """What a column is divided by to standardise it: its sd, or its size if it is constant."""
+        return np.where(self.sd > 0, self.sd, self.size)
+
+    def select(self, columns: Array) -> "Columns":
+        """Return some of the columns. The intercept, if any, must stay first."""
+        terms = tuple(self.terms[column] for column in columns)
+        return replace(
+            self,
+            terms=terms,
+            shift=self.shift[columns],
+            mean=self.mean[columns],
+            sd=self.sd[columns],
+        )
+
+
+def _width(features: Features) -> int:
+    return len(features) if isinstance(features, list) else features.shape[1]
+
+
+def choose_shift(features: Features, intercept: bool) -> Array:
+    """Return a value near each column's mean, from a sample of the rows; the intercept's is 0.
+
+    Any value near the mean removes the column's correlation with the intercept, and taking it from
+    a sample saves a pass over the data. Mostly empty sparse columns are left as they are.
+    """
+    if not intercept or not _width(features):
+        return np.zeros(_width(features) + intercept)
+    step = max(1, (len(features[0]) if isinstance(features, list) else features.shape[0]) // 1024)
+    if isinstance(features, list):
+        sample = np.array([column[::step] for column in features]).T
+    else:
+        sample = features[::step]
+    if isinstance(sample, np.ndarray):
+        # Measuring from the first row makes a constant column's shift exact.
+        return np.r_[0.0, sample[0] + (sample - sample[0]).mean(axis=0)]
+    filled = np.bincount(sample.indices, minlength=sample.shape[1]) == sample.shape[0]
+    return np.r_[0.0, np.where(filled, sample.mean(axis=0), 0.0)]
+
+
+def build_design(
+    features: Features, rows: int, shift: Array, weights: Array | None = None
+) -> tuple[Design, Array]:
+    """Copy the features into a shifted design, and sum its columns and their squares.
+
+    The design has an intercept's column if `shift` is one longer than the features are wide.
+    """
+    first = len(shift) - _width(features)
+    if not isinstance(features, list | np.ndarray):
+        ones = sparse.csr_array(np.ones((rows, first)))
+        design = Design(sparse.hstack([ones, features], format="csr", dtype=float))
+        design = design.shifted(-shift) if shift.any() else design
+        return design, design.moments(weights)
+
+    by_column = isinstance(features, list) or features.flags.f_contiguous
+    matrix = np.empty((rows, len(shift)), order="F" if by_column else "C")
+
+    def fill(span: slice) -> Array:
+        block = matrix[span]
+        block[:, :first] = 1
+        if isinstance(features, list):
+            for position, column in enumerate(features, first):
+                np.subtract(column[span], shift[position], out=block[:, position])
+        else:
+            np.subtract(features[span], shift[first:], out=block[:, first:])
+        return Design(block).moments(None if weights is None else weights[span])
+
+    step = 1 << 15 if by_column else 4 * Design(matrix).block_rows
+    spans = [slice(start, start + step) for start in range(0, max(rows, 1), step)]
+    return Design(matrix), np.sum(parallel_map(fill, spans), axis=0)

@@ -1,0 +1,178 @@
+"""Rows of data, and the fold over their blocks that every solver and sampler is written on."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.design import Design
+from bayeslin.threads import parallel_map
+
+Result = TypeVar("Result")
+
+_BATCH_BLOCK_ROWS = 512  # With 128 points at a time, a near-square product that fits the cache.
+_TASKS = 16  # Fixed, so that sums are added in one order on any number of cores.
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What a likelihood reads of each row, by name, and the rows' frequency weights."""
+
+    columns: Mapping[str, Array]
+    weights: Array | None = None
+    _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name]
+
+    def __len__(self) -> int:
+        return len(self.columns["y"])
+
+    @cached_property
+    def count(self) -> float:
+        """The number of rows, counting each as often as its weight."""
+        return float(len(self) if self.weights is None else self.weights.sum())
+
+    def weigh(self, per_row: Array) -> Array:
+        """Multiply by the weights, along the last axis."""
+        return per_row if self.weights is None else per_row * self.weights
+
+    def total(self, per_row: Array) -> Array:
+        """Return the weighted sum along the last axis."""
+        return per_row.sum(axis=-1) if self.weights is None else per_row @ self.weights
+
+    def mean(self, per_row: Array) -> float:
+        """Return the weighted mean of one value a row."""
+        return float(self.total(per_row)) / self.count
+
+    def derived(self, compute: Callable[["Observed"], Result]) -> Result:
+        """Return ``compute(self)``, computed once: for what does not change with the parameters."""
+        if compute not in self._derived:
+            self._derived[compute] = compute(self)
+        return self._derived[compute]
+
+    def take(self, rows: slice | Array) -> "Observed":
+        """Return some of the rows."""
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Observed(columns, None if self.weights is None else self.weights[rows])
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add two results, or two tuples of them term by term."""
+    if isinstance(left, tuple):
+        return tuple(map(add, left, right))
+    return left + right
+
+
+class Dataset(Protocol):
+    """Rows that can be folded over, wherever they are kept."""
+
+    def __len__(self) -> int: ...
+
+    @property
+    def count(self) -> float:
+        """The number of rows, counting each as often as its weight."""
+
+    def fold(
+        self,
+        function: Callable[["Rows"], Result],
+        combine: Callable[[Result, Result], Result] = add,
+        *,
+        batch: int = 1,
+    ) -> Result:
+        """Apply `function` to each block and combine the results: one pass over the data.
+
+        `batch` says at how many points `function` evaluates each row, which sets the block size.
+        """
+
+    def map(self, function: Callable[["Rows"], "Rows"]) -> "Dataset":
+        """Return the rows that `function` makes of these, row for row."""
+
+    def sample(self, size: int) -> "Rows":
+        """Return about `size` of the rows, in memory, the same ones each time."""
+
+    def collect(self, purpose: str) -> "Rows":
+        """Return all the rows if they are in memory, or else refuse, naming `purpose`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A `Dataset` in memory, and one block of any `Dataset`.
+
+    Attributes
+    ----------
+    design, y, offset
+        The features, what the likelihood reads, and what is added to the predictor.
+    coupled
+        Whether the loss ties rows together, so that it does not add up over blocks.
+    """
+
+    design: Design
+    y: Observed
+    offset: Array | None = None
+    coupled: bool = False
+    _blocks: dict[int, list["Rows"]] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def count(self) -> float:
+        """The number of rows, counting each as often as its weight."""
+        return self.y.count
+
+    @property
+    def target(self) -> Array:
+        """What a location family's X w explains: the response less the offset."""
+        return self.y["y"] if self.offset is None else self.y["y"] - self.offset
+
+    def predictor(self, coef: Array) -> Array:
+        """Return eta = X w + offset."""
+        eta = self.design.matvec(coef)
+        return eta if self.offset is None else np.add(eta, self.offset, out=eta)
+
+    def take(self, rows: slice | Array) -> "Rows":
+        """Return some of the rows."""
+        offset = None if self.offset is None else self.offset[rows]
+        return Rows(self.design.take(rows), self.y.take(rows), offset, self.coupled)
+
+    def fold(
+        self,
+        function: Callable[["Rows"], Result],
+        combine: Callable[[Result, Result], Result] = add,
+        *,
+        batch: int = 1,
+    ) -> Result:
+        """Apply `function` to cache-sized blocks, on threads, and combine the results in order."""
+        size = _BATCH_BLOCK_ROWS if batch >= 128 else self.design.block_rows
+        if self.coupled or len(self) <= size:
+            return function(self)
+        blocks = self._split(size)
+        step = -(-len(blocks) // _TASKS)
+        tasks = [blocks[start : start + step] for start in range(0, len(blocks), step)]
+        partial = parallel_map(lambda task: reduce(combine, map(function, task)), tasks)
+        return reduce(combine, partial)
+
+    def _split(self, size: int) -> list["Rows"]:
+        if size not in self._blocks:
+            edges = np.linspace(0, len(self), -(-len(self) // size) + 1).astype(int)
+            self._blocks[size] = [self.take(span) for span in map(slice, edges[:-1], edges[1:])]
+        return self._blocks[size]
+
+    def map(self, function: Callable[["Rows"], "Rows"]) -> "Rows":
+        """Return ``function(self)``."""
+        return function(self)
+
+    def sample(self, size: int) -> "Rows":
+        """Return `size` of the rows, or all of them if there are no more."""
+        if len(self) <= size:
+            return self
+        chosen = np.random.default_rng(0).choice(len(self), size, replace=False, shuffle=False)
+        return self.take(np.sort(chosen))
+
+    def collect(self, purpose: str) -> "Rows":
+        """Return these rows: they are in memory already."""
+        return self

@@ -1,0 +1,68 @@
+"""Spreads blocks of work over the cores.
+
+BLAS gains little from threads on cache-sized blocks, and its idle threads spin. So while bayeslin
+computes, BLAS is held to one thread and the blocks run side by side on as many threads as BLAS
+would have used, which respects ``OMP_NUM_THREADS``.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_THREAD_NAME = "bayeslin"
+
+
+class _BlasLimit:
+    """One limit shared by nested and concurrent calls, lifted when the last of them ends."""
+
+    def __init__(self) -> None:
+        self.blas = ThreadpoolController().select(user_api="blas")
+        self.cores = max((lib["num_threads"] for lib in self.blas.info()), default=os.cpu_count())
+        self.pool = ThreadPoolExecutor(self.cores, _THREAD_NAME)
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._limit = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit.enter_context(self.blas.limit(limits=1))
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.close()
+
+
+_shared = cache(_BlasLimit)
+if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but not its threads.
+    os.register_at_fork(after_in_child=_shared.cache_clear)
+
+
+@contextmanager
+def computing() -> Iterator[None]:
+    """Hold BLAS to one thread, and let overflow at trial points give infinities quietly."""
+    with _shared(), np.errstate(all="ignore"):
+        yield
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Apply `function` to the items, on threads unless the caller is one of them already."""
+    shared = _shared()
+    nested = threading.current_thread().name.startswith(_THREAD_NAME)
+    with computing():
+        if len(items) < 2 or shared.cores == 1 or nested:
+            return [function(item) for item in items]
+        return list(shared.pool.map(np.errstate(all="ignore")(function), items))
