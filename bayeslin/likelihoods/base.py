@@ -1,0 +1,308 @@
+"""The interface of a likelihood: a function of the linear predictor and of a few extras.
+
+Shapes. Rows run along the last axis, and any leading axes are a batch of parameter values:
+``eta`` is (..., rows), or (..., K, rows) with K predictors, and each extra is (..., size), so
+that a scalar extra broadcasts against the rows. Second derivatives are asked at one point only.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayeslin.arrays import Array, Tensor
+from bayeslin.choice import Choice
+from bayeslin.data.rows import Observed
+from bayeslin.errors import SpecError
+from bayeslin.likelihoods.curvature import Curvature, by_row
+
+Extras: TypeAlias = Mapping[str, Any]
+Roles: TypeAlias = Mapping[str, pd.Series]
+Score: TypeAlias = dict[str, Array]
+Hessian: TypeAlias = dict[tuple[str, str], Array]
+
+
+@dataclass(frozen=True)
+class Extra:
+    """A parameter other than the coefficients.
+
+    Attributes
+    ----------
+    name
+        Its name, which is also that of the likelihood's field that can fix it.
+    support
+        A "positive" extra is solved for on the log scale. A "non-negative" one is solved for as it
+        is, and may end at zero. "ordered" thresholds on the predictor's scale replace the intercept.
+    size
+        How many numbers it holds.
+    is_scale
+        Whether it is the scale of the residuals, in the response's units.
+    default_prior
+        Its prior unless ``prior_on`` names it.
+    """
+
+    name: str
+    support: Literal["positive", "non-negative", "ordered"] = "positive"
+    size: int = 1
+    is_scale: bool = False
+    default_prior: Any = "uniform"
+
+
+@dataclass(frozen=True)
+class SecondOrder:
+    """Second derivatives of the summed loss. A pair that is left out is zero.
+
+    Attributes
+    ----------
+    predictor
+        Between entries of the predictor.
+    cross
+        Between each extra and the predictor: (size, *eta.shape).
+    extras
+        Between two extras, each pair once: (size, size).
+    """
+
+    predictor: Curvature
+    cross: Mapping[str, Array] = field(default_factory=dict)
+    extras: Mapping[tuple[str, str], Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """A piecewise-linear loss: row i costs sum_g max_j (slopes[g,j,:,i] . eta_i + levels[g,j,i]).
+
+    If the likelihood has a scale, the loss is this divided by the scale, plus the scale's log.
+    """
+
+    slopes: Array
+    levels: Array
+
+
+@dataclass(frozen=True, repr=False)
+class Likelihood(Choice):
+    """Base class of the likelihoods. A subclass is a frozen dataclass of the user's parameters.
+
+    A family with independent rows defines `observe`, `start`, `log_density`, `score`, `hessian`,
+    `mean`, `simulate`, and one of `pymc_distribution` and `pymc_log_density`.
+    """
+
+    kind: ClassVar[str] = "likelihood"
+    registry: ClassVar[dict[str, Any]] = {}
+    aliases: ClassVar[Mapping[str, str]] = {
+        "normal": "'gaussian'",
+        "t": "'student'",
+        "logistic": "'bernoulli'",
+        "logit": "'bernoulli'",
+        "probit": "{'name': 'bernoulli', 'link': 'probit'}",
+        "multinomial": "'softmax'",
+        "categorical": "'softmax'",
+        "quantile": "{'name': 'laplace', 'quantile': ...}",
+        "svm": "'hinge'",
+    }
+
+    # Facts, which solvers and samplers ask about instead of asking for the family.
+    independent_rows: ClassVar[bool] = True
+    quadratic: ClassVar[bool] = (
+        False  # The loss is precision (y - eta)^2 / (2 sigma^2) + log sigma.
+    )
+    piecewise_linear: ClassVar[bool] = False  # `pieces` is defined.
+    location: ClassVar[bool] = False  # The density is that of y - eta, in the response's units.
+    is_density: ClassVar[bool] = True  # False for a loss that only looks like a negative log.
+    discrete: ClassVar[bool] = False
+    has_intercept: ClassVar[bool] = True
+    non_negative: ClassVar[bool] = False  # Coefficients and features are bounded below by zero.
+
+    parameters: ClassVar[tuple[Extra, ...]] = ()
+    role_fields: ClassVar[tuple[str, ...]] = ()  # The fields that name a column of the data.
+    prediction_roles: ClassVar[tuple[str, ...]] = ()  # Those that `mean` and `simulate` read.
+    runaway: ClassVar[str] = "the likelihood rises without limit"  # Words for `recession`.
+
+    @property
+    def title(self) -> str:
+        """The statistical name of the model under a flat prior."""
+        raise NotImplementedError
+
+    @property
+    def loss_text(self) -> str:
+        """One row's loss, in symbols."""
+        raise NotImplementedError
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """What a reader must know to interpret the coefficients, such as the modelled event."""
+        return ()
+
+    @property
+    def convex(self) -> bool:
+        """Whether the loss is convex in the predictor."""
+        return True
+
+    @property
+    def ranks(self) -> bool:
+        """Whether it can rank from pairs: swapping two classes must only flip the predictor's sign."""
+        return False
+
+    @property
+    def pilots(self) -> tuple["Likelihood", ...]:
+        """Easier likelihoods on the same columns, whose fits are good starts for this one."""
+        return ()
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The labels of a classifier's classes, once bound. Empty for any other family."""
+        return ()
+
+    @property
+    def predictor_shape(self) -> tuple[int, ...]:
+        """(K,) if there is one predictor a class, else ()."""
+        return ()
+
+    @property
+    def reference_class(self) -> int:
+        """The predictor that the others are reported against, where there are several."""
+        return 0
+
+    @property
+    def extras(self) -> tuple[Extra, ...]:
+        """The extras that are estimated: those that were not given a number."""
+        return tuple(extra for extra in self.parameters if extra.name not in self.fixed)
+
+    @property
+    def fixed(self) -> dict[str, float]:
+        """The extras that were given a number."""
+        given = {extra.name: getattr(self, extra.name, None) for extra in self.parameters}
+        return {name: float(at) for name, at in given.items() if not isinstance(at, str | None)}
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        """The other columns that the likelihood reads, by role."""
+        given = {role: getattr(self, role) for role in self.role_fields}
+        return {role: column for role, column in given.items() if column is not None}
+
+    def bind(self, response: pd.Series) -> Self:
+        """Return the likelihood with what it learns from the response's distinct values."""
+        return self
+
+    def observe(self, response: pd.Series, roles: Roles) -> dict[str, Array]:
+        """Check the response against the support; return it as "y", beside `conditions`."""
+        raise NotImplementedError
+
+    def conditions(self, roles: Roles) -> dict[str, Array]:
+        """Check and return the columns that `mean` and `simulate` read."""
+        return {}
+
+    def start(self, y: Observed) -> tuple[Any, Extras]:
+        """Return a rough constant predictor and rough extras for the model with no features."""
+        raise NotImplementedError
+
+    def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        """Return log p(y_i | eta_i) for each row, unweighted, with every constant."""
+        raise NotImplementedError
+
+    def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
+        """Return each row's derivative of `log_density` in "eta" and in each estimated extra."""
+        raise NotImplementedError
+
+    def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:
+        """Return each row's second derivatives, by pair of names, with "eta" first in a pair."""
+        raise NotImplementedError
+
+    def loss(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        """Return the weighted sum of the negative log densities."""
+        return -y.total(self.log_density(eta, y, extras))
+
+    def first_order(self, eta: Array, y: Observed, extras: Extras) -> Score:
+        """Return the gradient of `loss`: in the shape of `eta`, and of each extra."""
+        return {
+            name: -y.weigh(score) if name == "eta" else -y.total(score)[..., None]
+            for name, score in self.score(eta, y, extras).items()
+        }
+
+    def second_order(self, eta: Array, y: Observed, extras: Extras) -> SecondOrder:
+        """Return the second derivatives of `loss`."""
+        terms = {pair: -y.weigh(term) for pair, term in self.hessian(eta, y, extras).items()}
+        predictor = by_row(terms.pop(("eta", "eta")))
+        cross = {b: term[None] for (a, b), term in terms.items() if a == "eta"}
+        between = {
+            pair: term.sum().reshape(1, 1) for pair, term in terms.items() if "eta" not in pair
+        }
+        return SecondOrder(predictor, cross, between)
+
+    def pieces(self, y: Observed) -> Pieces:
+        """Return the linear pieces of a piecewise-linear loss."""
+        raise NotImplementedError
+
+    def recession(self, y: Observed) -> sparse.csr_array | None:
+        """Return A such that the loss never rises along a direction d exactly when A d >= 0.
+
+        d holds the change in the flattened predictor, and then, if A is wider, in the extras. None
+        means that every change in the predictor raises the loss in the end.
+        """
+        return None
+
+    @property
+    def tail_power(self) -> float:
+        """The a for which a row's likelihood falls as |eta|^-a when A d < 0; inf if faster."""
+        return np.inf
+
+    def spare_rows(self, y: Observed) -> Array | None:
+        """Mark the rows whose likelihood falls as 1/extra when the extra grows, if any do.
+
+        Under a flat prior on the extra, each flat coefficient uses up one such row, and more than
+        one must be left for the posterior to be proper.
+        """
+        return None
+
+    def se_factor(self, eta: Array, y: Observed, rank: int, extras: Extras) -> float:
+        """Return what a piecewise-linear loss's model-based standard errors are multiplied by."""
+        return np.nan
+
+    def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        """Return the expected response of each row."""
+        raise SpecError(f"The {self.name} likelihood gives the response no mean.")
+
+    def log_probabilities(self, eta: Array, extras: Extras) -> Array:
+        """Return the log probability of each of `classes`, as (..., classes, rows)."""
+        raise SpecError(f"The {self.name} likelihood gives no class probabilities.")
+
+    def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
+        """Draw one response for each row, coded as `observe` codes it."""
+        raise SpecError(
+            f"The {self.name} likelihood is no distribution of the response to draw from."
+        )
+
+    def pymc_distribution(
+        self, eta: Tensor, y: Observed, extras: Extras
+    ) -> tuple[Any, dict[str, Any]] | None:
+        """Return PyMC's own distribution and its arguments, if one is exact far into the tails."""
+        return None
+
+    def pymc_log_density(self, value: Tensor, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
+        """Return `log_density` as a PyTensor graph. Scalar extras are scalars here."""
+        import pymc as pm
+
+        native = self.pymc_distribution(eta, y, extras)
+        if native is None:
+            raise NotImplementedError
+        return pm.logp(native[0].dist(**native[1]), value)
+
+    def pymc_loss(self, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
+        """Return `loss` as a PyTensor graph."""
+        return -y.weigh(self.pymc_log_density(y["y"], eta, y, extras)).sum()
+
+
+def one_sided(may_rise: Array, may_fall: Array) -> sparse.csr_array:
+    """Build `recession` for rows whose predictor may rise, may fall, or must stay where it is."""
+    no_fall, no_rise = np.flatnonzero(~may_fall), np.flatnonzero(~may_rise)
+    signs = np.r_[np.ones(len(no_fall)), -np.ones(len(no_rise))]
+    entries = (signs, np.r_[no_fall, no_rise], np.arange(len(signs) + 1))
+    return sparse.csr_array(entries, shape=(len(signs), len(may_rise)))
+
+
+def differences(larger: Array, smaller: Array, width: int) -> sparse.csr_array:
+    """Build `recession` from pairs of entries of d: each of `larger` must not fall behind."""
+    entries = (np.tile([1.0, -1.0], len(larger)), np.c_[larger, smaller].ravel())
+    return sparse.csr_array((*entries, 2 * np.arange(len(larger) + 1)), shape=(len(larger), width))

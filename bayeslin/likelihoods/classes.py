@@ -1,0 +1,171 @@
+"""What the classifiers share: their labels, their link, and separation."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayeslin.arrays import Array
+from bayeslin.data.rows import Observed
+from bayeslin.errors import DataError, listing
+from bayeslin.likelihoods import support
+from bayeslin.likelihoods.base import Extras, Likelihood, Roles, differences, one_sided
+from bayeslin.likelihoods.links import LINKS, Link, make_link
+
+
+@dataclass(frozen=True, repr=False)
+class Linked(Likelihood):
+    """A family whose probabilities come from one of the links."""
+
+    link: str = "logit"
+    nu: float | None = field(default=None, kw_only=True)
+
+    discrete: ClassVar[bool] = True
+    runaway: ClassVar[str] = "the classes are separated"
+
+    def __post_init__(self) -> None:
+        self._check_word("link", LINKS)
+        self._check_number("nu", above=0, also=[None])
+        make_link(self.link, self.nu)
+
+    @cached_property
+    def cdf(self) -> Link:
+        """The link's distribution function."""
+        return make_link(self.link, self.nu)
+
+    @property
+    def convex(self) -> bool:
+        return self.cdf.tail_power == np.inf
+
+    @property
+    def tail_power(self) -> float:
+        return self.cdf.tail_power
+
+    @property
+    def pilots(self) -> tuple[Likelihood, ...]:
+        return () if self.convex else (replace(self, link="logit", nu=None),)
+
+
+@dataclass(frozen=True, repr=False)
+class Classifier(Likelihood):
+    """A family whose response is a label, coded by its position in `levels`."""
+
+    levels: tuple[Any, ...] | None = field(default=None, kw_only=True)
+
+    discrete: ClassVar[bool] = True
+    runaway: ClassVar[str] = "the classes are separated"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "levels", support.stated_levels(self.levels))
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        return self.levels or ()
+
+    def observe(self, response: pd.Series, roles: Roles) -> dict[str, Array]:
+        return {"y": support.codes(response, self.classes)}
+
+    def shares(self, y: Observed) -> Array:
+        """Return each class's share of the rows, kept away from 0 and 1."""
+        counts = np.bincount(y["y"], y.weights, len(self.classes)) + y.count / len(y) / 2
+        return counts / counts.sum()
+
+    def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
+        below = np.cumsum(np.exp(self.log_probabilities(eta, extras))[..., :-1, :], axis=-2)
+        return (rng.random(below[..., :1, :].shape) > below).sum(axis=-2)
+
+
+@dataclass(frozen=True, repr=False)
+class TwoClasses(Classifier):
+    """Two classes and one predictor, which rises with the second of `levels`: the event."""
+
+    event: Any = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        Classifier.__post_init__(self)
+        object.__setattr__(self, "event", support.plain(self.event))
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        return (f"The event is {listing(self.classes[1:])}, against {listing(self.classes[:1])}.",)
+
+    def bind(self, response: pd.Series) -> Self:
+        levels = self.levels or support.find_levels(response)
+        if len(levels) == 1:
+            levels = _both_levels(response, levels[0], self.event)
+        if len(levels) != 2:
+            commonest = response.value_counts().index[:2]
+            rule = (
+                f"two classes for the {self.name} likelihood, such as {listing(commonest.tolist())}"
+            )
+            support.require(response, response.isin(commonest).to_numpy(), rule)
+            raise DataError(
+                f"The {self.name} likelihood needs two classes, but the levels of "
+                f"'{response.name}' are {listing(levels)}. Give levels=[other, event]."
+            )
+        if self.event is not None and support.position("event", self.event, levels) == 0:
+            levels = levels[::-1]
+        return replace(self, levels=levels)
+
+    def recession(self, y: Observed) -> sparse.csr_array:
+        return one_sided(may_rise=y["y"] == 1, may_fall=y["y"] == 0)
+
+
+def _both_levels(response: pd.Series, only: Any, event: Any) -> tuple[Any, ...]:
+    """Name the class that no row has, where the data or the event says what it is."""
+    if isinstance(response.dtype, pd.CategoricalDtype) and len(response.cat.categories) == 2:
+        return tuple(response.cat.categories.tolist())
+    if only in (0, 1):
+        return type(only)(0), type(only)(1)
+    return (only,) if event in (None, only) else (only, event)
+
+
+def signs(y: Observed) -> Array:
+    """Return +1 for the event and -1 for the other class."""
+    return 2.0 * y["y"] - 1
+
+
+@dataclass(frozen=True, repr=False)
+class ManyClasses(Classifier):
+    """One predictor a class, of which only the differences matter."""
+
+    reference: Any = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        Classifier.__post_init__(self)
+        object.__setattr__(self, "reference", support.plain(self.reference))
+
+    @property
+    def predictor_shape(self) -> tuple[int, ...]:
+        return (len(self.classes),)
+
+    @property
+    def reference_class(self) -> int:
+        if self.reference is None:
+            return 0
+        return support.position("reference class", self.reference, self.classes)
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        reference = listing([self.classes[self.reference_class]])
+        return (f"Coefficients are contrasts with the reference class, {reference}.",)
+
+    def bind(self, response: pd.Series) -> Self:
+        return replace(self, levels=support.several_levels(response, self.levels))
+
+    def truth(self, y: Observed) -> Array:
+        """Return a (classes, rows) mask of each row's own class."""
+        return np.arange(len(self.classes))[:, None] == y["y"]
+
+    def recession(self, y: Observed) -> sparse.csr_array:
+        rival, row = np.nonzero(~self.truth(y))
+        rows = len(y)
+        return differences(y["y"][row] * rows + row, rival * rows + row, len(self.classes) * rows)
+
+
+def own_class(per_class: Array, y: Observed) -> Array:
+    """Pick from (..., classes, rows) each row's entry for its own class."""
+    return per_class[..., y["y"], np.arange(len(y))]

@@ -1,0 +1,131 @@
+"""Cox's partial likelihood: proportional hazards with the baseline left free."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayeslin.arrays import Array, Tensor
+from bayeslin.data.rows import Observed
+from bayeslin.errors import DataError, SpecError
+from bayeslin.likelihoods.base import Extras, Roles, Score, SecondOrder, differences
+from bayeslin.likelihoods.risk_sets import RiskSetCurvature, RiskSets
+from bayeslin.likelihoods.support import numbers
+from bayeslin.likelihoods.survival import Survival
+
+
+@dataclass(frozen=True, repr=False)
+class Cox(Survival):
+    """Each event is a draw from its risk set, with odds exp(eta). There is no intercept.
+
+    Parameters
+    ----------
+    event
+        The column that is 1 where the time ends in the event and 0 where it is censored.
+    ties
+        "efron" or "breslow": how events at one time share their risk set.
+    strata
+        A column whose groups each have their own baseline hazard.
+    """
+
+    ties: str = "efron"
+    strata: str | None = None
+
+    name: ClassVar[str] = "cox"
+    independent_rows: ClassVar[bool] = False
+    has_intercept: ClassVar[bool] = False
+    role_fields: ClassVar[tuple[str, ...]] = ("event", "strata")
+    runaway: ClassVar[str] = "the partial likelihood is monotone: the events are separated in time"
+
+    def __post_init__(self) -> None:
+        self._check_word("ties", ["efron", "breslow"])
+
+    @property
+    def title(self) -> str:
+        return "Cox proportional hazards regression"
+
+    @property
+    def loss_text(self) -> str:
+        return f"event·(log Σ_(j at risk) exp(η_j) - η), {self.ties.capitalize()}'s ties"
+
+    def observe(self, response: pd.Series, roles: Roles) -> dict[str, Array]:
+        times = numbers(response, "finite times from 0 up", lambda v: v >= 0)
+        events = self.events(response, roles)
+        if not events.any():
+            raise DataError(f"Column '{self.event}' marks no event, so there is nothing to fit.")
+        strata = (
+            pd.factorize(roles["strata"])[0] if "strata" in roles else np.zeros(len(times), int)
+        )
+        return {"y": times, "event": events, "stratum": strata}
+
+    def start(self, y: Observed) -> tuple[Any, Extras]:
+        return 0.0, {}
+
+    def risk_sets(self, y: Observed) -> RiskSets:
+        """Sort the rows into risk sets."""
+        return RiskSets(y, efron=self.ties == "efron")
+
+    def _risks(self, eta: Array, y: Observed) -> tuple[RiskSets, Array, Array, Array]:
+        """Return the risk sets, eta less its peak, r = weight · exp of that, and S - f T."""
+        sets, centred = y.derived(self.risk_sets), eta - eta.max(axis=-1, keepdims=True)
+        # A late risk set can lie far below the peak, where only a wider exponent holds it.
+        risk = y.weigh(np.exp(centred.astype(np.longdouble) if centred.min() < -300 else centred))
+        return sets, centred, risk, sets.at_terms(risk)
+
+    def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        raise SpecError(
+            "Cox's partial likelihood ties the rows together: no row has its own density."
+        )
+
+    def loss(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        sets, centred, _, totals = self._risks(eta, y)
+        loss = np.log(totals).astype(float, copy=False) @ sets.multiplicity - centred @ y.weigh(
+            y["event"]
+        )
+        return np.where(np.isfinite(loss), loss, np.inf)
+
+    def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
+        """Return the martingale residuals."""
+        return {"eta": -self.first_order(eta, y, extras)["eta"] / y.weigh(np.ones(len(y)))}
+
+    def first_order(self, eta: Array, y: Observed, extras: Extras) -> Score:
+        sets, _, risk, totals = self._risks(eta, y)
+        return {"eta": _expected_events(sets, risk, totals) - y.weigh(y["event"])}
+
+    def second_order(self, eta: Array, y: Observed, extras: Extras) -> SecondOrder:
+        sets, _, risk, totals = self._risks(eta, y)
+        return SecondOrder(
+            RiskSetCurvature(sets, risk, totals, _expected_events(sets, risk, totals))
+        )
+
+    def recession(self, y: Observed) -> sparse.csr_array:
+        """Each event must lead its risk set. A chain through one event a step says as much."""
+        sets = y.derived(self.risk_sets)
+        (step, joiner), (death_step, dead) = sets.joins.nonzero(), sets.dies.nonzero()
+        leader = np.empty(len(sets.stratum), int)
+        leader[death_step] = dead
+        chained = np.flatnonzero(sets.stratum[1:] == sets.stratum[:-1])
+        larger = np.r_[leader[step], dead, leader[chained + 1]]
+        smaller = np.r_[joiner, leader[death_step], leader[chained]]
+        distinct = larger != smaller
+        return differences(larger[distinct], smaller[distinct], len(y))
+
+    def pymc_loss(self, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
+        import pytensor.tensor as pt
+
+        sets, centred = y.derived(self.risk_sets), eta - eta.max()
+        risk = y.weigh(pt.exp(centred))
+        joined, died = (
+            pt.inc_subtensor(pt.zeros(len(sets.stratum))[step], risk[row])
+            for step, row in (sets.joins.nonzero(), sets.dies.nonzero())
+        )
+        running = pt.concatenate([[0.0], pt.cumsum(joined)])
+        at_risk = running[1:] - running[np.searchsorted(sets.stratum, sets.stratum)]
+        totals = at_risk[sets.term_step] - sets.fraction * died[sets.term_step]
+        return (sets.multiplicity * pt.log(totals)).sum() - (y.weigh(y["event"]) * centred).sum()
+
+
+def _expected_events(sets: RiskSets, risk: Array, totals: Array) -> Array:
+    return (risk * sets.at_rows(sets.multiplicity / totals)).astype(float, copy=False)

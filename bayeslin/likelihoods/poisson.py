@@ -1,0 +1,81 @@
+"""Counts whose variance equals their mean."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import gammaln
+
+from bayeslin.arrays import Array, Tensor
+from bayeslin.data.rows import Observed
+from bayeslin.likelihoods.base import Extras, Hessian, Likelihood, Roles, Score, one_sided
+from bayeslin.likelihoods.support import counts
+
+
+@dataclass(frozen=True, repr=False)
+class Counts(Likelihood):
+    """A family of counts with mean exp(eta)."""
+
+    discrete: ClassVar[bool] = True
+    runaway: ClassVar[str] = "some rows' counts are all zero and are separated from the rest"
+
+    def observe(self, response: pd.Series, roles: Roles) -> dict[str, Array]:
+        return {"y": counts(response)}
+
+    def start(self, y: Observed) -> tuple[Any, Extras]:
+        return np.log(y.mean(y["y"]) or 1 / len(y)), {}
+
+    def recession(self, y: Observed) -> sparse.csr_array:
+        return one_sided(may_rise=np.zeros(len(y), bool), may_fall=y["y"] == 0)
+
+    def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        return np.exp(eta)
+
+
+def log_factorials(y: Observed) -> Array:
+    """Return log(y!)."""
+    return gammaln(y["y"] + 1)
+
+
+def draw_counts(rng: np.random.Generator, mean: Array) -> Array:
+    """Draw Poisson counts. NumPy refuses means near the largest integer, so those are capped."""
+    return rng.poisson(np.minimum(mean, 1e18))
+
+
+@dataclass(frozen=True, repr=False)
+class Poisson(Counts):
+    """y ~ Poisson(exp(eta))."""
+
+    name: ClassVar[str] = "poisson"
+
+    @property
+    def title(self) -> str:
+        return "Poisson regression"
+
+    @property
+    def loss_text(self) -> str:
+        return "exp(η) - y·η"
+
+    def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        density = y["y"] * eta
+        density -= np.exp(eta)
+        density -= y.derived(log_factorials)
+        return density
+
+    def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
+        return {"eta": y["y"] - np.exp(eta)}
+
+    def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:
+        return {("eta", "eta"): -np.exp(eta)}
+
+    def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
+        return draw_counts(rng, np.exp(eta))
+
+    def pymc_distribution(
+        self, eta: Tensor, y: Observed, extras: Extras
+    ) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.Poisson, {"mu": pm.math.exp(eta)}

@@ -1,0 +1,197 @@
+"""A prior as the user states it, and the density that it resolves to on given data."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bayeslin.arrays import Array, Tensor
+from bayeslin.choice import Choice
+from bayeslin.errors import SpecError
+
+TUNED = (
+    "cv",
+    "evidence",
+)  # Ways to choose lam from the data. `Model` puts a number in their place.
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What least squares leaves unexplained: the variance, and the coefficients spent on it."""
+
+    variance: float
+    rank: int
+    saturated: bool
+
+
+@dataclass(frozen=True)
+class Scales:
+    """What a prior may know of the data, for each of the parameters that it covers.
+
+    Attributes
+    ----------
+    spread
+        The sd of the parameter's column; 1 for the intercept and for extras.
+    weak
+        The sd of a weak prior on the parameter, in the data's units.
+    noise
+        Computes the residual variance. None unless these are the coefficients of a quadratic
+        likelihood and the prior is the model's main one.
+    positive
+        Whether the parameters are bounded below by zero.
+    """
+
+    spread: Array
+    weak: Array
+    noise: Callable[[], Noise] | None = None
+    positive: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """Independent densities on some parameters, in the data's units; this base class is flat.
+
+    Fields hold one number a parameter, and methods work elementwise on (..., parameters).
+
+    Attributes
+    ----------
+    scaled_by
+        The extra s, if any, that stretches the density about its mean: the density is then that of
+        mean + s · (v - mean). `Problem` applies the stretch.
+    """
+
+    scaled_by: str | None = field(default=None, kw_only=True)
+
+    proper: ClassVar[bool] = False
+    convex: ClassVar[bool] = True
+    quadratic: ClassVar[bool] = True  # The penalty is precision (v - mean)² / 2.
+    power: ClassVar[int] = 1  # The density is declared on v to this power.
+
+    @property
+    def centre(self) -> Any:
+        """The point that the penalty pulls towards."""
+        return 0.0
+
+    @property
+    def l1(self) -> Any:
+        """The weight of the penalty's kink at zero."""
+        return 0.0
+
+    @property
+    def precision_gamma(self) -> tuple[float, float] | None:
+        """The shape and rate, if this prior on a scale s is a gamma density on 1 / s²."""
+        return None if self.proper else (-0.5, 0.0)
+
+    @property
+    def companions(self) -> Mapping[str, "Density"]:
+        """The priors that this one puts on extras."""
+        return {}
+
+    def single(self) -> Self:
+        """Return a density on one parameter with scalars in the place of its arrays."""
+        arrays = {name: at for name, at in vars(self).items() if isinstance(at, np.ndarray)}
+        return replace(self, **{name: at[0] for name, at in arrays.items()})
+
+    def penalty(self, values: Array) -> Array:
+        """Return minus the log density, without its constant."""
+        return np.zeros_like(values)
+
+    def slope(self, values: Array) -> Array:
+        """Return the derivative of `penalty`; a kink's is 0 at the kink."""
+        return self.precision(values) * (values - self.centre) + self.l1 * np.sign(values)
+
+    def curvature(self, values: Array) -> Array:
+        """Return the second derivative of `penalty`, away from a kink."""
+        return self.precision(values)
+
+    def precision(self, values: Array) -> Array:
+        """Return the curvature of a parabola about `centre` that touches the smooth part here."""
+        return np.zeros_like(values)
+
+    def log_constant(self, positive: bool) -> Any:
+        """Return log density + `penalty`; for the density cut off at zero if `positive`."""
+        return 0.0
+
+    def describe(self, position: int) -> str:
+        """Write out the density of one parameter."""
+        return "flat"
+
+    def pymc(self, name: str, positive: bool, stretch: Tensor, **shape: Any) -> Tensor:
+        """Declare the parameters in the current PyMC model, with the value of `scaled_by` or 1."""
+        import pymc as pm
+
+        return (pm.HalfFlat if positive else pm.Flat)(name, **shape)
+
+
+@dataclass(frozen=True, repr=False)
+class Prior(Choice):
+    """Base class of the priors. A subclass is a frozen dataclass of the user's parameters."""
+
+    kind: ClassVar[str] = "prior"
+    registry: ClassVar[dict[str, Any]] = {}
+    aliases: ClassVar[Mapping[str, str]] = {
+        "flat": "'uniform'",
+        "none": "'uniform'",
+        "normal": "'gaussian'",
+        "ridge": "'gaussian'",
+        "l2": "'gaussian'",
+        "lasso": "'laplace'",
+        "l1": "'laplace'",
+        "cauchy": "{'name': 'student', 'nu': 1}",
+        "firth": "'jeffreys'",
+    }
+
+    # What the model is called under a quadratic likelihood, if it has a name of its own.
+    regression_name: ClassVar[str | None] = None
+
+    @property
+    def penalty_text(self) -> str:
+        """The penalty in symbols, with the numbers that were given."""
+        raise NotImplementedError
+
+    def resolve(self, scales: Scales) -> Density:
+        """Return the density in the data's units."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, repr=False)
+class Shrinkage(Prior):
+    """A prior whose strength is `lam` or `scale`, or else is weak and scaled to the data."""
+
+    lam: float | str | None = None
+    scale: float | None = None
+    standardize: bool = field(default=False, kw_only=True)
+
+    degree: ClassVar[int]  # lam = scale^-degree
+
+    def __post_init__(self) -> None:
+        self._check_number("lam", least=0, also=[None, *TUNED])
+        self._check_number("scale", above=0, also=[None])
+        self._check_flag("standardize")
+        if self.lam is not None and self.scale is not None:
+            raise SpecError(f"Give the {self.name} prior 'lam' or 'scale', not both.")
+
+    @property
+    def strength(self) -> float | None:
+        """`lam` as a number, however it was given."""
+        if self.scale is not None:
+            return self.scale**-self.degree
+        return None if isinstance(self.lam, str) else self.lam
+
+    def widths(self, scales: Scales) -> Array:
+        """Return each parameter's scale in the data's units."""
+        if self.strength is None:
+            return scales.weak
+        return self.strength ** (-1 / self.degree) / units(self.standardize, scales)
+
+
+def units(standardize: bool, scales: Scales) -> Array:
+    """Return what each coefficient is multiplied by before a prior's numbers apply to it."""
+    return scales.spread if standardize else np.ones_like(scales.spread)
+
+
+def coefficient_text(standardize: bool, mean: float = 0) -> str:
+    """Write the vector that a penalty is a norm of."""
+    vector = "sd·w" if standardize else "w"
+    return f"{vector} {'-' if mean > 0 else '+'} {abs(mean):g}" if mean else vector

@@ -1,0 +1,91 @@
+"""The elastic net: L1 for selection, and L2 to keep correlated columns together."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import erfcx
+
+from bayeslin.arrays import Array, Tensor
+from bayeslin.priors.base import Density, Prior, Scales
+from bayeslin.priors.gaussian import Gaussian
+from bayeslin.priors.laplace import Laplace
+
+
+@dataclass(frozen=True, repr=False)
+class ElasticNet(Prior):
+    """The penalty l1 · ‖w‖₁ + (l2 / 2) · ‖w‖². A weight with no number is weak and scaled to the data.
+
+    Parameters
+    ----------
+    l1, l2
+        The two penalties' weights.
+    standardize
+        Whether the numbers apply to the coefficients of standardised columns.
+    """
+
+    l1: float | None = None
+    l2: float | None = None
+    standardize: bool = False
+
+    name: ClassVar[str] = "elastic-net"
+    regression_name: ClassVar[str] = "Elastic net"
+
+    def __post_init__(self) -> None:
+        self._check_number("l1", least=0, also=[None])
+        self._check_number("l2", least=0, also=[None])
+        self._check_flag("standardize")
+
+    @property
+    def _parts(self) -> tuple[Laplace, Gaussian]:
+        return Laplace(self.l1, standardize=self.standardize), Gaussian(
+            self.l2, standardize=self.standardize
+        )
+
+    @property
+    def penalty_text(self) -> str:
+        return " + ".join(part.penalty_text for part in self._parts)
+
+    def resolve(self, scales: Scales) -> Density:
+        kink, bowl = self._parts
+        if self.l1 == 0 or self.l2 == 0:
+            return (bowl if self.l1 == 0 else kink).resolve(scales)
+        return ElasticDensity(1 / kink.widths(scales), bowl.widths(scales))
+
+
+@dataclass(frozen=True, eq=False)
+class ElasticDensity(Density):
+    """A density proportional to exp(-rate · |v| - v² / (2 sd²))."""
+
+    rate: Array
+    sd: Array
+
+    proper: ClassVar[bool] = True
+    quadratic: ClassVar[bool] = False
+
+    @property
+    def l1(self) -> Array:
+        return self.rate
+
+    def penalty(self, values: Array) -> Array:
+        return self.rate * np.abs(values) + (values / self.sd) ** 2 / 2
+
+    def precision(self, values: Array) -> Array:
+        return self.sd**-2.0
+
+    def log_constant(self, positive: bool) -> Array:
+        half = self.sd * np.sqrt(np.pi / 2) * erfcx(self.rate * self.sd / np.sqrt(2))
+        return -np.log(half * (1 if positive else 2))
+
+    def describe(self, position: int) -> str:
+        return f"ElasticNet(l1 {self.rate[position]:.4g}, l2 {self.sd[position] ** -2:.4g})"
+
+    def pymc(self, name: str, positive: bool, stretch: Tensor, **shape: Any) -> Tensor:
+        """Each half is the tail of a normal beyond its mean, so PyMC normalises it on its own."""
+        import pymc as pm
+
+        variable = super().pymc(name, positive, stretch, **shape)
+        half = pm.TruncatedNormal.dist(-self.rate * self.sd**2, self.sd, lower=0)
+        log_density = pm.logp(half, abs(variable)) - np.log(1 if positive else 2)
+        pm.Potential(f"{name}_prior", log_density.sum())
+        return variable

@@ -1,0 +1,94 @@
+"""Student's t prior: it shrinks small coefficients and leaves large ones alone."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import betaln, stdtr
+
+from bayeslin.arrays import Array, Tensor
+from bayeslin.priors.base import Density, Prior, Scales, coefficient_text, units
+
+
+@dataclass(frozen=True, repr=False)
+class Student(Prior):
+    """Student's t density, which is Cauchy's at nu = 1.
+
+    Parameters
+    ----------
+    nu
+        The degrees of freedom.
+    scale
+        The scale. With no number it is weak and scaled to the data.
+    mean
+        The centre.
+    standardize
+        Whether the numbers apply to the coefficients of standardised columns.
+    """
+
+    nu: float = 3
+    scale: float | None = None
+    mean: float = 0
+    standardize: bool = False
+
+    name: ClassVar[str] = "student"
+
+    def __post_init__(self) -> None:
+        self._check_number("nu", above=0)
+        self._check_number("scale", above=0, also=[None])
+        self._check_number("mean")
+        self._check_flag("standardize")
+
+    @property
+    def penalty_text(self) -> str:
+        scale = "scale" if self.scale is None else f"{self.scale:g}"
+        vector = coefficient_text(self.standardize, self.mean)
+        return f"{(self.nu + 1) / 2:g}·Σ log(1 + ({vector})²/({self.nu:g}·{scale}²))"
+
+    def resolve(self, scales: Scales) -> Density:
+        unit = units(self.standardize, scales)
+        scale = scales.weak if self.scale is None else self.scale / unit
+        return StudentDensity(self.nu, scale, self.mean / unit)
+
+
+@dataclass(frozen=True, eq=False)
+class StudentDensity(Density):
+    """StudentT(nu, mean, scale)."""
+
+    nu: float
+    scale: Array
+    mean: Array
+
+    proper: ClassVar[bool] = True
+    convex: ClassVar[bool] = False
+    quadratic: ClassVar[bool] = False
+
+    @property
+    def centre(self) -> Array:
+        return self.mean
+
+    def penalty(self, values: Array) -> Array:
+        return (self.nu + 1) / 2 * np.log1p(((values - self.mean) / self.scale) ** 2 / self.nu)
+
+    def precision(self, values: Array) -> Array:
+        return (self.nu + 1) / (self.nu * self.scale**2 + (values - self.mean) ** 2)
+
+    def curvature(self, values: Array) -> Array:
+        return self.precision(values) - 2 * self.slope(values) ** 2 / (self.nu + 1)
+
+    def log_constant(self, positive: bool) -> Array:
+        kept = stdtr(self.nu, self.mean / self.scale) if positive else 1
+        return -np.log(np.sqrt(self.nu) * self.scale * kept) - betaln(self.nu / 2, 0.5)
+
+    def describe(self, position: int) -> str:
+        return f"Student(nu {self.nu:g}, mean {self.mean[position]:.4g}, scale {self.scale[position]:.4g})"
+
+    def pymc(self, name: str, positive: bool, stretch: Tensor, **shape: Any) -> Tensor:
+        import pymc as pm
+
+        settings = {"nu": np.float64(self.nu), "sigma": self.scale * stretch}
+        if not positive:
+            return pm.StudentT(name, mu=self.mean, **settings, **shape)
+        if self.mean.any():
+            return pm.Truncated(name, pm.StudentT.dist(mu=self.mean, **settings), lower=0, **shape)
+        return pm.HalfStudentT(name, **settings, **shape)

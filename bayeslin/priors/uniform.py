@@ -1,0 +1,20 @@
+"""The flat prior: no penalty."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from bayeslin.priors.base import Density, Prior, Scales
+
+
+@dataclass(frozen=True, repr=False)
+class Uniform(Prior):
+    """Density 1 everywhere, so that the MAP is the MLE."""
+
+    name: ClassVar[str] = "uniform"
+
+    @property
+    def penalty_text(self) -> str:
+        return ""
+
+    def resolve(self, scales: Scales) -> Density:
+        return Density()
