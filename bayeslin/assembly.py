@@ -1,0 +1,238 @@
+"""Resolves a spec's priors on prepared data, and assembles the `Problem`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.design import INTERCEPT, Columns
+from bayeslin.data.rows import Dataset, Rows
+from bayeslin.data.triangle import triangle
+from bayeslin.errors import SpecError, unknown
+from bayeslin.likelihoods.base import Extra, Likelihood
+from bayeslin.parameters import Parameters
+from bayeslin.penalty import Penalty, Placement
+from bayeslin.priors.base import Density, Noise, Prior, Scales
+from bayeslin.priors.uniform import Uniform
+from bayeslin.problem import Problem
+
+SLOPES = "slopes"
+
+# A weak prior's sd for the effect of one sd of a column: on a link's scale, or in sds of the
+# response. The latter is wider because correlated columns have large effects that cancel.
+_WEAK_ON_LINK = 2.5
+_WEAK_ON_RESPONSE = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """Data that is ready for one likelihood, under any prior.
+
+    Attributes
+    ----------
+    likelihood, rows, columns
+        The bound likelihood, the rows with a centred design, and that design's columns.
+    groups
+        The columns that each term of the formula expands to.
+    isotropic
+        The terms whose columns must share one prior scale.
+    """
+
+    likelihood: Likelihood
+    rows: Dataset
+    columns: Columns
+    groups: Mapping[str, tuple[str, ...]]
+    isotropic: tuple[str, ...] = ()
+
+    @cached_property
+    def response_scale(self) -> tuple[float, float]:
+        """The spread and the root mean square of what a location family's predictor explains."""
+        if not self.likelihood.location:
+            return 1.0, 1.0
+        level = float(self.rows.sample(256).target[0])
+        mean, square = self.rows.fold(partial(_target_moments, level)) / self.rows.count
+        sd = np.sqrt(max(square - mean**2, 0))
+        size = float(np.hypot(mean + level, sd)) or 1.0
+        return (float(sd) or size) if self.columns.intercept else size, size
+
+    @cached_property
+    def spread(self) -> Array:
+        """What each column is divided by when a prior is scaled to the data."""
+        spread = self.columns.spread.copy()
+        for term in self.isotropic:  # A kernel's features are one variable, of their total size.
+            members = self.members(term)
+            spread[members] = np.linalg.norm(self.columns.size[members])
+        return spread
+
+    def members(self, name: str) -> Array:
+        """Return the columns that a term or a column's name stands for."""
+        position = {term: at for at, term in enumerate(self.columns.terms)}
+        return np.array([position[term] for term in self.groups.get(name, (name,))], int)
+
+    def noise(self) -> Noise:
+        """Estimate the residual variance by least squares."""
+        reduced, (spread, size) = triangle(self.rows, self.columns), self.response_scale
+        coef, rank = reduced.least_squares()
+        if min(self.rows.count, len(self.rows)) <= rank:
+            return Noise(spread**2 / 2, rank, saturated=True)
+        variance = reduced.rss(coef) / (self.rows.count - rank)
+        return Noise(max(variance, (1e-13 * size) ** 2), rank, saturated=False)
+
+    @cached_property
+    def uncentred(self) -> "Prepared":
+        """The same data with the columns as they were given."""
+        shift = self.columns.shift
+        rows = self.rows.map(lambda block: replace(block, design=block.design.shifted(shift)))
+        return replace(self, rows=rows, columns=replace(self.columns, shift=np.zeros_like(shift)))
+
+
+def _target_moments(level: float, block: Rows) -> Array:
+    deviations = block.target - level
+    return np.array([block.y.total(deviations), block.y.total(deviations**2)])
+
+
+def assemble(prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior]) -> Problem:
+    """Return the problem with `prior` on the slopes, and `prior_on` wherever it names."""
+    likelihood = prepared.likelihood
+    on_extras, on_terms = _sort_overrides(prepared, prior_on)
+    # Centring changes the meaning of the intercept and of cutpoints, which only a flat prior allows.
+    levels = [INTERCEPT, *(extra.name for extra in likelihood.extras if extra.support == "ordered")]
+    if likelihood.non_negative or any(
+        prior_on.get(name, Uniform()) != Uniform() for name in levels
+    ):
+        prepared = prepared.uncentred
+
+    owners = list(_owners(prepared, prior, on_terms))
+    free = np.zeros((*likelihood.predictor_shape, len(prepared.columns.terms)), bool)
+    for name, owner, columns in owners:
+        free[..., columns] = True
+        if likelihood.predictor_shape and (
+            name == INTERCEPT or not owner.resolve(_scales(prepared, name, columns)).proper
+        ):  # Only the contrasts are determined.
+            free[likelihood.reference_class, columns] = False
+
+    parameters, start = _lay_out(prepared, free, likelihood.extras)
+    placements = []
+    for name, owner, columns in owners:
+        index = np.flatnonzero(np.isin(parameters.column, columns))
+        density = owner.resolve(_scales(prepared, name, parameters.column[index]))
+        stretcher = parameters.spans[density.scaled_by].start if density.scaled_by else None
+        placements.append(Placement(name, density, index, likelihood.non_negative, stretcher))
+    companions = {
+        name: on for placed in placements for name, on in placed.density.companions.items()
+    }
+    placements += [
+        _place_extra(parameters, extra, on_extras, companions) for extra in parameters.extras
+    ]
+    penalty = Penalty(tuple(placed for placed in placements if len(placed.index)), len(parameters))
+    return Problem(parameters, prepared.rows, penalty, start, prepared.response_scale[1])
+
+
+def _sort_overrides(
+    prepared: Prepared, prior_on: Mapping[str, Prior]
+) -> tuple[dict[str, Prior], dict[str, Prior]]:
+    """Split ``prior_on`` into the priors on extras and those on terms."""
+    likelihood, columns = prepared.likelihood, prepared.columns
+    extras = {extra.name for extra in likelihood.extras}
+    terms = [*prepared.groups, *columns.terms[columns.intercept and not likelihood.has_intercept :]]
+    for name in prior_on:
+        if name in extras and name in terms:
+            raise SpecError(
+                f"prior_on's '{name}' is both a column and a parameter of the {likelihood.name} "
+                f"likelihood. Write the column as I({name}) in the formula to tell them apart."
+            )
+        if name in likelihood.fixed and name not in terms:
+            raise SpecError(
+                f"'{name}' is fixed at {likelihood.fixed[name]:g}, so it takes no prior."
+            )
+        if name not in extras and name not in terms:
+            raise SpecError(unknown("prior_on name", name, [*terms, *extras]))
+    on_extras = {name: prior for name, prior in prior_on.items() if name in extras}
+    return on_extras, {name: prior for name, prior in prior_on.items() if name not in extras}
+
+
+def _owners(
+    prepared: Prepared, prior: Prior, on_terms: Mapping[str, Prior]
+) -> Iterator[tuple[str, Prior, Array]]:
+    """Share out the columns among the priors. One column's name overrides its term's."""
+    taken = np.zeros(len(prepared.columns.terms), bool)
+    if prepared.columns.intercept:
+        taken[0] = True
+        if prepared.likelihood.has_intercept:
+            yield INTERCEPT, on_terms.get(INTERCEPT, Uniform()), np.array([0])
+    members = {name: prepared.members(name) for name in on_terms}
+    for name in sorted(members, key=lambda name: len(members[name])):
+        columns = members[name][~taken[members[name]]]
+        taken[columns] = True
+        if len(columns):
+            yield f"coef_{name}", on_terms[name], columns
+    yield SLOPES, prior, np.flatnonzero(~taken)
+
+
+def _scales(prepared: Prepared, name: str, columns: Array) -> Scales:
+    likelihood, (unit, size) = prepared.likelihood, prepared.response_scale
+    width = _WEAK_ON_RESPONSE if likelihood.location else _WEAK_ON_LINK
+    weak = width * unit / prepared.spread[columns]
+    if name == INTERCEPT:  # It must be free to undo every slope's effect at the column's mean.
+        weak = np.full(
+            len(columns), width * size * np.linalg.norm(prepared.columns.mean / prepared.spread)
+        )
+    conjugate = name == SLOPES and likelihood.quadratic and bool(likelihood.extras)
+    noise = prepared.noise if conjugate else None
+    return Scales(prepared.spread[columns], weak, noise, likelihood.non_negative)
+
+
+def _lay_out(
+    prepared: Prepared, free: Array, extras: tuple[Extra, ...]
+) -> tuple[Parameters, Array]:
+    """Choose the units of theta, and the starting point."""
+    likelihood, columns, sample = prepared.likelihood, prepared.columns, prepared.rows.sample(8192)
+    unit = prepared.response_scale[0]
+    level, start_extras = likelihood.start(sample.y)
+    if sample.offset is not None and not likelihood.non_negative:
+        level = level - sample.y.mean(sample.offset)
+    coef = np.zeros(free.shape)
+    if likelihood.non_negative:  # Inside the bounds, sharing the level among the columns.
+        coef += level / (columns.size * len(columns.terms))
+    elif columns.intercept:
+        coef[..., 0] = level
+
+    size = np.hypot(
+        columns.sd, columns.mean - columns.shift
+    )  # Of the columns as the design has them.
+    units = [np.broadcast_to(unit / np.where(size > 0, size, columns.size), free.shape)[free]]
+    for extra in extras:
+        typical = (
+            unit
+            if extra.is_scale
+            else start_extras[extra.name]
+            if extra.support == "positive"
+            else 1.0
+        )
+        units.append(np.full(extra.size, typical, float))
+    parameters = Parameters(likelihood, columns, free, extras, np.concatenate(units))
+    return parameters, parameters.theta(parameters.pack(coef, start_extras))
+
+
+def _place_extra(
+    parameters: Parameters,
+    extra: Extra,
+    given: Mapping[str, Prior],
+    companions: Mapping[str, Density],
+) -> Placement:
+    index, positive = (
+        np.arange(len(parameters))[parameters.spans[extra.name]],
+        extra.support != "ordered",
+    )
+    if extra.name in companions:
+        if extra.name in given:
+            raise SpecError(
+                f"The model's prior covers '{extra.name}' already. Set it through that prior's own "
+                "parameters, or use the 'gaussian' prior beside prior_on."
+            )
+        return Placement(extra.name, companions[extra.name], index, positive)
+    prior = given.get(extra.name) or Prior.parse(extra.default_prior)
+    scales = Scales(np.ones(extra.size), _WEAK_ON_RESPONSE * parameters.unit[index], None, positive)
+    return Placement(extra.name, prior.resolve(scales), index, positive)

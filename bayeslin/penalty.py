@@ -1,0 +1,138 @@
+"""All of a model's priors, placed on its parameters and summed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.priors.base import Density
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """One density and the parameters that it covers.
+
+    Attributes
+    ----------
+    name
+        What it is called in the compiled model: an extra's name, a term's, or "slopes".
+    density
+        The resolved prior.
+    index
+        The entries of theta that it covers.
+    positive
+        Whether it is cut off at zero.
+    stretcher
+        The entry of theta that holds the density's ``scaled_by``.
+    """
+
+    name: str
+    density: Density
+    index: Array
+    positive: bool = False
+    stretcher: int | None = None
+
+    def standardise(self, values: Array) -> tuple[Array, Any]:
+        """Return the covered values with the stretch s undone, and s."""
+        covered = values[..., self.index]
+        if self.stretcher is None:
+            return covered, 1.0
+        stretch, centre = values[..., [self.stretcher]], self.density.centre
+        return centre + (covered - centre) / stretch, stretch
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """Minus the log prior density, without constants, as a function of the values.
+
+    A stretched density charges penalty(u) + log s, where u = centre + (v - centre) / s.
+    """
+
+    placements: tuple[Placement, ...]
+    size: int
+
+    @cached_property
+    def proper(self) -> tuple[Placement, ...]:
+        """The placements that are not flat."""
+        return tuple(placed for placed in self.placements if placed.density.proper)
+
+    def gather(self, read: Callable[[Placement], Any], default: Any = 0.0) -> Array:
+        """Return one number for each parameter, read from the placement that covers it."""
+        gathered = np.full(self.size, default)
+        for placed in self.proper:
+            gathered[placed.index] = read(placed)
+        return gathered
+
+    @cached_property
+    def flat(self) -> Array:
+        """Which parameters have a flat prior."""
+        return self.gather(lambda _: False, True)
+
+    @cached_property
+    def l1(self) -> Array:
+        """The weight of each parameter's kink at zero."""
+        return self.gather(lambda placed: placed.density.l1)
+
+    @cached_property
+    def centre(self) -> Array:
+        """The point that each parameter is pulled towards."""
+        return self.gather(lambda placed: placed.density.centre)
+
+    @cached_property
+    def power(self) -> Array:
+        """The power of each parameter on which its density is declared."""
+        return self.gather(lambda placed: placed.density.power, 1.0)
+
+    @cached_property
+    def convex(self) -> bool:
+        """Whether the penalty is convex while any stretch is held fixed."""
+        return all(placed.density.convex for placed in self.proper)
+
+    @cached_property
+    def log_constant(self) -> float:
+        """The log prior density plus `value`."""
+        return float(self.gather(lambda placed: placed.density.log_constant(placed.positive)).sum())
+
+    def covering(self, position: int) -> Density:
+        """Return the density on one parameter."""
+        return next(placed.density for placed in self.placements if position in placed.index)
+
+    def value(self, values: Array) -> Array:
+        """Return the penalty."""
+        total = np.zeros(values.shape[:-1])
+        for placed in self.proper:
+            standard, stretch = placed.standardise(values)
+            total += (placed.density.penalty(standard) + np.log(stretch)).sum(axis=-1)
+        return total
+
+    def slope(self, values: Array) -> Array:
+        """Return the penalty's gradient."""
+        gradient = np.zeros_like(values)
+        for placed in self.proper:
+            standard, stretch = placed.standardise(values)
+            slope = placed.density.slope(standard)
+            gradient[..., placed.index] += slope / stretch
+            if placed.stretcher is not None:
+                pull = (1 - slope * (standard - placed.density.centre)) / stretch
+                gradient[..., placed.stretcher] += pull.sum(axis=-1)
+        return gradient
+
+    def add_curvature(self, values: Array, hessian: Array) -> None:
+        """Add the penalty's Hessian at one point to `hessian`."""
+        for placed in self.proper:
+            index, at = placed.index, placed.stretcher
+            standard, stretch = placed.standardise(values)
+            curvature = placed.density.curvature(standard) / stretch**2
+            hessian[index, index] += curvature
+            if at is not None:
+                offset, slope = (
+                    standard - placed.density.centre,
+                    placed.density.slope(standard) / stretch**2,
+                )
+                cross = -(curvature * offset + slope)
+                hessian[index, at] += cross
+                hessian[at, index] += cross
+                hessian[at, at] += np.sum(offset * (slope - cross) - 1 / stretch**2)

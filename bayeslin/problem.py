@@ -1,0 +1,223 @@
+"""Likelihood × prior × data: the one place where the chain rule meets X.
+
+Solvers and samplers see a model only as a `Problem`: a function of the vector theta, with its
+derivatives, each from one pass over the rows, and some facts about its shape.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.rows import Dataset, Observed, Rows
+from bayeslin.likelihoods.base import Likelihood, SecondOrder
+from bayeslin.limits import require_memory
+from bayeslin.parameters import Parameters
+from bayeslin.penalty import Penalty
+from bayeslin.threads import parallel_map
+
+_CHUNK_ELEMENTS = 1 << 16  # Predictors scored at a time, so that temporaries stay in the cache.
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The objective at theta, with its gradient and Hessian."""
+
+    theta: Array
+    value: float
+    gradient: Array
+    hessian: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """objective(theta) = the weighted sum of the rows' losses + the penalty.
+
+    Every method but `expand` takes a batch of points, as (points, parameters), or one point.
+
+    Attributes
+    ----------
+    parameters, rows, penalty
+        The layout of theta with the likelihood, the data, and the priors.
+    start
+        The model with no features, roughly.
+    response_size
+        The root mean square of a location family's response, which sets its rounding level.
+    """
+
+    parameters: Parameters
+    rows: Dataset
+    penalty: Penalty
+    start: Array
+    response_size: float = 1.0
+
+    def __len__(self) -> int:
+        return len(self.parameters)
+
+    @property
+    def likelihood(self) -> Likelihood:
+        """The bound likelihood."""
+        return self.parameters.likelihood
+
+    @cached_property
+    def l1(self) -> Array:
+        """The weight of the objective's kink at zero in each entry of theta."""
+        return np.where(self.parameters.logged, 0, self.penalty.l1 * self.parameters.unit)
+
+    @cached_property
+    def smooth(self) -> bool:
+        """Whether the objective has no kink."""
+        return not (self.likelihood.piecewise_linear or self.l1.any())
+
+    @cached_property
+    def flat_coefs(self) -> Array:
+        """The entries of theta that are coefficients under a flat prior."""
+        return np.flatnonzero(self.penalty.flat[self.parameters.coefs])
+
+    @cached_property
+    def unimodal(self) -> bool:
+        """Whether every local minimum is global. A penalty beside a free scale can make two."""
+        scale_meets_prior = (
+            self.parameters.scale_position is not None and not self.penalty.flat.all()
+        )
+        return self.likelihood.convex and self.penalty.convex and not scale_meets_prior
+
+    def on(self, rows: Dataset) -> "Problem":
+        """Return the same model on other rows of the same columns."""
+        return replace(self, rows=rows)
+
+    def subsampled(self, size: int) -> "Problem":
+        """Return the model on about `size` rows in memory, weighted to stand for all of them."""
+        sample = self.rows.sample(size)
+        if sample is self.rows:
+            return self
+        weights = sample.y.weigh(np.full(len(sample), self.rows.count / sample.count))
+        return self.on(replace(sample, y=Observed(sample.y.columns, weights)))
+
+    def loss(self, theta: Array) -> Array:
+        """Return minus the log likelihood, with every constant; inf outside the support."""
+        return self._within_support(theta, self._fold(_loss, self.parameters.values(theta))[0])
+
+    def objective(self, theta: Array) -> Array:
+        """Return the loss plus the penalty."""
+        return self.loss(theta) + self.penalty.value(self.parameters.values(theta))
+
+    def gradient(self, theta: Array) -> Array:
+        """Return the objective's gradient. At a kink it holds 0 for the kink."""
+        values = self.parameters.values(theta)
+        return self._chain(values, *self._fold(_gradient, values))
+
+    def value_and_gradient(self, theta: Array) -> tuple[Array, Array]:
+        """Return `objective` and `gradient` from one pass."""
+        values = self.parameters.values(theta)
+        loss, gradient = self._fold(_loss_and_gradient, values)
+        value = self._within_support(theta, loss + self.penalty.value(values))
+        return value, self._chain(values, gradient)
+
+    def expand(self, theta: Array) -> Expansion:
+        """Return the objective and both its derivatives at one point, from one pass."""
+        parameters, values = self.parameters, self.parameters.values(theta)
+        require_memory(
+            40 * parameters.free.size**2,
+            f"The Hessian of {len(self):,} parameters",
+            "Use fewer columns.",
+        )
+        loss, gradient, hessian = self.rows.fold(partial(_expansion, parameters, values))
+        value = self._within_support(theta, loss + self.penalty.value(values))
+        gradient, stretch = self._chain(values, gradient), parameters.stretch(values)
+        self.penalty.add_curvature(values, hessian)
+        hessian *= np.outer(stretch, stretch)
+        hessian.flat[:: len(self) + 1] += gradient * parameters.logged  # exp is its own derivative.
+        return Expansion(theta, float(value), gradient, hessian)
+
+    def log_jacobian(self, theta: Array) -> Array:
+        """Return what, less the objective, gives the log of prior × likelihood as a density of theta."""
+        constant, slope = self.jacobian_terms
+        return constant + theta @ slope
+
+    @cached_property
+    def jacobian_terms(self) -> tuple[float, Array]:
+        """`log_jacobian` is linear in theta: its constant, with the priors' own, and its slope."""
+        unit, power = self.parameters.unit, self.penalty.power
+        # The declared variable is unit · theta, or (unit · e^theta)^power.
+        constant = np.sum(power * np.log(unit) + np.log(np.abs(power))) + self.penalty.log_constant
+        return float(constant), np.where(self.parameters.logged, power, 0.0)
+
+    def _chain(self, values: Array, loss_gradient: Array) -> Array:
+        return (loss_gradient + self.penalty.slope(values)) * self.parameters.stretch(values)
+
+    def _within_support(self, theta: Array, value: Array) -> Array:
+        outside = (theta[..., self.parameters.bounded] < 0).any(axis=-1)
+        return np.where(outside | np.isnan(value), np.inf, value)
+
+    def _fold(self, evaluate: Callable[..., tuple[Array, ...]], values: Array) -> tuple[Array, ...]:
+        """Sum `evaluate` over the blocks of rows, taking a batch of points a chunk at a time."""
+        on_block = partial(
+            evaluate if values.ndim == 1 else partial(_in_chunks, evaluate), self.parameters, values
+        )
+        return self.rows.fold(on_block, batch=1 if values.ndim == 1 else len(values))
+
+
+def _in_chunks(
+    evaluate: Callable[..., tuple[Array, ...]], parameters: Parameters, values: Array, block: Rows
+) -> tuple[Array, ...]:
+    per_point = max(len(block), 1) * int(np.prod(parameters.likelihood.predictor_shape))
+    step = max(1, _CHUNK_ELEMENTS // per_point)
+    if step >= len(values):
+        return evaluate(parameters, values, block)
+    chunks = [values[start : start + step] for start in range(0, len(values), step)]
+    parts = parallel_map(lambda chunk: evaluate(parameters, chunk, block), chunks)
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _arguments(parameters: Parameters, values: Array, block: Rows) -> tuple[Array, Observed, Any]:
+    coef, extras = parameters.unpack(values)
+    return block.predictor(coef), block.y, extras
+
+
+def _pull_back(parameters: Parameters, block: Rows, first_order: dict[str, Array]) -> Array:
+    return parameters.pack(block.design.rmatvec(first_order["eta"]), first_order)
+
+
+def _loss(parameters: Parameters, values: Array, block: Rows) -> tuple[Array]:
+    return (parameters.likelihood.loss(*_arguments(parameters, values, block)),)
+
+
+def _gradient(parameters: Parameters, values: Array, block: Rows) -> tuple[Array]:
+    first_order = parameters.likelihood.first_order(*_arguments(parameters, values, block))
+    return (_pull_back(parameters, block, first_order),)
+
+
+def _loss_and_gradient(parameters: Parameters, values: Array, block: Rows) -> tuple[Array, Array]:
+    likelihood, at = parameters.likelihood, _arguments(parameters, values, block)
+    return likelihood.loss(*at), _pull_back(parameters, block, likelihood.first_order(*at))
+
+
+def _expansion(parameters: Parameters, values: Array, block: Rows) -> tuple[Array, Array, Array]:
+    likelihood, at = parameters.likelihood, _arguments(parameters, values, block)
+    gradient = _pull_back(parameters, block, likelihood.first_order(*at))
+    return likelihood.loss(*at), gradient, _hessian(parameters, block, likelihood.second_order(*at))
+
+
+def _hessian(parameters: Parameters, block: Rows, second: SecondOrder) -> Array:
+    coefs, spans = parameters.coefs, parameters.spans
+    gram = second.predictor.gram(block.design)
+    if coefs.stop < len(gram):
+        gram = gram[np.ix_(parameters.positions, parameters.positions)]
+    if not spans:
+        return gram
+    hessian = np.zeros((len(parameters), len(parameters)))
+    hessian[coefs, coefs] = gram
+    for name in spans.keys() & second.cross.keys():
+        cross = block.design.rmatvec(second.cross[name])[..., parameters.free]
+        hessian[spans[name], coefs], hessian[coefs, spans[name]] = cross, cross.T
+    for (one, other), between in second.extras.items():
+        if one in spans and other in spans:
+            hessian[spans[one], spans[other]], hessian[spans[other], spans[one]] = (
+                between,
+                between.T,
+            )
+    return hessian

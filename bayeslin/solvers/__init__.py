@@ -1,0 +1,25 @@
+"""Point estimates. One ordered list picks the first solver that can take a problem."""
+
+from bayeslin.errors import SpecError, unknown
+from bayeslin.problem import Problem
+from bayeslin.solvers.base import Solution
+from bayeslin.solvers.interior_point import INTERIOR_POINT
+from bayeslin.solvers.least_squares import LEAST_SQUARES
+from bayeslin.solvers.smooth import NEWTON
+from bayeslin.threads import computing
+
+SOLVERS = {solver.name: solver for solver in (LEAST_SQUARES, INTERIOR_POINT, NEWTON)}
+
+
+def solve(problem: Problem, solver: str = "auto") -> Solution:
+    """Return the certified minimum of a problem, by the named solver or the first that can."""
+    if solver != "auto" and solver not in SOLVERS:
+        raise SpecError(unknown("solver", solver, ["auto", *SOLVERS]))
+    objections = []
+    for candidate in SOLVERS.values() if solver == "auto" else [SOLVERS[solver]]:
+        objection = candidate.objection(problem)
+        if objection is None:
+            with computing():
+                return candidate.solve(problem)
+        objections.append(f"'{candidate.name}' cannot, because {objection}")
+    raise SpecError(f"No solver takes this model: {'; '.join(objections)}.")

@@ -1,0 +1,49 @@
+"""What every solver returns, and what it must offer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bayeslin.arrays import Array
+from bayeslin.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A certified minimum of a problem.
+
+    Attributes
+    ----------
+    problem
+        The problem that was solved, which may be a reduced form of the one that was posed.
+    theta, value
+        The minimum and the objective there.
+    engine
+        The name of the method.
+    optimality, criterion
+        How far from optimal the point is, and by which measure.
+    hessian
+        The objective's Hessian at theta, if the solver had it at hand.
+    root
+        A matrix A with A'A the inverse Hessian, if the solver has one that is more accurate.
+    notes
+        What the user should know about the point.
+    """
+
+    problem: Problem
+    theta: Array
+    value: float
+    engine: str
+    optimality: float
+    criterion: str
+    hessian: Array | None = None
+    root: Array | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Solver:
+    """A method: `objection` says why it cannot take a problem, or returns None if it can."""
+
+    name: str
+    objection: Callable[[Problem], str | None]
+    solve: Callable[[Problem], Solution]

@@ -1,0 +1,119 @@
+"""Refuses a posterior that flat priors leave improper."""
+
+from functools import partial
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.rows import Rows
+from bayeslin.data.triangle import triangle
+from bayeslin.errors import ConvergenceError, NoEstimateError, listing
+from bayeslin.likelihoods.base import Likelihood
+from bayeslin.parameters import Parameters
+from bayeslin.problem import Problem
+from bayeslin.solvers import existence, solve, starts
+from bayeslin.solvers.base import Solution
+from bayeslin.solvers.separation import margins
+
+_MOST_AXES_TRIED = 200
+
+
+def mode_if_proper(problem: Problem) -> Solution | None:
+    """Return the mode, or None if none is found, having checked that the posterior is proper.
+
+    A log-concave posterior is proper exactly when it has a mode, so solving is most of the check.
+    """
+    require_integrable_extras(problem)
+    try:
+        mode = solve(problem)
+    except existence.CollapseError:
+        mode = None
+    except NoEstimateError as error:
+        raise NoEstimateError(f"The posterior is improper. {error}") from None
+    except ConvergenceError:
+        return None
+    if mode is None or not np.isfinite(mode.theta).all():
+        require_no_spike(problem)
+        return None
+    if problem.likelihood.tail_power < np.inf and len(problem.flat_coefs):
+        _require_light_tails(problem, mode.theta)
+    return mode
+
+
+def require_integrable_extras(problem: Problem) -> None:
+    """Refuse a flat prior on an extra whose likelihood falls too slowly as the extra grows."""
+    parameters, likelihood = problem.parameters, problem.likelihood
+    for extra in likelihood.extras:
+        if not problem.penalty.flat[parameters.spans[extra.name].start]:
+            continue
+        way_out = f"Give '{extra.name}' a proper prior through prior_on, or fix it at a number."
+        if extra.default_prior != "uniform":
+            raise NoEstimateError(
+                f"The posterior is improper: the likelihood levels off as '{extra.name}' grows. {way_out}"
+            )
+        spare, flat = problem.rows.fold(partial(_spare_rows, likelihood)), len(problem.flat_coefs)
+        if spare <= flat + 1:
+            raise NoEstimateError(
+                f"The posterior is improper: too few rows inform '{extra.name}'. There are {spare:g}, "
+                f"and flat priors on it and on {flat:,} coefficients need more than {flat + 1:,}. {way_out}"
+            )
+
+
+def _spare_rows(likelihood: Likelihood, block: Rows) -> float:
+    marked = likelihood.spare_rows(block.y)
+    return np.inf if marked is None else float(block.y.total(marked))
+
+
+def require_no_spike(problem: Problem) -> None:
+    """Refuse a posterior with infinite mass at a scale of zero.
+
+    Near an exact fit the density grows as scale^-a, within a distance of one scale in each of
+    `rank` directions. So the scale's marginal goes as scale^(rank - a).
+    """
+    existence.require_full_rank(problem)
+    if problem.parameters.scale_position is None:
+        return
+    rank = triangle(problem.rows, problem.parameters.columns).least_squares()[1]
+    points = starts.starting_points(problem.subsampled(max(20_000, 2 * len(problem))))
+    if max(existence.collapse_rate(problem, point) for point in points) - rank > 0.99:
+        scale = problem.parameters.names[problem.parameters.scale_position]
+        raise NoEstimateError(
+            f"The posterior is improper: the columns fit so many rows exactly that all its mass runs "
+            f"to {scale} = 0. Fix {scale} at a number"
+            + (", or use prior='gauss-gamma'." if problem.likelihood.quadratic else ".")
+        )
+
+
+def _require_light_tails(problem: Problem, mode: Array) -> None:
+    """Refuse polynomial tails that are too heavy along the mode's direction or along one axis.
+
+    Far along a direction that gets m rows wrong, the likelihood falls as distance^(-m · power). If
+    no row lies on the boundary, that holds in a cone of as many dimensions as there are flat
+    parameters, and otherwise at least along the line.
+    """
+    parameters, flat = problem.parameters, problem.penalty.flat
+    axes = np.eye(len(problem))[np.flatnonzero(flat[parameters.coefs])[:_MOST_AXES_TRIED]]
+    if parameters.columns.intercept and parameters.likelihood.has_intercept and flat[0]:
+        level = parameters.columns.shift[parameters.column] * parameters.unit[parameters.coefs]
+        axes[:, 0] += (
+            axes[:, parameters.coefs] @ level / parameters.unit[0]
+        )  # The columns as given.
+    directions = np.r_[[mode * flat], axes, -axes]
+    wrong, tied = problem.rows.fold(partial(_count_margins, parameters, directions))
+    heavy = wrong * problem.likelihood.tail_power <= np.where(tied > 0, 1, flat.sum())
+    if (heavy & directions.any(axis=1)).any():
+        names = [parameters.names[j] for j in np.flatnonzero(directions[heavy].any(axis=0))]
+        raise NoEstimateError(
+            f"The posterior is improper: so few rows resist large values of {listing(dict.fromkeys(names))} "
+            "that this link's heavy tails never confine them. Give them a proper prior."
+        )
+
+
+def _count_margins(parameters: Parameters, directions: Array, block: Rows) -> tuple[Array, Array]:
+    """Return, for each direction, the weight of the rows that it gets wrong and the ties' count."""
+    cone = block.y.derived(parameters.likelihood.recession)
+    assert cone is not None
+    row = np.minimum.reduceat(cone.indices, cone.indptr[:-1])  # The predictor's entries come first.
+    weights = block.y.weigh(np.ones(len(block)))[row]
+    margin = np.array([margins(parameters, direction, block) for direction in directions])
+    return (margin < -1e-9) @ weights, (np.abs(margin) <= 1e-9).sum(axis=1)

@@ -1,0 +1,90 @@
+"""Minimises a local quadratic model exactly, with L1 kinks and bounds at zero.
+
+Coordinate descent finds which coefficients are zero, and a linear solve on the others then gives
+all the digits, however correlated the columns are.
+"""
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from bayeslin.arrays import Array
+
+_FLOOR = 1e-15  # Of an eigenvalue, after scaling the diagonal to 1: below it lies only rounding.
+_MOST_ROUNDS = 500
+
+
+def positive_definite(hessian: Array) -> tuple[Array, Array, bool]:
+    """Return a positive definite stand-in, its upper Cholesky factor, and whether it is the same.
+
+    Negative curvature is reflected, so that a step leaves a saddle instead of heading for it.
+    """
+    factor, failed = lapack.dpotrf(hessian)
+    if not failed:
+        return hessian, factor, True
+    scale = np.sqrt(np.abs(np.diag(hessian)))
+    scale = np.maximum(scale, 1e-6 * scale.max(initial=0) or 1.0)
+    values, vectors = np.linalg.eigh(hessian / np.outer(scale, scale))
+    root = (
+        np.sqrt(np.maximum(np.abs(values), 1e3 * _FLOOR * max(values[-1], 1)))[:, None]
+        * vectors.T
+        * scale
+    )
+    return root.T @ root, np.linalg.qr(root, mode="r"), False
+
+
+def inverse_root(factor: Array) -> Array:
+    """Return A with A'A = (R'R)^-1, for an upper triangular R."""
+    return linalg.solve_triangular(factor, np.eye(len(factor)), check_finite=False).T
+
+
+def kkt_residual(gradient: Array, point: Array, l1: Array, bounded: Array) -> Array:
+    """Return the shortest subgradient, given the gradient of the smooth part."""
+    pull = np.where(bounded, np.minimum(gradient, 0), gradient)
+    at_zero = np.sign(pull) * np.maximum(np.abs(pull) - l1, 0)
+    return np.where(point == 0, at_zero, gradient + l1 * np.sign(point))
+
+
+def minimise(
+    hessian: Array, factor: Array, gradient: Array, origin: Array, l1: Array, bounded: Array
+) -> Array:
+    """Return the x that minimises g'(x - origin) + (x - origin)' H (x - origin) / 2 + l1'|x|.
+
+    H is positive definite with Cholesky factor `factor`, and x >= 0 where `bounded`.
+    """
+    kinked = (l1 > 0) | bounded
+    signs = np.where(origin == 0, -np.sign(gradient), np.sign(origin))
+    point = origin - lapack.dpotrs(factor, gradient + l1 * signs)[0]
+    if (point * signs > 0)[kinked].all():  # Nothing reaches zero, which needs no Numba.
+        return point
+
+    from bayeslin.solvers.coordinate_descent import sweep
+
+    hessian, point = np.ascontiguousarray(hessian), origin.copy()
+    slope, tolerance = gradient.copy(), 1e-10 * np.sqrt(np.diag(hessian))
+    for _ in range(_MOST_ROUNDS):
+        sweep(hessian, slope, point, l1, bounded, 50)
+        arrived = _descend_on_support(hessian, slope, point, l1, kinked)
+        slope = gradient + hessian @ (point - origin)
+        if (
+            arrived
+            and (np.abs(kkt_residual(slope, point, l1, bounded)) <= tolerance)[point == 0].all()
+        ):
+            break
+    return point
+
+
+def _descend_on_support(
+    hessian: Array, slope: Array, point: Array, l1: Array, kinked: Array
+) -> bool:
+    """Move the non-zero entries towards their optimum until one reaches zero. Say if none did."""
+    support = np.flatnonzero((point != 0) | ~kinked)
+    if not len(support):
+        return True
+    factor = positive_definite(hessian[np.ix_(support, support)])[1]
+    step = -lapack.dpotrs(factor, (slope + l1 * np.sign(point))[support])[0]
+    reach = np.where(kinked[support] & (point[support] * step < 0), -point[support] / step, np.inf)
+    point[support] += min(reach.min(), 1) * step
+    if reach.min() <= 1:
+        point[support[reach.argmin()]] = 0
+    return bool(reach.min() > 1)

@@ -1,0 +1,29 @@
+"""Replaces the rows of a quadratic problem by a triangle, after which nothing depends on n."""
+
+import numpy as np
+
+from bayeslin.data.design import Design
+from bayeslin.data.rows import Observed, Rows
+from bayeslin.data.triangle import triangle
+from bayeslin.problem import Problem
+
+
+def reduced(problem: Problem) -> Problem:
+    """Return a problem with the same objective on no more rows than columns + 1, if there is one."""
+    rows, columns = problem.rows, problem.parameters.columns
+    if not problem.likelihood.quadratic or len(rows) <= len(columns.terms) + 1:
+        return problem
+    factor, count = triangle(rows, columns), rows.count
+    size = len(factor.target)
+    # Each of the few rows stands for count / size of the many, at their geometric mean precision.
+    # That keeps the log sigma terms and the constant; scaling the rows then restores the RSS.
+    precision = np.exp(rows.fold(_log_precision) / count) if problem.likelihood.roles else 1.0
+    shrink = np.sqrt(size / (count * precision))
+    observed = {"y": factor.target * shrink, "precision": np.full(size, precision)}
+    few = Rows(Design(factor.matrix * shrink), Observed(observed, np.full(size, count / size)))
+    factor.stand_for(few)
+    return problem.on(few)
+
+
+def _log_precision(block: Rows) -> float:
+    return float(block.y.total(np.log(block.y["precision"])))

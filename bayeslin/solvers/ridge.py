@@ -1,0 +1,106 @@
+"""The linear algebra of a quadratic loss under quadratic priors, for every penalty at once.
+
+The task is to minimise |z - A w|² + t · sum_j precision_j (w_j - centre_j)², where some precisions
+are zero. QR takes out the flat columns. The others, whitened by the prior and projected off the flat
+ones, have the singular value decomposition U diag(s) V', in which the task is diagonal. With more
+columns than rows V is thin, so this is the dual form and no columns × columns matrix arises.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from bayeslin.arrays import Array
+from bayeslin.data.triangle import triangle
+from bayeslin.problem import Problem
+
+
+def objection(problem: Problem) -> str | None:
+    """Say why the coefficients are not jointly Gaussian given sigma, or return None."""
+    if not problem.likelihood.quadratic:
+        return "the loss is not quadratic"
+    on_coefs = [p for p in problem.penalty.proper if p.index[0] < problem.parameters.coefs.stop]
+    if not all(placed.density.quadratic for placed in on_coefs):
+        return "a prior on the coefficients is not Gaussian"
+    stretchers = {placed.stretcher for placed in on_coefs}
+    if len(stretchers) > 1 or not stretchers <= {None, problem.parameters.scale_position}:
+        return "the coefficients' priors do not all scale alike"
+    return None
+
+
+class Ridge:
+    """The decomposition of one problem. Methods take sigma as a number or as a column of them.
+
+    Attributes
+    ----------
+    flat, shrunk
+        The coefficients without and with a prior.
+    conjugate
+        Whether the prior scales with sigma, so that t is 1 rather than sigma².
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        parameters, penalty = problem.parameters, problem.penalty
+        self.problem, self.factor = problem, triangle(problem.rows, parameters.columns)
+        self.conjugate = any(placed.stretcher is not None for placed in penalty.proper)
+        self.flat = problem.flat_coefs
+        self.shrunk = np.flatnonzero(~penalty.flat[parameters.coefs])
+        precision = penalty.gather(lambda p: p.density.precision(np.zeros(len(p.index))))
+        self.prior_sd, self.centre = precision[self.shrunk] ** -0.5, penalty.centre[self.shrunk]
+
+        matrix = self.factor.matrix
+        whitened = matrix[:, self.shrunk] * self.prior_sd
+        target = self.factor.target - matrix[:, self.shrunk] @ self.centre
+        basis, self.flat_factor = np.linalg.qr(matrix[:, self.flat])
+        self.flat_target, self.flat_overlap = basis.T @ target, basis.T @ whitened
+        target, whitened = target - basis @ self.flat_target, whitened - basis @ self.flat_overlap
+
+        # The small singular values of unevenly scaled columns are accurate if the large come first.
+        order = np.argsort(-np.einsum("ij,ij->j", whitened, whitened))
+        left, singular, right = np.linalg.svd(whitened[:, order], full_matrices=False)
+        rank = min(len(singular), len(matrix) - len(self.flat))
+        self.singular, self.right = singular[:rank], right[:rank, np.argsort(order)]
+        self.projection = target @ left[:, :rank]
+        self.unexplained = float(np.sum((target - left[:, :rank] @ self.projection) ** 2))
+
+    @cached_property
+    def flat_inverse(self) -> Array:
+        """The inverse of the flat columns' triangular factor."""
+        return linalg.solve_triangular(self.flat_factor, np.eye(len(self.flat)), check_finite=False)
+
+    def t(self, sigma: Any) -> Any:
+        """Return the penalty's multiplier."""
+        return np.ones_like(sigma) if self.conjugate else sigma**2
+
+    def kept(self, sigma: Any) -> Array:
+        """Return the share of the prior's variance that each singular direction keeps."""
+        return self.t(sigma) / (self.t(sigma) + self.singular**2)
+
+    def minimum(self, sigma: Any) -> Array:
+        """Return the smallest penalised sum of squares."""
+        return self.unexplained + self.kept(sigma) @ self.projection**2
+
+    def rss(self, sigma: Any) -> Array:
+        """Return the residual sum of squares at that minimum."""
+        return self.unexplained + self.kept(sigma) ** 2 @ self.projection**2
+
+    def rotated_mean(self, sigma: Any) -> Array:
+        """Return the minimiser in the basis V."""
+        return self.singular * self.projection / (self.t(sigma) + self.singular**2)
+
+    def coef(self, whitened: Array, flat_noise: Any = 0.0) -> Array:
+        """Return all the coefficients, given the shrunk ones in prior sds from their centre."""
+        coef = np.empty((*whitened.shape[:-1], len(self.flat) + len(self.shrunk)))
+        coef[..., self.shrunk] = self.centre + whitened * self.prior_sd
+        remainder = self.flat_target - whitened @ self.flat_overlap.T + flat_noise
+        if len(self.flat):
+            coef[..., self.flat] = linalg.solve_triangular(
+                self.flat_factor, remainder.T, check_finite=False
+            ).T
+        return coef
+
+    def mean(self, sigma: Any) -> Array:
+        """Return the minimiser, which is also the posterior mean given sigma."""
+        return self.coef(self.rotated_mean(sigma) @ self.right)

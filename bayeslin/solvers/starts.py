@@ -1,0 +1,53 @@
+"""Where Newton's method starts: from one point if there is one minimum, else from several."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.errors import BayeslinError
+from bayeslin.likelihoods.base import Likelihood
+from bayeslin.parameters import Parameters
+from bayeslin.penalty import Penalty
+from bayeslin.problem import Problem
+from bayeslin.solvers import existence, interior_point, newton
+
+
+def starting_points(problem: Problem) -> list[Array]:
+    """Return the points to descend from, the most promising first.
+
+    The model with no features resists rows of high leverage and favours the mode where the prior
+    wins. Least squares and the likelihood's pilots favour the mode where the data does.
+    """
+    location, points = problem.likelihood.location, []
+    for pilot in problem.likelihood.pilots:
+        with suppress(BayeslinError):  # Under flat priors the pilot may have no estimate.
+            points.append(_pilot_point(problem, pilot))
+    if location and (problem.parameters.scale_position is not None or not problem.unimodal):
+        points.append(existence.least_squares_point(problem))
+    return points if points and problem.unimodal else [*points, problem.start]
+
+
+def _pilot_point(problem: Problem, pilot: Likelihood) -> Array:
+    """Fit the pilot, with the penalty left out where its scale would give it another meaning."""
+    own = problem.parameters
+    if not pilot.piecewise_linear:
+        parameters = Parameters(pilot, own.columns, own.free, own.extras, own.unit)
+        return newton.descend(
+            Problem(parameters, problem.rows, problem.penalty, problem.start), problem.start, 1e-2
+        ).at.theta
+    size = own.coefs.stop + len(pilot.extras)
+    parameters = Parameters(
+        pilot,
+        own.columns,
+        own.free,
+        pilot.extras,
+        np.r_[own.unit[own.coefs], np.ones(len(pilot.extras))],
+    )
+    start = np.r_[problem.start[own.coefs], np.zeros(len(pilot.extras))]
+    flat = Problem(parameters, problem.rows, Penalty((), size), start, problem.response_size)
+    coef = parameters.coef(parameters.values(interior_point.solve(flat).theta))
+    rows = problem.rows.collect("A robust start")
+    return existence.with_fit(
+        problem, coef, 1.4826 * np.median(np.abs(rows.y["y"] - rows.predictor(coef)))
+    )

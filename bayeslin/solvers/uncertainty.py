@@ -1,0 +1,75 @@
+"""The Wald covariance of a point estimate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.solvers import quadratic
+from bayeslin.solvers.base import Solution
+from bayeslin.threads import computing
+
+
+@dataclass(frozen=True)
+class Wald:
+    """A normal or Student approximation to an estimate's sampling distribution.
+
+    Attributes
+    ----------
+    root
+        A with A'A the covariance of the reported vector, or None if there is none.
+    df
+        Student's degrees of freedom, or inf.
+    note
+        Why there is no covariance.
+    """
+
+    root: Array | None
+    df: float = np.inf
+    note: str = ""
+
+
+def wald(solution: Solution) -> Wald:
+    """Return the inverse of the observed information, of all parameters together."""
+    problem, theta = solution.problem, solution.theta
+    parameters, likelihood = problem.parameters, problem.likelihood
+    if problem.l1.any():
+        return Wald(
+            None,
+            note="A penalty that selects coefficients leaves no valid Wald standard errors: use sample().",
+        )
+    if not likelihood.is_density:
+        return Wald(None, note="A loss that is not a likelihood gives no standard errors.")
+    with computing():
+        values = parameters.values(theta)
+        root = solution.root if solution.root is not None else _inverse_hessian_root(solution)
+        root, df = root * parameters.stretch(values), np.inf
+        rank = parameters.coefs.stop
+        if likelihood.quadratic and parameters.spans and problem.penalty.flat.all():
+            df = problem.rows.count - rank  # The unbiased variance, as in R.
+            root[:, parameters.coefs] *= np.sqrt(problem.rows.count / df) if df > 0 else np.nan
+        elif likelihood.piecewise_linear and np.isfinite(theta).all():
+            rows, (coef, extras) = (
+                problem.rows.collect("A quantile's density"),
+                parameters.unpack(values),
+            )
+            root[:, parameters.coefs] *= likelihood.se_factor(
+                rows.predictor(coef), rows.y, rank, extras
+            )
+        if not np.isfinite(root).all():
+            return Wald(None, note="Too few rows are left over to estimate standard errors.")
+        return Wald(parameters.report(root), df)
+
+
+def _inverse_hessian_root(solution: Solution) -> Array:
+    """Parameters at a bound are held there, and an exact fit has no spread."""
+    problem, theta = solution.problem, solution.theta
+    if not np.isfinite(theta).all():
+        return np.zeros((1, len(theta)))
+    hessian = problem.expand(theta).hessian if solution.hessian is None else solution.hessian
+    moving = ~(problem.parameters.bounded & (theta == 0))
+    root = np.zeros((moving.sum(), len(theta)))
+    root[:, moving] = quadratic.inverse_root(
+        quadratic.positive_definite(hessian[np.ix_(moving, moving)])[1]
+    )
+    return root
