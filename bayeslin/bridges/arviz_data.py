@@ -1,0 +1,24 @@
+"""Builds the installed ArviZ's own container. Importing this loads ArviZ."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import arviz as az
+
+from bayeslin.arrays import Array
+
+BEFORE_ARVIZ_1 = az.__version__.startswith("0.")
+
+
+def container(
+    groups: Mapping[str, Mapping[str, Array]],
+    coords: Mapping[str, Sequence[Any]],
+    dims: Mapping[str, Sequence[str]],
+) -> Any:
+    """Return an `InferenceData` under ArviZ 0, and a `DataTree` from ArviZ 1 on."""
+    labels = {
+        "coords": {name: list(values) for name, values in coords.items()},
+        "dims": {name: list(names) for name, names in dims.items()},
+    }
+    filled = {name: dict(group) for name, group in groups.items() if group}
+    return az.from_dict(**filled, **labels) if BEFORE_ARVIZ_1 else az.from_dict(filled, **labels)

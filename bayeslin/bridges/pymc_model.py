@@ -1,0 +1,232 @@
+"""Compiles a problem into an ordinary PyMC model. Importing this loads PyMC."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+
+from bayeslin.arrays import Array, Tensor
+from bayeslin.data.design import INTERCEPT
+from bayeslin.data.rows import Observed
+from bayeslin.layout import Layout
+from bayeslin.likelihoods.base import Likelihood
+from bayeslin.limits import require_memory
+from bayeslin.penalty import Placement
+from bayeslin.problem import Problem
+
+
+class Scaled(Transform):
+    """Lets PyMC move a variable in its typical units, so that its jitter of ±1 cannot overflow."""
+
+    name = "scaled"
+    ndim_supp = 0
+
+    def __init__(self, unit: Array) -> None:
+        self.unit = unit
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return value / self.unit
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return value * self.unit
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pt.zeros_like(value) + np.log(self.unit)
+
+
+class Compiled:
+    """A problem as a PyMC model, and the maps between their parameters.
+
+    Attributes
+    ----------
+    model
+        The model. Its joint density is the problem's prior × likelihood, with every constant.
+    values
+        The problem's vector of values, as a function of the model's variables.
+    """
+
+    def __init__(self, problem: Problem, response: str = "y") -> None:
+        rows = problem.rows.collect("A PyMC model")
+        parameters, columns = problem.parameters, problem.parameters.columns
+        require_memory(
+            16 * len(rows) * len(columns.terms), "PyMC's dense design", "Use the other engines."
+        )
+        self._problem, layout = problem, Layout.of(parameters)
+        self._unconstrain: dict[str, Callable[[Array], Array]] = {}
+        self._declared: dict[str, Tensor] = {}
+        coords = {**layout.coords, "row": np.arange(len(rows)), "column": columns.terms}
+
+        with pm.Model(coords=coords, model=None) as self.model:
+            # Extras come first, since a prior on the coefficients can scale with one.
+            placements = sorted(
+                problem.penalty.placements, key=lambda p: p.name not in parameters.spans
+            )
+            pieces = [pt.atleast_1d(self._declare(placed)) for placed in placements]
+            self.values = pt.concatenate(pieces)[
+                np.argsort(np.concatenate([p.index for p in placements]))
+            ]
+            coef = pt.set_subtensor(
+                pt.zeros(parameters.free.size)[parameters.positions], self.values[parameters.coefs]
+            )
+            coef = coef.reshape(parameters.free.shape)
+            self._report(coef, layout)
+
+            X = pm.Data(
+                "X_centred" if columns.shift.any() else "X",
+                rows.design.dense(),
+                dims=("row", "column"),
+            )
+            eta = pt.dot(X, coef.T).T
+            if rows.offset is not None:
+                eta = eta + pm.Data("offset", rows.offset, dims="row")
+            extras = {name: np.float64(at) for name, at in problem.likelihood.fixed.items()}
+            extras |= {
+                extra.name: self._declared[extra.name] for extra in problem.likelihood.extras
+            }
+            taken = response in self.model.named_vars or response in self.model.coords
+            _observe(problem.likelihood, _safe(response) + "_observed" * taken, eta, rows.y, extras)
+
+    def point(self, values: Array) -> dict[str, Array]:
+        """Return PyMC's own unbounded coordinates at the given values."""
+        return {
+            name: np.asarray(unconstrain(values)) for name, unconstrain in self._unconstrain.items()
+        }
+
+    def _declare(self, placed: Placement) -> Tensor:
+        parameters, index, name = self._problem.parameters, placed.index, _safe(placed.name)
+        extra = next((extra for extra in parameters.extras if extra.name == placed.name), None)
+        if extra and extra.support == "ordered":
+            self._declared[placed.name] = self._declare_ordered(placed)
+            return self._declared[placed.name]
+
+        density, options = placed.density, dict[str, Any]()
+        if len(index) == 1 and (extra or name == INTERCEPT):
+            density, index = density.single(), index[0]
+        else:
+            options["dims"] = f"{name}_term"
+            self.model.add_coord(options["dims"], _labels(self._problem, index))
+        if name == INTERCEPT and parameters.columns.shift.any():
+            name += "_centred"
+        unit = parameters.unit[index]
+        if not placed.positive:
+            options["default_transform"] = Scaled(unit)
+        stretch = self._declared[density.scaled_by] if density.scaled_by else 1
+        self._declared[placed.name] = density.pymc(name, placed.positive, stretch, **options)
+        if placed.positive:
+            self._track(lambda values: density.power * np.log(values[index]))
+        else:
+            self._track(lambda values: values[index] / unit)
+        return self._declared[placed.name]
+
+    def _declare_ordered(self, placed: Placement) -> Tensor:
+        """Declare the lowest threshold and the gaps above it, a map with unit Jacobian."""
+        index = placed.index
+        thresholds = pt.atleast_1d(pm.Flat(f"{placed.name}_lowest"))
+        self._track(lambda values: values[index[0]])
+        if len(index) > 1:
+            gaps = pm.HalfFlat(f"{placed.name}_gaps", shape=len(index) - 1)
+            self._track(lambda values: np.log(np.diff(values[index])))
+            thresholds = pt.cumsum(pt.concatenate([thresholds, gaps]))
+        if placed.density.proper:
+            with pm.Model(model=None):
+                prior = placed.density.pymc(placed.name, False, 1, shape=len(index))
+            pm.Potential(f"{placed.name}_prior", pm.logp(prior, thresholds).sum())
+        return thresholds
+
+    def _track(self, unconstrain: Callable[[Array], Array]) -> None:
+        """Record how the variable that was just declared follows from the values."""
+        self._unconstrain[self.model.value_vars[-1].name] = unconstrain
+
+    def _report(self, coef: Tensor, layout: Layout) -> None:
+        """Add `coef`, and any thresholds, for the columns as the user gave them."""
+        likelihood, columns = self._problem.likelihood, self._problem.parameters.columns
+        level = pt.dot(coef, columns.shift)
+        if columns.intercept:
+            coef = (
+                pt.inc_subtensor(coef[..., 0], -level)
+                if likelihood.has_intercept
+                else coef[..., 1:]
+            )
+        if likelihood.predictor_shape:
+            reference = likelihood.reference_class
+            coef = (coef - coef[reference])[
+                np.delete(np.arange(len(likelihood.classes)), reference)
+            ].T
+        pm.Deterministic("coef", coef, dims=layout.dims["coef"])
+        for extra in likelihood.extras:
+            if extra.support == "ordered":
+                pm.Deterministic(
+                    extra.name, self._declared[extra.name] + level, dims=layout.dims[extra.name]
+                )
+
+
+def _safe(name: str) -> str:
+    """PyMC reserves '/' and '::' in names."""
+    return name.replace("/", "_").replace("::", "_")
+
+
+def _labels(problem: Problem, index: Array) -> list[str]:
+    parameters, classes = problem.parameters, problem.likelihood.classes
+    if not problem.likelihood.predictor_shape:
+        return [parameters.names[at] for at in index]
+    predictor = parameters.positions // parameters.free.shape[-1]
+    return [f"{parameters.names[at]}, {classes[predictor[at]]}" for at in index]
+
+
+def _observe(
+    likelihood: Likelihood, name: str, eta: Tensor, y: Observed, extras: dict[str, Any]
+) -> None:
+    """Add the likelihood: as PyMC's own distribution if one will do, else as a custom one in logs."""
+    if not (likelihood.independent_rows and likelihood.is_density):
+        pm.Potential(name, -likelihood.pymc_loss(eta, y, extras))
+        return
+    observed = y["y"].astype(int) if likelihood.discrete else y["y"]
+    native = likelihood.pymc_distribution(eta, y, extras) if y.weights is None else None
+    if native:
+        native[0](name, **native[1], observed=observed, dims="row")
+        return
+    # All rows are one draw, so that the parameters reach the functions below unbroadcast.
+    arguments = [pt.as_tensor(argument) for argument in (eta, *extras.values())]
+    shapes = [
+        "(k,n)" if eta.ndim == 2 else "(n)",
+        *("(c)" if a.ndim else "()" for a in arguments[1:]),
+    ]
+    pm.CustomDist(
+        name,
+        *arguments,
+        logp=partial(_log_density, likelihood, y, tuple(extras)),
+        random=partial(_simulate, likelihood, y, tuple(extras)),
+        signature=f"{','.join(shapes)}->(n)",
+        dtype="int64" if likelihood.discrete else "float64",
+        observed=observed,
+        dims="row",
+    )
+
+
+def _log_density(
+    likelihood: Likelihood,
+    y: Observed,
+    names: tuple[str, ...],
+    value: Tensor,
+    eta: Tensor,
+    *extras: Tensor,
+) -> Tensor:
+    return y.weigh(
+        likelihood.pymc_log_density(value, eta, y, dict(zip(names, extras, strict=True)))
+    )
+
+
+def _simulate(
+    likelihood: Likelihood,
+    y: Observed,
+    names: tuple[str, ...],
+    eta: Array,
+    *extras: Array,
+    rng: Any,
+    size: Any,
+) -> Array:
+    return likelihood.simulate(rng, eta, y, dict(zip(names, extras, strict=True)))

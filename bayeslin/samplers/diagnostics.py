@@ -1,0 +1,102 @@
+"""Rank-normalised split R-hat and bulk and tail effective sample sizes, for all parameters at once.
+
+These are the measures of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), which ArviZ also
+computes. They are here because every fit checks itself, and ArviZ would take longer than the fit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+from scipy.special import ndtri
+
+from bayeslin.arrays import Array
+
+LARGEST_R_HAT = 1.01
+SMALLEST_ESS = 400
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """One R-hat, bulk ESS and tail ESS for each parameter."""
+
+    r_hat: Array
+    ess_bulk: Array
+    ess_tail: Array
+
+    @property
+    def ess(self) -> float:
+        """The smallest effective sample size of either kind."""
+        return float(np.minimum(self.ess_bulk, self.ess_tail).min())
+
+    @property
+    def passed(self) -> bool:
+        """Whether the chains agree and are long enough."""
+        return bool(self.r_hat.max() <= LARGEST_R_HAT and self.ess >= SMALLEST_ESS)
+
+    def __str__(self) -> str:
+        return (
+            f"R-hat is at most {self.r_hat.max():.3f}, bulk ESS at least {self.ess_bulk.min():,.0f} "
+            f"and tail ESS at least {self.ess_tail.min():,.0f}"
+        )
+
+
+def measure(draws: Array) -> Mixing:
+    """Diagnose (chains, draws, parameters)."""
+    chains, length, size = draws.shape
+    half = length // 2
+    if half < 2:
+        return Mixing(*np.full((3, size), np.nan))
+    by_parameter = draws.transpose(2, 0, 1)
+    split = np.concatenate([by_parameter[..., :half], by_parameter[..., -half:]], axis=1)
+    flat = split.reshape(size, -1)
+    bulk, ordered = _normal_scores(flat)
+    folded, _ = _normal_scores(np.abs(flat - ordered[:, [flat.shape[1] // 2]]))
+    tails = [flat <= ordered[:, [int(level * (flat.shape[1] - 1))]] for level in (0.05, 0.95)]
+    shape = (-1, 2 * chains, half)
+    with np.errstate(all="ignore"):
+        r_hat = np.maximum(_r_hat(bulk.reshape(shape)), _r_hat(folded.reshape(shape)))
+        ess = _ess(np.concatenate([bulk, *tails], dtype=np.float32).reshape(shape)).reshape(3, size)
+    return Mixing(r_hat, ess[0], np.minimum(ess[1], ess[2]))
+
+
+def _normal_scores(values: Array) -> tuple[Array, Array]:
+    """Return the normal quantiles of each row's ranks, and the sorted rows.
+
+    Tied values, which a rejected move makes, share a rank.
+    """
+    count = values.shape[1]
+    order = (np.argsort(values, axis=1) + count * np.arange(len(values))[:, None]).ravel()
+    ordered = values.ravel()[order]
+    fresh = np.r_[True, ordered[1:] != ordered[:-1]]
+    fresh[::count] = True
+    first = np.flatnonzero(fresh)
+    ties = np.diff(first, append=len(order))
+    table = ndtri((np.arange(2 * count) / 2 + 5 / 8) / (count + 1 / 4))  # By twice the mean rank.
+    scores = np.empty(len(order))
+    scores[order] = np.repeat(table[2 * (first % count) + ties - 1], ties)
+    return scores.reshape(values.shape), ordered.reshape(values.shape)
+
+
+def _r_hat(chains: Array) -> Array:
+    within, between = (
+        chains.var(axis=2, ddof=1).mean(axis=1),
+        chains.mean(axis=2).var(axis=1, ddof=1),
+    )
+    return np.sqrt(1 - 1 / chains.shape[2] + between / within)
+
+
+def _ess(chains: Array) -> Array:
+    """Sum the autocorrelations by Geyer's initial monotone sequence."""
+    count, length = chains.shape[1:]
+    means, padded = chains.mean(axis=2, keepdims=True), fft.next_fast_len(2 * length, real=True)
+    spectrum = fft.rfft(chains - means, padded)
+    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
+    covariance = fft.irfft(power, padded)[:, : length - length % 2].astype(float) / length
+    variance = covariance[:, :1] + means.var(axis=1, ddof=1)
+    correlation = 1 - (covariance[:, :1] * length / (length - 1) - covariance) / variance
+    correlation[:, 0] = 1
+    pairs = np.minimum.accumulate(correlation[:, ::2] + correlation[:, 1::2], axis=1).clip(min=0)
+    total = count * length
+    ess = total / np.maximum(2 * pairs.sum(axis=1) - 1, 1 / np.log10(total))
+    return np.where(variance[:, 0] > 0, ess, total)  # A tail indicator of an atom is constant.

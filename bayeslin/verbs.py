@@ -1,0 +1,109 @@
+"""The verbs that every kind of model has, and `compare`, which calls them all."""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bayeslin.errors import BayeslinError, ConvergenceError, SpecError, unknown
+from bayeslin.limits import require_memory
+from bayeslin.results.blueprint import Blueprint
+from bayeslin.results.comparison import Comparison
+from bayeslin.results.point_fit import PointFit
+from bayeslin.results.posterior import Posterior
+from bayeslin.samplers.base import Request
+
+Result = TypeVar("Result")
+Seed = int | np.random.Generator | None
+
+
+class Estimable:
+    """A model bound to data. A subclass supplies the blueprint, `mle`, `map` and `sample`."""
+
+    blueprint: Blueprint
+
+    def mle(self) -> PointFit:
+        """Return the maximum likelihood estimate."""
+        raise NotImplementedError
+
+    def map(self, engine: str = "auto") -> PointFit:
+        """Return the maximum a posteriori estimate."""
+        raise NotImplementedError
+
+    def sample(
+        self, draws: int = 1000, chains: int = 4, seed: Seed = None, engine: str = "auto"
+    ) -> Posterior:
+        """Return the posterior."""
+        raise NotImplementedError
+
+    def compare(
+        self,
+        *,
+        find_map: bool = True,
+        draws: int = 1000,
+        chains: int = 4,
+        seed: Seed = None,
+        **unknowns: Any,
+    ) -> Comparison:
+        """Return the MLE, the MAP, find_MAP's and the posterior, in one table and one plot.
+
+        An estimate that does not exist leaves its column empty, and a note says why.
+
+        Parameters
+        ----------
+        find_map
+            False skips `pm.find_MAP`, and with it the seconds that PyMC takes to compile.
+        draws, chains, seed
+            As for `sample`.
+        """
+        refuse_keywords(unknowns, ["find_map", "draws", "chains", "seed"])
+        self._request(draws, chains, seed)
+        reasons = {}
+
+        def attempt(name: str, estimate: Callable[[], Result]) -> Result | None:
+            try:
+                return estimate()
+            except BayeslinError as error:
+                reasons[name] = str(error)
+                return None
+
+        mle, mode = attempt("MLE", self.mle), attempt("MAP", self.map)
+        found = attempt("find_MAP", lambda: self.map(engine="pymc")) if find_map and mode else None
+        posterior = attempt("posterior", lambda: self.sample(draws, chains, seed))
+        return Comparison(self.blueprint, mle, mode, found, posterior, reasons)
+
+    def _request(self, draws: int, chains: int, seed: Seed) -> Request:
+        """Check the size of a request for draws, and seed it."""
+        for name, count in {"draws": draws, "chains": chains}.items():
+            if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
+                raise SpecError(f"'{name}' must be a whole number above 0, not {count!r}.")
+        size = self.blueprint.layout.size
+        require_memory(
+            32.0 * draws * chains * size,
+            f"{chains:,} × {draws:,} draws of {size:,} parameters",
+            "Ask for fewer draws.",
+        )
+        try:
+            return Request(int(draws), int(chains), np.random.default_rng(seed))
+        except (TypeError, ValueError):
+            raise SpecError(
+                f"'seed' must be a whole number from 0 up, or a Generator, not {seed!r}."
+            ) from None
+
+
+def checked(posterior: Posterior) -> Posterior:
+    """Return a posterior whose draws passed their checks, or raise with it attached."""
+    if posterior.draws.fault:
+        raise ConvergenceError(
+            f"The '{posterior.engine}' engine's draws failed their checks: {posterior.draws.fault}. "
+            "Use stronger priors or fewer columns. The draws are in this error's `posterior`.",
+            posterior,
+        )
+    return posterior
+
+
+def refuse_keywords(given: dict[str, Any], known: list[str]) -> None:
+    """Raise for a keyword that a call does not take, with the nearest one that it does."""
+    for name in given:
+        raise SpecError(unknown("keyword", name, known))
