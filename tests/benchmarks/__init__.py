@@ -1,0 +1,1 @@
+"""Speed beside the peers. Run with ``make bench``; no test times anything."""
