@@ -11,7 +11,7 @@ reported
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -102,6 +102,15 @@ class Parameters:
         mask = self._having("non-negative")
         mask[self.coefs] = self.likelihood.non_negative
         return mask
+
+    def select(self, columns: Array) -> tuple["Parameters", Array]:
+        """Return the layout on some columns, and the entries of theta that it keeps."""
+        chosen = np.zeros(self.free.shape[-1], bool)
+        chosen[columns] = True
+        kept = np.r_[np.flatnonzero(chosen[self.column]), self.coefs.stop : len(self)]
+        narrower = self.columns.select(columns)
+        free, unit = self.free[..., columns], self.unit[kept]
+        return replace(self, columns=narrower, free=free, unit=unit), kept
 
     def values(self, theta: Array) -> Array:
         """Return the values at theta."""

@@ -16,7 +16,7 @@ from bayeslin.data.rows import Dataset, Observed, Rows
 from bayeslin.likelihoods.base import Likelihood, SecondOrder
 from bayeslin.limits import require_memory
 from bayeslin.parameters import Parameters
-from bayeslin.penalty import Penalty
+from bayeslin.penalty import Penalty, Placement
 from bayeslin.threads import parallel_map
 
 _CHUNK_ELEMENTS = 1 << 16  # Predictors scored at a time, so that temporaries stay in the cache.
@@ -97,6 +97,21 @@ class Problem:
         weights = sample.y.weigh(np.full(len(sample), self.rows.count / sample.count))
         return self.on(replace(sample, y=Observed(sample.y.columns, weights)))
 
+    def restricted(self, columns: Array) -> tuple["Problem", Array]:
+        """Return the model on some columns, in rising order, and where its theta lies in this one's.
+
+        The other coefficients are 0 and their priors are left out. The intercept must stay.
+        """
+        parameters, kept = self.parameters.select(columns)
+        place = np.full(len(self), -1)
+        place[kept] = np.arange(len(kept))
+        placements = (_moved(placed, place) for placed in self.penalty.placements)
+        penalty = Penalty(tuple(placed for placed in placements if len(placed.index)), len(kept))
+        rows = self.rows.map(partial(_select, columns))
+        return replace(
+            self, parameters=parameters, rows=rows, penalty=penalty, start=self.start[kept]
+        ), kept
+
     def loss(self, theta: Array) -> Array:
         """Return minus the log likelihood, with every constant; inf outside the support."""
         return self._within_support(theta, self._fold(_loss, self.parameters.values(theta))[0])
@@ -159,6 +174,22 @@ class Problem:
             evaluate if values.ndim == 1 else partial(_in_chunks, evaluate), self.parameters, values
         )
         return self.rows.fold(on_block, batch=1 if values.ndim == 1 else len(values))
+
+
+def _select(columns: Array, block: Rows) -> Rows:
+    return replace(block, design=block.design.select(columns))
+
+
+def _moved(placed: Placement, place: Array) -> Placement:
+    """Return a placement with each parameter at its new place, and without those placed at -1."""
+    stays = place[placed.index] >= 0
+    arrays = {name: at[stays] for name, at in vars(placed.density).items() if np.ndim(at) == 1}
+    return replace(
+        placed,
+        density=replace(placed.density, **arrays),
+        index=place[placed.index[stays]],
+        stretcher=None if placed.stretcher is None else int(place[placed.stretcher]),
+    )
 
 
 def _in_chunks(

@@ -1,5 +1,6 @@
 """Point estimates. One ordered list picks the first solver that can take a problem."""
 
+from bayeslin.arrays import Array
 from bayeslin.errors import SpecError, unknown
 from bayeslin.problem import Problem
 from bayeslin.solvers.base import Solution
@@ -11,8 +12,11 @@ from bayeslin.threads import computing
 SOLVERS = {solver.name: solver for solver in (LEAST_SQUARES, INTERIOR_POINT, NEWTON)}
 
 
-def solve(problem: Problem, solver: str = "auto") -> Solution:
-    """Return the certified minimum of a problem, by the named solver or the first that can."""
+def solve(problem: Problem, solver: str = "auto", start: Array | None = None) -> Solution:
+    """Return the certified minimum of a problem, by the named solver or the first that can.
+
+    A `start` in theta is used alone, so of several local minima the one below it is found.
+    """
     if solver != "auto" and solver not in SOLVERS:
         raise SpecError(unknown("solver", solver, ["auto", *SOLVERS]))
     objections = []
@@ -20,6 +24,6 @@ def solve(problem: Problem, solver: str = "auto") -> Solution:
         objection = candidate.objection(problem)
         if objection is None:
             with computing():
-                return candidate.solve(problem)
+                return candidate.solve(problem, start)
         objections.append(f"'{candidate.name}' cannot, because {objection}")
     raise SpecError(f"No solver takes this model: {'; '.join(objections)}.")

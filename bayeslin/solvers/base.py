@@ -27,6 +27,8 @@ class Solution:
         A matrix A with A'A the inverse Hessian, if the solver has one that is more accurate.
     notes
         What the user should know about the point.
+    trace
+        The objective at the start and after each iteration, if the solver keeps it.
     """
 
     problem: Problem
@@ -38,6 +40,7 @@ class Solution:
     hessian: Array | None = None
     root: Array | None = None
     notes: tuple[str, ...] = ()
+    trace: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -46,4 +49,4 @@ class Solver:
 
     name: str
     objection: Callable[[Problem], str | None]
-    solve: Callable[[Problem], Solution]
+    solve: Callable[[Problem, Array | None], Solution]

@@ -26,7 +26,7 @@ def objection(problem: Problem) -> str | None:
     return None if problem.likelihood.piecewise_linear else "the loss is not piecewise linear"
 
 
-def solve(problem: Problem) -> Solution:
+def solve(problem: Problem, start: Array | None = None) -> Solution:
     """Minimise a piecewise-linear loss."""
     rows = problem.rows.collect("An exact solution of a piecewise-linear loss")
     existence.require_full_rank(problem)
@@ -37,6 +37,7 @@ def solve(problem: Problem) -> Solution:
         if not problem.penalty.flat.all():
             existence.refuse_collapse(problem, fitted)
         points = [fitted] if problem.unimodal else [fitted, problem.start]
+    points = points if start is None else [start]
     solution = min((_alternate(problem, rows, point) for point in points), key=lambda s: s.value)
     if not solution.optimality <= _LARGEST_GAP:
         raise ConvergenceError(

@@ -12,7 +12,7 @@ from bayeslin.solvers.ridge import Ridge
 from bayeslin.solvers.scale import best_scale
 
 
-def solve(problem: Problem) -> Solution:
+def solve(problem: Problem, start: Array | None = None) -> Solution:
     """Minimise a quadratic loss under flat or Gaussian priors."""
     problem = reduced(problem)
     existence.require_full_rank(problem)

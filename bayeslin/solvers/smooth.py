@@ -7,6 +7,7 @@ or ends where some flat parameter is barely determined.
 
 import numpy as np
 
+from bayeslin.arrays import Array
 from bayeslin.errors import ConvergenceError, NoEstimateError, listing
 from bayeslin.problem import Problem
 from bayeslin.solvers import existence, newton, quadratic, starts
@@ -24,12 +25,12 @@ def objection(problem: Problem) -> str | None:
     return "the loss is piecewise linear" if problem.likelihood.piecewise_linear else None
 
 
-def solve(problem: Problem) -> Solution:
+def solve(problem: Problem, start: Array | None = None) -> Solution:
     """Minimise a smooth loss under any differentiable or L1 penalty."""
     problem = reduced(problem)
     if len(np.unique(problem.parameters.column[problem.flat_coefs])) > len(problem.rows):
         existence.require_full_rank(problem)
-    descent = _best_descent(problem)
+    descent = _best_descent(problem) if start is None else newton.descend(problem, start)
     _certify(problem, descent)
     at, parameters = descent.at, problem.parameters
     bound = [parameters.names[j] for j in np.flatnonzero(parameters.bounded & (at.theta == 0))]
