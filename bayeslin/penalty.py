@@ -92,6 +92,16 @@ class Penalty:
         return all(placed.density.convex for placed in self.proper)
 
     @cached_property
+    def no_mode(self) -> str | None:
+        """Why these priors leave every posterior without a mode, and the way out; or None."""
+        return next(filter(None, (placed.density.no_mode for placed in self.proper)), None)
+
+    @cached_property
+    def hierarchical(self) -> tuple[Placement, ...]:
+        """The placements whose scale is a parameter of the prior's own."""
+        return tuple(placed for placed in self.proper if placed.density.hyperprior)
+
+    @cached_property
     def log_constant(self) -> float:
         """The log prior density plus `value`."""
         return float(self.gather(lambda placed: placed.density.log_constant(placed.positive)).sum())
@@ -128,10 +138,8 @@ class Penalty:
             curvature = placed.density.curvature(standard) / stretch**2
             hessian[index, index] += curvature
             if at is not None:
-                offset, slope = (
-                    standard - placed.density.centre,
-                    placed.density.slope(standard) / stretch**2,
-                )
+                offset = standard - placed.density.centre
+                slope = placed.density.slope(standard) / stretch**2
                 cross = -(curvature * offset + slope)
                 hessian[index, at] += cross
                 hessian[at, index] += cross

@@ -5,6 +5,7 @@ from bayeslin.priors.elastic_net import ElasticNet as ElasticNet
 from bayeslin.priors.gamma import Gamma as Gamma
 from bayeslin.priors.gauss_gamma import GaussGamma as GaussGamma
 from bayeslin.priors.gaussian import Gaussian as Gaussian
+from bayeslin.priors.horseshoe import Horseshoe as Horseshoe
 from bayeslin.priors.laplace import Laplace as Laplace
 from bayeslin.priors.student import Student as Student
 from bayeslin.priors.uniform import Uniform as Uniform

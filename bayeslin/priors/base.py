@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -10,10 +10,9 @@ from bayeslin.arrays import Array, Tensor
 from bayeslin.choice import Choice
 from bayeslin.errors import SpecError
 
-TUNED = (
-    "cv",
-    "evidence",
-)  # Ways to choose lam from the data. `Model` puts a number in their place.
+# Ways to choose lam from the data. `Model` puts a number in their place.
+TUNED = ("cv", "evidence")
+LEARN = "learn"
 
 
 @dataclass(frozen=True)
@@ -40,12 +39,18 @@ class Scales:
         likelihood and the prior is the model's main one.
     positive
         Whether the parameters are bounded below by zero.
+    resolution
+        Roughly the standard error of a standardised column's coefficient.
+    scale_name
+        The name of the extra that holds the prior's own scale, should it learn one.
     """
 
     spread: Array
     weak: Array
     noise: Callable[[], Noise] | None = None
     positive: bool = False
+    resolution: float = 1.0
+    scale_name: str = "prior_scale"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +64,34 @@ class Density:
     scaled_by
         The extra s, if any, that stretches the density about its mean: the density is then that of
         mean + s · (v - mean). `Problem` applies the stretch.
+    hyperprior
+        The default prior on s, if s is the prior's own parameter rather than the likelihood's.
     """
 
     scaled_by: str | None = field(default=None, kw_only=True)
+    hyperprior: "Density | None" = field(default=None, kw_only=True)
 
     proper: ClassVar[bool] = False
     convex: ClassVar[bool] = True
     quadratic: ClassVar[bool] = True  # The penalty is precision (v - mean)² / 2.
     power: ClassVar[int] = 1  # The density is declared on v to this power.
+    normal_mixture: ClassVar[bool] = False  # `variance` and `draw_local` are defined.
+    locally_scaled: ClassVar[bool] = False  # Each parameter multiplies s by a factor of its own.
+
+    @property
+    def no_mode(self) -> str | None:
+        """Why no posterior under this prior has a mode, and the way out; or None."""
+        if self.hyperprior is None:
+            return None
+        return (
+            f"There is no mode under lam='learn': the density grows without limit as "
+            f"{self.scaled_by} falls to 0. Use sample(), or lam='evidence' or lam='cv' for map()."
+        )
+
+    @property
+    def width(self) -> Any:
+        """A typical distance from `centre`, before any stretch."""
+        return self.precision(np.zeros(1) + self.centre) ** -0.5
 
     @property
     def centre(self) -> Any:
@@ -113,6 +138,22 @@ class Density:
         """Return log density + `penalty`; for the density cut off at zero if `positive`."""
         return 0.0
 
+    def stretch(self, reach: Array) -> tuple[Array, Any]:
+        """Return the stretch when s times the local factor is `reach`, and its slope in logs."""
+        return reach, 1.0
+
+    def local_log_density(self, log_local: Array) -> tuple[Array, Array]:
+        """Return the log density of the local factors' logs, and its derivative."""
+        raise NotImplementedError
+
+    def variance(self, local: Array, s: Any) -> Array:
+        """Return the variance of the normal that the mixture's latent variables select."""
+        raise NotImplementedError
+
+    def draw_local(self, rng: np.random.Generator, values: Array, local: Array, s: Any) -> Array:
+        """Update the mixture's latent variables, which start at 1, given the values."""
+        return local
+
     def describe(self, position: int) -> str:
         """Write out the density of one parameter."""
         return "flat"
@@ -122,6 +163,10 @@ class Density:
         import pymc as pm
 
         return (pm.HalfFlat if positive else pm.Flat)(name, **shape)
+
+    def pymc_stretch(self, name: str, s: Tensor, **shape: Any) -> Tensor:
+        """Declare any local factors in the current PyMC model, and return `stretch`."""
+        return s
 
 
 @dataclass(frozen=True, repr=False)
@@ -162,13 +207,20 @@ class Shrinkage(Prior):
     lam: float | str | None = None
     scale: float | None = None
     standardize: bool = field(default=False, kw_only=True)
+    folds: int = field(default=10, kw_only=True)
+    rule: Literal["min", "1se"] = field(default="min", kw_only=True)
 
     degree: ClassVar[int]  # lam = scale^-degree
 
     def __post_init__(self) -> None:
-        self._check_number("lam", least=0, also=[None, *TUNED])
+        self._check_number("lam", least=0, also=[None, *TUNED, LEARN])
         self._check_number("scale", above=0, also=[None])
         self._check_flag("standardize")
+        self._check_word("rule", ["min", "1se"])
+        self._check_number("folds", least=2)
+        if self.folds % 1:
+            raise SpecError(f"'folds' must be a whole number, not {self.folds!r}.")
+        object.__setattr__(self, "folds", int(self.folds))
         if self.lam is not None and self.scale is not None:
             raise SpecError(f"Give the {self.name} prior 'lam' or 'scale', not both.")
 
@@ -181,6 +233,8 @@ class Shrinkage(Prior):
 
     def widths(self, scales: Scales) -> Array:
         """Return each parameter's scale in the data's units."""
+        if self.lam == LEARN:
+            return 1 / units(self.standardize, scales)
         if self.strength is None:
             return scales.weak
         return self.strength ** (-1 / self.degree) / units(self.standardize, scales)

@@ -9,12 +9,12 @@ from scipy.special import erfcx
 from bayeslin.arrays import Array, Tensor
 from bayeslin.priors.base import Density, Prior, Scales
 from bayeslin.priors.gaussian import Gaussian
-from bayeslin.priors.laplace import Laplace
+from bayeslin.priors.laplace import Laplace, draw_laplace_variance
 
 
 @dataclass(frozen=True, repr=False)
 class ElasticNet(Prior):
-    """The penalty l1 · ‖w‖₁ + (l2 / 2) · ‖w‖². A weight with no number is weak and scaled to the data.
+    """The penalty l1 · ‖w‖₁ + (l2 / 2) · ‖w‖². With no number, a weight is weak and data-scaled.
 
     Parameters
     ----------
@@ -38,9 +38,8 @@ class ElasticNet(Prior):
 
     @property
     def _parts(self) -> tuple[Laplace, Gaussian]:
-        return Laplace(self.l1, standardize=self.standardize), Gaussian(
-            self.l2, standardize=self.standardize
-        )
+        kink = Laplace(self.l1, standardize=self.standardize)
+        return kink, Gaussian(self.l2, standardize=self.standardize)
 
     @property
     def penalty_text(self) -> str:
@@ -62,6 +61,7 @@ class ElasticDensity(Density):
 
     proper: ClassVar[bool] = True
     quadratic: ClassVar[bool] = False
+    normal_mixture: ClassVar[bool] = True
 
     @property
     def l1(self) -> Array:
@@ -76,6 +76,12 @@ class ElasticDensity(Density):
     def log_constant(self, positive: bool) -> Array:
         half = self.sd * np.sqrt(np.pi / 2) * erfcx(self.rate * self.sd / np.sqrt(2))
         return -np.log(half * (1 if positive else 2))
+
+    def variance(self, local: Array, s: Any) -> Array:
+        return 1 / (self.rate**2 / local + self.sd**-2.0)
+
+    def draw_local(self, rng: np.random.Generator, values: Array, local: Array, s: Any) -> Array:
+        return draw_laplace_variance(rng, self.rate * np.abs(values))
 
     def describe(self, position: int) -> str:
         return f"ElasticNet(l1 {self.rate[position]:.4g}, l2 {self.sd[position] ** -2:.4g})"

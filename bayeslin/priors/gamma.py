@@ -57,6 +57,10 @@ class GammaDensity(Density):
     proper: ClassVar[bool] = True
     quadratic: ClassVar[bool] = False
 
+    @property
+    def width(self) -> Array:
+        return self.shape / self.rate
+
     def penalty(self, values: Array) -> Array:
         declared = values ** float(self.power)
         return self.rate * declared - xlogy(self.shape - 1, declared)

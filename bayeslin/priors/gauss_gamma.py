@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.errors import SpecError
-from bayeslin.priors.base import Density, Prior, Scales, coefficient_text, units
+from bayeslin.priors.base import TUNED, Density, Prior, Scales, coefficient_text, units
 from bayeslin.priors.gamma import GammaDensity
 from bayeslin.priors.gaussian import NormalDensity
 
@@ -23,14 +23,15 @@ class GaussGamma(Prior):
     Parameters
     ----------
     lam, mean
-        The coefficients' precision relative to the noise's, and their centre.
+        The coefficients' precision relative to the noise's, and their centre. `lam` may be
+        "cv" or "evidence", to choose it from the data.
     shape, rate
         The gamma density of the noise's precision.
     standardize
         Whether `lam` and `mean` apply to the coefficients of standardised columns.
     """
 
-    lam: float | None = None
+    lam: float | str | None = None
     mean: float = 0
     shape: float = 1
     rate: float | None = None
@@ -40,16 +41,21 @@ class GaussGamma(Prior):
     regression_name: ClassVar[str] = "Bayesian linear regression"
 
     def __post_init__(self) -> None:
-        self._check_number("lam", above=0, also=[None])
+        self._check_number("lam", above=0, also=[None, *TUNED])
         self._check_number("mean")
         self._check_number("shape", above=0)
         self._check_number("rate", above=0, also=[None])
         self._check_flag("standardize")
 
     @property
+    def strength(self) -> float | None:
+        """`lam`, if it is a number."""
+        return None if isinstance(self.lam, str) else self.lam
+
+    @property
     def penalty_text(self) -> str:
-        vector = coefficient_text(self.standardize, self.mean)
-        ridge = f"‖({vector})/scale‖²" if self.lam is None else f"{self.lam:g}·‖{vector}‖²"
+        vector, lam = coefficient_text(self.standardize, self.mean), self.strength
+        ridge = f"‖({vector})/scale‖²" if lam is None else f"{lam:g}·‖{vector}‖²"
         rate = "rate" if self.rate is None else f"{self.rate:g}"
         return f"({ridge}/2 + {rate})/sigma² + (len(w) + {2 * self.shape - 2:g})·log sigma"
 
@@ -59,10 +65,10 @@ class GaussGamma(Prior):
                 "The gauss-gamma prior is conjugate to the gaussian likelihood with sigma left "
                 "free, and works only there, as the model's `prior`. Use the 'gaussian' prior."
             )
-        unit, count = units(self.standardize, scales), len(scales.weak)
-        noise = scales.noise() if self.lam is None or self.rate is None else None
-        if self.lam is not None:
-            scale = self.lam**-0.5 / unit
+        unit, count, lam = units(self.standardize, scales), len(scales.weak), self.strength
+        noise = scales.noise() if lam is None or self.rate is None else None
+        if lam is not None:
+            scale = lam**-0.5 / unit
         elif noise and not noise.saturated:
             scale = scales.weak / np.sqrt(noise.variance)
         else:  # The data cannot tell signal from noise, so the prior gives each half the variance.
@@ -71,7 +77,7 @@ class GaussGamma(Prior):
         if noise and rate is None:
             # A prior that scales with sigma does not charge sigma for the fitted coefficients,
             # as dividing by n - rank does. The rate makes up for it, if the prior is weak.
-            spent = min(count, noise.rank) if self.lam is None and not noise.saturated else 0
+            spent = min(count, noise.rank) if lam is None and not noise.saturated else 0
             rate = noise.variance * (self.shape + spent / 2)
         tau = PrecisionGamma(self.shape, np.array([rate], float))
         return ConjugateNormal(scale, self.mean / unit, tau, scaled_by="sigma")

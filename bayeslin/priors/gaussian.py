@@ -8,6 +8,7 @@ from scipy.special import log_ndtr
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.priors.base import Density, Scales, Shrinkage, coefficient_text, units
+from bayeslin.priors.learning import learnt_if_asked
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,13 +18,17 @@ class Gaussian(Shrinkage):
     Parameters
     ----------
     lam
-        The precision.
+        The precision. "cv" and "evidence" choose it from the data. "learn" makes the scale a
+        parameter, ``prior_scale``, for sampling.
     scale
         The standard deviation, lam^-½, instead.
     mean
         The centre.
     standardize
         Whether the numbers apply to the coefficients of standardised columns.
+    folds, rule
+        For ``lam="cv"``: the number of folds, and "min" for the best score or "1se" for the
+        strongest penalty within one standard error of it.
     """
 
     mean: float = 0
@@ -46,7 +51,8 @@ class Gaussian(Shrinkage):
     def resolve(self, scales: Scales) -> Density:
         if self.lam == 0:
             return Density()
-        return NormalDensity(self.widths(scales), self.mean / units(self.standardize, scales))
+        density = NormalDensity(self.widths(scales), self.mean / units(self.standardize, scales))
+        return learnt_if_asked(self, density, scales)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +63,7 @@ class NormalDensity(Density):
     mean: Array
 
     proper: ClassVar[bool] = True
+    normal_mixture: ClassVar[bool] = True
 
     @property
     def centre(self) -> Array:
@@ -71,6 +78,9 @@ class NormalDensity(Density):
     def log_constant(self, positive: bool) -> Array:
         kept = log_ndtr(self.mean / self.scale) if positive else 0
         return -np.log(np.sqrt(2 * np.pi) * self.scale) - kept
+
+    def variance(self, local: Array, s: Any) -> Array:
+        return local * (self.scale * s) ** 2
 
     def describe(self, position: int) -> str:
         stretch = f"·{self.scaled_by}" if self.scaled_by else ""

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.priors.base import Density, Scales, Shrinkage, coefficient_text
+from bayeslin.priors.learning import learnt_if_asked
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,11 +17,15 @@ class Laplace(Shrinkage):
     Parameters
     ----------
     lam
-        The rate.
+        The rate. "cv" and "evidence" choose it from the data. "learn" makes the scale a
+        parameter, ``prior_scale``, for sampling.
     scale
         1 / lam, instead.
     standardize
         Whether the numbers apply to the coefficients of standardised columns.
+    folds, rule
+        For ``lam="cv"``: the number of folds, and "min" for the best score or "1se" for the
+        strongest penalty within one standard error of it.
     """
 
     name: ClassVar[str] = "laplace"
@@ -34,7 +39,9 @@ class Laplace(Shrinkage):
         return f"{self.strength:g}·‖{coefficient_text(self.standardize)}‖₁"
 
     def resolve(self, scales: Scales) -> Density:
-        return Density() if self.lam == 0 else LaplaceDensity(self.widths(scales))
+        if self.lam == 0:
+            return Density()
+        return learnt_if_asked(self, LaplaceDensity(self.widths(scales)), scales)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +52,11 @@ class LaplaceDensity(Density):
 
     proper: ClassVar[bool] = True
     quadratic: ClassVar[bool] = False
+    normal_mixture: ClassVar[bool] = True
+
+    @property
+    def width(self) -> Array:
+        return self.scale
 
     @property
     def l1(self) -> Array:
@@ -56,6 +68,12 @@ class LaplaceDensity(Density):
     def log_constant(self, positive: bool) -> Array:
         return -np.log(self.scale * (1 if positive else 2))
 
+    def variance(self, local: Array, s: Any) -> Array:
+        return local * (self.scale * s) ** 2
+
+    def draw_local(self, rng: np.random.Generator, values: Array, local: Array, s: Any) -> Array:
+        return draw_laplace_variance(rng, np.abs(values) / (self.scale * s))
+
     def describe(self, position: int) -> str:
         stretch = f"·{self.scaled_by}" if self.scaled_by else ""
         return f"Laplace(scale {self.scale[position]:.4g}{stretch})"
@@ -66,3 +84,14 @@ class LaplaceDensity(Density):
         if positive:
             return pm.Exponential(name, scale=self.scale * stretch, **shape)
         return pm.Laplace(name, 0, self.scale * stretch, **shape)
+
+
+def draw_laplace_variance(rng: np.random.Generator, size: Array) -> Array:
+    """Draw V given |u| = `size`, where V ~ Exponential(mean 2) and u given V is Normal(0, V).
+
+    1 / V is inverse Gaussian with mean 1 / size. This is Michael, Schucany and Haas's method,
+    written for V so that nothing cancels as the size nears 0.
+    """
+    half = rng.standard_normal(size.shape) ** 2 / 2
+    larger = size + half + np.sqrt(half * (half + 2 * size))
+    return np.where(rng.random(size.shape) * (larger + size) <= larger, larger, size**2 / larger)

@@ -62,6 +62,7 @@ class StudentDensity(Density):
     proper: ClassVar[bool] = True
     convex: ClassVar[bool] = False
     quadratic: ClassVar[bool] = False
+    normal_mixture: ClassVar[bool] = True
 
     @property
     def centre(self) -> Array:
@@ -80,8 +81,16 @@ class StudentDensity(Density):
         kept = stdtr(self.nu, self.mean / self.scale) if positive else 1
         return -np.log(np.sqrt(self.nu) * self.scale * kept) - betaln(self.nu / 2, 0.5)
 
+    def variance(self, local: Array, s: Any) -> Array:
+        return local * self.scale**2
+
+    def draw_local(self, rng: np.random.Generator, values: Array, local: Array, s: Any) -> Array:
+        square = ((values - self.mean) / self.scale) ** 2
+        return (self.nu + square) / rng.chisquare(self.nu + 1, square.shape)
+
     def describe(self, position: int) -> str:
-        return f"Student(nu {self.nu:g}, mean {self.mean[position]:.4g}, scale {self.scale[position]:.4g})"
+        mean, scale = self.mean[position], self.scale[position]
+        return f"Student(nu {self.nu:g}, mean {mean:.4g}, scale {scale:.4g})"
 
     def pymc(self, name: str, positive: bool, stretch: Tensor, **shape: Any) -> Tensor:
         import pymc as pm

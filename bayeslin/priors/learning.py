@@ -1,0 +1,24 @@
+"""Gives a prior's scale a prior of its own, so that the posterior learns it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslin.errors import SpecError
+from bayeslin.priors.base import LEARN, Density, Scales, Shrinkage
+from bayeslin.priors.student import StudentDensity
+
+
+def half_student(nu: float, scale: float) -> Density:
+    """Return Student's density about zero on one parameter, to be cut off there."""
+    return StudentDensity(nu, np.array([scale]), np.zeros(1))
+
+
+def learnt_if_asked(prior: Shrinkage, density: Density, scales: Scales) -> Density:
+    """Under ``lam="learn"``, stretch the density by an extra whose prior is weak."""
+    if prior.lam != LEARN or not len(scales.weak):
+        return density
+    if scales.positive and np.any(density.centre):
+        raise SpecError("On non-negative coefficients, lam='learn' needs a mean of 0.")
+    typical = float(np.exp(np.mean(np.log(scales.weak / density.width))))
+    return replace(density, scaled_by=scales.scale_name, hyperprior=half_student(3, typical))
