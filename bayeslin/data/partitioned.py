@@ -1,0 +1,245 @@
+"""Rows that stay in Dask partitions, and the fold over them.
+
+A pass is one graph: each partition is read, turned into rows, reduced to a small result and let go,
+and the results meet in a tree of fixed shape. So the answer does not depend on which worker ran
+what, or on how often. Dask is imported only once the user has handed over one of its collections.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from typing import Any, Self, TypeVar
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.data.rows import Rows, add
+from bayeslin.errors import BayeslinError, DataError, SpecError
+from bayeslin.threads import computing
+
+Result = TypeVar("Result")
+
+_FAN_IN = 8
+
+
+def is_dask(data: Any) -> bool:
+    """Tell whether `data` is a Dask frame, series or array, without importing Dask."""
+    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "to_delayed")
+
+
+def map_partitions(function: Callable[[Any], Any], new: Any) -> Any:
+    """Apply `function` lazily to each partition of a Dask frame or each row block of an array.
+
+    Parameters
+    ----------
+    function
+        Maps a pandas frame or a NumPy block, which may have no rows, to a pandas frame or Series.
+    new
+        A Dask frame or array.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame or dask.dataframe.Series
+        On the frame's index, or on the array's row numbers.
+    """
+    import dask
+    import dask.dataframe
+
+    if not hasattr(new, "chunks"):
+        return new.map_partitions(function, meta=function(new._meta), enforce_metadata=False)
+    starts = np.nan_to_num(np.cumsum([0, *new.chunks[0][:-1]])).astype(int)
+    numbered = dask.delayed(partial(_numbered, function), pure=False)
+    parts = list(map(numbered, _row_blocks(new), starts.tolist()))
+    meta = function(np.empty((0, *new.shape[1:])))
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dask.dataframe.from_delayed(parts, meta=meta, verify_meta=False)
+
+
+def _numbered(function: Callable[[Any], Any], block: Any, start: int) -> Any:
+    result = function(block)
+    return result.set_axis(pd.RangeIndex(start, start + len(result)))
+
+
+def _row_blocks(collection: Any) -> list[Any]:
+    """Return a `Delayed` for each partition, from a graph that is optimised here, once."""
+    import dask
+
+    if hasattr(collection, "chunks"):
+        whole_rows = collection.rechunk({1: -1}) if collection.ndim > 1 else collection
+        return list(whole_rows.to_delayed().ravel())
+    # Tuning merges partitions, after which they match neither another collection's nor the user's.
+    with dask.config.set({"optimization.tune.active": False}):
+        return list(collection.to_delayed())
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The work of one pass, which travels once to each worker.
+
+    None stands for a partition with nothing to say. Our own errors travel as results, so that the
+    one raised is always the first partition's, and no worker logs it as a crash.
+    """
+
+    function: Callable[[int, dict[str, Any]], Any]
+    combine: Callable[[Any, Any], Any]
+    names: tuple[str, ...]
+
+    def itself(self) -> Self:
+        return self
+
+    def apply(self, position: int, *pieces: Any) -> Any:
+        try:
+            with computing():
+                return self.function(position, dict(zip(self.names, pieces, strict=True)))
+        except DataError as error:
+            return DataError(f"{error} (In partition {position}, counted from 0.)")
+        except BayeslinError as error:
+            return error.with_traceback(None)
+
+    def merge(self, *results: Any) -> Any:
+        found = [result for result in results if result is not None]
+        if errors := [result for result in found if isinstance(result, BayeslinError)]:
+            return errors[0]
+        with computing():
+            return reduce(self.combine, found) if found else None
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions:
+    """Dask collections whose partitions hold the same rows, as one low-level graph.
+
+    Attributes
+    ----------
+    graph, names
+        The tasks that make the partitions, and the collections' names.
+    keys
+        For each partition, the key of each collection's piece of it.
+    """
+
+    graph: Mapping[Any, Any]
+    names: tuple[str, ...]
+    keys: list[tuple[Any, ...]]
+
+    @classmethod
+    def of(cls, collections: Mapping[str, Any]) -> Self:
+        """Line up collections, by name, that are partitioned alike."""
+        blocks = {name: _row_blocks(collection) for name, collection in collections.items()}
+        if len({len(each) for each in blocks.values()}) > 1:
+            counts = ", ".join(f"{len(each):,} in '{name}'" for name, each in blocks.items())
+            raise DataError(f"The partitions differ in number: {counts}. Partition them alike.")
+        graph = {key: task for each in blocks.values() for key, task in each[0].dask.items()}
+        keys = [tuple(piece.key for piece in row) for row in zip(*blocks.values(), strict=True)]
+        return cls(graph, tuple(blocks), keys)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def first(self) -> Self:
+        """Return the first partition alone."""
+        return replace(self, keys=self.keys[:1])
+
+    def reduce(
+        self,
+        function: Callable[[int, dict[str, Any]], Result | None],
+        combine: Callable[[Result, Result], Result],
+    ) -> Result | None:
+        """Make one pass: combine ``function(position, pieces by name)``, leaving out each None."""
+        from dask.delayed import Delayed
+
+        job = f"bayeslin-{uuid4().hex}"
+        graph = {**self.graph, job: (_Job(function, combine, self.names).itself,)}
+        level: dict[Any, Any] = {
+            (f"fold-{job}", position): (_Job.apply, job, position, *keys)
+            for position, keys in enumerate(self.keys)
+        }
+        while len(level) > 1:
+            graph |= level
+            keys = list(level)
+            level = {
+                (f"merge-{job}", len(keys), at): (_Job.merge, job, *keys[at : at + _FAN_IN])
+                for at in range(0, len(keys), _FAN_IN)
+            }
+        (root,) = level
+        result = Delayed(root, graph | level).compute(optimize_graph=False)
+        if isinstance(result, BayeslinError):
+            raise result
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class Partitioned:
+    """The `Dataset` of rows in Dask partitions. It keeps none of them but a small sample.
+
+    Attributes
+    ----------
+    partitions, prepare
+        The raw data, and what makes rows of one partition's pieces, or None if it has none.
+    length, known_count
+        The number of rows, and their total weight if that is known without a pass.
+    drawn
+        A uniform sample of the rows.
+    """
+
+    partitions: Partitions
+    prepare: Callable[[dict[str, Any]], Rows | None]
+    length: int
+    known_count: float | None
+    drawn: Rows
+    _samples: dict[int, Rows] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return self.length
+
+    @cached_property
+    def count(self) -> float:
+        """The number of rows, counting each as often as its weight."""
+        return self.known_count or self.fold(lambda block: block.count)
+
+    def fold(
+        self,
+        function: Callable[[Rows], Result],
+        combine: Callable[[Result, Result], Result] = add,
+        *,
+        batch: int = 1,
+    ) -> Result:
+        """Let each partition fold its own blocks, and combine the partitions' results in order."""
+        prepare = self.prepare
+
+        def fold_one(_: int, pieces: dict[str, Any]) -> Result | None:
+            rows = prepare(pieces)
+            return None if rows is None else rows.fold(function, combine, batch=batch)
+
+        result = self.partitions.reduce(fold_one, combine)
+        if result is None:
+            raise DataError("The partitions have lost their rows. Make the model again.")
+        return result
+
+    def map(self, function: Callable[[Rows], Rows]) -> "Partitioned":
+        """Return the rows that `function` makes of these, as each pass reads them."""
+        prepare, drawn = self.prepare, function(self.drawn)
+
+        def mapped(pieces: dict[str, Any]) -> Rows | None:
+            rows = prepare(pieces)
+            return None if rows is None else function(rows)
+
+        count = self.known_count if drawn.y.weights is self.drawn.y.weights else None
+        return replace(self, prepare=mapped, known_count=count, drawn=drawn)
+
+    def sample(self, size: int) -> Rows:
+        """Return `size` of the rows drawn when the data was bound, or all of those."""
+        if size not in self._samples:
+            self._samples[size] = self.drawn.sample(size)
+        return self._samples[size]
+
+    def collect(self, purpose: str) -> Rows:
+        """Refuse: the rows stay where they are."""
+        raise cannot_split(purpose)
+
+
+def cannot_split(purpose: str) -> SpecError:
+    """Return the error for work that needs every row at once."""
+    return SpecError(
+        f"{purpose} needs all the rows on one machine, and these are in Dask partitions. "
+        "If they fit in memory, call .compute() on the data first; if not, on a sample of it."
+    )
