@@ -1,12 +1,13 @@
 """The labels of a reported vector: which entry is which term, class or extra."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import accumulate, pairwise, product
 from math import prod
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayeslin.arrays import Array
@@ -23,10 +24,13 @@ class Layout:
         The dimensions of "coef" and then of each extra, in the vector's order.
     coords
         The labels along each dimension.
+    supports
+        Which arrays are "positive" or "non-negative". The others range over the real line.
     """
 
     dims: Mapping[str, tuple[str, ...]]
     coords: Mapping[str, tuple[Any, ...]]
+    supports: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, parameters: Parameters) -> "Layout":
@@ -41,16 +45,35 @@ class Layout:
             dims[extra.name] = ("threshold",) if extra.support == "ordered" else ()
             if extra.support == "ordered":
                 coords["threshold"] = tuple(f"{a}|{b}" for a, b in pairwise(likelihood.classes))
-        return cls(dims, coords)
+        return cls(dims, coords, {extra.name: extra.support for extra in parameters.extras})
+
+    @classmethod
+    def from_dict(cls, plain: Mapping[str, Any]) -> "Layout":
+        """Undo `to_dict`."""
+        dims, coords = (
+            {name: tuple(items) for name, items in plain[key].items()} for key in ("dims", "coords")
+        )
+        return cls(dims, coords, dict(plain["supports"]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the layout as JSON values."""
+        return {name: dict(getattr(self, name)) for name in ("dims", "coords", "supports")}
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Where each array lies in the vector."""
+        sizes = (prod(len(self.coords[dim]) for dim in dims) for dims in self.dims.values())
+        edges = pairwise(accumulate(sizes, initial=0))
+        return {name: slice(*ends) for name, ends in zip(self.dims, edges, strict=True)}
 
     @property
     def size(self) -> int:
         """The length of the vector."""
-        return sum(prod(len(self.coords[dim]) for dim in dims) for dims in self.dims.values())
+        return max(span.stop for span in self.spans.values())
 
     @cached_property
     def labels(self) -> list[str]:
-        """One name for each entry of the vector: "wt", "wt[virginica]", "sigma", "cutpoints[a|b]"."""
+        """A name for each entry of the vector: "wt", "wt[virginica]", "sigma", "cutpoints[a|b]"."""
         labels = []
         for name, dims in self.dims.items():
             for backwards in product(*(self.coords[dim] for dim in reversed(dims))):
@@ -58,25 +81,33 @@ class Layout:
                 labels.append(f"{head}[{', '.join(map(str, rest))}]" if rest else str(head))
         return labels
 
+    def having(self, *supports: str) -> Array:
+        """Mark the entries of the vector whose support is one of these."""
+        mask = np.zeros(self.size, bool)
+        for name, support in self.supports.items():
+            mask[self.spans[name]] = support in supports
+        return mask
+
     def split(self, vectors: Array) -> dict[str, Array]:
         """Cut (..., entries) into arrays of shape (..., *dimensions), by name."""
-        parts, first, batch = {}, 0, vectors.ndim - 1
+        parts, batch = {}, vectors.ndim - 1
         for name, dims in self.dims.items():
             backwards = [len(self.coords[dim]) for dim in reversed(dims)]
-            last = first + prod(backwards)
-            part = vectors[..., first:last].reshape((*vectors.shape[:-1], *backwards))
-            parts[name], first = (
-                part.transpose(*range(batch), *reversed(range(batch, part.ndim))),
-                last,
-            )
+            part = vectors[..., self.spans[name]].reshape((*vectors.shape[:-1], *backwards))
+            parts[name] = part.transpose([*range(batch), *reversed(range(batch, part.ndim))])
         return parts
+
+    def join(self, parts: Mapping[str, Array], batch: tuple[int, ...] = ()) -> Array:
+        """Undo `split`, for vectors of shape (*batch, entries)."""
+        vectors = np.empty((*batch, self.size))
+        for name, view in self.split(vectors).items():
+            view[...] = np.reshape(parts[name], view.shape)
+        return vectors
 
     def coef(self, vector: Array) -> pd.Series | pd.DataFrame:
         """Return the coefficients' part of a vector, labelled."""
-        values, axes = (
-            self.split(vector)["coef"].copy(),
-            [self._axes[dim] for dim in self.dims["coef"]],
-        )
+        values = self.split(vector)["coef"].copy()
+        axes = [self._axes[dim].copy() for dim in self.dims["coef"]]
         return pd.Series(values, *axes) if values.ndim == 1 else pd.DataFrame(values, *axes)
 
     def extras(self, vector: Array) -> dict[str, Any]:

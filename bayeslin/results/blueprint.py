@@ -1,11 +1,35 @@
-"""What a fit knows of its model without the data: enough to label, describe and predict."""
+"""What a fit knows of its model without the data: enough to label, describe, predict and save.
 
-from dataclasses import dataclass
+Fits, decisions, scores, plots and files see a model only through `Blueprint`. A new kind of model
+subclasses it with a `kind` of its own, and a classifier then needs only `classes`, `class_shares`,
+`log_probabilities`, and `to_dict` and `restore` for the fields that it adds.
+"""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data import encoders
+from bayeslin.data.rows import Observed, Rows
 from bayeslin.data.table import Encoder
+from bayeslin.errors import SpecError, unknown
 from bayeslin.layout import Layout
+from bayeslin.likelihoods import support
 from bayeslin.likelihoods.base import Likelihood
-from bayeslin.spec import Spec
+from bayeslin.problem import Problem
+from bayeslin.results import forecasts
+from bayeslin.results.belief import Belief
+from bayeslin.results.new_rows import Block, NewRows
+from bayeslin.results.predictor import Predictor
+from bayeslin.spec import ARRAY, Spec
+
+# What is read beside the features: what the predictor needs, what a new observation needs too, or
+# also the response, its weights and its censoring.
+Need = Literal["predictor", "observation", "everything"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +64,13 @@ class Blueprint:
     dropped: int
     remarks: tuple[str, ...]
 
+    kind: ClassVar[str]
+    registry: ClassVar[dict[str, type["Blueprint"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            cls.registry[cls.kind] = cls
+
     @property
     def heading(self) -> str:
         """The name and the formula."""
@@ -55,10 +86,218 @@ class Blueprint:
             f", after dropping {self.dropped:,} with missing values" if self.dropped else ""
         )
 
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The labels of the classes, if the model is a classifier."""
+        return ()
+
+    @property
+    def class_shares(self) -> tuple[float, ...]:
+        """Each class's share of the training rows' weight."""
+        raise NotImplementedError
+
+    @property
+    def probabilistic(self) -> bool:
+        """Whether the model gives probabilities, and not only `scores`."""
+        return True
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """What `score` can measure, with its default first."""
+        return ("log_loss", "error_rate")
+
+    def informed(self, problem: Problem | None, vector: Array) -> Self:
+        """Return the blueprint with whatever else prediction needs of the training rows."""
+        return self
+
+    def roles(self, need: Need) -> dict[str, str | None]:
+        """Return the column or expression for each role. One that is None may be given, or not."""
+        return {"weights": None} if need == "everything" else {}
+
+    def read(self, new: Any, arrays: Mapping[str, Any], need: Need = "predictor") -> NewRows:
+        """Return new rows with the roles that are needed, which `arrays` supply or override."""
+        known = [*self.roles("everything"), *["response"] * (self.formula is None)]
+        for role in arrays:
+            if role not in known:
+                raise SpecError(unknown("keyword", role, known))
+        wanted = self.roles(need) | {"response": None}
+        roles = {role: arrays.get(role, source) for role, source in wanted.items()}
+        for role, source in roles.items():
+            if isinstance(source, str) and source == ARRAY:
+                raise SpecError(
+                    f"The model's '{role}' was given as an array, so pass the new rows' too: {role}=..."
+                )
+        given = {role: source for role, source in roles.items() if source is not None}
+        return NewRows(self.encoder, new, given, response=need == "everything")
+
+    def log_probabilities(self, vectors: Array, block: Block) -> Array:
+        """Return (points, classes, rows) log probabilities at (points, entries) reported vectors."""
+        raise NotImplementedError
+
+    def probabilities(self, vectors: Array, block: Block) -> Array:
+        """Return the probabilities of the classes, as (points, classes, rows)."""
+        return np.exp(self.log_probabilities(vectors, block))
+
+    def scores(self, vectors: Array, block: Block) -> Array:
+        """Return (points, classes, rows) numbers, of which the largest marks the best class."""
+        return self.log_probabilities(vectors, block)
+
+    def log_density(self, vectors: Array, block: Block) -> Array:
+        """Return log p(response | features), as (points, rows)."""
+        truth = support.codes(block.response, self.classes)
+        return self.log_probabilities(vectors, block)[:, truth, np.arange(len(block))]
+
+    def joint_loss(self, vector: Array, rows: NewRows) -> float:
+        """Return the loss per row of a model that ties the rows together."""
+        raise NotImplementedError
+
+    def forecast(self, belief: Belief, level: float | None) -> forecasts.Forecast:
+        """Return what `predict` computes."""
+        meaning = "the probability of the most probable class"
+        return forecasts.Winner(belief, level, meaning, self.probabilities, len(self.classes))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the blueprint as JSON values."""
+        plain = {item.name: getattr(self, item.name) for item in fields(Blueprint)}
+        parts = {"layout": self.layout.to_dict(), "encoder": self.encoder.to_dict()}
+        return {"kind": self.kind} | plain | parts
+
+    @classmethod
+    def restore(cls, plain: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the value of each field, from what `to_dict` gave."""
+        return {item.name: plain[item.name] for item in fields(Blueprint)} | {
+            "layout": Layout.from_dict(plain["layout"]),
+            "encoder": encoders.from_dict(plain["encoder"]),
+            "remarks": tuple(plain["remarks"]),
+        }
+
+    @staticmethod
+    def from_dict(plain: Mapping[str, Any]) -> "Blueprint":
+        """Undo `to_dict`, for any kind of model."""
+        cls = Blueprint.registry[plain["kind"]]
+        return cls(**cls.restore(plain))
+
 
 @dataclass(frozen=True, eq=False)
 class LinearBlueprint(Blueprint):
-    """A linear model: its spec, and its likelihood with the classes that it learned."""
+    """A linear model.
+
+    Attributes
+    ----------
+    spec, likelihood
+        The model as declared, and its likelihood with the classes that it learned.
+    shares
+        The `class_shares`, once `informed`.
+    """
 
     spec: Spec
     likelihood: Likelihood
+    shares: tuple[float, ...] = field(default=(), kw_only=True)
+
+    kind: ClassVar[str] = "linear"
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """Turns reported vectors into the likelihood's arguments."""
+        return Predictor(self.likelihood, self.layout)
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        if self.response is None:
+            return ()
+        return (0, 1) if "trials" in self.likelihood.roles else self.likelihood.classes
+
+    @property
+    def class_shares(self) -> tuple[float, ...]:
+        return self.shares
+
+    @property
+    def probabilistic(self) -> bool:
+        return self.likelihood.is_density
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        likelihood = self.likelihood
+        if self.response is None:
+            return ()
+        if likelihood.classes:
+            return super().metrics if self.probabilistic else ("error_rate",)
+        if not likelihood.independent_rows:
+            return ("partial_log_loss",)
+        if "event" in likelihood.roles:  # A censored time has no error to square.
+            return ("log_loss",)
+        central = likelihood.location and getattr(likelihood, "quantile", 0.5) == 0.5
+        return ("squared_error", "log_loss") if central else ("log_loss", "squared_error")
+
+    def informed(self, problem: Problem | None, vector: Array) -> Self:
+        if problem is None or not self.classes:
+            return self
+        counts = problem.rows.fold(partial(_class_counts, len(self.classes)))
+        return replace(self, shares=tuple((counts / counts.sum()).tolist()))
+
+    def roles(self, need: Need) -> dict[str, str | None]:
+        declared: dict[str, str | None] = dict(self.spec.roles)
+        if need == "everything":
+            return declared | ({"weights": None} if declared.get("weights", ARRAY) == ARRAY else {})
+        wanted = ("offset", *(self.likelihood.prediction_roles if need == "observation" else ()))
+        return {role: declared[role] for role in wanted if role in declared}
+
+    def log_probabilities(self, vectors: Array, block: Block) -> Array:
+        at = self.predictor
+        return self.likelihood.log_probabilities(at.eta(vectors, block), at.extras(vectors))
+
+    def scores(self, vectors: Array, block: Block) -> Array:
+        """Return each class's predictor less the best of the others'."""
+        eta = self.predictor.eta(vectors, block)
+        if not self.likelihood.predictor_shape:
+            return np.stack([-eta, eta], axis=1)
+        runner_up, best = np.moveaxis(np.sort(eta, axis=1)[:, -2:, None], 1, 0)
+        return eta - np.where(eta == best, runner_up, best)
+
+    def log_density(self, vectors: Array, block: Block) -> Array:
+        at = self.predictor
+        eta, y = at.eta(vectors, block), at.observed(block)
+        return self.likelihood.log_density(eta, y, at.extras(vectors))
+
+    def joint_loss(self, vector: Array, rows: NewRows) -> float:
+        at, block, point = self.predictor, rows.whole(), vector[None]
+        y = Observed(at.observed(block).columns, block.weights)
+        return float(self.likelihood.loss(at.eta(point, block), y, at.extras(point))[0]) / y.count
+
+    def forecast(self, belief: Belief, level: float | None) -> forecasts.Forecast:
+        likelihood, at, classes = self.likelihood, self.predictor, self.likelihood.classes
+        if self.response is None:
+            return forecasts.Score(belief, level, "the item's score", at)
+        if likelihood.predictor_shape and self.probabilistic:
+            return super().forecast(belief, level)
+        if likelihood.predictor_shape:
+            meaning = "the best class's score less the runner-up's"
+            return forecasts.Winner(belief, level, meaning, self.scores, len(classes))
+        if not self.probabilistic:
+            return forecasts.Score(belief, level, f"the score, positive for {classes[1]!r}", at)
+        if "cutpoints" in self.layout.dims:
+            return forecasts.Rank(belief, level, "the expected class", self.probabilities, classes)
+        if classes:
+            return forecasts.Event(belief, level, f"the probability of {classes[1]!r}", at)
+        if likelihood.location:
+            return forecasts.Location(belief, level, "the predictor", at)
+        return forecasts.Simulated(belief, level, "the expected response", at)
+
+    def to_dict(self) -> dict[str, Any]:
+        parts = {"spec": self.spec.to_dict(), "likelihood": self.likelihood.to_dict()}
+        return super().to_dict() | parts | {"shares": self.shares}
+
+    @classmethod
+    def restore(cls, plain: Mapping[str, Any]) -> dict[str, Any]:
+        return super().restore(plain) | {
+            "spec": Spec.from_dict(plain["spec"]),
+            "likelihood": Likelihood.parse(plain["likelihood"]),
+            "shares": tuple(plain["shares"]),
+        }
+
+
+def _class_counts(classes: int, block: Rows) -> Array:
+    y = block.y
+    if "trials" in y.columns:
+        return np.array([y.total(y["trials"] - y["y"]), y.total(y["y"])])
+    return np.bincount(y["y"], y.weights, classes)

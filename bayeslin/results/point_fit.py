@@ -11,6 +11,7 @@ from scipy import special
 from bayeslin.arrays import Array
 from bayeslin.data.triangle import triangle
 from bayeslin.problem import Problem
+from bayeslin.results.belief import Belief, Ellipse
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.fit import Fit
 from bayeslin.results.tables import Report
@@ -135,6 +136,21 @@ class PointFit(Fit):
     def bic(self) -> float:
         """The Bayesian information criterion."""
         return float(np.log(self.blueprint.count)) * self.parameter_count - 2 * self.loglik
+
+    def belief(self, *, spread: bool = False) -> Belief:
+        layout = self.blueprint.layout
+        if not spread or self.wald.root is None:
+            return Belief(layout, self.estimate, kind="noise only: the fit has no standard errors")
+        root, df = np.asfortranarray(self.wald.root), self.wald.df
+        ellipse = Ellipse(root, df, self.residual_se if np.isfinite(df) else None)
+        return Belief(layout, self.estimate, None, ellipse, self.interval_kind)
+
+    @property
+    def interval_kind(self) -> str:
+        """What kind of interval the standard errors give."""
+        if np.isfinite(self.wald.df):
+            return f"Student's t on {self.wald.df:,.6g} degrees of freedom"
+        return "Wald" if self.kind == "MLE" else "Wald, from the curvature at the mode"
 
     def summary(self, level: float = 0.95) -> Report:
         reach = special.stdtrit(self.wald.df, (1 + level) / 2) * self.spread

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayeslin.arrays import Array
 from bayeslin.errors import SpecError
+from bayeslin.results.belief import Belief
 from bayeslin.results.fit import Fit
 from bayeslin.results.tables import Report
 from bayeslin.samplers import diagnostics
@@ -105,6 +106,10 @@ class Posterior(Fit):
             "precision": pd.DataFrame(form["precision"], terms, terms),
         }
         return form | labelled
+
+    def belief(self, *, spread: bool = False) -> Belief:
+        draws = np.asfortranarray(self.draws.reported.reshape(-1, self.blueprint.layout.size))
+        return Belief(self.blueprint.layout, self.vector, draws, None, "credible")
 
     def summary(self, level: float = 0.95) -> Report:
         lower, upper = np.quantile(

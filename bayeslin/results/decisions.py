@@ -1,0 +1,116 @@
+"""Class probabilities, and the decisions that are best under them."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.arrays import Array
+from bayeslin.errors import SpecError, listing
+from bayeslin.results.blueprint import Blueprint
+from bayeslin.results.new_rows import Block, labelled
+
+
+def probabilities(
+    blueprint: Blueprint, points: Array, class_shares: Any, arrays: Mapping[str, Any], new: Any
+) -> pd.DataFrame:
+    """Return each class's probability, averaged over the points."""
+    _require_probabilities(blueprint, "predict_proba")
+    average = partial(_average, blueprint, points, _tilt(blueprint, class_shares))
+    classes = list(blueprint.classes)
+    return blueprint.read(new, arrays).apply(average, classes, len(points) * len(classes))
+
+
+def classify(
+    blueprint: Blueprint,
+    points: Array,
+    cost: Any,
+    class_shares: Any,
+    arrays: Mapping[str, Any],
+    new: Any,
+) -> pd.Series:
+    """Return the decision of least expected cost."""
+    if cost is not None or class_shares is not None or not blueprint.classes:
+        _require_probabilities(blueprint, "A decision under costs or class shares")
+    table = None if cost is None else _cost_table(cost, blueprint.classes)
+    tilt = _tilt(blueprint, class_shares)
+    decide = partial(decision, blueprint, points, tilt=tilt, cost=table)
+    codes = blueprint.read(new, arrays).apply(
+        decide, [blueprint.response], len(points) * len(blueprint.classes)
+    )
+    return labelled(codes.iloc[:, 0], blueprint.classes if table is None else table.columns)
+
+
+def decision(
+    blueprint: Blueprint,
+    points: Array,
+    block: Block,
+    tilt: Array | None = None,
+    cost: pd.DataFrame | None = None,
+) -> Array:
+    """Return the position of each row's best decision."""
+    if not blueprint.probabilistic:  # Scores are linear, so their mean is the mean point's.
+        return blueprint.scores(points.mean(axis=0, keepdims=True), block)[0].argmax(axis=0)
+    chances = _average(blueprint, points, tilt, block)
+    return chances.argmax(axis=0) if cost is None else (cost.to_numpy().T @ chances).argmin(axis=0)
+
+
+def _average(blueprint: Blueprint, points: Array, tilt: Array | None, block: Block) -> Array:
+    chances = blueprint.probabilities(points, block)
+    if tilt is not None:  # Bayes' rule, with the population's prior in place of the sample's.
+        chances *= tilt[:, None]
+        chances /= chances.sum(axis=1, keepdims=True)
+    return chances.mean(axis=0)
+
+
+def _require_probabilities(blueprint: Blueprint, purpose: str) -> None:
+    if not blueprint.classes:
+        raise SpecError(f"This model ({blueprint.title}) has no classes. Use predict().")
+    if not blueprint.probabilistic:
+        raise SpecError(
+            f"{purpose} needs class probabilities, and a hinge loss gives only scores. Use "
+            "classify(new) or predict(new), or the 'bernoulli' or 'softmax' likelihood."
+        )
+
+
+def _tilt(blueprint: Blueprint, class_shares: Any) -> Array | None:
+    """Return each class's share of the population over its share of the training rows."""
+    if class_shares is None:
+        return None
+    classes, training = blueprint.classes, np.asarray(blueprint.class_shares)
+    named = isinstance(class_shares, Mapping | pd.Series)
+    given = pd.Series(class_shares).to_frame() if named else np.reshape(class_shares, (-1, 1))
+    wanted = _by_class("class_shares", given, classes).to_numpy()[:, 0]
+    if wanted.min() < 0 or not np.isclose(wanted.sum(), 1, atol=0.011):
+        raise SpecError(f"'class_shares' must be 0 or more and add up to 1, not {wanted.tolist()}.")
+    if unseen := [label for label, share in zip(classes, training, strict=True) if not share]:
+        raise SpecError(f"No training row is of class {listing(unseen)}, so no share applies to it.")
+    return wanted / training
+
+
+def _cost_table(cost: Any, classes: tuple[Any, ...]) -> pd.DataFrame:
+    if isinstance(cost, pd.DataFrame | Mapping):
+        table = cost if isinstance(cost, pd.DataFrame) else pd.DataFrame(dict(cost)).T
+        return _by_class("cost", table, classes)
+    if np.asarray(cost, object).shape != (len(classes),) * 2:
+        raise SpecError(
+            f"'cost' is a table of truth by decision: a DataFrame, or a square array in the order "
+            f"{listing(classes)}."
+        )
+    return _by_class("cost", cost, classes).set_axis(list(classes), axis=1)
+
+
+def _by_class(name: str, given: Any, classes: tuple[Any, ...]) -> pd.DataFrame:
+    """Return a table of finite numbers with one row a class, in the classes' order."""
+    table = pd.DataFrame(given)
+    labels = table.index.tolist() if isinstance(given, pd.DataFrame) else classes
+    if len(table) != len(classes) or set(labels) != set(classes):
+        found = listing(labels) if isinstance(given, pd.DataFrame) else f"{len(table)} entries"
+        raise SpecError(f"'{name}' must cover the true classes {listing(classes)}, but has {found}.")
+    table = table.iloc[[labels.index(label) for label in classes]]
+    table = table.apply(pd.to_numeric, errors="coerce").astype(float)
+    if table.empty or not np.isfinite(table.to_numpy()).all():
+        raise SpecError(f"'{name}' must hold a finite number in every place.")
+    return table

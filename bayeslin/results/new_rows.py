@@ -1,0 +1,137 @@
+"""Applies a function to new rows, a block at a time, and lays its values on the rows' index."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayeslin.arrays import Array
+from bayeslin.data.frames import to_pandas
+from bayeslin.data.matrix import MatrixEncoder
+from bayeslin.data.selection import per_row, require_same_order
+from bayeslin.data.table import Encoder, Table
+from bayeslin.threads import parallel_map
+
+_BLOCK_ELEMENTS = 1 << 18  # Of the largest temporary: two megabytes.
+_ENCODED_ELEMENTS = 1 << 24  # Of the features that a formula expands to at one time.
+_FEWEST_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some usable rows: their features as one matrix, their roles and, if wanted, their response."""
+
+    features: Array | sparse.csr_array
+    roles: Mapping[str, pd.Series]
+    response: pd.Series | None = None
+
+    @classmethod
+    def of(cls, table: Table, first: int, last: int) -> "Block":
+        """Return a span of a table's rows."""
+        features, response, span = table.features, table.response, slice(first, last)
+        if isinstance(features, list):
+            features = np.array([column[span] for column in features], float)
+            features = features.reshape(len(features), last - first).T
+        else:
+            features = features[span]
+        roles = {role: column.iloc[span] for role, column in table.roles.items()}
+        return cls(features, roles, None if response is None else response.iloc[span])
+
+    def __len__(self) -> int:
+        return int(self.features.shape[0])
+
+    @property
+    def weights(self) -> Array:
+        """The rows' frequency weights."""
+        given = self.roles.get("weights")
+        return np.ones(len(self)) if given is None else given.to_numpy(float)
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Data as the user gave it, and how to read it.
+
+    Attributes
+    ----------
+    encoder, data
+        The maker of the features, and a frame or a matrix.
+    roles
+        A column, an expression or an array for each role that is wanted.
+    response
+        Whether the response is wanted.
+    """
+
+    encoder: Encoder
+    data: Any
+    roles: Mapping[str, Any]
+    response: bool = False
+
+    def apply(self, function: Callable[[Block], Any], names: Any, depth: int = 1) -> pd.DataFrame:
+        """Return `function`'s values, with NaN in the rows that could not be used.
+
+        Parameters
+        ----------
+        function
+            Gives (len(names), rows) numbers for a block. It runs on several threads.
+        names
+            The labels of the result's columns.
+        depth
+            How many numbers `function` works on for each row, which sets the size of a block.
+        """
+        parts = [self._apply(function, names, depth, table) for table in self._tables()]
+        return parts[0] if len(parts) == 1 else pd.concat(parts)
+
+    def whole(self) -> Block:
+        """Return all the usable rows as one block, for a loss that ties them together."""
+        table = self.encoder.encode(self.data, self.roles, response=self.response)
+        return Block.of(table, 0, int(table.kept.sum()))
+
+    def _apply(
+        self, function: Callable[[Block], Any], names: Any, depth: int, table: Table
+    ) -> pd.DataFrame:
+        values, usable = np.full((len(names), len(table.index)), np.nan), np.flatnonzero(table.kept)
+        width = 1 if sparse.issparse(table.features) else len(self.encoder.terms)
+        step = max(_FEWEST_ROWS, _BLOCK_ELEMENTS // max(depth, width, 8))
+
+        def fill(first: int) -> None:
+            last = min(first + step, len(usable))
+            values[:, usable[first:last]] = function(Block.of(table, first, last))
+
+        parallel_map(fill, range(0, len(usable), step))
+        return pd.DataFrame(values.T, table.index.copy(), names, copy=False)
+
+    def _tables(self) -> Iterator[Table]:
+        """Encode a long frame in pieces, since its features may be far larger than it is."""
+        step = _ENCODED_ELEMENTS // max(len(self.encoder.terms), 1) + 1
+        frame = None if isinstance(self.encoder, MatrixEncoder) else to_pandas(self.data)
+        if frame is None or len(frame) <= step:
+            data = self.data if frame is None else frame
+            yield self.encoder.encode(data, self.roles, response=self.response)
+            return
+        arrays = {}
+        for role, source in self.roles.items():
+            if not isinstance(source, str):
+                require_same_order(role, source, frame.index)
+                arrays[role] = per_row(role, source, frame.index)
+        for first in range(0, len(frame), step):
+            span = slice(first, first + step)
+            roles = {**self.roles, **{role: values[span] for role, values in arrays.items()}}
+            yield self.encoder.encode(frame.iloc[span], roles, response=self.response)
+
+
+def eagerly_or_lazily(function: Callable[[Any], Any], new: Any) -> Any:
+    """Return ``function(new)``, or for a Dask collection the lazy result of each partition's."""
+    if type(new).__module__.startswith("dask"):
+        from bayeslin.data.partitioned import map_partitions
+
+        return map_partitions(function, new)
+    return function(new)
+
+
+def labelled(codes: pd.Series, labels: Any) -> pd.Series:
+    """Turn positions among `labels` into the labels, and leave missing ones missing."""
+    positions = np.nan_to_num(codes.to_numpy(), nan=-1).astype(int)
+    return pd.Series(list(labels), name=codes.name).reindex(positions).set_axis(codes.index)

@@ -1,0 +1,70 @@
+"""A linear model at a batch of reported vectors and a block of new rows.
+
+Vectors are (points, entries), and results are (points, rows) or (points, classes, rows), as the
+likelihoods have them. In memory the points run fastest, since they are what is summed and sorted.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.rows import Observed
+from bayeslin.layout import Layout
+from bayeslin.likelihoods.base import Likelihood
+from bayeslin.results.new_rows import Block
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Turns reported vectors into the arguments of a bound likelihood."""
+
+    likelihood: Likelihood
+    layout: Layout
+
+    def product(self, vectors: Array, features: Any) -> Array:
+        """Return X w, which is linear in the vectors. The reference class's is zero."""
+        terms, shape = len(self.layout.coords["term"]), self.likelihood.predictor_shape
+        if not shape:
+            return _affine(vectors[:, :terms], features)
+        eta = np.zeros((*shape, features.shape[0], len(vectors))).transpose(2, 0, 1)
+        others = np.delete(np.arange(*shape), self.likelihood.reference_class)
+        for place, other in enumerate(others):
+            eta[:, other] = _affine(vectors[:, place * terms : (place + 1) * terms], features)
+        return eta
+
+    def eta(self, vectors: Array, block: Block) -> Array:
+        """Return X w plus the offset."""
+        eta = self.product(vectors, block.features)
+        if "offset" in block.roles:
+            eta += block.roles["offset"].to_numpy(float)
+        return eta
+
+    def extras(self, vectors: Array) -> dict[str, Any]:
+        """Return the fixed extras, and the estimated ones as (points, size)."""
+        names = (extra.name for extra in self.likelihood.extras)
+        return self.likelihood.fixed | {name: vectors[:, self.layout.spans[name]] for name in names}
+
+    def conditions(self, block: Block) -> Observed:
+        """Return what the likelihood reads of rows that have no response."""
+        return Observed(self.likelihood.conditions(block.roles))
+
+    def observed(self, block: Block) -> Observed:
+        """Return what the likelihood reads of rows that have a response."""
+        assert block.response is not None
+        return Observed(self.likelihood.observe(block.response, block.roles))
+
+    def mean(self, vectors: Array, block: Block) -> Array:
+        """Return the expected response."""
+        eta = self.eta(vectors, block)
+        return self.likelihood.mean(eta, self.conditions(block), self.extras(vectors))
+
+
+def _affine(coef: Array, features: Any) -> Array:
+    """Return X w. If there is one coefficient more than the columns, it is the intercept."""
+    first = coef.shape[1] - features.shape[1]
+    eta = (features @ coef[:, first:].T).T
+    if first:
+        eta += coef[:, :1]
+    return eta

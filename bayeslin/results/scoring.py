@@ -1,0 +1,63 @@
+"""How well a fit predicts rows whose response is known."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayeslin.arrays import Array
+from bayeslin.errors import DataError, SpecError, listing, unknown
+from bayeslin.likelihoods import support
+from bayeslin.results.belief import Belief
+from bayeslin.results.blueprint import Blueprint
+from bayeslin.results.decisions import decision
+from bayeslin.results.new_rows import Block
+
+
+def _log_loss(blueprint: Blueprint, belief: Belief, block: Block) -> Array:
+    points = belief.points
+    return np.log(len(points)) - special.logsumexp(blueprint.log_density(points, block), axis=0)
+
+
+def _error_rate(blueprint: Blueprint, belief: Belief, block: Block) -> Array:
+    truth = support.codes(block.response, blueprint.classes)
+    return decision(blueprint, belief.points, block) != truth
+
+
+def _squared_error(blueprint: Blueprint, belief: Belief, block: Block) -> Array:
+    (mean,) = blueprint.forecast(belief, None)(block)
+    return (support.numbers(block.response) - mean) ** 2
+
+
+_LOSSES = {"log_loss": _log_loss, "error_rate": _error_rate, "squared_error": _squared_error}
+
+
+def score(
+    blueprint: Blueprint, belief: Belief, metric: str | None, arrays: Mapping[str, Any], new: Any
+) -> float:
+    """Return the weighted mean loss of the usable rows."""
+    offered = blueprint.metrics
+    if not offered:
+        raise SpecError("A ranking is judged on pairs. Compare the scores that predict() gives.")
+    metric = offered[0] if metric is None else metric
+    if metric not in offered:
+        raise SpecError(
+            f"This model ({blueprint.title}) is scored by {listing(offered)}, not '{metric}'."
+            if metric in _LOSSES
+            else unknown("metric", metric, offered)
+        )
+    rows = blueprint.read(new, arrays, "everything")
+    if metric == "partial_log_loss":
+        return blueprint.joint_loss(belief.centre, rows)
+    weighed = partial(_weighed, partial(_LOSSES[metric], blueprint, belief))
+    depth = len(belief.points) * max(len(blueprint.classes), 1)
+    table = rows.apply(weighed, ["loss", "weight"], depth).dropna(subset="weight")
+    if table.empty:
+        raise DataError("No row of the new data is complete, so there is nothing to score.")
+    return float(np.average(table["loss"], weights=table["weight"]))
+
+
+def _weighed(loss: Any, block: Block) -> list[Array]:
+    return [loss(block), block.weights]
