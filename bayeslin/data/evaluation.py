@@ -115,7 +115,7 @@ def _is_among(term: str, values: Values, among: tuple[Any, ...]) -> Array:
     labels = as_labels(term, values)
     _require_comparable(term, labels.levels, among)
     wanted = set(among)
-    return np.array([level in wanted for level in labels.levels])[labels.codes]  # type: ignore[no-any-return]
+    return np.array([level in wanted for level in labels.levels])[labels.codes]
 
 
 def _shared_codes(term: str, left: Values, right: Values) -> tuple[Array, Array, tuple[Any, ...]]:

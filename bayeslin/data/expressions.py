@@ -123,7 +123,7 @@ class _Checker:
     def node(self, tree: ast.expr) -> Node:
         match tree:
             case ast.Name(id=spelling) if self.atoms[spelling] is not None:
-                return self.atoms[spelling]  # type: ignore[no-any-return]
+                return self.atoms[spelling]
             case ast.UnaryOp(op=op, operand=operand):
                 return Call(_OPERATORS[type(op)], (self.node(operand),))
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:

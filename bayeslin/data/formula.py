@@ -1,6 +1,6 @@
 """A formula and a frame in; checked numbers, and the means to make them again, out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -147,7 +147,6 @@ def learn(
     *,
     missing: str = "raise",
     intercept: bool | None = None,
-    levels: Mapping[str, Sequence[Any]] | None = None,
     states: Mapping[str, State] | None = None,
 ) -> tuple[FormulaEncoder, Table]:
     """Learn a formula's levels and transforms from data, and encode that data.
@@ -164,12 +163,11 @@ def learn(
         "raise" or "drop", for rows with a gap in a column that is used.
     intercept
         Overrides the formula's own intercept, and with it how factors are coded.
-    levels, states
-        Levels by factor and states by transform, to use in place of what `data` would give, as when
-        it is a sample of something larger. `variables.survey` finds their keys. The state of
-        center() and scale() is {"center": ..., "scale": ...}.
+    states
+        States by the text of their transform, to use in place of what `data` would give, as when it
+        is a sample of something larger.
     """
-    memory = Memory.given(levels or {}, states or {})
+    memory = Memory.given({}, states or {})
     encoder, reading, values = FormulaEncoder._learn(
         formula, data, roles, memory, missing, intercept
     )

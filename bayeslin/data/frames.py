@@ -88,7 +88,7 @@ class Frame:
 
     def __getitem__(self, name: str) -> Any:
         """Return a column's own array. A Series around each would cost more than a small fit."""
-        return self.data._get_column_array(self.position(name))  # type: ignore[operator]
+        return self.data._get_column_array(self.position(name))
 
     def is_blank(self, rows: Any) -> Any:
         """Tell for each of some rows, given by position, whether all of its cells are empty."""

@@ -19,14 +19,15 @@ def refuse_disguised_numbers(name: str, labels: Labels) -> None:
         return
     levels = [str(level) for level in labels.used()]
     sample = levels[:: len(levels) // _LEVELS_SAMPLED + 1]
-    if 2 * sum(bool(NUMERAL.fullmatch(level)) for level in sample) <= len(sample):
+    numerals = [level for level in sample if NUMERAL.fullmatch(level)]
+    if 2 * len(numerals) <= len(sample):
         return
     if all(map(str.isdecimal, levels)) and 2 * len(levels) <= len(labels):
         return  # whole numbers that repeat are codes, such as postcodes
     words = [level for level in levels if not NUMERAL.fullmatch(level)]
     cause = f"also the text {listing(words, most=5)}" if words else "as text"
     raise DataError(
-        f"'{name}' holds numbers such as {listing(filter(NUMERAL.fullmatch, sample[:3]))}, but "
+        f"'{name}' holds numbers such as {listing(numerals[:3])}, but "
         f"{cause}. Correct the cells and convert the column with pd.to_numeric, or write "
         f"C({name}) if its {len(levels):,} values are categories."
     )

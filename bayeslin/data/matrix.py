@@ -110,17 +110,26 @@ def learn(
         For each role, an array with one value a row.
     """
     matrix, index, labels = _read_matrix(X)
-    encoder = MatrixEncoder(
-        _check_width(matrix.shape[1]), intercept, check_missing(missing), labels
-    )
-    if not encoder.width and not intercept:
-        raise SpecError("X has no columns and there is no intercept, so there is nothing to fit.")
+    encoder = _checked(MatrixEncoder(matrix.shape[1], intercept, missing, labels))
     if hasattr(X, "iloc"):
         for name, values in {"y": y, **roles}.items():
             require_same_order(name, values, index)
     selection, table = _select(matrix, index, y, roles, missing, scan=missing == "drop")
     selection.require_rows()
     return encoder, table
+
+
+def encoder_of(X: Any, *, intercept: bool, missing: str) -> MatrixEncoder:
+    """Return the encoder of matrices with the columns of X, which needs no rows."""
+    matrix, _, labels = _read_matrix(X)
+    return _checked(MatrixEncoder(matrix.shape[1], intercept, missing, labels))
+
+
+def _checked(encoder: MatrixEncoder) -> MatrixEncoder:
+    check_missing(encoder.missing)
+    if not _check_width(encoder.width) and not encoder.intercept:
+        raise SpecError("X has no columns and there is no intercept, so there is nothing to fit.")
+    return encoder
 
 
 def refuse_non_finite(features: Features, terms: Sequence[str]) -> None:
@@ -152,7 +161,7 @@ def _cells(matrix: Any, test: np.ufunc) -> tuple[Array, Array]:
     if surely_finite(matrix if isinstance(matrix, np.ndarray) else matrix.data):
         return np.empty(0, dtype=int), np.empty(0, dtype=int)
     if isinstance(matrix, np.ndarray):
-        return np.nonzero(test(matrix))  # type: ignore[return-value]
+        return np.nonzero(test(matrix))
     stored = np.flatnonzero(test(matrix.data))
     return np.searchsorted(matrix.indptr, stored, side="right") - 1, matrix.indices[stored]
 

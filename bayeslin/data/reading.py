@@ -36,13 +36,14 @@ def expand_on(formula: str, frame: Frame, roles: Mapping[str, Any]) -> Expansion
         return expand(parsed, ())
     taken = set(parsed.response.variables if parsed.response else ())
     for role, source in roles.items():
-        taken.update(_role_expression(role, source, frame).variables)
+        taken.update(role_expression(role, source, frame).variables)
         if isinstance(source, pd.Series):  # weights=data["n"] gives that column a role as well
             taken.add(str(source.name))
     return expand(parsed, tuple(name for name in frame.positions if name not in taken))
 
 
-def _role_expression(role: str, source: Any, frame: Frame) -> Expression:
+def role_expression(role: str, source: Any, frame: Frame) -> Expression:
+    """Return what computes a role that is given as a column, an expression or an array."""
     if not isinstance(source, str):
         return Expression(role, Word(f"{role} (the array)" if role in frame.positions else role))
     if source in frame.positions:
@@ -82,7 +83,7 @@ def read(
 ) -> Reading:
     """Select the rows that are complete in all the columns used, and evaluate the roles."""
     selection = Selection(frame.data.index)
-    expressions = {role: _role_expression(role, source, frame) for role, source in roles.items()}
+    expressions = {role: role_expression(role, source, frame) for role, source in roles.items()}
     arrays = {}
     for role, source in roles.items():
         if not isinstance(source, str):

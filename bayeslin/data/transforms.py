@@ -5,7 +5,6 @@ and only reads a full one. Its options are literals, which `check_options` has s
 """
 
 import inspect
-import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -15,6 +14,7 @@ import numpy as np
 from bayeslin import limits
 from bayeslin.arrays import Array
 from bayeslin.data.kernels import KINDS, Kernel, KernelMap, squared_distances
+from bayeslin.data.spread import Spread
 from bayeslin.errors import DataError, SpecError, listing, unknown
 
 State: TypeAlias = dict[str, Any]
@@ -42,14 +42,7 @@ def _scale(sample: Sample, center: Any = True, scale: Any = True, ddof: float = 
     points, weights, state = sample
     x = points[:, 0]
     if not state:
-        mean = float(np.average(x, weights=weights) if center is True else center)
-        if scale is True:
-            if center is True and x.min() == x.max():
-                raise DataError("It is constant, so it has no scale. Leave it out.")
-            total = len(x) if weights is None else weights.sum()
-            correction = total / (total - ddof) if total >= ddof + 1 else 1
-            scale = math.sqrt(np.average((x - mean) ** 2, weights=weights) * correction)
-        state.update(center=mean, scale=float(scale or 1))
+        state.update(Spread.of(x, weights).state(center, scale, ddof))
     return np.asarray((x - float(state["center"])) / float(state["scale"]))
 
 

@@ -214,14 +214,10 @@ def test_mistakes_are_named(formula, error, message):
         learn(formula, DATA, {})
 
 
-def test_a_sample_with_given_levels_and_states_encodes_like_the_whole():
+def test_a_sample_with_given_states_encodes_like_the_whole():
     formula = "y ~ g + C(k) + scale(x)"
-    found = variables.survey(formula, DATA, {})
-    assert found.levels == {"g": ["a", "b", "c"], "C(k)": [4, 6, 8]}
-    assert list(found.transforms) == ["scale(x)"]
-    assert variables.survey(formula, DATA.head(0), {}).levels["C(k)"] == []
     states = {"scale(x)": {"center": DATA["x"].mean(), "scale": DATA["x"].std()}}
-    encoder, _ = learn(formula, DATA.head(1), {}, levels=found.levels, states=states)
+    encoder, _ = learn(formula, DATA.drop_duplicates(["g", "k"]), {}, states=states)
     assert_allclose(matrix(encoder.encode(DATA, {})), columns(formula))
     assert matrix(encoder.encode(DATA.head(0), {"weights": "z"}, response=True)).shape == (0, 5)
 
