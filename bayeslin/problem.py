@@ -15,7 +15,7 @@ from bayeslin.arrays import Array
 from bayeslin.data.rows import Dataset, Observed, Rows
 from bayeslin.likelihoods.base import Likelihood, SecondOrder
 from bayeslin.limits import require_memory
-from bayeslin.parameters import Parameters
+from bayeslin.parameters import Parameters, spans
 from bayeslin.penalty import Penalty, Placement
 from bayeslin.threads import parallel_map
 
@@ -68,6 +68,11 @@ class Problem:
         return np.where(self.parameters.logged, 0, self.penalty.l1 * self.parameters.unit)
 
     @cached_property
+    def kinked(self) -> Array:
+        """Which entries of theta have a kink or a bound at zero."""
+        return (self.l1 > 0) | self.parameters.bounded
+
+    @cached_property
     def smooth(self) -> bool:
         """Whether the objective has no kink."""
         return not (self.likelihood.piecewise_linear or self.l1.any())
@@ -98,7 +103,7 @@ class Problem:
         return self.on(replace(sample, y=Observed(sample.y.columns, weights)))
 
     def restricted(self, columns: Array) -> tuple["Problem", Array]:
-        """Return the model on some columns, in rising order, and where its theta lies in this one's.
+        """Return the model on some columns, in rising order, and its positions in this theta.
 
         The other coefficients are 0 and their priors are left out. The intercept must stay.
         """
@@ -144,12 +149,13 @@ class Problem:
         value = self._within_support(theta, loss + self.penalty.value(values))
         gradient, stretch = self._chain(values, gradient), parameters.stretch(values)
         self.penalty.add_curvature(values, hessian)
-        hessian *= np.outer(stretch, stretch)
+        hessian *= stretch
+        hessian *= stretch[:, None]
         hessian.flat[:: len(self) + 1] += gradient * parameters.logged  # exp is its own derivative.
         return Expansion(theta, float(value), gradient, hessian)
 
     def log_jacobian(self, theta: Array) -> Array:
-        """Return what, less the objective, gives the log of prior × likelihood as a density of theta."""
+        """Return what, less the objective, is log(prior × likelihood) as a density of theta."""
         constant, slope = self.jacobian_terms
         return constant + theta @ slope
 
@@ -234,21 +240,25 @@ def _expansion(parameters: Parameters, values: Array, block: Rows) -> tuple[Arra
 
 
 def _hessian(parameters: Parameters, block: Rows, second: SecondOrder) -> Array:
-    coefs, spans = parameters.coefs, parameters.spans
-    gram = second.predictor.gram(block.design)
+    coefs, gram = parameters.coefs, second.predictor.gram(block.design)
     if coefs.stop < len(gram):
         gram = gram[np.ix_(parameters.positions, parameters.positions)]
-    if not spans:
+    if not parameters.spans:
         return gram
-    hessian = np.zeros((len(parameters), len(parameters)))
-    hessian[coefs, coefs] = gram
-    for name in spans.keys() & second.cross.keys():
-        cross = block.design.rmatvec(second.cross[name])[..., parameters.free]
-        hessian[spans[name], coefs], hessian[coefs, spans[name]] = cross, cross.T
+    hessian, extras = np.empty((len(parameters), len(parameters))), slice(coefs.stop, None)
+    hessian[coefs, coefs], hessian[extras] = gram, extras_hessian(parameters, block, second)
+    hessian[coefs, extras] = hessian[extras, coefs].T
+    return hessian
+
+
+def extras_hessian(parameters: Parameters, block: Rows, second: SecondOrder) -> Array:
+    """Return the extras' rows of one block's Hessian of the loss, in the values."""
+    own, every = spans(parameters.extras, 0), parameters.spans
+    hessian = np.zeros((len(parameters) - parameters.coefs.stop, len(parameters)))
+    for name in own.keys() & second.cross.keys():
+        cross = block.design.rmatvec(second.cross[name])
+        hessian[own[name], parameters.coefs] = cross[..., parameters.free]
     for (one, other), between in second.extras.items():
-        if one in spans and other in spans:
-            hessian[spans[one], spans[other]], hessian[spans[other], spans[one]] = (
-                between,
-                between.T,
-            )
+        if one in own and other in own:
+            hessian[own[one], every[other]], hessian[own[other], every[one]] = between, between.T
     return hessian

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +14,7 @@ from bayeslin.threads import parallel_map
 
 INTERCEPT = "Intercept"
 _BLOCK_ELEMENTS = 1 << 16  # Half a megabyte: a block and its weighted copy stay in the L2 cache.
+_WIDE = 4096
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,9 @@ class Design:
     """Rows by columns. Any leading axes of an argument are a batch, done in one product."""
 
     matrix: Array | sparse.csr_array
+
+    def __len__(self) -> int:
+        return int(self.matrix.shape[0])
 
     @property
     def is_sparse(self) -> bool:
@@ -31,26 +36,86 @@ class Design:
         """How many rows to work on at a time."""
         if self.is_sparse:
             return 1 << 16
-        return int(np.clip(_BLOCK_ELEMENTS // max(self.matrix.shape[1], 1), 2048, 8192))
+        width = max(self.matrix.shape[1], 1)
+        # Adding up Gram matrices needs tall blocks, but so wide a design never forms one.
+        return 128 if width > _WIDE else min(max(_BLOCK_ELEMENTS // width, 2048), 8192)
+
+    @cached_property
+    def _transposed(self) -> Array | sparse.csc_array:
+        return self.matrix.T
 
     def matvec(self, coef: Array) -> Array:
         """Return X w, with the columns on the last axis of `coef` and the rows on the result's."""
-        return _last_axis_product(coef, self.matrix.T)
+        return _last_axis_product(coef, self._transposed, self.matrix)
 
     def rmatvec(self, per_row: Array) -> Array:
         """Return X' v."""
-        return _last_axis_product(per_row, self.matrix)
+        return _last_axis_product(per_row, self.matrix, self._transposed)
 
     def gram(self, weights: Array | None = None) -> Array:
         """Return X' diag(weights) X, dense."""
         X = self.matrix
         if not isinstance(X, np.ndarray):
-            return (X.T @ (X if weights is None else X.multiply(weights[:, None]))).toarray()
+            return (X.T @ (X if weights is None else self.scaled(weights).matrix)).toarray()
         if weights is not None:
             if not weights.min(initial=0) >= 0:
                 return X.T @ (X * weights[:, None])
             X = X * np.sqrt(weights)[:, None]  # BLAS computes only half of a product A'A.
         return X.T @ X
+
+    def gram_diagonal(self, weights: Array) -> Array:
+        """Return the diagonal of `gram`, for a batch of weights."""
+        if self.is_sparse:
+            return self._squared.rmatvec(weights)
+        return sum(Design(self.matrix[at] ** 2).rmatvec(weights[..., at]) for at in self._strips())
+
+    def row_lengths(self, scale: Array) -> Array:
+        """Return each row's Euclidean length, with the columns multiplied by `scale`."""
+        if self.is_sparse:
+            return np.sqrt(self._squared.matvec(scale**2))
+        return np.sqrt(np.concatenate([self.matrix[at] ** 2 @ scale**2 for at in self._strips()]))
+
+    def kernel(self, scale: Array) -> Array:
+        """Return the inner products between rows, with the columns multiplied by `scale`."""
+        if self.is_sparse:
+            return Design((self.matrix @ sparse.diags_array(scale)).T.tocsr()).gram()
+
+        def of_columns(starts: Array) -> Array:
+            kernel = np.zeros((len(self), len(self)), order="F")
+            for start in starts:
+                part = self.matrix[:, start : start + 512] * scale[start : start + 512]
+                kernel += part @ part.T
+            return kernel
+
+        return sum(parallel_map(of_columns, np.array_split(np.arange(0, len(scale), 512), 4)))
+
+    def disjoint_columns(self) -> Array:
+        """Mark a large set of non-empty sparse columns of which no two share a row."""
+        X = sparse.csr_array(self.matrix)
+        width, filled = X.shape[1], X.data != 0
+        counts = np.bincount(X.indices[filled], minlength=width)
+        # Each row goes to its rarest column, and a column must win all its rows.
+        key = np.where(filled, counts[X.indices], len(self) + 1) * width + X.indices
+        winners = np.minimum.reduceat(key, X.indptr[:-1][np.diff(X.indptr) > 0])
+        won = np.bincount(winners[winners // width <= len(self)] % width, minlength=width)
+        return (won == counts) & (counts > 0)
+
+    @cached_property
+    def _squared(self) -> "Design":
+        X: Any = self.matrix
+        return Design(sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape))
+
+    def _strips(self) -> list[slice]:
+        step = max(1, _BLOCK_ELEMENTS // max(self.matrix.shape[1], 1))
+        return [slice(start, start + step) for start in range(0, max(len(self), 1), step)]
+
+    def scaled(self, per_row: Array) -> "Design":
+        """Return a copy with each row multiplied by a number."""
+        X = self.matrix
+        if isinstance(X, np.ndarray):
+            return Design(X * per_row[:, None])
+        data = X.data * np.repeat(per_row, np.diff(X.indptr))
+        return Design(sparse.csr_array((data, X.indices, X.indptr), X.shape))
 
     def dense(self) -> Array:
         """Return the matrix as an ordinary array."""
@@ -76,15 +141,16 @@ class Design:
         X = self.matrix
         if weights is None and isinstance(X, np.ndarray):
             return np.stack([np.ones(len(X)) @ X, np.einsum("ij,ij->j", X, X)])
-        weights = np.ones(X.shape[0]) if weights is None else weights
-        return np.stack([weights @ X, weights @ (X * X)])
+        weights = np.ones(len(self)) if weights is None else weights
+        return np.stack([self.rmatvec(weights), Design(X).gram_diagonal(weights)])
 
 
-def _last_axis_product(left: Array, right: Array | sparse.sparray) -> Array:
-    if left.ndim <= 2:
-        return left @ right
-    flat = left.reshape(int(np.prod(left.shape[:-1])), left.shape[-1])
-    return (flat @ right).reshape(*left.shape[:-1], right.shape[1])
+def _last_axis_product(left: Array, right: Any, transposed: Any) -> Array:
+    if left.ndim > 2:
+        flat = left.reshape(int(np.prod(left.shape[:-1])), left.shape[-1])
+        return _last_axis_product(flat, right, transposed).reshape(*left.shape[:-1], right.shape[1])
+    # SciPy would build the transpose anew for each product from the left.
+    return left @ right if isinstance(right, np.ndarray) else (transposed @ left.T).T
 
 
 @dataclass(frozen=True)
@@ -155,7 +221,8 @@ def choose_shift(features: Features, intercept: bool) -> Array:
     """
     if not intercept or not _width(features):
         return np.zeros(_width(features) + intercept)
-    step = max(1, (len(features[0]) if isinstance(features, list) else features.shape[0]) // 1024)
+    rows = len(features[0]) if isinstance(features, list) else features.shape[0]
+    step = max(1, rows // (64 if _width(features) > _WIDE else 1024))
     if isinstance(features, list):
         sample = np.array([column[::step] for column in features]).T
     else:
@@ -178,6 +245,7 @@ def build_design(
     if not isinstance(features, list | np.ndarray):
         ones = sparse.csr_array(np.ones((rows, first)))
         design = Design(sparse.hstack([ones, features], format="csr", dtype=float))
+        design.matrix.sum_duplicates()  # type: ignore[union-attr]
         design = design.shifted(-shift) if shift.any() else design
         return design, design.moments(weights)
 
@@ -194,6 +262,9 @@ def build_design(
             np.subtract(features[span], shift[first:], out=block[:, first:])
         return Design(block).moments(None if weights is None else weights[span])
 
-    step = 1 << 15 if by_column else 4 * Design(matrix).block_rows
-    spans = [slice(start, start + step) for start in range(0, max(rows, 1), step)]
-    return Design(matrix), np.sum(parallel_map(fill, spans), axis=0)
+    step = 1 << 15 if by_column else max(1, 2 * _BLOCK_ELEMENTS // max(len(shift), 1))
+    def fill_all(starts: Array) -> Array:
+        return sum(fill(slice(start, start + step)) for start in starts)
+
+    starts = np.arange(0, max(rows, 1), step)
+    return Design(matrix), sum(parallel_map(fill_all, np.array_split(starts, min(len(starts), 16))))

@@ -7,11 +7,12 @@ well-conditioned data, corrected by a second pass on worse data, and replaced by
 beyond that.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from bayeslin.arrays import Array
 from bayeslin.data.design import Columns, Design
@@ -20,18 +21,26 @@ from bayeslin.limits import require_memory
 
 _ONE_PASS_CONDITION = 300.0
 _TWO_PASS_CONDITION = 1e6
-_RANK_TOLERANCE = (
-    5e-14  # Above the rounding of numbers typed to 15 digits, far below Filip's 2e-10.
-)
+_RANK_TOLERANCE = 5e-14  # Above the rounding of 15 typed digits, far below Filip's 2e-10.
+_MANY_COLUMNS = 300
+_MOST_ELIMINATED = 3000  # Columns left beside the disjoint ones, beyond which LSQR is quicker.
 
 
-@dataclass(frozen=True)
 class Triangle:
     """A matrix and a target with |target - matrix w|² equal to the data's weighted RSS."""
 
-    matrix: Array
-    target: Array
-    columns: Columns
+    def __init__(self, rows: Dataset, columns: Columns) -> None:
+        self.columns, self._factor = columns, _reduce(rows, columns)
+
+    @property
+    def matrix(self) -> Array:
+        """The factor's columns for the design."""
+        return self._factor[0]
+
+    @property
+    def target(self) -> Array:
+        """The factor's column for the response."""
+        return self._factor[1]
 
     def null_space(self, among: Array) -> Array:
         """Return, as rows, the combinations of the standardised columns `among` that vanish.
@@ -48,13 +57,28 @@ class Triangle:
         return linalg.svd(scaled)[2][rank:] * (self.columns.spread[among] / size)
 
     def least_squares(self) -> tuple[Array, int]:
-        """Return least-squares coefficients, the shortest if there are many, and the rank."""
+        """Return least-squares coefficients, one set of them if there are many, and the rank."""
+        return self._fit
+
+    @cached_property
+    def _fit(self) -> tuple[Array, int]:
+        (height, width), size = self.matrix.shape, self.columns.size
+        coef = np.zeros(width)
         if not self.matrix.size:
-            return np.zeros(self.matrix.shape[1]), 0
+            return coef, 0
+        if width > max(2 * height, _MANY_COLUMNS):  # Some of the columns usually span the rows.
+            some = np.linspace(0, width - 1, 5 * height // 4 + 10).astype(int)
+            scaled = self.matrix[:, some] / size[some]
+            factor, condition = _cholesky(scaled @ scaled.T)
+            if condition < 1e4:
+                for _ in range(2):  # The second round wins back the digits that squaring lost.
+                    dual = linalg.cho_solve((factor, False), self.target - self.matrix @ coef)
+                    coef[some] += dual @ scaled / size[some]
+                return coef, height
         coef, _, rank, _ = linalg.lstsq(
-            self.matrix / self.columns.size, self.target, _RANK_TOLERANCE, lapack_driver="gelsy"
+            self.matrix / size, self.target, _RANK_TOLERANCE, lapack_driver="gelsy"
         )
-        return coef / self.columns.size, rank
+        return coef / size, rank
 
     def stand_for(self, rows: Dataset) -> None:
         """Record that this is the triangle of `rows` too, which were made from it."""
@@ -65,23 +89,115 @@ class Triangle:
         return float(np.sum((self.target - self.matrix @ coef) ** 2))
 
 
+class _SparseTriangle(Triangle):
+    """Answers from the sparse rows themselves, and forms the dense factor only if it is read."""
+
+    def __init__(self, rows: Rows, columns: Columns) -> None:
+        self.columns, self._rows = columns, replace(rows)  # The original is this one's weak key.
+
+    @cached_property
+    def _factor(self) -> tuple[Array, Array]:  # type: ignore[override]
+        return _reduce(self._rows, self.columns)
+
+    def _scaled(self, among: Array | slice) -> tuple[Design, Array]:
+        design, target = _weighted(self._rows)
+        scaling = sparse.diags_array(1 / self.columns.size, format="csr")[:, among]
+        return Design(design.matrix @ scaling), target
+
+    def null_space(self, among: Array) -> Array:
+        if len(among) <= _MANY_COLUMNS:
+            few = replace(self._rows, design=self._rows.design.select(among))
+            return Triangle(few, self.columns.select(among)).null_space(np.arange(len(among)))
+        null_space = _Elimination(self._scaled(among)[0]).null_space()
+        return null_space * (self.columns.spread / self.columns.size)[among]
+
+    @cached_property
+    def _fit(self) -> tuple[Array, int]:
+        design, target = self._scaled(slice(None))
+        height, width = design.matrix.shape
+        if width - design.disjoint_columns().sum() <= min(_MOST_ELIMINATED, height):
+            coef, rank = _Elimination(design).least_squares(target)
+        else:
+            from scipy.sparse.linalg import lsqr
+
+            coef = lsqr(design.matrix, target, atol=0, btol=0, conlim=0, iter_lim=2000)[0]
+            rank = min(height, int(np.count_nonzero(self.columns.mean**2 + self.columns.sd)))
+        return coef / self.columns.size, rank
+
+    def rss(self, coef: Array) -> float:
+        squares, weights = (self._rows.y["y"] - self._rows.predictor(coef)) ** 2, _weights(self._rows)
+        return float(squares.sum() if weights is None else squares @ weights)
+
+
+class _Elimination:
+    """Projects out the columns that share no row, such as a factor's, whose Gram is diagonal."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, self.disjoint = design, design.disjoint_columns()
+        levels, others = design.select(self.disjoint), design.select(~self.disjoint)
+        width = others.matrix.shape[1]
+        require_memory(32 * width**2, f"The rank of {width:,} columns", "Use fewer columns.")
+        self.squares = levels.moments(None)[1]
+        overlap = levels.matrix.T @ others.matrix
+        self.means = sparse.diags_array(1 / self.squares) @ overlap
+        gram = others.gram()
+        self.values, self.vectors = np.linalg.eigh(gram - (overlap.T @ self.means).toarray())
+        self.kept = self.values > 1e-12 * np.diag(gram).max(initial=0)
+
+    def _complete(self, on_others: Array, on_levels: Array | float = 0.0) -> Array:
+        coef = np.empty((*on_others.shape[:-1], len(self.disjoint)))
+        coef[..., ~self.disjoint] = on_others
+        coef[..., self.disjoint] = on_levels - on_others @ self.means.T
+        return coef
+
+    def null_space(self) -> Array:
+        """Return the combinations that vanish, judged on the rows since the Gram lacks digits."""
+        candidates = self._complete(self.vectors[:, ~self.kept].T)
+        sizes = [np.sqrt(np.mean(self.design.matvec(each) ** 2)) for each in candidates]
+        return candidates[np.array(sizes) < 1e-8 * np.sqrt(self.squares.mean() / len(self.design))]
+
+    def least_squares(self, target: Array) -> tuple[Array, int]:
+        """Return the coefficients, refined twice, and the rank."""
+        coef, vectors = np.zeros(len(self.disjoint)), self.vectors[:, self.kept]
+        for _ in range(3):
+            pull = self.design.rmatvec(target - self.design.matvec(coef))
+            left = pull[~self.disjoint] - pull[self.disjoint] @ self.means
+            on_others = vectors @ (left @ vectors / self.values[self.kept])
+            coef += self._complete(on_others, pull[self.disjoint] / self.squares)
+        return coef, int(self.disjoint.sum() + self.kept.sum())
+
+
 _known: WeakKeyDictionary[Dataset, Triangle] = WeakKeyDictionary()
+
+
+def stays_sparse(rows: Dataset) -> bool:
+    """Whether the rows are sparse, in memory, and too wide for a dense factor to pay."""
+    if not isinstance(rows, Rows):
+        return False
+    return rows.design.is_sparse and rows.design.matrix.shape[1] > _MANY_COLUMNS
 
 
 def triangle(rows: Dataset, columns: Columns) -> Triangle:
     """Reduce the rows, once for each dataset. Rows no more numerous than the columns stay as is."""
     if rows not in _known:
-        width = len(columns.terms) + 1
-        require_memory(
-            32 * width * min(width, len(rows)),
-            f"A dense factor of {width - 1:,} columns",
-            "Use fewer columns.",
-        )
-        level = float(rows.sample(256).target.mean()) if columns.intercept else 0.0
-        factor = _factor(rows, level, width)
-        matrix, target = factor[:, :-1], factor[:, -1]
-        _known[rows] = Triangle(matrix, target + level * matrix[:, 0] if level else target, columns)
+        if isinstance(rows, Rows) and stays_sparse(rows):
+            _known[rows] = _SparseTriangle(rows, columns)
+        else:
+            _known[rows] = Triangle(rows, columns)
     return _known[rows]
+
+
+def _reduce(rows: Dataset, columns: Columns) -> tuple[Array, Array]:
+    width = len(columns.terms) + 1
+    if isinstance(rows, Rows) and len(rows) <= width and not rows.design.is_sparse:
+        design, target = _weighted(rows)
+        return design.dense(), target
+    what = f"A dense factor of {width - 1:,} columns"
+    require_memory(32 * width * min(width, len(rows)), what, "Use fewer columns.")
+    level = float(rows.sample(256).target.mean()) if columns.intercept else 0.0
+    factor = _factor(rows, level, width)
+    matrix, target = factor[:, :-1], factor[:, -1]
+    return matrix, target + level * matrix[:, 0] if level else target
 
 
 def _weights(block: Rows) -> Array | None:
@@ -89,9 +205,16 @@ def _weights(block: Rows) -> Array | None:
     return y.weigh(y["precision"]) if "precision" in y.columns else y.weights
 
 
+def _weighted(block: Rows, level: float = 0.0) -> tuple[Design, Array]:
+    weights, target = _weights(block), block.target - level
+    if weights is None:
+        return block.design, target
+    return block.design.scaled(np.sqrt(weights)), target * np.sqrt(weights)
+
+
 def _augmented(block: Rows, level: float) -> Array:
-    stacked, weights = np.c_[block.design.dense(), block.target - level], _weights(block)
-    return stacked if weights is None else stacked * np.sqrt(weights)[:, None]
+    design, target = _weighted(block, level)
+    return np.column_stack([design.dense(), target])
 
 
 def _qr(matrix: Array) -> Array:
@@ -99,16 +222,15 @@ def _qr(matrix: Array) -> Array:
 
 
 def _factor(rows: Dataset, level: float, width: int) -> Array:
-    def cross_products(block: Rows) -> tuple[Array, Array, float]:
-        target, weights = block.target - level, _weights(block)
-        weighted = target if weights is None else weights * target
-        return block.design.gram(weights), block.design.rmatvec(weighted), weighted @ target
+    def cross_products(block: Rows) -> Array:
+        design, target = _weighted(block, level)
+        gram = np.empty((width, width))
+        gram[:-1, :-1], gram[-1, -1] = design.gram(), target @ target
+        gram[-1, :-1] = gram[:-1, -1] = design.rmatvec(target)
+        return gram
 
     if len(rows) > max(width, 256):
-        gram, with_target, square = rows.fold(cross_products)
-        first, condition = _cholesky(
-            np.block([[gram, with_target[:, None]], [with_target, square]])
-        )
+        first, condition = _cholesky(rows.fold(cross_products))
         if condition < _ONE_PASS_CONDITION:
             return first
         if condition < _TWO_PASS_CONDITION:

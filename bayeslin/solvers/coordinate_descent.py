@@ -1,4 +1,4 @@
-"""Cyclic coordinate descent on a quadratic with L1 kinks and bounds at zero. Importing loads Numba."""
+"""Cyclic coordinate descent on a quadratic with L1 kinks and bounds. Importing loads Numba."""
 
 import numba
 
@@ -11,7 +11,7 @@ def sweep(
 ) -> None:
     """Minimise over each coordinate in turn, updating `point` and the quadratic's `gradient`.
 
-    It stops early once a whole sweep changes no sign, since one linear solve then finishes the job.
+    It stops early once a whole sweep changes no sign: one linear solve then finishes the job.
     """
     for _ in range(sweeps):
         settled = True

@@ -7,8 +7,9 @@ from bayeslin.data.design import INTERCEPT
 from bayeslin.data.triangle import triangle
 from bayeslin.errors import NoEstimateError, listing
 from bayeslin.problem import Problem
-from bayeslin.solvers.separation import runaway_direction
+from bayeslin.solvers.separation import runaway_direction, separating_columns
 
+TIES = "The objective has ties: this is one optimum, and there are others."
 EXACT_FIT = "The fit is exact, so the scale is 0."
 _PROPER_PRIOR = "a proper prior, such as the default prior='gaussian', for map() and sample()"
 
@@ -31,7 +32,13 @@ def require_full_rank(problem: Problem) -> None:
             f"({len(problem.rows):,}), among them {listing(columns.terms[j] for j in among[::-1])}. "
             f"Use fewer columns, or {_PROPER_PRIOR}."
         )
-    null_space = triangle(problem.rows, columns).null_space(among)
+    if len(among) < len(columns.terms) / 4:  # The other columns need not be factorised.
+        some = np.union1d(among, np.arange(int(columns.intercept)))
+        part, _ = problem.restricted(some)
+        factor = triangle(part.rows, part.parameters.columns)
+        null_space = factor.null_space(np.searchsorted(some, among))
+    else:
+        null_space = triangle(problem.rows, columns).null_space(among)
     if len(null_space):
         names = _involved([columns.terms[j] for j in among], np.abs(null_space).max(axis=0))
         cause = (
@@ -53,13 +60,21 @@ def _pins_level(problem: Problem) -> bool:
 
 def refuse_separation(problem: Problem, hint: Array | None = None) -> None:
     """Refuse a problem whose loss never rises along some direction of the flat parameters."""
-    direction = runaway_direction(problem, hint)
+    _refuse_direction(problem, runaway_direction(problem, hint))
+
+
+def refuse_separating_columns(problem: Problem) -> None:
+    """Refuse the quickly found case: columns, such as a factor's levels, that separate alone."""
+    _refuse_direction(problem, separating_columns(problem))
+
+
+def _refuse_direction(problem: Problem, direction: Array | None) -> None:
     if direction is None:
         return
     names = _involved(problem.parameters.names, direction)
     way_out = (
-        "Give it a proper prior, such as prior_on={'Intercept': {'name': 'gaussian', 'scale': 2.5}}, "
-        "for map() and sample()"
+        "Give it a proper prior, such as "
+        "prior_on={'Intercept': {'name': 'gaussian', 'scale': 2.5}}, for map() and sample()"
         if names == [INTERCEPT]
         else f"Use {_PROPER_PRIOR}"
     )
@@ -121,6 +136,15 @@ def refuse_collapse(problem: Problem, theta: Array) -> None:
         raise collapsed(problem)
 
 
+def refuse_vanished_scale(problem: Problem, theta: Array) -> None:
+    """Refuse a point whose scale has fallen to the rounding level."""
+    parameters, position = problem.parameters, problem.parameters.scale_position
+    if position is not None:
+        values = parameters.values(theta)
+        if values[position] < 10 * rounding_level(problem, parameters.coef(values)):
+            raise collapsed(problem)
+
+
 def collapsed(problem: Problem) -> CollapseError:
     """Word the error for a scale that shrinks to zero."""
     likelihood = problem.likelihood
@@ -128,9 +152,9 @@ def collapsed(problem: Problem) -> CollapseError:
     fix = f"Fix {scale}, as in likelihood={{'name': '{likelihood.name}', '{scale}': 1}}"
     if likelihood.quadratic:
         return CollapseError(
-            f"There is no joint mode: the columns can fit the response exactly, so the density grows "
-            f"without limit as {scale} falls to 0. {fix}, choose the penalty with lam='cv' or "
-            "lam='evidence', or use prior='gauss-gamma'."
+            f"There is no joint mode: the columns can fit the response exactly, so the density "
+            f"grows without limit as {scale} falls to 0. {fix}, choose the penalty with lam='cv' "
+            "or lam='evidence', or use prior='gauss-gamma'."
         )
     return CollapseError(
         f"There is no mode: the columns fit so many rows exactly that the density grows without "

@@ -18,7 +18,6 @@ from bayeslin.solvers.scale import best_scale
 
 _LARGEST_GAP = 1e-8
 _MOST_ROUNDS = 300
-_TIES = "The loss has ties: this is one optimum, and there are others."
 
 
 def objection(problem: Problem) -> str | None:
@@ -74,7 +73,7 @@ def _alternate(problem: Problem, rows: Rows, theta: Array) -> Solution:
         moved = np.abs(theta - before)[slice(coefs.stop if penalty.convex else 0, None)]
         if penalty.flat[coefs].all() or moved.max(initial=0) < 1e-10:
             exact = position is not None and theta[position] == -np.inf
-            notes = (existence.EXACT_FIT,) if exact else () if vertex.unique else (_TIES,)
+            notes = (existence.EXACT_FIT,) if exact else () if vertex.unique else (existence.TIES,)
             value = -np.inf if exact else float(problem.objective(theta))
             return Solution(
                 problem, theta, value, "interior point", vertex.gap, "duality gap", notes=notes

@@ -1,48 +1,78 @@
 """Least squares and ridge regression, solved directly on the triangular factor."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg
 
 from bayeslin.arrays import Array
+from bayeslin.data.triangle import stays_sparse, triangle
 from bayeslin.problem import Problem
-from bayeslin.solvers import existence, ridge
+from bayeslin.solvers import existence, quadratic, ridge
 from bayeslin.solvers.base import Solution, Solver
 from bayeslin.solvers.reduction import reduced
 from bayeslin.solvers.ridge import Ridge
 from bayeslin.solvers.scale import best_scale
 
 
+def objection(problem: Problem) -> str | None:
+    """Say why no direct solution suits a problem, or return None."""
+    if stays_sparse(problem.rows) and not problem.penalty.flat.all():
+        return "a dense factor of so many sparse columns would be slow"
+    return ridge.objection(problem)
+
+
 def solve(problem: Problem, start: Array | None = None) -> Solution:
-    """Minimise a quadratic loss under flat or Gaussian priors."""
-    problem = reduced(problem)
+    """Minimise a quadratic loss under flat or Gaussian priors. It has no use for a start."""
+    problem = problem if stays_sparse(problem.rows) else reduced(problem)
     existence.require_full_rank(problem)
-    parameters, algebra = problem.parameters, Ridge(problem)
-    flat = problem.penalty.flat.all()
-    if parameters.scale_position is None:
+    if problem.penalty.flat.all():
+        return _unpenalised(problem)
+    algebra = Ridge(problem)
+    if problem.parameters.scale_position is None:
         sigma = next(iter(problem.likelihood.fixed.values()))
-    elif flat:
-        sigma = np.sqrt(algebra.unexplained / problem.rows.count)
     else:
         existence.refuse_collapse(problem, existence.least_squares_point(problem))
         sigma = _joint_sigma(problem, algebra)
+    return _solution(problem, algebra.mean(sigma), sigma)
 
-    coef = algebra.mean(sigma)
-    exact = (
-        parameters.scale_position is not None
-        and flat
-        and sigma <= existence.rounding_level(problem, coef)
-    )
-    # An exact fit has no curvature to measure the gradient by, so the response's own scale serves.
-    theta = _theta(problem, coef, parameters.unit[-1] if exact else sigma)
+
+def _unpenalised(problem: Problem) -> Solution:
+    parameters, count = problem.parameters, problem.rows.count
+    factor, root = triangle(problem.rows, parameters.columns), None
+    if stays_sparse(problem.rows):
+        coef = factor.least_squares()[0]
+        rss = factor.rss(coef)
+    else:
+        width = len(parameters.columns.terms)
+        upper = np.linalg.qr(np.column_stack([factor.matrix, factor.target]), mode="r")
+        coef = linalg.solve_triangular(upper[:width, :-1], upper[:width, -1], check_finite=False)
+        rss = float(np.sum(upper[width:, -1] ** 2))
+        # R^-1 has twice the digits of the Hessian's inverse.
+        root = np.eye(len(problem)) / np.sqrt(2 * count)
+        root[:width, :width] = quadratic.inverse_root(upper[:width, :-1]) / parameters.unit[:width]
+
+    sigma = next(iter(problem.likelihood.fixed.values()), np.sqrt(rss / count))
+    if parameters.spans and sigma <= existence.rounding_level(problem, coef):
+        # An exact fit has no curvature to measure the gradient by, so the response's scale serves.
+        exact = _solution(problem, coef, parameters.unit[-1])
+        theta, notes = _theta(problem, coef, 0.0), (existence.EXACT_FIT,)
+        return replace(exact, theta=theta, value=-np.inf, notes=notes)
+    if root is not None:
+        root[parameters.coefs] *= sigma
+    return replace(_solution(problem, coef, sigma), root=root)
+
+
+def _solution(problem: Problem, coef: Array, sigma: float) -> Solution:
+    """Measure the coefficients' largest gradient, over the root of its curvature."""
+    parameters, theta = problem.parameters, _theta(problem, coef, sigma)
     value, gradient = problem.value_and_gradient(theta)
-    optimality = _optimality(problem, algebra, theta, gradient)
-    if exact:
-        sigma, value, theta = 0.0, -np.inf, _theta(problem, coef, 0.0)
-    root = _flat_root(problem, algebra, sigma) if flat else None
-    notes = (existence.EXACT_FIT,) if exact else ()
-    return Solution(
-        problem, theta, float(value), "least squares", optimality, "gradient", None, root, notes
-    )
+    columns, coefs = parameters.columns, parameters.coefs
+    curvature = problem.rows.count * (columns.sd**2 + (columns.mean - columns.shift) ** 2) / sigma**2
+    prior = problem.penalty.gather(lambda p: p.density.precision(np.zeros(len(p.index))))
+    scaled = (gradient / parameters.unit)[coefs] / np.sqrt(curvature + prior[coefs])
+    optimality = float(np.abs(scaled).max(initial=0))
+    return Solution(problem, theta, float(value), "least squares", optimality, "gradient")
 
 
 def _theta(problem: Problem, coef: Array, sigma: float) -> Array:
@@ -64,21 +94,4 @@ def _joint_sigma(problem: Problem, algebra: Ridge) -> float:
     )
 
 
-def _optimality(problem: Problem, algebra: Ridge, theta: Array, gradient: Array) -> float:
-    """Return the largest entry of the coefficients' gradient, over the root of its curvature."""
-    parameters = problem.parameters
-    sigma = np.squeeze(next(iter(parameters.unpack(parameters.values(theta))[1].values())))
-    curvature = np.einsum("ij,ij->j", algebra.factor.matrix, algebra.factor.matrix)
-    curvature[algebra.shrunk] += algebra.t(sigma) / algebra.prior_sd**2
-    scaled = (gradient / parameters.unit)[parameters.coefs] * sigma / np.sqrt(curvature)
-    return float(np.abs(scaled).max(initial=0))
-
-
-def _flat_root(problem: Problem, algebra: Ridge, sigma: float) -> Array:
-    """Return the covariance's root from R^-1, which has twice the digits of the Hessian's."""
-    parameters = problem.parameters
-    coefs = sigma * algebra.flat_inverse.T / parameters.unit[parameters.coefs]
-    return linalg.block_diag(coefs, np.eye(len(parameters.spans)) / np.sqrt(2 * problem.rows.count))
-
-
-LEAST_SQUARES = Solver("least-squares", ridge.objection, solve)
+LEAST_SQUARES = Solver("least-squares", objection, solve)

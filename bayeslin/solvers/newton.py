@@ -3,6 +3,8 @@
 Each step minimises the local quadratic model exactly, and a line search keeps the objective
 falling. The test of convergence is the Newton decrement: the squared distance to the model's
 minimum, in standard errors. It does not depend on units, and needs no second pass to compute.
+
+On large data a Hessian costs several gradients, so it is kept for as long as it converges fast.
 """
 
 from dataclasses import dataclass
@@ -10,13 +12,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.data.rows import Rows
 from bayeslin.problem import Expansion, Problem
 from bayeslin.solvers import quadratic
 
-_TOLERANCE = 1e-16  # 1e-8 standard errors
+TOLERANCE = 1e-16  # 1e-8 standard errors
+_KEPT_TOLERANCE = 1e-13  # With a kept Hessian, every two further digits cost a pass.
 _STALL = 1e-6  # Below this, a decrement that stops falling has met the rounding of the gradient.
 _MOST_STEPS = 200
 _LONGEST_LOG_STEP = 2.0
+_COSTLY_HESSIAN = 1e8  # rows × parameters²
 
 
 @dataclass(frozen=True)
@@ -25,20 +30,30 @@ class Descent:
 
     Attributes
     ----------
-    at
-        The last point, with its derivatives.
-    converged
-        Whether the decrement fell to the tolerance or to the rounding level.
+    theta, value, gradient
+        The last point, with the objective and its gradient.
+    converged, optimality
+        Whether the test of convergence passed, and what `optimality` measures.
+    trace
+        The objective at the start and after each step.
+    hessian, fresh
+        The last Hessian that was formed, if any was, and whether it is that of the last point.
     factor
-        The Cholesky factor of the Hessian on the `moving` parameters, if it is positive definite.
+        Its Cholesky factor on the `moving` parameters, if it is positive definite there.
     moving
         The parameters that are not held at a kink or a bound.
     """
 
-    at: Expansion
+    theta: Array
+    value: float
+    gradient: Array
     converged: bool
-    factor: Array | None
-    moving: Array
+    optimality: float
+    trace: list[float]
+    hessian: Array | None = None
+    fresh: bool = False
+    factor: Array | None = None
+    moving: Array | None = None
 
 
 def smooth_gradient(problem: Problem, theta: Array, gradient: Array) -> Array:
@@ -46,74 +61,106 @@ def smooth_gradient(problem: Problem, theta: Array, gradient: Array) -> Array:
     return gradient - problem.l1 * np.sign(theta)
 
 
+def shortest_subgradient(problem: Problem, theta: Array, gradient: Array) -> Array:
+    """Return the residual of the KKT conditions, given the objective's gradient."""
+    if not problem.kinked.any():
+        return gradient
+    smooth = smooth_gradient(problem, theta, gradient)
+    return quadratic.kkt_residual(smooth, theta, problem.l1, problem.parameters.bounded)
+
+
 def optimality(problem: Problem, at: Expansion) -> float:
     """Return the largest entry of the shortest subgradient, over the root of its curvature."""
-    gradient = smooth_gradient(problem, at.theta, at.gradient)
-    residual = np.abs(
-        quadratic.kkt_residual(gradient, at.theta, problem.l1, problem.parameters.bounded)
-    )
-    return float(
-        np.max(residual / np.sqrt(np.abs(np.diag(at.hessian))), where=residual > 0, initial=0)
-    )
+    residual = np.abs(shortest_subgradient(problem, at.theta, at.gradient))
+    scaled = residual / np.sqrt(np.abs(at.hessian.diagonal()))
+    return float(np.max(scaled, where=residual != 0, initial=0))
 
 
-def descend(problem: Problem, theta: Array, tolerance: float = _TOLERANCE) -> Descent:
-    """Run Newton's method from theta to a local minimum."""
-    tolerance *= min(1.0, problem.rows.count)
-    at, previous = problem.expand(theta), np.inf
+def longest_length(problem: Problem, theta: Array, step: Array) -> float:
+    """Return the share of a step, at most 1, that stays where a quadratic model can be trusted."""
+    longest = np.where(problem.parameters.logged, _LONGEST_LOG_STEP, 20 * (1 + np.abs(theta).max()))
+    return min(1.0, float((longest / np.abs(step)).min()))
+
+
+def descend(
+    problem: Problem, theta: Array, tolerance: float = TOLERANCE, guess: Array | None = None
+) -> Descent:
+    """Run Newton's method from theta to a local minimum. `guess` is a rough Hessian to begin on."""
+    costly = isinstance(problem.rows, Rows) and len(problem) > 10
+    costly = costly and len(problem.rows) * len(problem) ** 2 > _COSTLY_HESSIAN
+    tolerance = max(tolerance, costly * _KEPT_TOLERANCE) * min(1.0, problem.rows.count)
+    guess = guess if costly else None
+    at, fresh, previous = _evaluate(problem, theta, guess), guess is None, np.inf
     factor, moving = None, np.ones(len(problem), bool)
+    trace, converged = [at.value], False
     for _ in range(_MOST_STEPS):
         if not (np.isfinite(at.value) and np.isfinite(at.hessian).all()):
             break
         target, decrement, factor, moving = _model_minimum(problem, at)
-        if decrement <= tolerance or 0.9 * previous <= decrement <= _STALL:
-            return Descent(at, True, factor, moving)
-        reached = _line_search(problem, at, target, decrement)
-        if reached is None:
-            return Descent(at, decrement <= _STALL, factor, moving)
-        at, previous = reached, decrement
-    return Descent(at, False, factor, moving)
+        guessed = at.hessian is guess
+        converged = decrement <= tolerance or (fresh and 0.9 * previous <= decrement <= _STALL)
+        if converged and not guessed:
+            break
+        # A guess serves until the point is near, where one true Hessian then serves to the end.
+        near, fast = decrement < 1e-4 * problem.rows.count, decrement < 1e-2 * previous
+        keep = costly and (fast and not near if guessed else near and (fresh or fast))
+        reached = None if converged else _line_search(problem, at, target, decrement, keep)
+        if reached is None and fresh:
+            converged = decrement <= _STALL
+            break
+        reached = reached or problem.expand(at.theta)
+        at, fresh, previous, converged = reached, reached.hessian is not at.hessian, decrement, False
+        trace.append(at.value)
+    found = (at.theta, at.value, at.gradient, converged, optimality(problem, at), trace)
+    return Descent(*found, at.hessian, fresh, factor, moving)
+
+
+def _evaluate(problem: Problem, theta: Array, kept: Array | None) -> Expansion:
+    if kept is None:
+        return problem.expand(theta)
+    value, gradient = problem.value_and_gradient(theta)
+    return Expansion(theta, float(value), gradient, kept)
 
 
 def _model_minimum(problem: Problem, at: Expansion) -> tuple[Array, float, Array | None, Array]:
     """Return the quadratic model's minimum, the decrement, and `Descent`'s factor and mask."""
     theta, l1, bounded = at.theta, problem.l1, problem.parameters.bounded
-    gradient = smooth_gradient(problem, theta, at.gradient)
-    held = (
-        (theta == 0)
-        & ((l1 > 0) | bounded)
-        & (quadratic.kkt_residual(gradient, theta, l1, bounded) == 0)
-    )
-    moving, target = ~held, theta.copy()
-    if held.all():
+    if not problem.kinked.any():
+        _, factor, definite = quadratic.positive_definite(at.hessian)
+        step = quadratic.solve(factor, at.gradient)
+        return theta - step, float(step @ at.gradient), factor if definite else None, ~bounded
+    gradient, target = smooth_gradient(problem, theta, at.gradient), theta.copy()
+    pulled = shortest_subgradient(problem, theta, at.gradient) != 0
+    moving = (theta != 0) | ~problem.kinked | pulled
+    if not moving.any():
         return target, 0.0, np.empty((0, 0)), moving
-    hessian, factor, definite = quadratic.positive_definite(at.hessian[np.ix_(moving, moving)])
+    hessian, factor, definite = quadratic.positive_definite(at.hessian[moving][:, moving])
     target[moving] = quadratic.minimise(
         hessian, factor, gradient[moving], theta[moving], l1[moving], bounded[moving]
     )
-    decrement = float(np.sum((factor @ (target - theta)[moving]) ** 2))
+    # Between copies of a column a step meets no curvature, and only the kinks' fall shows it.
+    step = target - theta
+    fall = -gradient @ step - l1 @ (np.abs(target) - np.abs(theta))
+    rounding = 1e-13 * l1 @ np.abs(theta)
+    decrement = max(float(np.sum((factor @ step[moving]) ** 2)), fall - rounding)
     return target, decrement, factor if definite else None, moving
 
 
 def _line_search(
-    problem: Problem, at: Expansion, target: Array, decrement: float
+    problem: Problem, at: Expansion, target: Array, decrement: float, keep: bool
 ) -> Expansion | None:
     """Return the first of ever shorter steps that lowers the objective enough."""
     step = target - at.theta
-    longest = np.where(
-        problem.parameters.logged, _LONGEST_LOG_STEP, 20 * (1 + np.abs(at.theta).max())
-    )
-    length = min(1.0, float(np.min(longest / np.abs(step))))
+    length = longest_length(problem, at.theta, step)
     # The first try nearly always succeeds, so its derivatives are computed in the same pass.
-    trial = problem.expand(target if length == 1 else at.theta + length * step)
+    theta = target if length == 1 else at.theta + length * step
+    trial = _evaluate(problem, theta, at.hessian if keep else None)
     if trial.value <= at.value - 1e-4 * length * decrement:
         return trial
     # Near the minimum the fall is lost in the objective's rounding, but the gradient still tells.
-    if (
-        decrement < 1e-2
-        and np.isfinite(trial.value)
-        and optimality(problem, trial) < optimality(problem, at) / 2
-    ):
+    level = trial.value - at.value < 1e-2 * problem.rows.count
+    near = decrement < 1e-2 * max(1, problem.rows.count * problem.unimodal)
+    if near and level and optimality(problem, trial) < optimality(problem, at) / 2:
         return trial
     for _ in range(40 if decrement > 1e-10 else 0):
         length /= 2

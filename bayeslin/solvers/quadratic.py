@@ -5,12 +5,11 @@ all the digits, however correlated the columns are.
 """
 
 import numpy as np
-from scipy import linalg
 from scipy.linalg import lapack
 
 from bayeslin.arrays import Array
 
-_FLOOR = 1e-15  # Of an eigenvalue, after scaling the diagonal to 1: below it lies only rounding.
+_FLOOR = 1e-12  # Of an eigenvalue, after scaling the diagonal to 1: below it lies only rounding.
 _MOST_ROUNDS = 500
 
 
@@ -24,9 +23,13 @@ def positive_definite(hessian: Array) -> tuple[Array, Array, bool]:
         return hessian, factor, True
     scale = np.sqrt(np.abs(np.diag(hessian)))
     scale = np.maximum(scale, 1e-6 * scale.max(initial=0) or 1.0)
+    nudged = hessian + np.diag(_FLOOR * scale**2)  # Enough if the matrix is only singular.
+    factor, failed = lapack.dpotrf(nudged)
+    if not failed:
+        return nudged, factor, False
     values, vectors = np.linalg.eigh(hessian / np.outer(scale, scale))
     root = (
-        np.sqrt(np.maximum(np.abs(values), 1e3 * _FLOOR * max(values[-1], 1)))[:, None]
+        np.sqrt(np.maximum(np.abs(values), _FLOOR * max(values[-1], 1)))[:, None]
         * vectors.T
         * scale
     )
@@ -35,7 +38,12 @@ def positive_definite(hessian: Array) -> tuple[Array, Array, bool]:
 
 def inverse_root(factor: Array) -> Array:
     """Return A with A'A = (R'R)^-1, for an upper triangular R."""
-    return linalg.solve_triangular(factor, np.eye(len(factor)), check_finite=False).T
+    return lapack.dtrtri(factor)[0].T if len(factor) else factor
+
+
+def solve(factor: Array, target: Array) -> Array:
+    """Return (R'R)^-1 target, for an upper triangular R."""
+    return lapack.dpotrs(factor, target)[0] if len(factor) else target
 
 
 def kkt_residual(gradient: Array, point: Array, l1: Array, bounded: Array) -> Array:
@@ -54,7 +62,7 @@ def minimise(
     """
     kinked = (l1 > 0) | bounded
     signs = np.where(origin == 0, -np.sign(gradient), np.sign(origin))
-    point = origin - lapack.dpotrs(factor, gradient + l1 * signs)[0]
+    point = origin - solve(factor, gradient + l1 * signs)
     if (point * signs > 0)[kinked].all():  # Nothing reaches zero, which needs no Numba.
         return point
 
@@ -81,8 +89,8 @@ def _descend_on_support(
     support = np.flatnonzero((point != 0) | ~kinked)
     if not len(support):
         return True
-    factor = positive_definite(hessian[np.ix_(support, support)])[1]
-    step = -lapack.dpotrs(factor, (slope + l1 * np.sign(point))[support])[0]
+    factor = positive_definite(hessian[support][:, support])[1]
+    step = -solve(factor, (slope + l1 * np.sign(point))[support])
     reach = np.where(kinked[support] & (point[support] * step < 0), -point[support] / step, np.inf)
     point[support] += min(reach.min(), 1) * step
     if reach.min() <= 1:

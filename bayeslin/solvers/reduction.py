@@ -9,7 +9,7 @@ from bayeslin.problem import Problem
 
 
 def reduced(problem: Problem) -> Problem:
-    """Return a problem with the same objective on no more rows than columns + 1, if there is one."""
+    """Return a problem with the same objective on at most columns + 1 rows, if there is one."""
     rows, columns = problem.rows, problem.parameters.columns
     if not problem.likelihood.quadratic or len(rows) <= len(columns.terms) + 1:
         return problem

@@ -1,9 +1,9 @@
 """The linear algebra of a quadratic loss under quadratic priors, for every penalty at once.
 
 The task is to minimise |z - A w|² + t · sum_j precision_j (w_j - centre_j)², where some precisions
-are zero. QR takes out the flat columns. The others, whitened by the prior and projected off the flat
-ones, have the singular value decomposition U diag(s) V', in which the task is diagonal. With more
-columns than rows V is thin, so this is the dual form and no columns × columns matrix arises.
+are zero. QR takes out the flat columns. The others, whitened by the prior and projected off the
+flat ones, have the singular value decomposition U diag(s) V', in which the task is diagonal. With
+more columns than rows, U and s come from a rows × rows matrix: the dual form.
 """
 
 from functools import cached_property
@@ -13,8 +13,11 @@ import numpy as np
 from scipy import linalg
 
 from bayeslin.arrays import Array
+from bayeslin.data.design import Design
 from bayeslin.data.triangle import triangle
 from bayeslin.problem import Problem
+
+_FEW_COLUMNS = 200
 
 
 def objection(problem: Problem) -> str | None:
@@ -51,19 +54,48 @@ class Ridge:
         self.prior_sd, self.centre = precision[self.shrunk] ** -0.5, penalty.centre[self.shrunk]
 
         matrix = self.factor.matrix
-        whitened = matrix[:, self.shrunk] * self.prior_sd
-        target = self.factor.target - matrix[:, self.shrunk] @ self.centre
+        target = self.factor.target - matrix @ penalty.centre[parameters.coefs]
         basis, self.flat_factor = np.linalg.qr(matrix[:, self.flat])
-        self.flat_target, self.flat_overlap = basis.T @ target, basis.T @ whitened
-        target, whitened = target - basis @ self.flat_target, whitened - basis @ self.flat_overlap
+        self.flat_target = basis.T @ target
+        self.flat_overlap = (basis.T @ matrix)[:, self.shrunk] * self.prior_sd
+        target = target - basis @ self.flat_target
 
+        self._right: Array | None = None
+        rank = min(len(self.shrunk), len(matrix) - len(self.flat))
+        wide = len(self.shrunk) > max(len(matrix), _FEW_COLUMNS)
+        self._left, self.singular = (wide and self._dual(basis, rank)) or self._svd(basis, rank)
+        self.projection = target @ self._left
+        self.unexplained = float(np.sum((target - self._left @ self.projection) ** 2))
+
+    def _dual(self, basis: Array, rank: int) -> tuple[Array, Array] | None:
+        """Return U and s from the rows' inner products, unless that loses too many digits."""
+        scale = np.zeros(self.factor.matrix.shape[1])
+        scale[self.shrunk] = self.prior_sd
+        kernel = Design(self.factor.matrix).kernel(scale)
+        kernel -= basis @ (basis.T @ kernel)
+        kernel -= (kernel @ basis) @ basis.T
+        values, vectors = np.linalg.eigh(kernel)
+        values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
+        accurate = rank > 0 and values[-1] > 1e-6 * values[0]
+        return (np.ascontiguousarray(vectors), np.sqrt(values)) if accurate else None
+
+    def _svd(self, basis: Array, rank: int) -> tuple[Array, Array]:
+        whitened = self.factor.matrix[:, self.shrunk] * self.prior_sd - basis @ self.flat_overlap
         # The small singular values of unevenly scaled columns are accurate if the large come first.
         order = np.argsort(-np.einsum("ij,ij->j", whitened, whitened))
         left, singular, right = np.linalg.svd(whitened[:, order], full_matrices=False)
-        rank = min(len(singular), len(matrix) - len(self.flat))
-        self.singular, self.right = singular[:rank], right[:rank, np.argsort(order)]
-        self.projection = target @ left[:, :rank]
-        self.unexplained = float(np.sum((target - left[:, :rank] @ self.projection) ** 2))
+        self._right = right[:rank, np.argsort(order)]
+        return left[:, :rank], singular[:rank]
+
+    @property
+    def right(self) -> Array:
+        """V', which the dual form computes only if it is read."""
+        if self._right is None:
+            self._right = self._from_rows(self._left.T / self.singular[:, None])
+        return self._right
+
+    def _from_rows(self, per_row: Array) -> Array:
+        return (per_row @ self.factor.matrix)[..., self.shrunk] * self.prior_sd
 
     @cached_property
     def flat_inverse(self) -> Array:
@@ -103,4 +135,6 @@ class Ridge:
 
     def mean(self, sigma: Any) -> Array:
         """Return the minimiser, which is also the posterior mean given sigma."""
-        return self.coef(self.rotated_mean(sigma) @ self.right)
+        if self._right is None:
+            return self.coef(self._from_rows(self.rotated_mean(sigma) / self.singular @ self._left.T))
+        return self.coef(self.rotated_mean(sigma) @ self._right)

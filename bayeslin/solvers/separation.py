@@ -19,17 +19,20 @@ from bayeslin.problem import Problem
 _TOLERANCE = 1e-9  # On standardised columns, for a direction whose largest entry is 1.
 _MOST_ROUNDS = 200
 _MOST_COLUMNS_TRIED = 30
+_MANY_MOVABLE = 200  # Beyond this the program is slow, so a hint that recedes is taken as it is.
 
 
 def runaway_direction(problem: Problem, hint: Array | None = None) -> Array | None:
     """Return a direction of theta, in few columns, that neither the prior nor the loss resists.
 
-    `hint` is a direction in which a solver was running off. The rows that it fits worst go in first.
+    `hint` is a direction in which a solver was running off. The rows that it fits worst go first.
     """
     parameters = problem.parameters
-    movable = problem.penalty.flat & ~parameters.logged
-    if not movable.any() or problem.likelihood.recession(problem.rows.sample(2).y) is None:
+    movable = _movable(problem)
+    if not movable.any():
         return None
+    if hint is not None and movable.sum() > _MANY_MOVABLE and _recedes(problem, hint * movable):
+        return hint * movable
     program = _Program(problem, np.zeros(len(problem)) if hint is None else hint * movable)
     direction = program.solve(movable)
     if direction is None:
@@ -47,6 +50,36 @@ def runaway_direction(problem: Problem, hint: Array | None = None) -> Array | No
         if sparser is not None:
             direction, movable = sparser, movable & (column != candidate)
     return direction
+
+
+def separating_columns(problem: Problem) -> Array | None:
+    """Return the sum of the runaway directions that move one entry of theta, if there are any."""
+    movable = _movable(problem)
+    if not movable.any():
+        return None
+    rising, falling = problem.rows.fold(partial(_count_signs, problem.parameters)) > 0
+    direction = (1.0 * (rising & ~falling) - (falling & ~rising & ~problem.parameters.bounded)) * movable
+    return direction if direction.any() else None
+
+
+def _movable(problem: Problem) -> Array:
+    can_recede = problem.likelihood.recession(problem.rows.sample(2).y) is not None
+    return problem.penalty.flat & ~problem.parameters.logged & can_recede
+
+
+def _recedes(problem: Problem, direction: Array) -> bool:
+    def count(block: Rows) -> Array:
+        margin = margins(problem.parameters, direction, block)
+        return np.array([np.sum(margin < 0), np.sum(margin > 0)])
+
+    against, along = problem.rows.fold(count)
+    return bool(along and not against)
+
+
+def _count_signs(parameters: Parameters, block: Rows) -> Array:
+    cuts = _in_theta(parameters, block, *_cone(parameters, block))
+    signs = (cuts.data > 0, cuts.data < 0)
+    return np.array([np.bincount(cuts.indices[sign], minlength=len(parameters)) for sign in signs])
 
 
 class _Program:
@@ -120,13 +153,19 @@ def _tightest(
         else np.argsort(margin[chosen])
     )
     chosen = chosen[distinct[:count]]
-    on_predictor, on_extras = (part[chosen] for part in _cone(parameters, block))
+    parts = (part[chosen] for part in _cone(parameters, block))
+    return margin[chosen], _in_theta(parameters, block, *parts)
+
+
+def _in_theta(
+    parameters: Parameters, block: Rows, on_predictor: sparse.csr_array, on_extras: sparse.csr_array
+) -> sparse.csr_array:
     per_predictor = [
         sparse.csr_array(on_predictor[:, start : start + len(block)] @ block.design.matrix)
         for start in range(0, on_predictor.shape[1], len(block))
     ]
     on_coefs = sparse.hstack(per_predictor, format="csr")[:, parameters.positions]
-    return margin[chosen], sparse.hstack([on_coefs, on_extras]).multiply(parameters.unit).tocsr()
+    return sparse.hstack([on_coefs, on_extras]).multiply(parameters.unit).tocsr()
 
 
 def _merge(count: int, *found: tuple[Array, sparse.csr_array]) -> tuple[Array, sparse.csr_array]:

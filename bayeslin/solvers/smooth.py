@@ -5,18 +5,25 @@ curvature has then all but vanished. So the costly existence checks run only whe
 or ends where some flat parameter is barely determined.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.data.triangle import stays_sparse, triangle
 from bayeslin.errors import ConvergenceError, NoEstimateError, listing
 from bayeslin.problem import Problem
 from bayeslin.solvers import existence, newton, quadratic, starts
 from bayeslin.solvers.base import Solution, Solver
+from bayeslin.solvers.descent import descend
 from bayeslin.solvers.newton import Descent
+from bayeslin.solvers.products import HessianProducts
 from bayeslin.solvers.reduction import reduced
+from bayeslin.solvers.whitening import whitened
 
 _SUSPECT_VARIANCE = 1e4  # Of an entry of theta.
-_SUSPECT_INFLATION = 1e10  # Of a variance by the other columns: near this, rounding rules.
+_SUSPECT_INFLATION = 1e8  # Of a variance by the other columns: it costs the Hessian 8 digits.
+_SUSPECT_CURVATURE = 1e-7  # Of one row's loss.
 _RUNAWAY_LOG = 10.0  # An extra that is suspect or unconverged this far out is running to a limit.
 
 
@@ -27,26 +34,44 @@ def objection(problem: Problem) -> str | None:
 
 def solve(problem: Problem, start: Array | None = None) -> Solution:
     """Minimise a smooth loss under any differentiable or L1 penalty."""
-    problem = reduced(problem)
-    if len(np.unique(problem.parameters.column[problem.flat_coefs])) > len(problem.rows):
+    problem = problem if stays_sparse(problem.rows) else reduced(problem)
+    if len(problem.flat_coefs) > len(problem.rows) or stays_sparse(problem.rows):
         existence.require_full_rank(problem)
-    descent = _best_descent(problem) if start is None else newton.descend(problem, start)
-    _certify(problem, descent)
-    at, parameters = descent.at, problem.parameters
-    bound = [parameters.names[j] for j in np.flatnonzero(parameters.bounded & (at.theta == 0))]
-    notes = (f"At the bound of 0, with no standard error: {listing(bound)}.",) if bound else ()
-    kinked = problem.l1.any() or parameters.bounded.any()
-    engine = "Newton with coordinate descent" if problem.l1.any() else "Newton"
-    criterion = "KKT residual" if kinked else "gradient"
+        existence.refuse_separating_columns(problem)
+    run = _best_descent(problem) if start is None else descend(problem, start)
+    if run.converged or start is None:
+        return certified(problem, run)
+    return solve(problem)
+
+
+def certified(problem: Problem, run: Descent) -> Solution:
+    """Return the solution at the end of a run, or raise the error that explains why it is none."""
+    existence.refuse_vanished_scale(problem, run.theta)
+    root = None
+    if not run.converged or _doubtful(problem, run):
+        existence.require_full_rank(problem)
+        existence.refuse_separation(problem, run.theta - problem.start)
+        _refuse_runaway_extras(problem, run.theta)
+        if run.hessian is not None:
+            run, root = _whitened_descent(problem, run)
+        if not run.converged:
+            raise ConvergenceError(
+                f"Newton's method did not converge: the gradient is still {run.optimality:.1e}. "
+                f"Look at {listing(_least_settled(problem, run))} for nearly collinear columns or "
+                "extreme values, or use a stronger prior."
+            )
+    engine = "Newton" if run.hessian is not None else "Newton with conjugate gradients"
     return Solution(
         problem,
-        at.theta,
-        at.value,
-        engine,
-        newton.optimality(problem, at),
-        criterion,
-        at.hessian,
-        notes=notes,
+        run.theta,
+        run.value,
+        "Newton with coordinate descent" if problem.l1.any() else engine,
+        run.optimality,
+        "KKT residual" if problem.kinked.any() else "gradient",
+        run.hessian if run.fresh else None,
+        root,
+        _notes(problem, run),
+        np.array(run.trace),
     )
 
 
@@ -58,76 +83,111 @@ def _best_descent(problem: Problem) -> Descent:
     for point in points:
         existence.refuse_collapse(problem, point)
     if trial is problem:
-        return min(
-            (newton.descend(problem, point) for point in points), key=lambda run: run.at.value
-        )
-    best = min(
-        (newton.descend(trial, point, 1e-2) for point in points), key=lambda run: run.at.value
-    )
+        return _lowest([descend(problem, point) for point in points])
+    runs = [descend(trial, point, 1e-2) for point in points]
     # A subsample can be separated when the whole is not.
-    trusted = best.converged and not _suspect(trial, best, 1.0)
-    return newton.descend(problem, best.at.theta if trusted else points[0])
+    runs = [run for run in runs if run.converged and not _doubtful(trial, run, 1.0)]
+    if not runs:
+        return _lowest([descend(problem, point) for point in points])
+    # Nor can it rank minima that are nearly level, so each distinct one is finished.
+    distinct = {round(run.value): run for run in runs}.values()
+    return _lowest([descend(problem, run.theta, guess=run.hessian) for run in distinct])
 
 
-def _suspect(problem: Problem, descent: Descent, largest: float = _SUSPECT_VARIANCE) -> list[int]:
-    """Return the flat parameters that the curvature barely determines, as positions in theta."""
-    flat = problem.penalty.flat[descent.moving]
-    positions = np.flatnonzero(descent.moving)
-    if descent.factor is None:
-        return positions[flat].tolist()
-    variance = np.sum(quadratic.inverse_root(descent.factor) ** 2, axis=0)
-    inflation = variance * np.diag(descent.at.hessian)[descent.moving]
-    return positions[flat & ~((variance < largest) & (inflation < _SUSPECT_INFLATION))].tolist()
+def _lowest(runs: list[Descent]) -> Descent:
+    """Return the lowest run. One that did not converge must be clearly lower to count."""
+    return min(runs, key=lambda run: run.value + (not run.converged) * 1e-9 * (1 + abs(run.value)))
 
 
-def _certify(problem: Problem, descent: Descent) -> None:
-    """Raise the error that explains a failed or suspect run, if there is one."""
-    parameters, theta = problem.parameters, descent.at.theta
-    if parameters.scale_position is not None:
-        values = parameters.values(theta)
-        if values[parameters.scale_position] < 10 * existence.rounding_level(
-            problem, parameters.coef(values)
-        ):
-            raise existence.collapsed(problem)
-    suspect = _suspect(problem, descent)
-    if descent.converged and not suspect:
-        return
+def _doubtful(problem: Problem, run: Descent, largest: float = _SUSPECT_VARIANCE) -> bool:
+    """Whether the curvature barely determines a flat parameter, or has lost too many digits."""
+    if run.hessian is None:
+        return _doubtful_rows(problem, run)
+    if run.factor is None:
+        return True
+    variance = np.sum(quadratic.inverse_root(run.factor) ** 2, axis=0)
+    flat, inflation = problem.penalty.flat[run.moving], variance * run.hessian.diagonal()[run.moving]
+    return not ((variance[flat] < largest).all() and (inflation < _SUSPECT_INFLATION).all())
+
+
+def _doubtful_rows(problem: Problem, run: Descent) -> bool:
+    """Judge with no Hessian: the rows whose loss is still curved must pin the flat coefficients."""
+    parameters = problem.parameters
+    if (np.abs(run.theta[parameters.coefs.stop :]) > _RUNAWAY_LOG).any():
+        return True
     existence.require_full_rank(problem)
-    existence.refuse_separation(problem, theta - problem.start)
-    for extra in parameters.extras:
-        span = parameters.spans[extra.name]
-        size = (
-            theta[span.start] if extra.support == "positive" else np.log(np.abs(theta[span]).max())
-        )
+    if not len(problem.flat_coefs) or problem.likelihood.location:
+        return False
+    flat = np.unique(np.r_[: parameters.columns.intercept, parameters.column[problem.flat_coefs]])
+    curved = HessianProducts(problem, run.theta, run.gradient).least_curvature > _SUSPECT_CURVATURE
+    if curved.all() or not curved.any():
+        return not curved.all()
+    part, _ = problem.restricted(flat)
+    rows = part.rows.collect("The check for separation").take(curved)
+    return bool(len(triangle(rows, part.parameters.columns).null_space(np.arange(len(flat)))))
+
+
+def _whitened_descent(problem: Problem, run: Descent) -> tuple[Descent, Array | None]:
+    """Finish a run on orthogonalised columns, and return the inverse Hessian's root from there."""
+    white, basis = whitened(problem)
+    usable = np.isfinite(run.value)
+    again = newton.descend(white, np.linalg.solve(basis, run.theta) if usable else white.start)
+    existence.refuse_vanished_scale(problem, basis @ again.theta)
+    root = None
+    if again.converged:
+        hessian = white.expand(again.theta).hessian
+        _refuse_level_direction(problem, hessian, again, basis)
+        if again.factor is not None and not problem.kinked.any():
+            root = quadratic.inverse_root(quadratic.positive_definite(hessian)[1]) @ basis.T
+    gradient, trace = np.linalg.solve(basis.T, again.gradient), run.trace + again.trace[1:]
+    moved = replace(again, theta=basis @ again.theta, gradient=gradient, trace=trace)
+    return replace(moved, hessian=run.hessian, fresh=False), root
+
+
+def _refuse_runaway_extras(problem: Problem, theta: Array) -> None:
+    for extra in problem.parameters.extras:
+        at = theta[problem.parameters.spans[extra.name].start]
+        size = at if extra.support == "positive" else np.log(np.abs(at))
         if extra.support != "ordered" and not extra.is_scale and size > _RUNAWAY_LOG:
             raise NoEstimateError(
                 f"No finite estimate exists: the fit keeps improving as '{extra.name}' grows, "
                 f"as when the columns fit the response exactly. Fix '{extra.name}' at a number, or "
                 "give it a proper prior through prior_on."
             )
-    if not descent.converged:
-        names = dict.fromkeys(parameters.names[j] for j in suspect or range(len(problem)))
-        raise ConvergenceError(
-            f"Newton's method did not converge: the gradient is still "
-            f"{newton.optimality(problem, descent.at):.1e}. Look at {listing(names)} for nearly "
-            "collinear columns or extreme values, or use a stronger prior."
-        )
-    _refuse_level_direction(problem, descent)
 
 
-def _refuse_level_direction(problem: Problem, descent: Descent) -> None:
+def _refuse_level_direction(problem: Problem, hessian: Array, run: Descent, basis: Array) -> None:
     """Refuse a minimum that lies in a level valley of the flat parameters."""
-    flat = np.flatnonzero(problem.penalty.flat & descent.moving)
-    hessian = descent.at.hessian[np.ix_(flat, flat)]
-    values, vectors = np.linalg.eigh(hessian)
-    if values[0] <= 1e-14 * max(values[-1], problem.rows.count):
-        names = dict.fromkeys(
-            problem.parameters.names[j] for j in flat[np.abs(vectors[:, 0]) > 1e-4]
-        )
+    flat = np.flatnonzero(problem.penalty.flat & run.moving)
+    values, vectors = np.linalg.eigh(hessian[np.ix_(flat, flat)])
+    if len(flat) and values[0] <= 1e-14 * max(values[-1], problem.rows.count):
+        direction = np.abs(basis[:, flat] @ vectors[:, 0])
+        involved = np.flatnonzero(direction > 1e-4 * direction.max())
+        names = dict.fromkeys(problem.parameters.names[j] for j in involved)
         raise NoEstimateError(
             f"The estimate is not unique: the likelihood does not determine {listing(names)}. "
             "Drop a column, or use a proper prior for map() and sample()."
         )
+
+
+def _least_settled(problem: Problem, run: Descent) -> list[str]:
+    residual = np.abs(newton.shortest_subgradient(problem, run.theta, run.gradient))
+    return list(dict.fromkeys(problem.parameters.names[j] for j in np.argsort(-residual)[:5]))
+
+
+def _notes(problem: Problem, run: Descent) -> tuple[str, ...]:
+    """Name the parameters at a bound, and say if the L1 penalty leaves a choice of optima."""
+    parameters, notes = problem.parameters, []
+    if bound := [parameters.names[j] for j in np.flatnonzero(parameters.bounded & (run.theta == 0))]:
+        notes.append(f"At the bound of 0, with no standard error: {listing(bound)}.")
+    if problem.l1.any() and run.hessian is not None:
+        pull = np.abs(newton.smooth_gradient(problem, run.theta, run.gradient))
+        tied = (run.theta != 0) | (pull >= problem.l1 * (1 - 1e-7))
+        block = run.hessian[tied][:, tied]
+        factor = quadratic.positive_definite(block)[1]
+        if (factor.diagonal() ** 2 < 1e-11 * block.diagonal()).any():
+            notes.append(existence.TIES)
+    return tuple(notes)
 
 
 NEWTON = Solver("newton", objection, solve)

@@ -1,6 +1,7 @@
 """Where Newton's method starts: from one point if there is one minimum, else from several."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from bayeslin.likelihoods.base import Likelihood
 from bayeslin.parameters import Parameters
 from bayeslin.penalty import Penalty
 from bayeslin.problem import Problem
-from bayeslin.solvers import existence, interior_point, newton
+from bayeslin.solvers import existence, interior_point
+from bayeslin.solvers.descent import descend
 
 
 def starting_points(problem: Problem) -> list[Array]:
@@ -33,9 +35,8 @@ def _pilot_point(problem: Problem, pilot: Likelihood) -> Array:
     own = problem.parameters
     if not pilot.piecewise_linear:
         parameters = Parameters(pilot, own.columns, own.free, own.extras, own.unit)
-        return newton.descend(
-            Problem(parameters, problem.rows, problem.penalty, problem.start), problem.start, 1e-2
-        ).at.theta
+        return descend(replace(problem, parameters=parameters), problem.start, 1e-2).theta
+    rows = problem.rows.sample(max(20_000, 20 * len(problem)))
     size = own.coefs.stop + len(pilot.extras)
     parameters = Parameters(
         pilot,
@@ -45,9 +46,8 @@ def _pilot_point(problem: Problem, pilot: Likelihood) -> Array:
         np.r_[own.unit[own.coefs], np.ones(len(pilot.extras))],
     )
     start = np.r_[problem.start[own.coefs], np.zeros(len(pilot.extras))]
-    flat = Problem(parameters, problem.rows, Penalty((), size), start, problem.response_size)
+    flat = Problem(parameters, rows, Penalty((), size), start, problem.response_size)
     coef = parameters.coef(parameters.values(interior_point.solve(flat).theta))
-    rows = problem.rows.collect("A robust start")
     return existence.with_fit(
         problem, coef, 1.4826 * np.median(np.abs(rows.y["y"] - rows.predictor(coef)))
     )

@@ -1,0 +1,82 @@
+"""Newton's method with steps from conjugate gradients, which never forms the Hessian.
+
+Kinks and bounds confine a step to the orthant that it starts in: an entry that would cross zero
+stops there. When that spoils the step, damping turns it towards the gradient, which cannot fail.
+"""
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.problem import Problem
+from bayeslin.solvers import newton
+from bayeslin.solvers.newton import Descent
+from bayeslin.solvers.products import HessianProducts, conjugate_gradients
+
+_MOST_STEPS = 500
+_MOST_PRODUCTS_A_STEP = 1000
+_STALL = 1e-10  # Below this, a squared gradient that stops falling has met its rounding.
+
+
+def descend(problem: Problem, theta: Array, tolerance: float, products: int) -> Descent:
+    """Run from theta to a local minimum, or until so many Hessian products are spent."""
+    tolerance *= min(1.0, problem.rows.count)
+    value, gradient = problem.value_and_gradient(theta)
+    trace, sizes, damping = [float(value)], [np.inf], 0.0
+    for _ in range(_MOST_STEPS):
+        hessian = HessianProducts(problem, theta, gradient)
+        residual = newton.shortest_subgradient(problem, theta, gradient)
+        scaled = np.where(residual == 0, 0, residual**2 / hessian.diagonal)
+        size = float(scaled.sum())
+        converged = size <= tolerance or 0.9 * sizes[-1] <= size <= _STALL
+        if converged or products <= 0 or not np.isfinite(size):
+            break
+        sizes.append(size)
+        share = max(min(0.3, (size / sizes[1]) ** 0.25), 0.1 * np.sqrt(tolerance / size))
+        orthant = np.where(theta == 0, -np.sign(residual), np.sign(theta)) * problem.kinked
+        step, used = _step(problem, hessian, theta, residual, orthant, damping, share)
+        products -= used
+
+        length = newton.longest_length(problem, theta, step)
+        for halvings in range(40):
+            trial = theta + length * 0.5**halvings * step
+            trial[trial * orthant < 0] = 0
+            fall = -residual @ (trial - theta)
+            reached, new_gradient = problem.value_and_gradient(trial)
+            if fall > 0 and reached <= value - 1e-4 * fall + 1e-13 * abs(value):
+                break
+        else:
+            converged = size <= _STALL
+            break
+        damping = max(4 * damping, 1e-3) if halvings and problem.kinked.any() else damping / 8
+        theta, value, gradient = trial, reached, new_gradient
+        trace.append(float(value))
+    return Descent(theta, float(value), gradient, converged, float(np.sqrt(scaled.max())), trace)
+
+
+def _step(
+    problem: Problem,
+    hessian: HessianProducts,
+    theta: Array,
+    residual: Array,
+    orthant: Array,
+    damping: float,
+    share: float,
+) -> tuple[Array, int]:
+    """Return the damped Newton step, solved again with the entries that cross zero held there."""
+
+    def times(direction: Array) -> Array:
+        return hessian.times(direction) + damping * hessian.diagonal * direction
+
+    moving = ~problem.kinked | (orthant != 0)
+    most = 100 if problem.kinked.any() else _MOST_PRODUCTS_A_STEP
+    step, used = conjugate_gradients(times, -residual, moving / hessian.diagonal, share, most)
+    first = step
+    for _ in range(2):
+        crossing = (theta + step) * orthant < 0
+        if not crossing.any():
+            break
+        moving, step = moving & ~crossing, np.where(crossing, -theta, step)
+        target = -residual - times(step)
+        change, more = conjugate_gradients(times, target, moving / hessian.diagonal, 0.3, most)
+        step, used = step + change, used + more
+    return step if residual @ step < 0 else first, used
