@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,7 @@ SLOPES = "slopes"
 # response. The latter is wider because correlated columns have large effects that cancel.
 _WEAK_ON_LINK = 2.5
 _WEAK_ON_RESPONSE = 10.0
+_NOISE_ON_LINK = 2.0  # One row of a balanced logistic model is as telling as a residual of this sd.
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,52 +98,55 @@ def _target_moments(level: float, block: Rows) -> Array:
 def assemble(prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior]) -> Problem:
     """Return the problem with `prior` on the slopes, and `prior_on` wherever it names."""
     likelihood = prepared.likelihood
-    on_extras, on_terms = _sort_overrides(prepared, prior_on)
+    on_extras, on_terms = _sort_overrides(prepared, prior, prior_on)
     # Centring changes the meaning of the intercept and of cutpoints, which only a flat prior allows.
     levels = [INTERCEPT, *(extra.name for extra in likelihood.extras if extra.support == "ordered")]
-    if likelihood.non_negative or any(
-        prior_on.get(name, Uniform()) != Uniform() for name in levels
-    ):
+    if likelihood.non_negative or not all(prior_on.get(name, Uniform()).flat for name in levels):
         prepared = prepared.uncentred
 
     owners = list(_owners(prepared, prior, on_terms))
     free = np.zeros((*likelihood.predictor_shape, len(prepared.columns.terms)), bool)
+    densities = {}
     for name, owner, columns in owners:
         free[..., columns] = True
-        if likelihood.predictor_shape and (
-            name == INTERCEPT or not owner.resolve(_scales(prepared, name, columns)).proper
-        ):  # Only the contrasts are determined.
-            free[likelihood.reference_class, columns] = False
+        if likelihood.predictor_shape and (name == INTERCEPT or owner.flat):
+            free[likelihood.reference_class, columns] = False  # Only contrasts are determined.
+        covered = np.nonzero(free)[-1]
+        densities[name] = owner.resolve(_scales(prepared, name, covered[np.isin(covered, columns)]))
+    hyperpriors = {on.scaled_by: on.hyperprior for on in densities.values() if on.hyperprior}
 
-    parameters, start = _lay_out(prepared, free, likelihood.extras)
+    parameters, start = _lay_out(prepared, free, hyperpriors)
     placements = []
-    for name, owner, columns in owners:
-        index = np.flatnonzero(np.isin(parameters.column, columns))
-        density = owner.resolve(_scales(prepared, name, parameters.column[index]))
+    for name, _, columns in owners:
+        density, index = densities[name], np.flatnonzero(np.isin(parameters.column, columns))
         stretcher = parameters.spans[density.scaled_by].start if density.scaled_by else None
         placements.append(Placement(name, density, index, likelihood.non_negative, stretcher))
-    companions = {
-        name: on for placed in placements for name, on in placed.density.companions.items()
-    }
-    placements += [
-        _place_extra(parameters, extra, on_extras, companions) for extra in parameters.extras
-    ]
+    companions = {name: on for each in densities.values() for name, on in each.companions.items()}
+    defaults = companions | hyperpriors
+    for name in on_extras.keys() & companions.keys():
+        raise SpecError(
+            f"The model's prior covers '{name}' already. Set it through that prior's own "
+            "parameters, or use the 'gaussian' prior beside prior_on."
+        )
+    placements += [_place_extra(parameters, e, on_extras, defaults) for e in parameters.extras]
     penalty = Penalty(tuple(placed for placed in placements if len(placed.index)), len(parameters))
     return Problem(parameters, prepared.rows, penalty, start, prepared.response_scale[1])
 
 
 def _sort_overrides(
-    prepared: Prepared, prior_on: Mapping[str, Prior]
+    prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior]
 ) -> tuple[dict[str, Prior], dict[str, Prior]]:
     """Split ``prior_on`` into the priors on extras and those on terms."""
     likelihood, columns = prepared.likelihood, prepared.columns
-    extras = {extra.name for extra in likelihood.extras}
+    owners = {SLOPES: prior} | {_owner_name(name): on for name, on in prior_on.items()}
+    extras = [extra.name for extra in likelihood.extras]
+    extras += [_scale_name(name) for name, owner in owners.items() if owner.learns_scale]
     terms = [*prepared.groups, *columns.terms[columns.intercept and not likelihood.has_intercept :]]
     for name in prior_on:
         if name in extras and name in terms:
             raise SpecError(
-                f"prior_on's '{name}' is both a column and a parameter of the {likelihood.name} "
-                f"likelihood. Write the column as I({name}) in the formula to tell them apart."
+                f"prior_on's '{name}' is both a column and a parameter of the model. "
+                f"Write the column as I({name}) in the formula to tell them apart."
             )
         if name in likelihood.fixed and name not in terms:
             raise SpecError(
@@ -149,8 +154,22 @@ def _sort_overrides(
             )
         if name not in extras and name not in terms:
             raise SpecError(unknown("prior_on name", name, [*terms, *extras]))
-    on_extras = {name: prior for name, prior in prior_on.items() if name in extras}
-    return on_extras, {name: prior for name, prior in prior_on.items() if name not in extras}
+        if prior_on[name].learns_scale and name in (*extras, INTERCEPT):
+            raise SpecError(
+                f"A prior cannot learn its scale from '{name}' alone. Give it a 'gaussian', "
+                "'laplace' or 'student' prior with a number for its scale."
+            )
+    on_extras = {name: on for name, on in prior_on.items() if name in extras}
+    return on_extras, {name: on for name, on in prior_on.items() if name not in extras}
+
+
+def _owner_name(term: str) -> str:
+    return f"coef_{term}"
+
+
+def _scale_name(owner: str) -> str:
+    """Name a learnt scale: "prior_scale" for the main prior's, "prior_scale_dose" for a term's."""
+    return "prior_scale" if owner == SLOPES else owner.replace("coef", "prior_scale", 1)
 
 
 def _owners(
@@ -167,7 +186,7 @@ def _owners(
         columns = members[name][~taken[members[name]]]
         taken[columns] = True
         if len(columns):
-            yield f"coef_{name}", on_terms[name], columns
+            yield _owner_name(name), on_terms[name], columns
     yield SLOPES, prior, np.flatnonzero(~taken)
 
 
@@ -181,11 +200,13 @@ def _scales(prepared: Prepared, name: str, columns: Array) -> Scales:
         )
     conjugate = name == SLOPES and likelihood.quadratic and bool(likelihood.extras)
     noise = prepared.noise if conjugate else None
-    return Scales(prepared.spread[columns], weak, noise, likelihood.non_negative)
+    resolution = (unit if likelihood.location else _NOISE_ON_LINK) / np.sqrt(prepared.rows.count)
+    spread, positive = prepared.spread[columns], likelihood.non_negative
+    return Scales(spread, weak, noise, positive, resolution, _scale_name(name))
 
 
 def _lay_out(
-    prepared: Prepared, free: Array, extras: tuple[Extra, ...]
+    prepared: Prepared, free: Array, hyperpriors: Mapping[Any, Density]
 ) -> tuple[Parameters, Array]:
     """Choose the units of theta, and the starting point."""
     likelihood, columns, sample = prepared.likelihood, prepared.columns, prepared.rows.sample(8192)
@@ -199,19 +220,13 @@ def _lay_out(
     elif columns.intercept:
         coef[..., 0] = level
 
-    size = np.hypot(
-        columns.sd, columns.mean - columns.shift
-    )  # Of the columns as the design has them.
+    size = np.hypot(columns.sd, columns.mean - columns.shift)  # As the design has them.
     units = [np.broadcast_to(unit / np.where(size > 0, size, columns.size), free.shape)[free]]
+    extras = (*likelihood.extras, *map(Extra, hyperpriors))
+    start_extras = {**start_extras, **{name: on.width[0] for name, on in hyperpriors.items()}}
     for extra in extras:
-        typical = (
-            unit
-            if extra.is_scale
-            else start_extras[extra.name]
-            if extra.support == "positive"
-            else 1.0
-        )
-        units.append(np.full(extra.size, typical, float))
+        typical = start_extras[extra.name] if extra.support == "positive" else 1.0
+        units.append(np.full(extra.size, unit if extra.is_scale else typical, float))
     parameters = Parameters(likelihood, columns, free, extras, np.concatenate(units))
     return parameters, parameters.theta(parameters.pack(coef, start_extras))
 
@@ -220,19 +235,17 @@ def _place_extra(
     parameters: Parameters,
     extra: Extra,
     given: Mapping[str, Prior],
-    companions: Mapping[str, Density],
+    defaults: Mapping[Any, Density],
 ) -> Placement:
-    index, positive = (
-        np.arange(len(parameters))[parameters.spans[extra.name]],
-        extra.support != "ordered",
-    )
-    if extra.name in companions:
-        if extra.name in given:
-            raise SpecError(
-                f"The model's prior covers '{extra.name}' already. Set it through that prior's own "
-                "parameters, or use the 'gaussian' prior beside prior_on."
-            )
-        return Placement(extra.name, companions[extra.name], index, positive)
+    index = np.arange(len(parameters))[parameters.spans[extra.name]]
+    positive = extra.support != "ordered"
+    if extra.name in defaults and extra.name not in given:
+        return Placement(extra.name, defaults[extra.name], index, positive)
     prior = given.get(extra.name) or Prior.parse(extra.default_prior)
-    scales = Scales(np.ones(extra.size), _WEAK_ON_RESPONSE * parameters.unit[index], None, positive)
+    weak = _WEAK_ON_RESPONSE * parameters.unit[index]
+    if not positive:  # A threshold, like the intercept, must be free to undo the slopes' effects.
+        weak = weak * max(
+            1, np.linalg.norm(parameters.columns.mean / parameters.columns.spread) / 4
+        )
+    scales = Scales(np.ones(extra.size), weak, None, positive)
     return Placement(extra.name, prior.resolve(scales), index, positive)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslin.errors import ConvergenceError, NoEstimateError
 from bayeslin.problem import Problem
-from bayeslin.samplers.target import normal_near
+from bayeslin.samplers.normal import normal_near
 from bayeslin.solvers import newton
 from bayeslin.solvers.base import Solution
 from bayeslin.threads import computing
@@ -21,7 +21,7 @@ def find_map(problem: Problem, core: Solution) -> Solution:
     find_MAP must then converge. At a kink or a bound it cannot, and its optimality is the amount
     by which its objective exceeds the core's.
     """
-    from bayeslin.bridges.pymc_runs import Whitened
+    from bayeslin.bridges import pymc_runs
 
     if not np.isfinite(core.theta).all():
         raise NoEstimateError(
@@ -30,24 +30,15 @@ def find_map(problem: Problem, core: Solution) -> Solution:
     parameters = problem.parameters
     with computing():
         near = normal_near(core.problem, core)
-        whitened = Whitened(problem, near.centre, near.root, jacobian=False)
-        start = np.random.default_rng(0).choice([-1.0, 1.0], whitened.size) * min(
-            1, 3 / np.sqrt(whitened.size)
-        )
-        theta = parameters.theta(whitened.find_map(start))
+        model = pymc_runs.whitened(problem, near.centre, near.root, jacobian=False)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], len(problem))
+        theta = parameters.theta(pymc_runs.find_map(model, signs * min(1, 3 / len(problem) ** 0.5)))
         at = core.problem.expand(theta)
-        found = Solution(
-            core.problem,
-            theta,
-            at.value,
-            "pm.find_MAP",
-            newton.optimality(problem, at),
-            "gradient",
-            at.hessian,
-        )
+        slope = newton.optimality(problem, at)
+    found = Solution(core.problem, theta, at.value, "pm.find_MAP", slope, "gradient", at.hessian)
     if not problem.smooth or (core.theta[parameters.bounded] == 0).any():
         gap = at.value - core.value
-        note = f"find_MAP is inexact at a kink or a bound: its objective is {gap:.2g} above the core's."
+        note = f"find_MAP is inexact at a kink or a bound: its objective is higher by {gap:.2g}."
         return replace(found, optimality=max(gap, 0.0), criterion="objective gap", notes=(note,))
     if not found.optimality < _LARGEST_GRADIENT:
         raise ConvergenceError(

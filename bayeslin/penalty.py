@@ -35,12 +35,16 @@ class Placement:
     positive: bool = False
     stretcher: int | None = None
 
+    def stretch(self, values: Array) -> Any:
+        """Return the value of the density's ``scaled_by``, or 1."""
+        return 1.0 if self.stretcher is None else values[..., [self.stretcher]]
+
     def standardise(self, values: Array) -> tuple[Array, Any]:
         """Return the covered values with the stretch s undone, and s."""
         covered = values[..., self.index]
         if self.stretcher is None:
             return covered, 1.0
-        stretch, centre = values[..., [self.stretcher]], self.density.centre
+        stretch, centre = self.stretch(values), self.density.centre
         return centre + (covered - centre) / stretch, stretch
 
 

@@ -1,6 +1,6 @@
 """Compiles a problem into an ordinary PyMC model. Importing this loads PyMC."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -62,24 +62,18 @@ class Compiled:
 
         with pm.Model(coords=coords, model=None) as self.model:
             # Extras come first, since a prior on the coefficients can scale with one.
-            placements = sorted(
-                problem.penalty.placements, key=lambda p: p.name not in parameters.spans
-            )
-            pieces = [pt.atleast_1d(self._declare(placed)) for placed in placements]
-            self.values = pt.concatenate(pieces)[
-                np.argsort(np.concatenate([p.index for p in placements]))
-            ]
-            coef = pt.set_subtensor(
-                pt.zeros(parameters.free.size)[parameters.positions], self.values[parameters.coefs]
-            )
-            coef = coef.reshape(parameters.free.shape)
+            placements = problem.penalty.placements
+            for placed in sorted(placements, key=lambda p: p.name not in parameters.spans):
+                self._declared[placed.name] = self._declare(placed)
+            self.values = self._assemble(placements)
+            coef = self._assemble([p for p in placements if p.name not in parameters.spans])
+            if not parameters.free.all():
+                coef = pt.set_subtensor(pt.zeros(parameters.free.size)[parameters.positions], coef)
+            coef = coef.reshape(parameters.free.shape) if parameters.free.ndim > 1 else coef
             self._report(coef, layout)
 
-            X = pm.Data(
-                "X_centred" if columns.shift.any() else "X",
-                rows.design.dense(),
-                dims=("row", "column"),
-            )
+            design = "X_centred" if columns.shift.any() else "X"
+            X = pm.Data(design, rows.design.dense(), dims=("row", "column"))
             eta = pt.dot(X, coef.T).T
             if rows.offset is not None:
                 eta = eta + pm.Data("offset", rows.offset, dims="row")
@@ -87,8 +81,7 @@ class Compiled:
             extras |= {
                 extra.name: self._declared[extra.name] for extra in problem.likelihood.extras
             }
-            taken = response in self.model.named_vars or response in self.model.coords
-            _observe(problem.likelihood, _safe(response) + "_observed" * taken, eta, rows.y, extras)
+            _observe(problem.likelihood, self._fresh(response, "_observed"), eta, rows.y, extras)
 
     def point(self, values: Array) -> dict[str, Array]:
         """Return PyMC's own unbounded coordinates at the given values."""
@@ -96,12 +89,35 @@ class Compiled:
             name: np.asarray(unconstrain(values)) for name, unconstrain in self._unconstrain.items()
         }
 
+    def _fresh(self, name: str, suffix: str = "_") -> str:
+        """Return a name that PyMC and ArviZ allow and that the model has not used."""
+        name = name.replace("/", "_").replace(":", "_")
+        taken = {
+            *self.model.named_vars,
+            *self.model.coords,
+            "chain",
+            "draw",
+            "sample",
+            "values",
+            "",
+        }
+        while name in taken:
+            name += suffix
+        return name
+
+    def _assemble(self, placements: Sequence[Placement]) -> Tensor:
+        """Join the placements' variables into one vector, in the order of theta."""
+        if not placements:
+            return pt.zeros(0)
+        joined = pt.concatenate([pt.atleast_1d(self._declared[p.name]) for p in placements])
+        order = np.argsort(np.concatenate([placed.index for placed in placements]))
+        return joined if (np.diff(order) > 0).all() else joined[order]
+
     def _declare(self, placed: Placement) -> Tensor:
-        parameters, index, name = self._problem.parameters, placed.index, _safe(placed.name)
+        parameters, index, name = self._problem.parameters, placed.index, self._fresh(placed.name)
         extra = next((extra for extra in parameters.extras if extra.name == placed.name), None)
         if extra and extra.support == "ordered":
-            self._declared[placed.name] = self._declare_ordered(placed)
-            return self._declared[placed.name]
+            return self._declare_ordered(placed)
 
         density, options = placed.density, dict[str, Any]()
         if len(index) == 1 and (extra or name == INTERCEPT):
@@ -111,16 +127,21 @@ class Compiled:
             self.model.add_coord(options["dims"], _labels(self._problem, index))
         if name == INTERCEPT and parameters.columns.shift.any():
             name += "_centred"
-        unit = parameters.unit[index]
-        if not placed.positive:
-            options["default_transform"] = Scaled(unit)
         stretch = self._declared[density.scaled_by] if density.scaled_by else 1
-        self._declared[placed.name] = density.pymc(name, placed.positive, stretch, **options)
+        if density.hyperprior:  # Non-centred: NUTS cannot enter the funnel of a shrinking scale.
+            stretch = density.pymc_stretch(name, stretch, **options)
+            raw = density.pymc(
+                f"{name}_raw", placed.positive, 1, **options, **_in(density.width, placed)
+            )
+            stretched = density.centre + (raw - density.centre) * stretch
+            return pm.Deterministic(name, stretched, **options)
+        unit = parameters.unit[index]
+        variable = density.pymc(name, placed.positive, stretch, **options, **_in(unit, placed))
         if placed.positive:
             self._track(lambda values: density.power * np.log(values[index]))
         else:
             self._track(lambda values: values[index] / unit)
-        return self._declared[placed.name]
+        return variable
 
     def _declare_ordered(self, placed: Placement) -> Tensor:
         """Declare the lowest threshold and the gaps above it, a map with unit Jacobian."""
@@ -164,9 +185,9 @@ class Compiled:
                 )
 
 
-def _safe(name: str) -> str:
-    """PyMC reserves '/' and '::' in names."""
-    return name.replace("/", "_").replace("::", "_")
+def _in(unit: Array, placed: Placement) -> dict[str, Any]:
+    """Return the option that moves a variable in this unit. A positive one moves in logs anyway."""
+    return {} if placed.positive else {"default_transform": Scaled(unit)}
 
 
 def _labels(problem: Problem, index: Array) -> list[str]:

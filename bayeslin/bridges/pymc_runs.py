@@ -23,79 +23,78 @@ _BEFORE_PYMC_6 = pm.__version__.startswith("5.")
 _STATISTICS = ("diverging", "energy", "lp", "tree_depth", "n_steps", "step_size", "acceptance_rate")
 
 
-class Whitened:
-    """The compiled model in coordinates z, in which theta is about centre + z @ root."""
+def whitened(problem: Problem, centre: Array, root: Array, *, jacobian: bool) -> pm.Model:
+    """Return the compiled model in one variable z, in which theta is about centre + z @ root."""
+    compiled, parameters = Compiled(problem), problem.parameters
+    source = compiled.model
 
-    def __init__(self, problem: Problem, centre: Array, root: Array, *, jacobian: bool) -> None:
-        compiled, parameters = Compiled(problem), problem.parameters
-        source = compiled.model
+    def unconstrained(theta: Array) -> Array:
+        point = compiled.point(parameters.values(theta))
+        return np.concatenate([np.ravel(point[var.name]) for var in source.value_vars])
 
-        def unconstrained(theta: Array) -> Array:
-            point = compiled.point(parameters.values(theta))
-            return np.concatenate([np.ravel(point[var.name]) for var in source.value_vars])
+    # PyMC takes logs of bounded variables, so the centre must be clear of the bound.
+    centre = np.where(parameters.bounded, np.hypot(centre, np.linalg.norm(root, axis=0)), centre)
+    axes = np.array([unconstrained(centre + d) - unconstrained(centre - d) for d in root / 200])
+    shapes = {name: at.shape for name, at in compiled.point(parameters.values(centre)).items()}
 
-        # PyMC takes logs of bounded variables, so the centre must be clear of the bound.
-        centre = np.where(
-            parameters.bounded, np.hypot(centre, np.linalg.norm(root, axis=0)), centre
+    with pm.Model(model=None) as model:
+        moved = unconstrained(centre) + pm.Flat("z", shape=len(axes)) @ (100 * axes)
+        replacements = {}
+        for var in source.value_vars:
+            size = int(np.prod(shapes[var.name]))
+            replacements[var] = var.type.filter_variable(moved[:size].reshape(shapes[var.name]))
+            moved = moved[size:]
+        outputs = [source.logp(jacobian=jacobian), *source.replace_rvs_by_values([compiled.values])]
+        log_density, values = graph_replace(outputs, replacements)
+        pm.Potential("log_density", log_density)
+        pm.Deterministic("values", values)
+    return model
+
+
+def unwhitened(problem: Problem) -> pm.Model:
+    """Return the compiled model as it is, with "values" recorded as in `whitened`."""
+    compiled = Compiled(problem)
+    pm.Deterministic("values", compiled.values, model=compiled.model)
+    return compiled.model
+
+
+def find_map(model: pm.Model, start: Array) -> Array:
+    """Return the values at which `pm.find_MAP` stops, with its tolerances at their tightest."""
+    options = {"ftol": 0, "gtol": 1e-12, "maxcor": 30}
+    common = {"model": model, "progressbar": False, "options": options}
+    with _quietly():
+        if _BEFORE_PYMC_6:
+            return pm.find_MAP(start={"z": start}, maxeval=20_000, **common)["values"]
+        found = pm.find_MAP(
+            initvals={"z": start}, jitter=False, return_inferencedata=True, maxiter=20_000, **common
         )
-        axes = (
-            np.array([unconstrained(centre + d) - unconstrained(centre - d) for d in 1e-2 * root])
-            / 2e-2
+    return found["posterior"]["values"].to_numpy()[0, 0]
+
+
+def sample(
+    model: pm.Model, draws: int, chains: int, acceptance: float, rng: np.random.Generator
+) -> dict[str, Array]:
+    """Return NUTS's draws of "values", and its statistics."""
+    with _quietly():
+        trace = pm.sample(
+            draws,
+            tune=600,
+            chains=chains,
+            cores=1,
+            nuts_sampler="pymc",
+            target_accept=acceptance,
+            random_seed=int(rng.integers(2**31)),
+            var_names=["values"],
+            compute_convergence_checks=False,
+            progressbar=False,
+            model=model,
         )
-        shapes = {name: at.shape for name, at in compiled.point(parameters.values(centre)).items()}
-
-        with pm.Model(model=None) as self.model:
-            moved, replacements = unconstrained(centre) + pm.Flat("z", shape=len(axes)) @ axes, {}
-            for var in source.value_vars:
-                size = int(np.prod(shapes[var.name]))
-                replacements[var], moved = moved[:size].reshape(shapes[var.name]), moved[size:]
-            outputs = [
-                source.logp(jacobian=jacobian),
-                *source.replace_rvs_by_values([compiled.values]),
-            ]
-            replacements = {var: var.type.filter_variable(new) for var, new in replacements.items()}
-            log_density, values = graph_replace(outputs, replacements)
-            pm.Potential("log_density", log_density)
-            pm.Deterministic("values", values)
-        self.size = len(axes)
-
-    def find_map(self, start: Array) -> Array:
-        """Return the values at which `pm.find_MAP` stops, with its tolerances at their tightest."""
-        options = {"ftol": 0, "gtol": 1e-12, "maxcor": 30}
-        common = {"model": self.model, "progressbar": False, "options": options}
-        with _quietly():
-            if _BEFORE_PYMC_6:
-                return pm.find_MAP(start={"z": start}, maxeval=20_000, **common)["values"]
-            found = pm.find_MAP(
-                initvals={"z": start},
-                jitter=False,
-                return_inferencedata=True,
-                maxiter=20_000,
-                **common,
-            )
-        return found["posterior"]["values"].to_numpy()[0, 0]
-
-    def sample(
-        self, draws: int, chains: int, acceptance: float, rng: np.random.Generator
-    ) -> tuple[Array, dict[str, Array]]:
-        """Return NUTS's draws of the values, and its statistics."""
-        with _quietly():
-            trace = pm.sample(
-                draws,
-                tune=600,
-                chains=chains,
-                cores=1,
-                nuts_sampler="pymc",
-                target_accept=acceptance,
-                random_seed=int(rng.integers(2**31)),
-                compute_convergence_checks=False,
-                progressbar=False,
-                model=self.model,
-            )
-        values = trace["posterior"]["values"].to_numpy()
-        if values.shape[:2] != (chains, draws):  # PyMC swallows Ctrl-C and returns what it has.
-            raise KeyboardInterrupt
-        return values, {name: trace["sample_stats"][name].to_numpy() for name in _STATISTICS}
+    values = trace["posterior"]["values"].to_numpy()
+    if values.shape[:2] != (chains, draws):  # PyMC swallows Ctrl-C and returns what it has.
+        raise KeyboardInterrupt
+    return {name: trace["sample_stats"][name].to_numpy() for name in _STATISTICS} | {
+        "values": values
+    }
 
 
 @contextmanager
@@ -107,6 +106,8 @@ def _quietly() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"pytensor|numba")
+            # With no tolerance on the objective, the optimiser stops by failing to lower it.
+            warnings.filterwarnings("ignore", ".*did not converge")
             yield
     finally:
         logger.setLevel(level)

@@ -191,6 +191,16 @@ class Prior(Choice):
     regression_name: ClassVar[str | None] = None
 
     @property
+    def flat(self) -> bool:
+        """Whether the density is the same everywhere."""
+        return False
+
+    @property
+    def learns_scale(self) -> bool:
+        """Whether the prior's scale is a parameter, which has a prior of its own."""
+        return False
+
+    @property
     def penalty_text(self) -> str:
         """The penalty in symbols, with the numbers that were given."""
         raise NotImplementedError
@@ -223,6 +233,14 @@ class Shrinkage(Prior):
         object.__setattr__(self, "folds", int(self.folds))
         if self.lam is not None and self.scale is not None:
             raise SpecError(f"Give the {self.name} prior 'lam' or 'scale', not both.")
+
+    @property
+    def flat(self) -> bool:
+        return self.lam == 0
+
+    @property
+    def learns_scale(self) -> bool:
+        return self.lam == LEARN
 
     @property
     def strength(self) -> float | None:

@@ -42,6 +42,10 @@ class ElasticNet(Prior):
         return kink, Gaussian(self.l2, standardize=self.standardize)
 
     @property
+    def flat(self) -> bool:
+        return self.l1 == self.l2 == 0
+
+    @property
     def penalty_text(self) -> str:
         return " + ".join(part.penalty_text for part in self._parts)
 

@@ -43,6 +43,10 @@ class Horseshoe(Prior):
         self._check_flag("standardize")
 
     @property
+    def learns_scale(self) -> bool:
+        return True
+
+    @property
     def penalty_text(self) -> str:
         return "Σ -log Horseshoe(w)"
 

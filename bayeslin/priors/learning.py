@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin.errors import SpecError
-from bayeslin.priors.base import LEARN, Density, Scales, Shrinkage
+from bayeslin.priors.base import Density, Scales, Shrinkage
 from bayeslin.priors.student import StudentDensity
 
 
@@ -16,7 +16,7 @@ def half_student(nu: float, scale: float) -> Density:
 
 def learnt_if_asked(prior: Shrinkage, density: Density, scales: Scales) -> Density:
     """Under ``lam="learn"``, stretch the density by an extra whose prior is weak."""
-    if prior.lam != LEARN or not len(scales.weak):
+    if not prior.learns_scale or not len(scales.weak):
         return density
     if scales.positive and np.any(density.centre):
         raise SpecError("On non-negative coefficients, lam='learn' needs a mean of 0.")

@@ -13,6 +13,10 @@ class Uniform(Prior):
     name: ClassVar[str] = "uniform"
 
     @property
+    def flat(self) -> bool:
+        return True
+
+    @property
     def penalty_text(self) -> str:
         return ""
 

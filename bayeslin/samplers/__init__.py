@@ -1,38 +1,59 @@
 """Posterior draws. One ordered list tries each sampler that can take a problem until one passes."""
 
 from dataclasses import replace
+from functools import partial
 
 from bayeslin.errors import SpecError, unknown
 from bayeslin.problem import Problem
+from bayeslin.samplers import evidence
 from bayeslin.samplers.base import DeclinedError, Draws, Request
 from bayeslin.samplers.conjugate import CONJUGATE
+from bayeslin.samplers.gibbs import GIBBS
+from bayeslin.samplers.hmc import HMC
+from bayeslin.samplers.laplace import LAPLACE
 from bayeslin.samplers.metropolis import METROPOLIS
 from bayeslin.samplers.nuts import NUTS
 from bayeslin.samplers.target import Target
 from bayeslin.threads import computing
 
-SAMPLERS = {sampler.name: sampler for sampler in (CONJUGATE, METROPOLIS, NUTS)}
+EXACT = (CONJUGATE, METROPOLIS, GIBBS, HMC, NUTS)
+SAMPLERS = {sampler.name: sampler for sampler in (*EXACT, LAPLACE)}
 
 
 def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
     """Return the first draws that pass their checks, or else the last ones, with their `fault`."""
-    if engine != "auto" and engine not in SAMPLERS:
+    if not isinstance(engine, str) or engine not in ("auto", *SAMPLERS):
         raise SpecError(unknown("engine", engine, ["auto", *SAMPLERS]))
-    draws, reasons = None, []
+    if not len(problem):
+        raise SpecError("The model has no parameter to sample. Add a term or the intercept.")
+    draws, reasons, request = None, [], replace(request, insist=engine != "auto")
     with computing():
         target = Target(problem)
-        for sampler in SAMPLERS.values() if engine == "auto" else [SAMPLERS[engine]]:
+        for sampler in EXACT if engine == "auto" else [SAMPLERS[engine]]:
             try:
                 objection = sampler.objection(target)
                 if objection is None:
                     draws = sampler.run(target, request)
-                    if draws.mixing and not draws.mixing.passed:
-                        draws = replace(draws, fault=draws.fault or str(draws.mixing))
                     if draws.fault is None:
                         break
             except DeclinedError as error:
                 objection = str(error)
             reasons.append(f"'{sampler.name}' cannot, because {objection}")
     if draws is None:
-        raise SpecError(f"No engine samples this model: {'; '.join(reasons)}.")
-    return draws
+        raise SpecError(f"The engine {'; '.join(reasons)}. Use engine='auto'.")
+    estimate = partial(evidence.estimate, target, int(request.rng.integers(2**63)))
+    return replace(
+        draws, account=draws.account + _caveat(problem), evidence=draws.evidence or estimate
+    )
+
+
+def _caveat(problem: Problem) -> str:
+    """Say so if what stands in for the likelihood is not a probability of the data."""
+    if not problem.likelihood.independent_rows:
+        return " This is a generalised posterior: the prior times the partial likelihood."
+    if not problem.likelihood.is_density:
+        return (
+            " This is a generalised posterior: the prior times exp(-loss). The loss is not a "
+            "likelihood, so intervals need not have their stated coverage."
+        )
+    return ""

@@ -12,16 +12,23 @@ from bayeslin.samplers.target import Target
 
 @dataclass(frozen=True)
 class Request:
-    """How many draws are wanted, and the one source of randomness."""
+    """How many draws are wanted, and the one source of randomness.
+
+    Attributes
+    ----------
+    insist
+        Whether the sampler must run even if it expects to mix slowly, because the user named it.
+    """
 
     draws: int
     chains: int
     rng: np.random.Generator
+    insist: bool = False
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """The log marginal likelihood, and its Monte Carlo standard error, which is 0 if it is exact."""
+    """The log marginal likelihood, and its Monte Carlo standard error: 0 if it is exact."""
 
     value: float
     se: float = 0.0

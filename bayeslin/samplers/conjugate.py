@@ -16,7 +16,7 @@ from bayeslin.arrays import Array
 from bayeslin.limits import require_memory
 from bayeslin.samplers.base import Draws, Evidence, Request, Sampler
 from bayeslin.samplers.target import Target
-from bayeslin.solvers import existence, propriety, ridge
+from bayeslin.solvers import propriety, ridge
 from bayeslin.solvers.ridge import Ridge
 
 _GRID = 2048
@@ -40,11 +40,8 @@ def run(target: Target, request: Request) -> Draws:
     """Draw sigma, and then the coefficients given it."""
     problem, rng, total = target.problem, request.rng, request.chains * request.draws
     parameters = problem.parameters
-    propriety.require_integrable_extras(target.posed)
-    existence.require_full_rank(problem)
+    propriety.require_proper_quadratic(problem)
     algebra = Ridge(problem)
-    if algebra.unexplained <= problem.rows.count * (1e-6 * problem.response_size) ** 2:
-        propriety.require_no_spike(problem)
     marginal = _sigma_marginal(algebra, rng, total)
 
     sigma = marginal.draws[:, None]
@@ -63,12 +60,13 @@ def run(target: Target, request: Request) -> Draws:
     coef = algebra.coef(whitened, sigma * rng.standard_normal((total, len(algebra.flat))))
     reported = parameters.report(parameters.pack(coef, dict.fromkeys(parameters.spans, sigma)))
     exact = len(marginal.nodes) == 1
+    source = (
+        "closed-form posterior" if exact else "exact posterior, with sigma integrated on a grid"
+    )
     return Draws(
         reported.reshape(request.chains, request.draws, -1),
         "conjugate",
-        "Independent draws from the closed-form posterior."
-        if exact
-        else "Independent draws: sigma from its exact marginal, and the coefficients from their normal given it.",
+        f"Independent draws from the {source}.",
         moments=partial(_moments, algebra, marginal),
         evidence=partial(Evidence, marginal.log_evidence),
         closed_form=partial(_closed_form, algebra, marginal) if exact else None,

@@ -1,4 +1,4 @@
-"""Rank-normalised split R-hat and bulk and tail effective sample sizes, for all parameters at once.
+"""Rank-normalised split R-hat and bulk and tail effective sample sizes, vectorised.
 
 These are the measures of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), which ArviZ also
 computes. They are here because every fit checks itself, and ArviZ would take longer than the fit.
@@ -11,9 +11,11 @@ from scipy import fft
 from scipy.special import ndtri
 
 from bayeslin.arrays import Array
+from bayeslin.threads import parallel_map
 
 LARGEST_R_HAT = 1.01
 SMALLEST_ESS = 400
+_BLOCK = 1 << 16  # Numbers diagnosed at a time, which bounds the temporaries.
 
 
 @dataclass(frozen=True)
@@ -36,17 +38,24 @@ class Mixing:
 
     def __str__(self) -> str:
         return (
-            f"R-hat is at most {self.r_hat.max():.3f}, bulk ESS at least {self.ess_bulk.min():,.0f} "
-            f"and tail ESS at least {self.ess_tail.min():,.0f}"
+            f"R-hat is at most {self.r_hat.max():.3f}, bulk ESS at least "
+            f"{self.ess_bulk.min():,.0f} and tail ESS at least {self.ess_tail.min():,.0f}"
         )
 
 
 def measure(draws: Array) -> Mixing:
     """Diagnose (chains, draws, parameters)."""
     chains, length, size = draws.shape
-    half = length // 2
-    if half < 2:
+    if length < 4 or not size:
         return Mixing(*np.full((3, size), np.nan))
+    step = max(1, _BLOCK // (chains * length))
+    blocks = [draws[..., first : first + step] for first in range(0, size, step)]
+    return Mixing(*np.concatenate(parallel_map(_measure_block, blocks), axis=1))
+
+
+def _measure_block(draws: Array) -> Array:
+    chains, length, size = draws.shape
+    half = length // 2
     by_parameter = draws.transpose(2, 0, 1)
     split = np.concatenate([by_parameter[..., :half], by_parameter[..., -half:]], axis=1)
     flat = split.reshape(size, -1)
@@ -54,10 +63,9 @@ def measure(draws: Array) -> Mixing:
     folded, _ = _normal_scores(np.abs(flat - ordered[:, [flat.shape[1] // 2]]))
     tails = [flat <= ordered[:, [int(level * (flat.shape[1] - 1))]] for level in (0.05, 0.95)]
     shape = (-1, 2 * chains, half)
-    with np.errstate(all="ignore"):
-        r_hat = np.maximum(_r_hat(bulk.reshape(shape)), _r_hat(folded.reshape(shape)))
-        ess = _ess(np.concatenate([bulk, *tails], dtype=np.float32).reshape(shape)).reshape(3, size)
-    return Mixing(r_hat, ess[0], np.minimum(ess[1], ess[2]))
+    r_hat = np.maximum(_r_hat(bulk.reshape(shape)), _r_hat(folded.reshape(shape)))
+    ess = _ess(np.concatenate([bulk, *tails], dtype=np.float32).reshape(shape)).reshape(3, size)
+    return np.array([r_hat, ess[0], np.minimum(ess[1], ess[2])])
 
 
 def _normal_scores(values: Array) -> tuple[Array, Array]:
@@ -79,10 +87,8 @@ def _normal_scores(values: Array) -> tuple[Array, Array]:
 
 
 def _r_hat(chains: Array) -> Array:
-    within, between = (
-        chains.var(axis=2, ddof=1).mean(axis=1),
-        chains.mean(axis=2).var(axis=1, ddof=1),
-    )
+    within = chains.var(axis=2, ddof=1).mean(axis=1)
+    between = chains.mean(axis=2).var(axis=1, ddof=1)
     return np.sqrt(1 - 1 / chains.shape[2] + between / within)
 
 

@@ -1,63 +1,93 @@
 """Independence Metropolis with all proposals scored at once.
 
-A GLM's posterior is close to normal, so proposals from a heavy-tailed version of the normal at the
-mode need not depend on the current state. All of them are then scored in a few matrix products, in
-one pass over the data, and only the cheap accept-or-reject step runs in sequence. That step makes
-the chain target the exact posterior.
+A GLM's posterior is close to normal, so proposals need not depend on the current state. Thousands
+of them are then scored in a few matrix products, in one pass over the data, and only the cheap
+accept-or-reject step runs in sequence. That step makes the chain target the exact posterior.
 """
+
+from math import ceil
 
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.samplers import diagnostics
+from bayeslin.samplers import running
 from bayeslin.samplers.base import DeclinedError, Draws, Request, Sampler
+from bayeslin.samplers.proposal import HEAVIEST_TAIL, Sample, pareto_k, tune
 from bayeslin.samplers.target import Target
 
-_PILOT = 512
-_MOST_THINNING = 40
+_CHEAP = 5e3  # Work for each proposal, below which the checks cost more than the proposals.
+_BATCH_NUMBERS, _BATCH_WORK, _SMALLEST_BATCH = 1 << 18, 5e10, 1024
 
 
-def _propose(
-    target: Target, df: float, count: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Return Student proposals and their log importance weights."""
-    z = rng.standard_normal((count, len(target))) * np.sqrt(df / rng.chisquare(df, (count, 1)))
-    points = target.first_guess.at(z)
-    return points, target.log_density(points) + (df + len(target)) / 2 * np.log1p(
-        np.sum(z * z, axis=1) / df
-    )
+def accept(current: float, log_weights: Array, rng: np.random.Generator) -> Array:
+    """Return the proposal that is held after each step, or -1 for the state with weight `current`."""
+    thresholds = log_weights + rng.standard_exponential(len(log_weights))
+    moves, weights = [], log_weights.tolist()
+    for step, threshold in enumerate(thresholds.tolist()):
+        if threshold > current:
+            current = weights[step]
+            moves.append(step)
+    held = np.full(len(weights), -1)
+    held[moves] = moves
+    return np.maximum.accumulate(held)
 
 
-def accept(log_weights: Array, rng: np.random.Generator) -> Array:
-    """Return the proposal that the chain holds after each step."""
-    thresholds = (log_weights + rng.standard_exponential(len(log_weights))).tolist()
-    held, current, weights = [], 0, log_weights.tolist()
-    for step, threshold in enumerate(thresholds):
-        if threshold >= weights[current]:
-            current = step
-        held.append(current)
-    return np.array(held)
+class _Chains:
+    """Chains that start from the pilot's draws, resampled by weight, and so need no warm-up."""
+
+    def __init__(self, target: Target, pilot: Sample, request: Request) -> None:
+        self.target, self.proposal, self.rng = target, pilot.best[1], request.rng
+        first = self.rng.choice(len(pilot.z), running.checked_shape(request)[0], p=pilot.weights)
+        self.points = pilot.points[first]
+        self.log_weights = pilot.log_target[first] - self.proposal.log_density(pilot.square[first])
+        self.moves, self.steps, self.tail = 0, 0, 0.0
+
+    def advance(self, count: int, thin: int) -> running.Record:
+        """Take count · thin steps in every chain, a batch at a time."""
+        target, chains = self.target, len(self.points)
+        batch = max(min(_BATCH_NUMBERS / len(target), _BATCH_WORK / target.work), _SMALLEST_BATCH)
+        stride = thin * ceil(count / ceil(count * thin * chains / batch))
+        kept = [
+            target.report(self._step(min(stride, count * thin - done), thin))
+            for done in running.progress(count * thin, "Metropolis", stride)
+        ]
+        return {"reported": np.concatenate(kept, axis=1)}
+
+    def _step(self, steps: int, thin: int) -> Array:
+        sample = self.proposal.sample(self.target, self.rng, len(self.points) * steps)
+        kept = []
+        for chain, weights in enumerate(sample.log_weights.reshape(-1, steps)):
+            held = accept(self.log_weights[chain], weights, self.rng)
+            self.moves += int(np.count_nonzero(np.diff(held, prepend=-1)))
+            held = held[thin - 1 :: thin]
+            points = sample.points[chain * steps + held]
+            points[held < 0] = self.points[chain]
+            if held[-1] >= 0:
+                self.points[chain], self.log_weights[chain] = points[-1], weights[held[-1]]
+            kept.append(points)
+        self.steps += len(sample.z)
+        self.tail += pareto_k(sample.log_weights) * len(sample.z)
+        return np.array(kept)
 
 
 def run(target: Target, request: Request) -> Draws:
-    """Run the chains, thinned so that the kept draws are nearly independent."""
-    rng, total, df = request.rng, request.chains * request.draws, 4.0 + 2 * len(target)
-    log_weights = _propose(target, df, _PILOT, rng)[1]
-    weights = np.exp(log_weights - log_weights.max())
-    efficiency = weights.mean() ** 2 / np.mean(weights**2)
-    if not efficiency > 0.1:
+    """Tune the proposal and run the chains, thinned so that the draws are nearly independent."""
+    pilot, cheap = tune(target, request.rng), target.work < _CHEAP
+    if pilot.efficiency < (0.02 if cheap else 0.12) and not request.insist:
         raise DeclinedError("its proposal fits the posterior too poorly")
-    thin = int(np.ceil(0.6 / efficiency**2))
-    while True:
-        points, log_weights = _propose(target, df, total * thin + 100, rng)
-        held = accept(log_weights, rng)[100::thin]
-        reported = target.report(points[held]).reshape(request.chains, request.draws, -1)
-        mixing = diagnostics.measure(reported)
-        if (mixing.passed and mixing.ess > 0.2 * total) or thin > _MOST_THINNING:
-            return Draws(
-                reported, "metropolis", f"Batched Metropolis, keeping 1 step in {thin}.", mixing
-            )
-        thin *= 4
+    memory = 2 / max(pilot.efficiency, 0.02) - 0.8  # Steps to an independent draw, roughly.
+    thin, most = (round(1.5 * memory), 400) if cheap else (ceil(0.45 * memory), 40)
+    chains = _Chains(target, pilot, request)
+    done = running.until_mixed(chains.advance, len(chains.points), request, thin, most)
+    k = chains.tail / chains.steps
+    fault = f"the proposal's tails are too light (Pareto k is {k:.2f})"
+    account = f"Batched Metropolis accepted {chains.moves / chains.steps:.0%} of its proposals"
+    return done.draws(request, "metropolis", account, None if k <= HEAVIEST_TAIL else fault)
 
 
-METROPOLIS = Sampler("metropolis", lambda target: None, run)
+def objection(target: Target) -> str | None:
+    """Say why no one proposal can be like the posterior, or return None."""
+    return "each coefficient has a scale of its own" if len(target) > len(target.problem) else None
+
+
+METROPOLIS = Sampler("metropolis", objection, run)

@@ -1,34 +1,33 @@
 """PyMC's NUTS on the compiled model: the independent check, and the last resort."""
 
-from bayeslin.samplers import diagnostics
+from bayeslin.samplers import diagnostics, running
 from bayeslin.samplers.base import Draws, Request, Sampler
 from bayeslin.samplers.target import Target
 
 # The acceptance rate to aim for and the thinning, in the order that they are tried.
 _ATTEMPTS = ((0.85, 1), (0.97, 3))
-_DIVERGENT_SHARE = 1e-3
 
 
 def run(target: Target, request: Request) -> Draws:
     """Sample the whitened model, and again with smaller steps if the checks fail."""
+    near, problem = target.near_mode, target.posed  # This refuses an improper posterior first.
+
     from bayeslin.bridges import pymc_runs
 
-    near, parameters = target.near_mode, target.posed.parameters
-    whitened = pymc_runs.Whitened(target.posed, near.centre, near.root, jacobian=True)
+    if problem.penalty.hierarchical:  # With no mode to whiten at, NUTS adapts on its own.
+        model = pymc_runs.unwhitened(problem)
+    else:
+        model = pymc_runs.whitened(problem, near.centre, near.root, jacobian=True)
+    chains, length = running.checked_shape(request)
     for acceptance, thin in _ATTEMPTS:
-        values, statistics = whitened.sample(
-            request.draws * thin, request.chains, acceptance, request.rng
-        )
-        reported, diverging = parameters.report(values[:, ::thin]), statistics["diverging"]
-        mixing = diagnostics.measure(reported)
-        fault = (
-            f"{diverging.sum():,} steps diverged" if diverging.mean() > _DIVERGENT_SHARE else None
-        )
-        if mixing.passed and not fault:
+        record = pymc_runs.sample(model, length * thin, chains, acceptance, request.rng)
+        kept = {name: steps[:, ::thin] for name, steps in record.items()}
+        kept["reported"] = problem.parameters.report(kept.pop("values"))
+        done = running.Run(kept, diagnostics.measure(kept["reported"]), thin)
+        diverged, fault = running.divergences(record["diverging"].sum(), record["diverging"].size)
+        if done.mixing.passed and not fault:
             break
-    account = f"PyMC's NUTS on the compiled model, with {diverging.sum():,} divergent steps."
-    kept = {name: record[:, ::thin] for name, record in statistics.items()}
-    return Draws(reported, "pymc", account, mixing, fault, kept)
+    return done.draws(request, "pymc", f"PyMC's NUTS on the compiled model; {diverged}", fault)
 
 
 NUTS = Sampler("pymc", lambda target: None, run)

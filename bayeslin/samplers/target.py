@@ -1,108 +1,120 @@
 """The posterior as samplers see it: a batched log density on unbounded coordinates."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from bayeslin.arrays import Array
+from bayeslin.limits import require_memory
+from bayeslin.penalty import Penalty
 from bayeslin.problem import Problem
-from bayeslin.solvers import quadratic
+from bayeslin.samplers import hierarchy
+from bayeslin.samplers.bounds import Bounds
+from bayeslin.samplers.normal import Normal, normal_near
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.propriety import mode_if_proper
 from bayeslin.solvers.reduction import reduced
 
-_CLEAR_OF_BOUND = 8.0  # sds
-
-
-@dataclass(frozen=True)
-class Normal:
-    """The distribution of centre + z @ root, for standard normal z."""
-
-    centre: Array
-    root: Array
-
-    def at(self, z: Array) -> Array:
-        """Return the points with whitened coordinates z."""
-        return self.centre + z @ self.root
-
-
-def normal_near(problem: Problem, mode: Solution | None) -> Normal:
-    """Return a normal approximation in theta: at the mode, or at the start if there is none."""
-    theta = problem.start if mode is None else mode.theta
-    if mode is not None and mode.root is not None:
-        return Normal(theta, mode.root)
-    hessian = (
-        problem.expand(theta).hessian if mode is None or mode.hessian is None else mode.hessian
-    )
-    # A Laplace prior has no curvature, so it stands in as the normal of the same variance.
-    factor = quadratic.positive_definite(hessian + np.diag(problem.l1**2 / 2))[1]
-    return Normal(theta, quadratic.inverse_root(factor))
+_LOSS_COST = 30  # One row's loss takes about as long as this many columns of its predictor.
 
 
 class Target:
-    """The posterior of a problem. Its coordinates are theta's, in logs where a bound is near.
+    """The posterior of a problem. A point is theta, freed of `bounds` and `hierarchy`'s funnels.
 
     Attributes
     ----------
     posed, problem
         The problem as it was given, and on the fewest rows that keep its objective.
+    fixed
+        The latter with no learnt scale in its priors.
     """
 
     def __init__(self, problem: Problem) -> None:
         self.posed, self.problem = problem, reduced(problem)
+        self.fixed = hierarchy.with_fixed_scales(self.problem)
 
     def __len__(self) -> int:
-        return len(self.problem)
+        local = (p for p in self.problem.penalty.hierarchical if p.density.locally_scaled)
+        return len(self.problem) + sum(len(placed.index) for placed in local)
+
+    @cached_property
+    def work(self) -> float:
+        """Roughly the multiplications that one point's log density takes."""
+        free = self.problem.parameters.free
+        per_row = free.size + _LOSS_COST * np.prod(free.shape[:-1])
+        return float(len(self.problem.rows) * per_row + _LOSS_COST * len(self) * 5)
 
     @cached_property
     def mode(self) -> Solution | None:
-        """The joint mode, if there is one. Asking for it refuses an improper posterior."""
-        return mode_if_proper(self.problem)
+        """The mode of `fixed`, if there is one. Asking for it refuses an improper posterior."""
+        return mode_if_proper(self.fixed)
 
     @cached_property
     def near_mode(self) -> Normal:
-        """A normal approximation in theta."""
-        return normal_near(self.problem, self.mode)
-
-    @cached_property
-    def _logged(self) -> Array:
-        sd = np.linalg.norm(self.near_mode.root, axis=0)
-        return self.problem.parameters.bounded & (self.near_mode.centre < _CLEAR_OF_BOUND * sd)
+        """A normal approximation in the theta of `fixed`."""
+        return normal_near(self.fixed, self.mode)
 
     @cached_property
     def first_guess(self) -> Normal:
-        """`near_mode`, carried over to the samplers' coordinates."""
-        centre, root, logged = (
-            self.near_mode.centre.copy(),
-            self.near_mode.root.copy(),
-            self._logged,
+        """`near_mode`, carried over to the points."""
+        guess, known = self._bounds.guess, len(self.fixed)
+        if not self._funnels:
+            return guess
+        require_memory(
+            32 * len(self) ** 2, f"Whitening {len(self):,} unknowns", "Use fewer columns."
         )
-        typical = np.hypot(centre[logged], np.linalg.norm(root[:, logged], axis=0))
-        root[:, logged] /= typical
-        centre[logged] = np.log(typical)
-        return Normal(centre, root)
-
-    def theta(self, points: Array) -> Array:
-        """Return theta at the points."""
-        theta = points.copy()
-        theta[..., self._logged] = np.exp(points[..., self._logged])
-        return theta
+        centre, sd = np.r_[guess.centre, np.zeros(len(self) - known)], np.zeros(len(self))
+        for funnel in self._funnels:
+            index = np.r_[funnel.placed.stretcher, funnel.locals]
+            centre[index], sd[index] = funnel.guess(self.near_mode)
+        return Normal(centre, linalg.block_diag(guess.root, np.diag(sd[known:])))
 
     def report(self, points: Array) -> Array:
         """Return the reported vectors at the points."""
         parameters = self.problem.parameters
-        return parameters.report(parameters.values(self.theta(points)))
+        return parameters.report(parameters.values(self._theta(self._bounds.theta(points))))
 
     def log_density(self, points: Array) -> Array:
-        """Return log(prior × likelihood) with every constant, so that it integrates to the evidence."""
-        theta = self.theta(points)
-        return (
-            self.problem.log_jacobian(theta) + points @ self._logged - self.problem.objective(theta)
-        )
+        """Return log(prior × likelihood) with every constant: it integrates to the evidence."""
+        bounded = self._bounds.theta(points)
+        theta = self._theta(bounded)
+        total = self.problem.log_jacobian(theta) - self._rest.objective(theta)
+        total += self._bounds.log_jacobian(points)
+        total += sum(funnel.log_density(bounded) for funnel in self._funnels)
+        return np.where(np.isfinite(total), total, -np.inf)
 
     def gradient(self, points: Array) -> Array:
         """Return the gradient of `log_density`."""
-        theta = self.theta(points)
-        by_theta = self.problem.jacobian_terms[1] - self.problem.gradient(theta)
-        return np.where(self._logged, by_theta * theta + 1, by_theta)
+        bounded, gradient = self._bounds.theta(points), np.empty_like(points)
+        by_theta = self.problem.jacobian_terms[1] - self._rest.gradient(self._theta(bounded))
+        gradient[..., : len(self.problem)] = by_theta
+        for funnel in self._funnels:
+            funnel.pull_back(bounded, gradient)
+        return self._bounds.pull_back(points, gradient)
+
+    def _theta(self, bounded: Array) -> Array:
+        if not self._funnels:
+            return bounded
+        theta = bounded[..., : len(self.problem)].copy()
+        for funnel in self._funnels:
+            theta[..., funnel.placed.index] = funnel.coefficients(bounded)
+        return theta
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        return Bounds(self.fixed.parameters, self.near_mode)
+
+    @cached_property
+    def _funnels(self) -> list[hierarchy.Funnel]:
+        return hierarchy.funnels(self.problem, self.fixed, self.near_mode.centre)
+
+    @cached_property
+    def _rest(self) -> Problem:
+        """The problem without the priors that the funnels account for."""
+        penalty = self.problem.penalty
+        others = tuple(
+            placed for placed in penalty.placements if placed not in penalty.hierarchical
+        )
+        return replace(self.problem, penalty=Penalty(others, penalty.size))

@@ -31,13 +31,23 @@ def mode_if_proper(problem: Problem) -> Solution | None:
     except NoEstimateError as error:
         raise NoEstimateError(f"The posterior is improper. {error}") from None
     except ConvergenceError:
-        return None
+        mode = None
     if mode is None or not np.isfinite(mode.theta).all():
         require_no_spike(problem)
         return None
     if problem.likelihood.tail_power < np.inf and len(problem.flat_coefs):
         _require_light_tails(problem, mode.theta)
     return mode
+
+
+def require_proper_quadratic(problem: Problem) -> None:
+    """Refuse an improper posterior under a quadratic likelihood, without finding its mode."""
+    require_integrable_extras(problem)
+    existence.require_full_rank(problem)
+    factor, count = triangle(problem.rows, problem.parameters.columns), problem.rows.count
+    coef, rank = factor.least_squares()
+    if count > rank and factor.rss(coef) <= count * (1e-6 * problem.response_size) ** 2:
+        require_no_spike(problem)
 
 
 def require_integrable_extras(problem: Problem) -> None:
@@ -49,13 +59,15 @@ def require_integrable_extras(problem: Problem) -> None:
         way_out = f"Give '{extra.name}' a proper prior through prior_on, or fix it at a number."
         if extra.default_prior != "uniform":
             raise NoEstimateError(
-                f"The posterior is improper: the likelihood levels off as '{extra.name}' grows. {way_out}"
+                f"The posterior is improper: the likelihood levels off as '{extra.name}' grows. "
+                + way_out
             )
         spare, flat = problem.rows.fold(partial(_spare_rows, likelihood)), len(problem.flat_coefs)
         if spare <= flat + 1:
             raise NoEstimateError(
-                f"The posterior is improper: too few rows inform '{extra.name}'. There are {spare:g}, "
-                f"and flat priors on it and on {flat:,} coefficients need more than {flat + 1:,}. {way_out}"
+                f"The posterior is improper: too few rows inform '{extra.name}'. There are "
+                f"{spare:g}, and flat priors on it and on {flat:,} coefficients need more than "
+                f"{flat + 1:,}. {way_out}"
             )
 
 
@@ -78,8 +90,8 @@ def require_no_spike(problem: Problem) -> None:
     if max(existence.collapse_rate(problem, point) for point in points) - rank > 0.99:
         scale = problem.parameters.names[problem.parameters.scale_position]
         raise NoEstimateError(
-            f"The posterior is improper: the columns fit so many rows exactly that all its mass runs "
-            f"to {scale} = 0. Fix {scale} at a number"
+            "The posterior is improper: the columns fit so many rows exactly that all its mass "
+            f"runs to {scale} = 0. Fix {scale} at a number"
             + (", or use prior='gauss-gamma'." if problem.likelihood.quadratic else ".")
         )
 
@@ -95,17 +107,16 @@ def _require_light_tails(problem: Problem, mode: Array) -> None:
     axes = np.eye(len(problem))[np.flatnonzero(flat[parameters.coefs])[:_MOST_AXES_TRIED]]
     if parameters.columns.intercept and parameters.likelihood.has_intercept and flat[0]:
         level = parameters.columns.shift[parameters.column] * parameters.unit[parameters.coefs]
-        axes[:, 0] += (
-            axes[:, parameters.coefs] @ level / parameters.unit[0]
-        )  # The columns as given.
+        axes[:, 0] += axes[:, parameters.coefs] @ level / parameters.unit[0]  # Uncentred.
     directions = np.r_[[mode * flat], axes, -axes]
     wrong, tied = problem.rows.fold(partial(_count_margins, parameters, directions))
     heavy = wrong * problem.likelihood.tail_power <= np.where(tied > 0, 1, flat.sum())
     if (heavy & directions.any(axis=1)).any():
         names = [parameters.names[j] for j in np.flatnonzero(directions[heavy].any(axis=0))]
         raise NoEstimateError(
-            f"The posterior is improper: so few rows resist large values of {listing(dict.fromkeys(names))} "
-            "that this link's heavy tails never confine them. Give them a proper prior."
+            "The posterior is improper: so few rows resist large values of "
+            f"{listing(dict.fromkeys(names))} that this link's heavy tails never confine them. "
+            "Give them a proper prior."
         )
 
 

@@ -1,0 +1,63 @@
+"""Unbounded coordinates for what must be positive: some entries of theta, and thresholds' gaps.
+
+Each is knee · softplus(x), which is a log scale below the knee and a linear one above it. A
+coefficient's knee is near its sd, so a posterior that is normal away from zero stays so. An extra's
+is far away, since its right tail can be heavy.
+"""
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from bayeslin.arrays import Array
+from bayeslin.parameters import Parameters
+from bayeslin.samplers.normal import Normal
+
+_CLEAR_OF_BOUND = 8.0  # sds
+
+
+class Bounds:
+    """The map from unbounded points to theta, fitted to a normal approximation in theta.
+
+    Attributes
+    ----------
+    guess
+        That approximation, carried over to the points.
+    """
+
+    def __init__(self, parameters: Parameters, near: Normal) -> None:
+        self._ordered = [
+            parameters.spans[e.name] for e in parameters.extras if e.support == "ordered"
+        ]
+        centre, root, bounded = near.centre.copy(), near.root.copy(), parameters.bounded.copy()
+        for span in self._ordered:
+            centre[span] = np.diff(centre[span], prepend=0)
+            root[:, span] = np.diff(root[:, span], prepend=0)
+            bounded[span][1:] = True
+        sd = np.linalg.norm(root, axis=0)
+        self._index = index = np.flatnonzero(bounded & (centre < _CLEAR_OF_BOUND * sd))
+        is_extra = parameters.bounded[index] & (index >= parameters.coefs.stop)
+        self._knee = sd[index] * np.where(is_extra, 100, 0.5)
+        typical = np.hypot(centre[index], 0.7 * sd[index]) / self._knee
+        centre[index] = typical + np.log(-np.expm1(-typical))
+        root[:, index] /= self._knee * expit(centre[index])
+        self.guess = Normal(centre, root)
+
+    def theta(self, points: Array) -> Array:
+        """Return theta at the points. Any later coordinates pass through."""
+        theta = points.copy()
+        theta[..., self._index] = -self._knee * log_expit(-points[..., self._index])
+        for span in self._ordered:
+            theta[..., span] = theta[..., span].cumsum(axis=-1)
+        return theta
+
+    def log_jacobian(self, points: Array) -> Array:
+        """Return the log determinant of the derivative of `theta`."""
+        return (np.log(self._knee) + log_expit(points[..., self._index])).sum(axis=-1)
+
+    def pull_back(self, points: Array, gradient: Array) -> Array:
+        """Turn the gradient of a log density of theta, in place, into that of the points'."""
+        for span in self._ordered:
+            gradient[..., span] = gradient[..., span][..., ::-1].cumsum(axis=-1)[..., ::-1]
+        slope = expit(points[..., self._index])
+        gradient[..., self._index] = gradient[..., self._index] * self._knee * slope + 1 - slope
+        return gradient

@@ -1,0 +1,131 @@
+"""Coordinates in which a prior that learns its scale has no funnel.
+
+As the scale shrinks, so does the coefficients' posterior, and no one step size suits both ends.
+So a coefficient is centre + x · g, where g = (1 + 1 / (h · width²))^-½ is its sd given the scale,
+relative to its sd under the data's precision h alone. Where the data rules, g is 1 and this is the
+centred form. Where the prior rules, g follows the scale and this is the non-centred form.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.errors import NoEstimateError
+from bayeslin.penalty import Penalty, Placement
+from bayeslin.priors.gaussian import NormalDensity
+from bayeslin.problem import Problem
+from bayeslin.samplers.normal import Normal
+
+
+def with_fixed_scales(problem: Problem) -> Problem:
+    """Return the problem with a plain normal for each prior that learns its scale.
+
+    Both posteriors are proper or neither is, and this one can have a mode to start from.
+    """
+    parameters, learning = problem.parameters, problem.penalty.hierarchical
+    if not learning:
+        return problem
+    size, placements = len(problem) - len(learning), []
+    for placed in problem.penalty.placements:
+        if placed in learning:
+            sd = 2 * parameters.unit[placed.index] / np.sqrt(len(placed.index))
+            normal = NormalDensity(sd, np.zeros_like(sd) + placed.density.centre)
+            placements.append(replace(placed, density=normal, stretcher=None))
+        elif placed.index[0] < size:
+            placements.append(placed)
+        elif not placed.density.proper:
+            raise NoEstimateError(
+                f"A flat prior on '{placed.name}' can leave the posterior improper. Leave it out "
+                "of prior_on, or give it a proper prior."
+            )
+    fewer = replace(parameters, extras=problem.likelihood.extras, unit=parameters.unit[:size])
+    penalty = Penalty(tuple(placements), size)
+    return replace(problem, parameters=fewer, penalty=penalty, start=problem.start[:size])
+
+
+@dataclass(frozen=True)
+class Funnel:
+    """One prior that learns its scale. A point holds theta's coordinates, then logs of local factors.
+
+    Attributes
+    ----------
+    placed
+        The prior.
+    unit, scale_unit
+        The units of its coefficients in theta, and of its scale.
+    precision
+        h, in theta.
+    locals
+        Where its local factors lie in a point: an empty span if it has none.
+    """
+
+    placed: Placement
+    unit: Array
+    scale_unit: float
+    precision: Array
+    locals: slice
+
+    def guess(self, near: Normal) -> tuple[Array, Array]:
+        """Return a likely value and sd of the scale's coordinate, and then of the local factors'."""
+        density, index = self.placed.density, self.placed.index
+        width = density.width * self.scale_unit / self.unit
+        distance = np.abs(near.centre[index] - density.centre / self.unit) / width
+        if density.locally_scaled:
+            return np.r_[0, np.log(np.maximum(distance, 1))], np.r_[0.5, np.ones(len(index))]
+        square = np.mean(distance**2 + (near.sd[index] / width) ** 2)
+        return np.log([square]) / 2, np.array([1 / np.sqrt(2 * len(index))])
+
+    def coefficients(self, points: Array) -> Array:
+        """Return the covered entries of theta."""
+        offset, g, _, _ = self._parts(points)
+        return self.placed.density.centre / self.unit + offset * g
+
+    def log_density(self, points: Array) -> Array:
+        """Return the log prior, without the density's constant, plus the log Jacobian."""
+        density, (offset, g, stretch, _) = self.placed.density, self._parts(points)
+        ratio = g / stretch
+        total = np.log(ratio) - density.penalty(density.centre + offset * ratio * self.unit)
+        if density.locally_scaled:
+            total += density.local_log_density(points[..., self.locals])[0]
+        return total.sum(axis=-1)
+
+    def pull_back(self, points: Array, gradient: Array) -> None:
+        """Carry a gradient in theta over to the points, in place, and add `log_density`'s."""
+        density, index = self.placed.density, self.placed.index
+        offset, g, stretch, elasticity = self._parts(points)
+        to_standard = g / stretch * self.unit
+        from_prior = density.slope(density.centre + offset * to_standard) * to_standard
+        from_rest = gradient[..., index] * g
+        gradient[..., index] = from_rest - from_prior
+        # In logs, g has slope 1 - g² in the stretch, so g / stretch has slope -g².
+        by_reach = elasticity * (from_rest * offset * (1 - g**2) + (from_prior * offset - 1) * g**2)
+        gradient[..., self.placed.stretcher] += by_reach.sum(axis=-1)
+        if density.locally_scaled:
+            own = density.local_log_density(points[..., self.locals])[1]
+            gradient[..., self.locals] = by_reach + own
+
+    def _parts(self, points: Array) -> tuple[Array, Array, Array, Any]:
+        """Return x less the centre, g, the stretch, and its slope in the scale, in logs."""
+        density, log_reach = self.placed.density, points[..., [self.placed.stretcher]]
+        if density.locally_scaled:
+            log_reach = log_reach + points[..., self.locals]
+        stretch, elasticity = density.stretch(self.scale_unit * np.exp(log_reach))
+        g = (1 + (self.unit / (density.width * stretch)) ** 2 / self.precision) ** -0.5
+        return points[..., self.placed.index] - density.centre / self.unit, g, stretch, elasticity
+
+
+def funnels(problem: Problem, fixed: Problem, theta: Array) -> list[Funnel]:
+    """Return the problem's funnels, with the data's precision taken from `fixed` at theta."""
+    if not problem.penalty.hierarchical:
+        return []
+    unit, first, found = problem.parameters.unit, len(problem), []
+    curvature = np.diag(replace(fixed, penalty=Penalty((), len(fixed))).expand(theta).hessian)
+    for placed in problem.penalty.hierarchical:
+        last = first + len(placed.index) * placed.density.locally_scaled
+        precision = np.maximum(curvature[placed.index], 1e-2)
+        scale_unit = unit[placed.stretcher]
+        found.append(Funnel(placed, unit[placed.index], scale_unit, precision, slice(first, last)))
+        first = last
+    return found

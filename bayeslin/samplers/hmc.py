@@ -1,0 +1,147 @@
+"""Hamiltonian Monte Carlo on the whitened posterior, with all walkers in one matrix product.
+
+Once whitened, a posterior is nearly a standard normal, whose trajectories reach an independent
+point after a quarter turn. So all the walkers can take the same few steps side by side, with no
+tree to build, and each gradient serves them all in one pass over the data.
+"""
+
+from math import ceil
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.samplers import running
+from bayeslin.samplers.base import Draws, Request, Sampler
+from bayeslin.samplers.target import Target
+
+_ACCEPTANCES = (0.8, 0.93, 0.985)  # Aimed for in turn, while too many trajectories diverge.
+_DIVERGENT_ERROR = 1000.0
+_WINDOWS = (6, 10, 16, 24, 40, 60, 100)
+_QUARTER_TURN, _LONGEST_DURATION = 1.6, 12.0
+_MOST_LEAPS, _MOST_THINNING = 150, 16
+
+
+def accept(energy_error: Array, rng: np.random.Generator) -> Array:
+    """Return which walkers move to the end of their trajectory."""
+    return energy_error < rng.standard_exponential(len(energy_error))
+
+
+class Walkers:
+    """Independent chains that share a metric, a step size and a duration.
+
+    Attributes
+    ----------
+    points
+        Where each one is.
+    divergences, trajectories
+        Running counts.
+    """
+
+    def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
+        self.target, self.rng, self.normal = target, rng, target.first_guess
+        self.step_size, self.duration = len(target) ** -0.25, _QUARTER_TURN
+        self.divergences = self.trajectories = 0
+        z = rng.standard_normal((count, len(target)))
+        level = target.log_density(self.normal.at(z[:1] * 0))
+        for _ in range(30):  # A start far out on a steep wall would never move.
+            self.points = self.normal.at(z)
+            self.log_density = target.log_density(self.points)
+            stranded = self.log_density < level - 5 * len(target) - 20
+            if not stranded.any():
+                break
+            z[stranded] /= 2
+        self.gradient = target.gradient(self.points)
+
+    def move(self) -> running.Record:
+        """Take one trajectory each, and return their statistics."""
+        rng, root, count = self.rng, self.normal.root, len(self.points)
+        leaps = min(ceil(self.duration / self.step_size * rng.uniform(0.6, 1.2)), _MOST_LEAPS)
+        # Uneven steps break cycles, and the rare short one frees a walker from a narrow place.
+        jitter = rng.uniform(0.7, 1.2, count) * np.where(rng.random(count) < 0.04, 0.2, 1)
+        step = min(self.step_size, self.duration / 1.5) * jitter[:, None]
+        momentum = rng.standard_normal(self.points.shape)
+        energy = np.sum(momentum**2, axis=1) / 2 - self.log_density
+        points, kick = self.points, self.gradient @ root.T * (step / 2)
+        for _ in range(leaps):
+            momentum += kick
+            points = points + (step * momentum) @ root
+            gradient = self.target.gradient(points)
+            kick = gradient @ root.T * (step / 2)
+            momentum += kick
+        log_density = self.target.log_density(points)
+        error = np.sum(momentum**2, axis=1) / 2 - log_density - energy
+        error[np.isnan(error)] = np.inf
+        moved, diverging = accept(error, rng), error > _DIVERGENT_ERROR
+        self.points = np.where(moved[:, None], points, self.points)
+        self.gradient = np.where(moved[:, None], gradient, self.gradient)
+        self.log_density = np.where(moved, log_density, self.log_density)
+        self.divergences += int(diverging.sum())
+        self.trajectories += count
+        return {
+            "points": self.points,
+            "diverging": diverging,
+            "energy": np.where(moved, energy + error, energy),
+            "acceptance_rate": np.exp(-np.maximum(error, 0)),
+            "n_steps": np.full(count, leaps),
+        }
+
+    def advance(self, count: int, thin: int) -> running.Record:
+        """Take count · thin trajectories each, and keep `count`."""
+        kept = running.record(self.move, count, thin, "HMC")
+        return {"reported": self.target.report(kept.pop("points")), **kept}
+
+    def warm_up(self) -> None:
+        """Fit the metric and the duration in ever longer windows, until the walkers forget fast."""
+        for window, length in enumerate(_WINDOWS):
+            seen = self.tune_step(_ACCEPTANCES[0], length)
+            points, gradients = (seen[name][:, length // 4 :] for name in ("points", "gradient"))
+            centred = points - points.mean(axis=(0, 1))
+            memory = np.max(
+                np.mean(centred[:, 1:] * centred[:, :-1], axis=(0, 1)) / centred.var(axis=(0, 1))
+            )
+            stuck = seen["acceptance_rate"].mean(axis=1) < 0.1
+            if stuck.all():
+                continue
+            z = self.normal.whiten(points[~stuck].reshape(-1, len(self.target)))
+            gradients = gradients[~stuck].reshape(z.shape)
+            self.normal = self.normal.matching_gradients(z, gradients, z.shape[1] / len(z))
+            donors = self.rng.choice(np.flatnonzero(~stuck), stuck.sum())
+            for state in (self.points, self.gradient, self.log_density):
+                state[stuck] = state[donors]
+            if window and memory < 0.55:
+                break
+            if window > 1:
+                self.duration = min(1.5 * self.duration, _LONGEST_DURATION)
+
+    def tune_step(self, acceptance: float, length: int) -> running.Record:
+        """Move `length` times while steering the mean acceptance, and return what was seen."""
+        gains = iter(1.5 / np.sqrt(np.arange(1, length + 1)) / np.sqrt(5 * (1 - acceptance)))
+
+        def step() -> running.Record:
+            seen = self.move()
+            miss = next(gains) * (seen["acceptance_rate"].mean() - acceptance)
+            self.step_size = min(self.step_size * np.exp(max(miss, -1.2)), self.duration)
+            return seen | {"gradient": self.gradient}
+
+        return running.record(step, length, 1, "HMC warm-up")
+
+
+def run(target: Target, request: Request) -> Draws:
+    """Warm up and sample, with shorter steps for as long as trajectories diverge."""
+    count = running.walker_count(request, np.clip(4e6 / target.work, 16, 96))
+    walkers = Walkers(target, count, request.rng)
+    walkers.warm_up()
+    for acceptance in _ACCEPTANCES:
+        seen = walkers.tune_step(acceptance, 8 if acceptance == _ACCEPTANCES[0] else 24)
+        doomed = seen["diverging"][:, 4:].mean() > 2 * running.DIVERGENT_SHARE
+        if doomed and acceptance < _ACCEPTANCES[-1]:
+            continue
+        walkers.divergences = walkers.trajectories = 0
+        done = running.until_mixed(walkers.advance, count, request, 1, _MOST_THINNING)
+        diverged, fault = running.divergences(walkers.divergences, walkers.trajectories)
+        if not fault:
+            break
+    return done.draws(request, "hmc", f"Whitened HMC with {count} walkers; {diverged}", fault)
+
+
+HMC = Sampler("hmc", lambda target: None, run)

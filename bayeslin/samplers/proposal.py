@@ -1,0 +1,145 @@
+"""A distribution that is easy to draw from and as like the posterior as a short pilot can make it.
+
+It starts as the normal at the mode. Gradients then correct its centre and shape, and importance
+weights its moments and tails. A small share of very heavy tails always stays, which keeps the
+weights bounded when the posterior's tails are heavier than they look.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from math import lgamma
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.samplers.normal import Normal
+from bayeslin.samplers.target import Target
+
+HEAVIEST_TAIL = 0.7  # The Pareto k above which weights cannot be trusted.
+_TAILS = (2, 4, 8, 16, 40, 150, 2000)
+_WIDTHS = (1.0, 1.1, 1.3, 1.7, 2.5)
+_PILOT_WORK = 2e7
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Student's t about a normal, with `df` and `width`, mixed with a `share` of a wide Cauchy."""
+
+    normal: Normal
+    df: float = 150
+    width: float = 1.0
+    share: float = 0.15
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Return whitened draws."""
+        heavy = rng.random(count) < self.share
+        scale = self.width * np.sqrt(self.df / rng.chisquare(self.df, count))
+        scale[heavy] = 1.5 * self.width / np.abs(rng.standard_normal(heavy.sum()))
+        return rng.standard_normal((count, len(self.normal.centre))) * scale[:, None]
+
+    def log_density(self, square: Array) -> Array:
+        """Return the log density of whitened draws, from their squared lengths."""
+        size = len(self.normal.centre)
+        heavy = np.log(self.share) + _log_student(square, size, 1, 1.5 * self.width)
+        body = np.log1p(-self.share) + _log_student(square, size, self.df, self.width)
+        return np.maximum(heavy, body) + np.log1p(np.exp(-np.abs(heavy - body)))
+
+    def sample(self, target: Target, rng: np.random.Generator, count: int) -> "Sample":
+        """Draw and score `count` points, in one pass over the data."""
+        z = self.draw(rng, count)
+        square, points = np.einsum("ij,ij->i", z, z), self.normal.at(z)
+        log_target = target.log_density(points)
+        return Sample(self, z, square, points, log_target, log_target - self.log_density(square))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Scored draws. The weights leave out the constant `Normal.log_volume`."""
+
+    proposal: Proposal
+    z: Array
+    square: Array
+    points: Array
+    log_target: Array
+    log_weights: Array
+
+    @cached_property
+    def weights(self) -> Array:
+        """The importance weights, summing to 1."""
+        weights = np.nan_to_num(np.exp(self.log_weights - self.log_weights.max()), nan=1)
+        return weights / weights.sum()
+
+    @cached_property
+    def best(self) -> tuple[float, Proposal]:
+        """The efficiency 1 / E_p[p / q] of the best tails q about the same normal, and that q."""
+        size, excess = self.z.shape[1], self.log_target - self.log_weights.max()
+        heavy = np.exp(_log_student(self.square, size, 1, 1.5) - excess)
+        total = np.exp(self.log_weights - self.log_weights.max()).mean()
+        options = []
+        for df, width in product(_TAILS, _WIDTHS):
+            share = 0.01 + 0.2 / df
+            body = np.exp(_log_student(self.square, size, df, width) - excess)
+            ratio = np.nan_to_num(1 / ((1 - share) * body + share * heavy))
+            options.append((np.nan_to_num(total / (self.weights @ ratio)), df, width, share))
+        efficiency, df, width, share = max(options)
+        # Few heavy weights make that estimate hopeful, and their own effective number says so.
+        seen = 1 / (self.weights @ self.weights * len(self.z) * (1 - self.proposal.share))
+        tails = Proposal(self.proposal.normal, df, width, share)
+        return float(min(efficiency, 1.5 * seen, 1)), tails
+
+    @property
+    def efficiency(self) -> float:
+        """The share of the best proposal's draws that would count as independent ones."""
+        return self.best[0]
+
+
+def pareto_k(log_weights: Array) -> float:
+    """Return Hill's estimate of the weights' tail index. Their variance is finite below 0.5."""
+    tail = int(min(len(log_weights) / 5, 3 * np.sqrt(len(log_weights))))
+    largest = np.partition(log_weights, -tail - 1)[-tail - 1 :]
+    return float(np.mean(largest[1:] - largest[0]))
+
+
+def tune(target: Target, rng: np.random.Generator) -> Sample:
+    """Return the pilot sample of the best normal found. Its `best` holds the proposal to use."""
+    count = int(np.clip(_PILOT_WORK / target.work, 256, 4096))
+    best = latest = Proposal(target.first_guess).sample(target, rng, count)
+    for attempt in range(4):
+        normal = _follow_gradients(target, latest.proposal.normal, rng)
+        if normal is None:
+            break
+        latest = Proposal(normal).sample(target, rng, count)
+        gain = latest.efficiency / max(best.efficiency, 1e-9)
+        best = latest if gain > 0.97 else best
+        if best.efficiency > 0.8 or (gain < 1.2 and attempt):
+            break
+    for _ in range(3):
+        if not 3 * len(target) / (4 * count) < best.efficiency < 0.7:
+            break
+        wide = replace(best.best[1], share=0.15)
+        larger = wide.sample(target, rng, 4 * count)
+        normal = wide.normal.matching_moments(larger.z, larger.weights)
+        latest = Proposal(normal, min(wide.df, 16)).sample(target, rng, 4 * count)
+        best = max(larger, latest, key=lambda sample: sample.efficiency)
+        if latest.efficiency < 1.1 * larger.efficiency:
+            break
+    return best
+
+
+def _follow_gradients(target: Target, normal: Normal, rng: np.random.Generator) -> Normal | None:
+    """Refit the normal to the gradients at mirrored pairs of its draws, if they are finite."""
+    size = len(target)
+    pairs = size + int(np.clip(_PILOT_WORK / target.work / 8, 14, 200))
+    half = np.linalg.qr(rng.standard_normal((pairs, size)))[0] * np.sqrt(pairs)
+    z = np.r_[half, -half]
+    gradients = target.gradient(normal.at(z))
+    if not np.abs(gradients).max() < 1e100:
+        return None
+    return normal.matching_gradients(z, gradients, caution=0)
+
+
+def _log_student(square: Array, size: int, df: float, width: float) -> Any:
+    constant = lgamma((df + size) / 2) - lgamma(df / 2) - size / 2 * np.log(np.pi * df * width**2)
+    return constant - (df + size) / 2 * np.log1p(square / (df * width**2))

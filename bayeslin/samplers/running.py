@@ -1,0 +1,108 @@
+"""Runs Markov chains until their draws pass the checks, keeping fewer steps the longer they run."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+from tqdm import tqdm
+
+from bayeslin.arrays import Array
+from bayeslin.samplers import diagnostics
+from bayeslin.samplers.base import Draws, Request
+from bayeslin.samplers.diagnostics import Mixing
+
+# The checks need this much to go on, so a smaller request is a part of a run of this size.
+_FEWEST_CHAINS, _FEWEST_DRAWS = 4, 1000
+_AIM = 0.2  # Effective draws for each one kept.
+_QUIET_SECONDS = 2.0
+DIVERGENT_SHARE = 2e-3
+
+Record = dict[str, Array]
+"""Kept steps by name, each as (walkers, steps, ...): "reported", and the sampler's statistics."""
+
+
+def checked_shape(request: Request) -> tuple[int, int]:
+    """Return how many chains to run, and how many draws to keep of each."""
+    return max(request.chains, _FEWEST_CHAINS), max(request.draws, _FEWEST_DRAWS)
+
+
+def walker_count(request: Request, wanted: float) -> int:
+    """Return the multiple of the number of chains that is nearest to `wanted`."""
+    chains = checked_shape(request)[0]
+    return chains * max(1, round(wanted / chains))
+
+
+def divergences(count: int, trajectories: int) -> tuple[str, str | None]:
+    """Put a count of divergent trajectories in words, and again as a fault if it is too high."""
+    words = f"{count:,} of {trajectories:,} trajectories diverged"
+    return words, words if count > DIVERGENT_SHARE * trajectories else None
+
+
+def progress(steps: int, label: str, stride: int = 1) -> Iterator[int]:
+    """Count through the steps, with a bar on stderr once they have taken a couple of seconds."""
+    with tqdm(total=steps, desc=label, delay=_QUIET_SECONDS, leave=False, unit="step") as bar:
+        for step in range(0, steps, stride):
+            yield step
+            bar.update(min(stride, steps - step))
+
+
+def record(step: Callable[[], Record], count: int, thin: int, label: str) -> Record:
+    """Take count · thin steps, each of which returns arrays of (walkers, ...), and keep `count`."""
+    every = (step() for _ in progress(count * thin, label))
+    kept = [state for taken, state in enumerate(every, 1) if taken % thin == 0]
+    return {name: np.stack([state[name] for state in kept], axis=1) for name in kept[0]}
+
+
+@dataclass(frozen=True)
+class Run:
+    """Chains as (chains, draws, ...) by name, how they mixed, and the steps to each draw."""
+
+    chains: Record
+    mixing: Mixing
+    thin: int
+
+    def draws(self, request: Request, engine: str, account: str, fault: str | None) -> Draws:
+        """Return as many draws as were asked for, evenly spaced, and finish the account."""
+        count, length = self.chains["reported"].shape[:2]
+        stride = length // request.draws
+        kept = {
+            name: np.ascontiguousarray(chains[: request.chains, ::stride][:, : request.draws])
+            for name, chains in self.chains.items()
+        }
+        account += f", keeping 1 step in {self.thin}." if self.thin > 1 else "."
+        if (count, length) != (request.chains, request.draws):
+            account += f" The draws are part of a run of {count} × {length:,}, which was checked."
+        if not self.mixing.passed:
+            fault = fault or str(self.mixing)
+        return Draws(kept.pop("reported"), engine, account, self.mixing, fault, kept)
+
+
+def until_mixed(
+    advance: Callable[[int, int], Record], walkers: int, request: Request, thin: int, most: int
+) -> Run:
+    """Call ``advance(count, thin)`` with ever more thinning, up to `most`, until the checks pass.
+
+    Each chain is some walkers' draws laid end to end. Walkers that disagree then show as
+    autocorrelation within the chain, so the effective sample size stays honest.
+    """
+    chains, length = checked_shape(request)
+    count = ceil(length * chains / walkers)
+    kept = advance(count, thin)
+    while True:
+        joined = {
+            name: steps.reshape(chains, -1, *steps.shape[2:])[:, :length]
+            for name, steps in kept.items()
+        }
+        mixing = diagnostics.measure(joined["reported"])
+        shortfall = _AIM * chains * length / mixing.ess
+        hopeless = not diagnostics.SMALLEST_ESS / mixing.ess * thin < 3 * most
+        if (mixing.passed and shortfall <= 1) or 2 * thin > most or hopeless:
+            return Run(joined, mixing, thin)
+        factor = int(np.clip(ceil(1.2 * shortfall), 2, min(8, most // thin)))
+        thin *= factor
+        fresh = advance(count - count // factor, thin)
+        kept = {
+            name: np.concatenate([steps[:, factor - 1 :: factor], fresh[name]], axis=1)
+            for name, steps in kept.items()
+        }
