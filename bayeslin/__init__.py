@@ -7,6 +7,7 @@ from bayeslin.model import Model
 from bayeslin.results.comparison import Comparison
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
+from bayeslin.results.storage import load
 from bayeslin.spec import Spec
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "SpecError",
     "datasets",
     "likelihoods",
+    "load",
     "priors",
     "table",
 ]

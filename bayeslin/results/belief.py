@@ -1,8 +1,10 @@
 """What a fit says of its parameters, in the forms that prediction reads, and without the data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -12,6 +14,7 @@ from bayeslin.errors import SpecError
 from bayeslin.layout import Layout
 
 _SCENARIOS = 4000
+_LEAST_EIGENVALUE = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,19 @@ class Ellipse:
     root: Array
     df: float = np.inf
     noise: float | None = None
+
+    @classmethod
+    def conjugate(cls, form: Mapping[str, Any]) -> "Ellipse | None":
+        """Return the coefficients' part of a closed form, unless inverting it would lose digits."""
+        size = np.sqrt(np.diag(form["precision"]))
+        values, directions = np.linalg.eigh(form["precision"] / np.outer(size, size))
+        if not values[0] > _LEAST_EIGENVALUE * values[-1]:
+            return None
+        root = np.asfortranarray((directions / np.sqrt(values)).T / size)
+        if "shape" not in form:
+            return cls(root)
+        noise = float(np.sqrt(form["rate"] / form["shape"]))
+        return cls(root * noise, 2 * float(form["shape"]), noise)
 
     def reach(self, level: float) -> float:
         """Return how many scales an equal-tailed interval reaches to each side."""

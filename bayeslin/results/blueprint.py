@@ -21,7 +21,7 @@ from bayeslin.layout import Layout
 from bayeslin.likelihoods import support
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.problem import Problem
-from bayeslin.results import forecasts
+from bayeslin.results import forecasts, percentiles
 from bayeslin.results.belief import Belief
 from bayeslin.results.new_rows import Block, NewRows
 from bayeslin.results.predictor import Predictor
@@ -106,6 +106,11 @@ class Blueprint:
         """What `score` can measure, with its default first."""
         return ("log_loss", "error_rate")
 
+    @property
+    def lam(self) -> float | None:
+        """The strength of the prior, where that is one number."""
+        return None
+
     def informed(self, problem: Problem | None, vector: Array) -> Self:
         """Return the blueprint with whatever else prediction needs of the training rows."""
         return self
@@ -155,6 +160,25 @@ class Blueprint:
         """Return what `predict` computes."""
         meaning = "the probability of the most probable class"
         return forecasts.Winner(belief, level, meaning, self.probabilities, len(self.classes))
+
+    def training(self, problem: Problem, most: int) -> Block:
+        """Return at most `most` of a problem's rows, as `read` would give them."""
+        raise NotImplementedError
+
+    def outcomes(self, block: Block) -> Array:
+        """Return each row's weight in each class, as (classes, rows)."""
+        truth = support.codes(block.response, self.classes)
+        return (np.arange(len(self.classes))[:, None] == truth) * block.weights
+
+    def fitted(self, vector: Array, block: Block) -> tuple[str, Array]:
+        """Return what residuals are drawn against, and its name."""
+        chances = self.probabilities(vector[None], block)[0]
+        return f"Probability of {self.classes[-1]}", chances[-1]
+
+    def percentiles(self, vector: Array, block: Block, rng: np.random.Generator) -> Array:
+        """Return P(Y <= y) for each row, drawn evenly from its range where y has mass."""
+        truth = support.codes(block.response, self.classes)
+        return percentiles.of_classes(self.probabilities(vector[None], block)[0], truth, rng)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the blueprint as JSON values."""
@@ -229,6 +253,10 @@ class LinearBlueprint(Blueprint):
         central = likelihood.location and getattr(likelihood, "quantile", 0.5) == 0.5
         return ("squared_error", "log_loss") if central else ("log_loss", "squared_error")
 
+    @property
+    def lam(self) -> float | None:
+        return getattr(self.spec.prior, "strength", None)
+
     def informed(self, problem: Problem | None, vector: Array) -> Self:
         if problem is None or not self.classes:
             return self
@@ -282,6 +310,28 @@ class LinearBlueprint(Blueprint):
         if likelihood.location:
             return forecasts.Location(belief, level, "the predictor", at)
         return forecasts.Simulated(belief, level, "the expected response", at)
+
+    def training(self, problem: Problem, most: int) -> Block:
+        return Block.recovered(problem.rows.sample(most), problem.parameters.columns, self.likelihood.classes)
+
+    def outcomes(self, block: Block) -> Array:
+        if self.likelihood.classes:
+            return super().outcomes(block)
+        y = self.predictor.observed(block)
+        return np.stack([y["trials"] - y["y"], y["y"]]) * block.weights
+
+    def fitted(self, vector: Array, block: Block) -> tuple[str, Array]:
+        if self.likelihood.predictor_shape:
+            return super().fitted(vector, block)
+        name = f"Fitted {self.response}" if self.likelihood.location else "Linear predictor"
+        return name, self.predictor.eta(vector[None], block)[0]
+
+    def percentiles(self, vector: Array, block: Block, rng: np.random.Generator) -> Array:
+        if self.likelihood.classes:
+            return super().percentiles(vector, block, rng)
+        if self.likelihood.location:
+            return percentiles.of_noise(self.predictor, vector[None], block)
+        return percentiles.by_simulation(self.predictor, vector[None], block, rng)
 
     def to_dict(self) -> dict[str, Any]:
         parts = {"spec": self.spec.to_dict(), "likelihood": self.likelihood.to_dict()}

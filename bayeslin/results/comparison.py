@@ -1,18 +1,24 @@
 """The MLE, the MAP, find_MAP and the posterior side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
+from bayeslin import plots
+from bayeslin.results.belief import check_level
 from bayeslin.results.blueprint import Blueprint
+from bayeslin.results.fit import Fit
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
-from bayeslin.results.tables import Report
+from bayeslin.results.tables import Report, Shown
+
+_POSTERIOR = ["mean", "sd", "lower", "upper", "r_hat", "ess"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Shown):
     """One model's estimates. One that does not exist is None, and `reasons` says why."""
 
     blueprint: Blueprint
@@ -22,15 +28,73 @@ class Comparison:
     posterior: Posterior | None
     reasons: Mapping[str, str]
 
-    def to_frame(self) -> pd.DataFrame:
-        """Return the table's numbers."""
-        fits = {"MLE": self.mle, "MAP": self.map, "find_MAP": self.find_map, "mean": self.posterior}
-        return pd.DataFrame(
-            {name: fit.vector if fit else None for name, fit in fits.items()},
-            self.blueprint.layout.labels,
-            dtype=float,
-        )
+    @property
+    def fits(self) -> dict[str, Fit]:
+        """The estimates that exist, by name."""
+        fits = {"MLE": self.mle, "MAP": self.map, "find_MAP": self.find_map}
+        return {name: fit for name, fit in (fits | {"posterior": self.posterior}).items() if fit}
 
-    def __repr__(self) -> str:
-        notes = tuple(f"{name}: {reason}" for name, reason in self.reasons.items())
-        return repr(Report(self.blueprint.heading, self.to_frame(), notes))
+    @property
+    def objective_gap(self) -> float | None:
+        """By how much find_MAP's objective exceeds the core's."""
+        return self.find_map.objective - self.map.objective if self.find_map and self.map else None
+
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """Return the table's numbers, with one row for each parameter of any estimate.
+
+        ``se`` is the MLE's, ``distance`` is find_MAP's from the MAP, and the columns from ``mean``
+        on are the posterior's. find_MAP's two columns are left out if it was not run.
+        """
+        check_level(level)
+        points = {"MAP": self.map, "find_MAP": self.find_map}
+        parts = [self.mle.to_frame()[["MLE", "se"]]] if self.mle else []
+        parts += [_estimates(fit).to_frame(name) for name, fit in points.items() if fit]
+        parts += [self.posterior.to_frame(level)] if self.posterior else []
+        # A column may share its name with an extra, so a row is a label and its repeat's number.
+        keyed = [part.set_index(_repeats(part.index), append=True) for part in parts]
+        own = pd.Index(self.blueprint.layout.labels)
+        every = pd.DataFrame(index=pd.MultiIndex.from_arrays([own, _repeats(own)]))
+        frame = pd.concat([every, *keyed], axis=1, sort=False).droplevel(1)
+        found = ["find_MAP", "distance"] if self.find_map or "find_MAP" in self.reasons else []
+        if self.find_map and self.map:
+            frame["distance"] = (frame["find_MAP"] - frame["MAP"]).abs()
+        return frame.reindex(columns=["MLE", "se", "MAP", *found, *_POSTERIOR]).astype(float)
+
+    def summary(self, level: float = 0.95) -> Report:
+        """Return the table with its notes, and the posterior's intervals at this level."""
+        return Report(self.blueprint.heading, self.to_frame(level), tuple(self._notes(level)))
+
+    def _notes(self, level: float) -> Iterator[str]:
+        yield f"{self.blueprint.rows_text}."
+        yield from self.blueprint.remarks
+        yield from dict.fromkeys(str(fit.tuning) for fit in self.fits.values() if fit.tuning)
+        for name, reason in self.reasons.items():
+            yield f"No {name}: {reason}"
+        if self.mle:
+            yield " ".join(filter(None, [f"{self.mle.account}.", *self.mle.notes, self.mle.wald.note]))
+        if self.map:
+            yield " ".join([f"{self.map.account}.", *self.map.notes])
+        if self.find_map:
+            gap = f"Its objective differs by {self.objective_gap or 0:.2g}."
+            yield " ".join(["distance is |find_MAP - MAP|.", *(self.find_map.notes or [gap])])
+        if self.posterior:
+            yield self.posterior.account
+            yield f"lower and upper: the {100 * level:g}% {self.posterior.interval_kind} interval."
+
+    def _report(self) -> Report:
+        return self.summary()
+
+    def plot(self, terms: Any = None, level: float = 0.95, ax: Any = None) -> Any:
+        """Draw every estimate with its interval, and return the axes. See `Fit.plot`."""
+        tables = {name: fit.coefficient_table(level) for name, fit in self.fits.items()}
+        if "find_MAP" in tables:  # It is a check on the MAP, whose interval it would only repeat.
+            tables["find_MAP"] = tables["find_MAP"].assign(lower=float("nan"), upper=float("nan"))
+        return plots.forest(tables, terms, level, self.blueprint.heading, ax)
+
+
+def _estimates(fit: PointFit) -> pd.Series:
+    return pd.Series([*fit.vector, *fit.held.values()], [*fit.blueprint.layout.labels, *fit.held])
+
+
+def _repeats(labels: pd.Index) -> pd.Index:
+    return pd.Index(labels.to_series().groupby(level=0, sort=False).cumcount().to_numpy())

@@ -17,10 +17,10 @@ def probabilities(
     blueprint: Blueprint, points: Array, class_shares: Any, arrays: Mapping[str, Any], new: Any
 ) -> pd.DataFrame:
     """Return each class's probability, averaged over the points."""
-    _require_probabilities(blueprint, "predict_proba")
-    average = partial(_average, blueprint, points, _tilt(blueprint, class_shares))
+    require_probabilities(blueprint, "predict_proba")
+    averaged = partial(average, blueprint, points, _tilt(blueprint, class_shares))
     classes = list(blueprint.classes)
-    return blueprint.read(new, arrays).apply(average, classes, len(points) * len(classes))
+    return blueprint.read(new, arrays).apply(averaged, classes, len(points) * len(classes))
 
 
 def classify(
@@ -33,7 +33,7 @@ def classify(
 ) -> pd.Series:
     """Return the decision of least expected cost."""
     if cost is not None or class_shares is not None or not blueprint.classes:
-        _require_probabilities(blueprint, "A decision under costs or class shares")
+        require_probabilities(blueprint, "A decision under costs or class shares")
     table = None if cost is None else _cost_table(cost, blueprint.classes)
     tilt = _tilt(blueprint, class_shares)
     decide = partial(decision, blueprint, points, tilt=tilt, cost=table)
@@ -53,11 +53,12 @@ def decision(
     """Return the position of each row's best decision."""
     if not blueprint.probabilistic:  # Scores are linear, so their mean is the mean point's.
         return blueprint.scores(points.mean(axis=0, keepdims=True), block)[0].argmax(axis=0)
-    chances = _average(blueprint, points, tilt, block)
+    chances = average(blueprint, points, tilt, block)
     return chances.argmax(axis=0) if cost is None else (cost.to_numpy().T @ chances).argmin(axis=0)
 
 
-def _average(blueprint: Blueprint, points: Array, tilt: Array | None, block: Block) -> Array:
+def average(blueprint: Blueprint, points: Array, tilt: Array | None, block: Block) -> Array:
+    """Return the classes' probabilities, as (classes, rows), averaged over the points."""
     chances = blueprint.probabilities(points, block)
     if tilt is not None:  # Bayes' rule, with the population's prior in place of the sample's.
         chances *= tilt[:, None]
@@ -65,7 +66,8 @@ def _average(blueprint: Blueprint, points: Array, tilt: Array | None, block: Blo
     return chances.mean(axis=0)
 
 
-def _require_probabilities(blueprint: Blueprint, purpose: str) -> None:
+def require_probabilities(blueprint: Blueprint, purpose: str) -> None:
+    """Refuse a model that gives no class probabilities, which `purpose` needs."""
     if not blueprint.classes:
         raise SpecError(f"This model ({blueprint.title}) has no classes. Use predict().")
     if not blueprint.probabilistic:

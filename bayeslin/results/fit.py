@@ -2,22 +2,25 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from bayeslin import plots
 from bayeslin.arrays import Array
 from bayeslin.problem import Problem
-from bayeslin.results import decisions, scoring
+from bayeslin.results import decisions, pictures, scoring
 from bayeslin.results.belief import Belief, check_level
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.new_rows import eagerly_or_lazily
 from bayeslin.results.prediction import predict
-from bayeslin.results.tables import Report
+from bayeslin.results.tables import Report, Shown
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Shown):
     """An estimate of a model's parameters.
 
     Attributes
@@ -48,6 +51,22 @@ class Fit:
     def extras(self) -> dict[str, Any]:
         """The other estimated parameters, by name."""
         return self.blueprint.layout.extras(self.vector)
+
+    @property
+    def lam(self) -> float | None:
+        """The prior's `lam`, as given or as chosen from the data; None if it has no such number."""
+        return self.tuning.lam if self.tuning else self.blueprint.lam
+
+    @property
+    def interval_kind(self) -> str:
+        """What kind of interval the fit gives, in words."""
+        raise NotImplementedError
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """The rows used, how to read the coefficients, and how `lam` was chosen."""
+        chosen = [str(self.tuning)] if self.tuning else []
+        return (f"{self.blueprint.rows_text}.", *self.blueprint.remarks, *chosen)
 
     @cached_property
     def informed(self) -> Blueprint:
@@ -80,14 +99,15 @@ class Fit:
         """
         level = None if level is None else check_level(level)
         belief = self.belief(spread=level is not None)
-        return eagerly_or_lazily(partial(predict, self.informed, belief, level, roles), new)
+        blueprint = self.blueprint if self.blueprint.classes else self.informed
+        return eagerly_or_lazily(partial(predict, blueprint, belief, level, roles), new)
 
     def predict_proba(self, new: Any, *, class_shares: Any = None, **roles: Any) -> pd.DataFrame:
         """Return each class's probability, under its label; for a binomial, those of one trial.
 
         A posterior averages over its draws. The arguments are as for `classify`.
         """
-        at = (self.informed, self.belief().points)
+        at = (self.blueprint if class_shares is None else self.informed, self.belief().points)
         return eagerly_or_lazily(partial(decisions.probabilities, *at, class_shares, roles), new)
 
     def classify(
@@ -105,7 +125,7 @@ class Fit:
             Each class's share of the population, by label, where that differs from its share of
             the training rows' weight.
         """
-        at = (self.informed, self.belief().points)
+        at = (self.blueprint if class_shares is None else self.informed, self.belief().points)
         return eagerly_or_lazily(partial(decisions.classify, *at, cost, class_shares, roles), new)
 
     def score(self, new: Any, y: Any = None, *, metric: str | None = None, **roles: Any) -> float:
@@ -121,12 +141,88 @@ class Fit:
             "log_loss", "error_rate" or "squared_error". The default is the squared error for
             Gaussian and robust regression, the error rate for a hinge loss, and else the log loss.
         """
-        arrays = roles if y is None else roles | {"response": y}
-        return scoring.score(self.blueprint, self.belief(), metric, arrays, new)
+        return scoring.score(self.blueprint, self.belief(), metric, _with_response(roles, y), new)
+
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """Return the numbers of `summary`. The first column is the estimate."""
+        raise NotImplementedError
 
     def summary(self, level: float = 0.95) -> Report:
         """Return the table of estimates, with equal-tailed intervals at this level."""
         raise NotImplementedError
 
-    def __repr__(self) -> str:
-        return repr(self.summary())
+    def _report(self) -> Report:
+        return self.summary()
+
+    def coefficient_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Return each coefficient's "term", "estimate", "lower" and "upper"."""
+        layout = self.blueprint.layout
+        table = self.to_frame(level).iloc[layout.spans["coef"]]
+        terms = np.resize(np.array(layout.coords[layout.dims["coef"][0]], object), len(table))
+        return table[["lower", "upper"]].assign(term=terms, estimate=table.iloc[:, 0].to_numpy())
+
+    def plot(self, terms: Any = None, level: float = 0.95, ax: Any = None) -> Any:
+        """Draw the coefficients with their intervals, and return the Matplotlib axes.
+
+        Parameters
+        ----------
+        terms
+            The terms to draw: by default all but the intercept, or the 250 largest.
+        level, ax
+            The intervals' coverage, and the axes to draw on.
+        """
+        tables = {"": self.coefficient_table(level)}
+        return plots.forest(tables, terms, level, self.blueprint.heading, ax)
+
+    def plot_residuals(
+        self, data: Any = None, y: Any = None, *, kind: str = "fitted", ax: Any = None, **roles: Any
+    ) -> Any:
+        """Draw randomised quantile residuals, which are standard normal if the model is right.
+
+        Parameters
+        ----------
+        data, y, **roles
+            Rows as for `score`; by default the training rows. At most 5,000 are drawn.
+        kind
+            "fitted" for residuals against fitted values, or "qq" against normal quantiles.
+        """
+        rows = pictures.Known(self.problem, data, _with_response(roles, y))
+        return pictures.residuals(self.informed, self.vector, rows, kind, ax)
+
+    def plot_calibration(
+        self, data: Any = None, y: Any = None, *, bins: int = 10, ax: Any = None, **roles: Any
+    ) -> Any:
+        """Draw each class's observed share against its predicted probability, in bins of rows.
+
+        The rows are as for `plot_residuals`. Held-out ones make the fairer test.
+        """
+        rows = pictures.Known(self.problem, data, _with_response(roles, y))
+        return pictures.calibration(self.blueprint, self.belief().points, rows, bins, ax)
+
+    def plot_boundary(
+        self, data: Any, y: Any = None, *, features: Any = None, cost: Any = None, ax: Any = None
+    ) -> Any:
+        """Draw the regions of `classify` over two numeric features, under the rows of `data`.
+
+        `features` names the two if the model has more. The others are held at typical values.
+        """
+        classify = partial(self.classify, cost=cost)
+        return pictures.boundary(self.blueprint, classify, data, y, features, ax)
+
+    def save(self, path: str | PathLike[str], data: bool = False) -> None:
+        """Write the fit to one netCDF file, which `bl.load` reads and ArviZ opens.
+
+        Parameters
+        ----------
+        path
+            The file. An existing one is replaced only once the new one is whole.
+        data
+            Whether to keep the encoded training rows too, for checks that need them.
+        """
+        from bayeslin.results.storage import save  # It imports this class's subclasses.
+
+        save(self, path, data)
+
+
+def _with_response(roles: dict[str, Any], y: Any) -> dict[str, Any]:
+    return roles if y is None else roles | {"response": y}

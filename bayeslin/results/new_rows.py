@@ -1,7 +1,7 @@
 """Applies a function to new rows, a block at a time, and lays its values on the rows' index."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,11 @@ import pandas as pd
 from scipy import sparse
 
 from bayeslin.arrays import Array
+from bayeslin.data.design import Columns
 from bayeslin.data.frames import to_pandas
 from bayeslin.data.matrix import MatrixEncoder
+from bayeslin.data.partitioned import is_dask, map_partitions
+from bayeslin.data.rows import Rows
 from bayeslin.data.selection import per_row, require_same_order
 from bayeslin.data.table import Encoder, Table
 from bayeslin.threads import parallel_map
@@ -40,8 +43,33 @@ class Block:
         roles = {role: column.iloc[span] for role, column in table.roles.items()}
         return cls(features, roles, None if response is None else response.iloc[span])
 
+    @classmethod
+    def recovered(cls, rows: Rows, columns: Columns, classes: tuple[Any, ...]) -> "Block":
+        """Return training rows with their features as given, and their classes as labels."""
+        named = {**rows.y.columns, "weights": rows.y.weights, "offset": rows.offset}
+        roles = {name: pd.Series(at, name=name) for name, at in named.items() if np.ndim(at) == 1}
+        response = labelled(roles["y"], classes) if classes else roles["y"]
+        features = rows.design.shifted(columns.shift).matrix[:, int(columns.intercept) :]
+        return cls(features, roles, response)
+
     def __len__(self) -> int:
         return int(self.features.shape[0])
+
+    def take(self, rows: slice | Array) -> "Block":
+        """Return some of the rows."""
+        roles = {role: column.iloc[rows] for role, column in self.roles.items()}
+        response = None if self.response is None else self.response.iloc[rows]
+        return Block(self.features[rows], roles, response)
+
+    def sample(self, most: int) -> "Block":
+        """Return at most this many of the rows, the same ones each time."""
+        return self.take(np.sort(np.random.default_rng(0).permutation(len(self))[:most]))
+
+    def by_parts(self, function: Callable[["Block"], Array], depth: int) -> Array:
+        """Join `function`'s values on parts of the rows, given how many numbers a row takes."""
+        step = max(_FEWEST_ROWS, _BLOCK_ELEMENTS // depth)
+        parts = [self.take(slice(first, first + step)) for first in range(0, len(self), step)]
+        return np.concatenate(parallel_map(function, parts), axis=-1)
 
     @property
     def weights(self) -> Array:
@@ -84,9 +112,13 @@ class NewRows:
         parts = [self._apply(function, names, depth, table) for table in self._tables()]
         return parts[0] if len(parts) == 1 else pd.concat(parts)
 
+    def table(self) -> Table:
+        """Encode all the rows at once."""
+        return self.encoder.encode(self.data, self.roles, response=self.response)
+
     def whole(self) -> Block:
-        """Return all the usable rows as one block, for a loss that ties them together."""
-        table = self.encoder.encode(self.data, self.roles, response=self.response)
+        """Return all the usable rows as one block."""
+        table = self.table()
         return Block.of(table, 0, int(table.kept.sum()))
 
     def _apply(
@@ -108,8 +140,7 @@ class NewRows:
         step = _ENCODED_ELEMENTS // max(len(self.encoder.terms), 1) + 1
         frame = None if isinstance(self.encoder, MatrixEncoder) else to_pandas(self.data)
         if frame is None or len(frame) <= step:
-            data = self.data if frame is None else frame
-            yield self.encoder.encode(data, self.roles, response=self.response)
+            yield (self if frame is None else replace(self, data=frame)).table()
             return
         arrays = {}
         for role, source in self.roles.items():
@@ -119,16 +150,12 @@ class NewRows:
         for first in range(0, len(frame), step):
             span = slice(first, first + step)
             roles = {**self.roles, **{role: values[span] for role, values in arrays.items()}}
-            yield self.encoder.encode(frame.iloc[span], roles, response=self.response)
+            yield replace(self, data=frame.iloc[span], roles=roles).table()
 
 
 def eagerly_or_lazily(function: Callable[[Any], Any], new: Any) -> Any:
     """Return ``function(new)``, or for a Dask collection the lazy result of each partition's."""
-    if type(new).__module__.startswith("dask"):
-        from bayeslin.data.partitioned import map_partitions
-
-        return map_partitions(function, new)
-    return function(new)
+    return map_partitions(function, new) if is_dask(new) else function(new)
 
 
 def labelled(codes: pd.Series, labels: Any) -> pd.Series:

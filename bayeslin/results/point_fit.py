@@ -1,23 +1,28 @@
 """A maximum likelihood or maximum a posteriori estimate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayeslin import plots
 from bayeslin.arrays import Array
 from bayeslin.data.triangle import triangle
+from bayeslin.errors import BayeslinError, SpecError
 from bayeslin.problem import Problem
-from bayeslin.results.belief import Belief, Ellipse
+from bayeslin.results.belief import Belief, Ellipse, check_level
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.fit import Fit
-from bayeslin.results.tables import Report
+from bayeslin.results.tables import Report, number
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.uncertainty import Wald, wald
 from bayeslin.threads import computing
+
+_MOST_PRINTED = 2000  # Beyond this many parameters, printing a fit does not invert its Hessian.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +51,8 @@ class PointFit(Fit):
         Computes the Wald covariance.
     solution
         The solver's own record, unless the fit was loaded.
+    trace
+        The objective at the start and after each iteration, if the solver keeps it.
     """
 
     kind: str
@@ -60,6 +67,7 @@ class PointFit(Fit):
     notes: tuple[str, ...]
     uncertainty: Callable[[], Wald]
     solution: Solution | None = None
+    trace: tuple[float, ...] | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(
@@ -92,18 +100,31 @@ class PointFit(Fit):
             solution.notes,
             partial(wald, solution),
             solution,
+            trace=None if solution.trace is None else tuple(map(float, solution.trace)),
         )
 
     @property
     def vector(self) -> Array:
-        return self.estimate
+        return self.estimate.copy()
+
+    @property
+    def held(self) -> dict[str, float]:
+        """The extras that were chosen along with `lam`, and then held fixed."""
+        return dict(self.tuning.held) if self.tuning else {}
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        return self.held | super().extras
 
     @cached_property
     def wald(self) -> Wald:
         """The covariance's root, and the degrees of freedom of intervals."""
-        return self.uncertainty()
+        try:
+            return self.uncertainty()
+        except BayeslinError as error:  # Such as a Hessian too large for the memory.
+            return Wald(None, note=f"There are no standard errors. {error}")
 
-    @cached_property
+    @property
     def spread(self) -> Array:
         """The standard error of every parameter; NaN where there is none."""
         if self.wald.root is None:
@@ -119,13 +140,10 @@ class PointFit(Fit):
     @property
     def cov(self) -> pd.DataFrame:
         """The coefficients' covariance."""
-        labels = self.blueprint.layout.labels[: self.coef.size]
-        root = (
-            np.full((1, len(labels)), np.nan)
-            if self.wald.root is None
-            else self.wald.root[:, : len(labels)]
-        )
-        return pd.DataFrame(root.T @ root, labels, labels)
+        layout, root = self.blueprint.layout, self.wald.root
+        coefs = layout.spans["coef"]
+        cov = np.nan if root is None else root[:, coefs].T @ root[:, coefs]
+        return pd.DataFrame(cov, layout.labels[coefs], layout.labels[coefs])
 
     @property
     def aic(self) -> float:
@@ -137,6 +155,12 @@ class PointFit(Fit):
         """The Bayesian information criterion."""
         return float(np.log(self.blueprint.count)) * self.parameter_count - 2 * self.loglik
 
+    @property
+    def interval_kind(self) -> str:
+        if np.isfinite(self.wald.df):
+            return f"Student's t on {self.wald.df:,.8g} degrees of freedom"
+        return "Wald" if self.kind == "MLE" else "Wald, from the curvature at the mode"
+
     def belief(self, *, spread: bool = False) -> Belief:
         layout = self.blueprint.layout
         if not spread or self.wald.root is None:
@@ -145,29 +169,57 @@ class PointFit(Fit):
         ellipse = Ellipse(root, df, self.residual_se if np.isfinite(df) else None)
         return Belief(layout, self.estimate, None, ellipse, self.interval_kind)
 
-    @property
-    def interval_kind(self) -> str:
-        """What kind of interval the standard errors give."""
-        if np.isfinite(self.wald.df):
-            return f"Student's t on {self.wald.df:,.6g} degrees of freedom"
-        return "Wald" if self.kind == "MLE" else "Wald, from the curvature at the mode"
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        layout, estimate, se, df = self.blueprint.layout, self.estimate, self.spread, self.wald.df
+        reach = np.outer([-1, 1], special.stdtrit(df, (1 + check_level(level)) / 2) * se)
+        logged = layout.having("positive", "non-negative")
+        with np.errstate(all="ignore"):
+            lower, upper = np.where(logged, estimate * np.exp(reach / estimate), estimate + reach)
+            ratio = estimate / se
+        columns = {self.kind: estimate, "se": se, "lower": lower, "upper": upper}
+        if self.kind == "MLE":  # A test of 0 means nothing for a scale or a cutpoint.
+            ratio[layout.spans["coef"].stop :] = np.nan
+            columns["t" if np.isfinite(df) else "z"] = ratio
+            columns["p"] = 2 * special.stdtr(df, -np.abs(ratio))
+        return pd.DataFrame(columns, layout.labels)
 
     def summary(self, level: float = 0.95) -> Report:
-        reach = special.stdtrit(self.wald.df, (1 + level) / 2) * self.spread
-        columns = {
-            self.kind: self.estimate,
-            "se": self.spread,
-            "lower": self.estimate - reach,
-            "upper": self.estimate + reach,
+        frame = self.to_frame(level)
+        if self.wald.root is None:
+            return self._summary(frame[[self.kind]], self.wald.note)
+        logged = self.blueprint.layout.having("positive", "non-negative")
+        scale = f"; for {', '.join(frame.index[logged])} on the log scale" if logged.any() else ""
+        tested = " p is two-sided, for a coefficient of 0." if "p" in frame else ""
+        intervals = f"{100 * level:g}% intervals: {self.interval_kind}{scale}.{tested}"
+        return self._summary(frame, intervals, self.wald.note)
+
+    def _summary(self, frame: pd.DataFrame, *notes: str) -> Report:
+        measures = {
+            "log likelihood": self.loglik,
+            "objective": self.objective if self.kind == "MAP" or np.isnan(self.loglik) else None,
+            "AIC": self.aic if self.kind == "MLE" else None,
+            "BIC": self.bic if self.kind == "MLE" else None,
+            "residual se": self.residual_se,
         }
-        notes = (
-            f"{self.blueprint.rows_text}. {self.engine}, {self.criterion} {self.optimality:.1e}.",
-            *self.blueprint.remarks,
-            *self.notes,
-            self.wald.note,
-        )
-        return Report(
-            self.blueprint.heading,
-            pd.DataFrame(columns, self.blueprint.layout.labels),
-            tuple(filter(None, notes)),
-        )
+        known = (f"{name} {number(at, 5)}" for name, at in measures.items() if pd.notna(at))
+        fitted = f"{self.account}. Fit: {', '.join(known)}."
+        return Report(self.blueprint.heading, frame, (*self.remarks, *notes, *self.notes, fitted))
+
+    @property
+    def account(self) -> str:
+        """What found the point, and how near to optimal it is."""
+        return f"{self.kind} by {self.engine}, {self.criterion} {self.optimality:.2g}"
+
+    def _report(self) -> Report:
+        if len(self.estimate) <= _MOST_PRINTED or "wald" in vars(self):
+            return self.summary()
+        frame = pd.DataFrame({self.kind: self.estimate}, self.blueprint.layout.labels)
+        return self._summary(frame, "summary() computes the standard errors.")
+
+    def plot_trace(self, ax: Any = None) -> Any:
+        """Draw the fall of the objective over the solver's iterations, and return the axes."""
+        if self.trace is None:
+            raise SpecError(
+                f"The '{self.engine}' solver keeps no trace. Fit with solver='gradient-descent'."
+            )
+        return plots.descent(np.array(self.trace), self.account, ax)

@@ -1,0 +1,15 @@
+"""Pictures of plain numbers. Each takes `ax` and returns it, and Matplotlib loads on first use."""
+
+from bayeslin.plots.checks import calibration, descent, normal_quantiles, residuals
+from bayeslin.plots.estimates import forest
+from bayeslin.plots.predictions import boundary, survival
+
+__all__ = [
+    "boundary",
+    "calibration",
+    "descent",
+    "forest",
+    "normal_quantiles",
+    "residuals",
+    "survival",
+]

@@ -1,0 +1,64 @@
+"""Estimates with their intervals, one row a term."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.data.design import INTERCEPT
+from bayeslin.errors import NoEstimateError, SpecError, unknown
+from bayeslin.plots import canvas
+
+_MOST_TERMS = 250
+_POINTS_PER_LABEL = 9.0
+
+
+def forest(
+    tables: Mapping[str, pd.DataFrame], terms: Any, level: float, title: str, ax: Any = None
+) -> Any:
+    """Draw tables of "term", "estimate", "lower" and "upper", which share their rows."""
+    if not tables:
+        raise NoEstimateError("There is no estimate to draw. The comparison's notes say why.")
+    rows, omitted = _choose(next(iter(tables.values())), terms)
+    crowded = len(rows) > 40
+    pitch = (0.11 if crowded else 0.22) + (0.025 if crowded else 0.09) * len(tables)
+    label = f"Coefficient, with its {100 * level:g}% interval where it has one"
+    ax = canvas.prepare(ax, title, label, omitted, height=1.5 + pitch * len(rows))
+    ax.axvline(0, **canvas.GUIDE)
+    handles, size = {}, 2.5 if crowded else 5
+    for series, (name, table) in enumerate(tables.items()):
+        shown, style = table.iloc[rows], canvas.points(series)
+        y = np.arange(len(rows)) + 0.7 * ((series + 0.5) / len(tables) - 0.5)
+        ax.hlines(y, shown["lower"], shown["upper"], style["color"], linewidth=size / 3.5)
+        (handles[name],) = ax.plot(shown["estimate"], y, markersize=size, **style)
+    if len(tables) > 1:
+        canvas.legend(ax, handles)
+
+    room = 72 * ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi
+    named = np.arange(0, len(rows), int(np.ceil(len(rows) * _POINTS_PER_LABEL / 1.35 / room)))
+    labels = [canvas.literal(label) for label in shown.index[named]]
+    ax.set_yticks(named, labels, fontsize=min(10, 0.9 * room / len(named)))
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.tick_params(axis="x", top=crowded, labeltop=crowded)
+    for edge in np.arange(0.5, len(rows) - 1, 2) if len(named) == len(rows) else ():
+        ax.axhspan(edge, edge + 1, color="#888888", alpha=0.1, linewidth=0, zorder=0)
+    return ax
+
+
+def _choose(table: pd.DataFrame, terms: Any) -> tuple[Any, str]:
+    """Return the rows to draw, and words for those that are left out for want of room."""
+    if terms is None:  # The intercept is in other units than the slopes, and would dwarf them.
+        rows = np.flatnonzero(table["term"] != INTERCEPT)
+        rows = rows if len(rows) else np.arange(len(table))
+    else:
+        wanted = [terms] if isinstance(terms, str) else list(terms)
+        known = {*table.index, *table["term"]}
+        for term in wanted or [""]:
+            if term not in known:
+                raise SpecError(unknown("term", term, table.index))
+        rows = np.flatnonzero(table.index.isin(wanted) | table["term"].isin(wanted))
+    if len(rows) <= _MOST_TERMS:
+        return rows, ""
+    largest = np.argsort(-table["estimate"].abs().to_numpy()[rows], kind="stable")[:_MOST_TERMS]
+    return np.sort(rows[largest]), f"The {_MOST_TERMS} largest of {len(rows):,}"

@@ -1,0 +1,43 @@
+"""Pictures of what a model predicts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.plots import canvas
+
+_MOST_NAMED = 12
+
+
+def boundary(
+    decisions: pd.DataFrame, rows: pd.DataFrame, classes: Sequence[Any], title: str, ax: Any = None
+) -> Any:
+    """Draw a grid of decisions under some rows of (x, y, class). Classes are given by position."""
+    x, y, truth = (column for _, column in rows.items())
+    ax = canvas.prepare(ax, title, str(x.name), str(y.name), height=5)
+    grid, handles = (decisions.columns, decisions.index), {}
+    for series, label in enumerate(classes):
+        region = (decisions.to_numpy() == series).astype(float)
+        ax.contourf(*grid, region, [0.5, 1.5], colors=canvas.colour(series), alpha=0.18)
+        if 0 < region.mean() < 1:
+            ax.contour(*grid, region, [0.5], colors="#888888", linewidths=0.8)
+        own = (truth == series).to_numpy()
+        (handles[label],) = ax.plot(x[own], y[own], markersize=4, **canvas.points(series))
+    canvas.legend(ax, handles, str(truth.name))
+    return ax
+
+
+def survival(curves: pd.DataFrame, time: str, title: str, *, steps: bool, ax: Any = None) -> Any:
+    """Draw one curve for each row of a table whose columns are times."""
+    ax = canvas.prepare(ax, title, time, "Probability of surviving")
+    few, handles = len(curves) <= _MOST_NAMED, {}
+    for series, (label, curve) in enumerate(curves.iterrows()):
+        style = canvas.line(series) if few else canvas.line(0) | {"alpha": 0.25, "linewidth": 0.7}
+        drawn = "steps-post" if steps else "default"
+        (handles[label],) = ax.plot(np.asarray(curves.columns), curve, drawstyle=drawn, **style)
+    ax.set_ylim(0, 1.02)
+    if few:
+        canvas.legend(ax, handles, curves.index.name or "Row")
+    return ax

@@ -1,0 +1,141 @@
+"""The plots that check a fit: residuals, calibration and decision regions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayeslin import plots
+from bayeslin.arrays import Array
+from bayeslin.data.frames import to_pandas
+from bayeslin.errors import DataError, SpecError, listing, unknown
+from bayeslin.likelihoods import support
+from bayeslin.problem import Problem
+from bayeslin.results import decisions
+from bayeslin.results.blueprint import Blueprint
+from bayeslin.results.new_rows import Block
+from bayeslin.threads import computing
+
+_MOST_DRAWN = 5000  # Rows in a plot. More only darken it.
+_MOST_BINNED = 200_000
+_GRID = 160
+_Z = special.ndtri(0.975)
+
+
+@dataclass(frozen=True)
+class Known:
+    """Rows with their response: those of `data`, or else the training rows."""
+
+    problem: Problem | None
+    data: Any
+    arrays: Mapping[str, Any]
+
+    def block(self, blueprint: Blueprint, most: int) -> Block:
+        """Return at most `most` of the rows."""
+        if blueprint.response is None:
+            raise SpecError("A ranking's items have no response of their own to check against.")
+        if self.data is not None:
+            block = blueprint.read(self.data, self.arrays, "everything").whole()
+            if not len(block):
+                raise DataError("No row of the data is complete, so there is nothing to draw.")
+            return block.sample(most)
+        if self.problem is None:
+            raise SpecError("This fit holds no training rows. Pass the data to check it on.")
+        return blueprint.training(self.problem, most)
+
+
+def residuals(blueprint: Blueprint, vector: Array, rows: Known, kind: str, ax: Any) -> Any:
+    """Draw randomised quantile residuals (Dunn and Smyth): the normal quantiles of P(Y <= y)."""
+    if kind not in ("fitted", "qq"):
+        raise SpecError(unknown("kind", kind, ["fitted", "qq"]))
+    if not blueprint.probabilistic:
+        raise SpecError("A hinge loss gives no distribution, and so no residuals to check.")
+    block = rows.block(blueprint, _MOST_DRAWN)
+    with computing():
+        name, fitted = blueprint.fitted(vector, block)
+        chance = blueprint.percentiles(vector, block, np.random.default_rng(0))
+    residual = pd.Series(special.ndtri(np.clip(chance, 1e-16, 1 - 1e-16)), name="Quantile residual")
+    if kind == "qq":
+        return plots.normal_quantiles(residual, blueprint.heading, ax)
+    return plots.residuals(pd.Series(fitted, name=name), residual, blueprint.heading, ax)
+
+
+def calibration(blueprint: Blueprint, points: Array, rows: Known, bins: int, ax: Any) -> Any:
+    """Draw a calibration curve for each class, or for the second of two."""
+    decisions.require_probabilities(blueprint, "Calibration")
+    if not isinstance(bins, Integral) or bins < 1:
+        raise SpecError(f"'bins' must be a whole number above 0, not {bins!r}.")
+    classes, block = blueprint.classes, rows.block(blueprint, _MOST_BINNED)
+    average = partial(decisions.average, blueprint, points, None)
+    chances, outcomes = block.by_parts(average, len(points) * len(classes)), blueprint.outcomes(block)
+    curves = {
+        classes[at]: _binned(chances[at], outcomes[at], outcomes.sum(axis=0), bins)
+        for at in range(len(classes) == 2, len(classes))
+    }
+    return plots.calibration(curves, blueprint.heading, ax)
+
+
+def _binned(chances: Array, hits: Array, weights: Array, bins: int) -> pd.DataFrame:
+    """Return the predicted and observed shares in bins of equal count, with Wilson's interval."""
+    which = np.searchsorted(np.quantile(chances, np.linspace(0, 1, bins + 1)[1:-1]), chances)
+    sums = np.array([np.bincount(which, part) for part in (hits, weights, chances * weights)])
+    hits, count, expected = sums[:, sums[1] > 0]
+    centre = (hits + _Z**2 / 2) / (count + _Z**2)
+    reach = _Z * np.sqrt(hits * (count - hits) / count + _Z**2 / 4) / (count + _Z**2)
+    shares = {"predicted": expected / count, "observed": hits / count}
+    return pd.DataFrame(shares | {"lower": centre - reach, "upper": centre + reach})
+
+
+def boundary(
+    blueprint: Blueprint, classify: Callable[[Any], Any], data: Any, y: Any, features: Any, ax: Any
+) -> Any:
+    """Draw the decisions on a grid, with other columns at their median or commonest value."""
+    if not blueprint.classes or blueprint.metrics[-1] != "error_rate":
+        raise SpecError(f"This model ({blueprint.title}) has no class a row, so no boundary.")
+    variables = list(blueprint.encoder.variables)
+    frame = to_pandas(data) if blueprint.formula else pd.DataFrame(data).set_axis(variables, axis=1)
+    across, down = _two_features(frame, variables, features)
+    table = blueprint.read(data, {} if y is None else {"response": y}, "everything").table()
+    frame = frame[table.kept]
+    axes = [np.linspace(*_span(frame[name]), _GRID) for name in (across, down)]
+    typical = {name: _typical(column) for name, column in frame.items() if column.notna().any()}
+    xs, ys = np.meshgrid(*axes)
+    grid = pd.DataFrame(typical | {across: xs.ravel(), down: ys.ravel()})
+    decided = classify(grid if blueprint.formula else grid.to_numpy())
+    labels = pd.Index(list(dict.fromkeys([*blueprint.classes, *decided.unique()])), object)
+    truth = support.codes(table.response, blueprint.classes)
+    rows = pd.concat([frame[across], frame[down]], axis=1).reset_index(drop=True)
+    rows.insert(2, blueprint.response, truth, allow_duplicates=True)
+    codes = labels.get_indexer(decided.astype(object)).reshape(xs.shape)
+    shown = rows.sample(min(len(rows), _MOST_DRAWN), random_state=0)
+    return plots.boundary(pd.DataFrame(codes, axes[1], axes[0]), shown, labels, blueprint.heading, ax)
+
+
+def _two_features(frame: pd.DataFrame, variables: list[str], features: Any) -> list[str]:
+    numeric = [name for name in variables if name in frame and frame[name].dtype.kind in "iuf"]
+    chosen = numeric if features is None else list(np.atleast_1d(features))
+    for name in chosen:
+        if name not in numeric:
+            raise SpecError(unknown("numeric feature", name, numeric))
+    if len(chosen) != 2 or chosen[0] == chosen[1]:
+        raise SpecError(
+            "A boundary is drawn over two numeric features. Name them with features=[...], from "
+            f"{listing(numeric) or 'a model that has them'}."
+        )
+    return chosen
+
+
+def _span(column: pd.Series) -> tuple[float, float]:
+    """Return a column's range: no wider, since a spline or a log may not reach beyond it."""
+    return float(column.min()), float(column.max())
+
+
+def _typical(column: pd.Series) -> Any:
+    if column.dtype.kind in "iuf":
+        return column.quantile(0.5, interpolation="lower")
+    return column.value_counts().index[0]
