@@ -263,6 +263,7 @@ def build_design(
         return Design(block).moments(None if weights is None else weights[span])
 
     step = 1 << 15 if by_column else max(1, 2 * _BLOCK_ELEMENTS // max(len(shift), 1))
+
     def fill_all(starts: Array) -> Array:
         return sum(fill(slice(start, start + step)) for start in starts)
 

@@ -1,15 +1,17 @@
 """Point estimates. One ordered list picks the first solver that can take a problem."""
 
 from bayeslin.arrays import Array
-from bayeslin.errors import SpecError, unknown
+from bayeslin.errors import NoEstimateError, SpecError, unknown
 from bayeslin.problem import Problem
 from bayeslin.solvers.base import Solution
+from bayeslin.solvers.first_order import GRADIENT_DESCENT, SGD
 from bayeslin.solvers.interior_point import INTERIOR_POINT
 from bayeslin.solvers.least_squares import LEAST_SQUARES
 from bayeslin.solvers.smooth import NEWTON
 from bayeslin.threads import computing
 
-SOLVERS = {solver.name: solver for solver in (LEAST_SQUARES, INTERIOR_POINT, NEWTON)}
+AUTOMATIC = (LEAST_SQUARES, INTERIOR_POINT, NEWTON)
+SOLVERS = {solver.name: solver for solver in (*AUTOMATIC, GRADIENT_DESCENT, SGD)}
 
 
 def solve(problem: Problem, solver: str = "auto", start: Array | None = None) -> Solution:
@@ -19,8 +21,10 @@ def solve(problem: Problem, solver: str = "auto", start: Array | None = None) ->
     """
     if solver != "auto" and solver not in SOLVERS:
         raise SpecError(unknown("solver", solver, ["auto", *SOLVERS]))
+    if problem.penalty.no_mode:
+        raise NoEstimateError(problem.penalty.no_mode)
     objections = []
-    for candidate in SOLVERS.values() if solver == "auto" else [SOLVERS[solver]]:
+    for candidate in AUTOMATIC if solver == "auto" else [SOLVERS[solver]]:
         objection = candidate.objection(problem)
         if objection is None:
             with computing():

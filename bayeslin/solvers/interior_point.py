@@ -1,19 +1,20 @@
 """Solves a piecewise-linear loss exactly: absolute error, quantiles and hinges.
 
-With the scale and the prior's curvature held fixed, the problem is one for `kinks`. A free scale or
-a heavy-tailed prior is updated between such solves, each of which lowers the objective.
+With the scale and the prior's curvature held fixed, the problem is a `Program`. A free scale or a
+heavy-tailed prior is updated between such solves, each of which lowers the objective.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.rows import Rows
 from bayeslin.errors import ConvergenceError
-from bayeslin.likelihoods.curvature import RowBlocks
 from bayeslin.problem import Problem
-from bayeslin.solvers import existence, kinks
+from bayeslin.solvers import existence, piecewise
 from bayeslin.solvers.base import Solution, Solver
-from bayeslin.solvers.kinks import Kinks
+from bayeslin.solvers.program import Program
 from bayeslin.solvers.scale import best_scale
 
 _LARGEST_GAP = 1e-8
@@ -27,60 +28,92 @@ def objection(problem: Problem) -> str | None:
 
 def solve(problem: Problem, start: Array | None = None) -> Solution:
     """Minimise a piecewise-linear loss."""
-    rows = problem.rows.collect("An exact solution of a piecewise-linear loss")
+    program = _program(
+        problem, problem.rows.collect("An exact solution of a piecewise-linear loss")
+    )
     existence.require_full_rank(problem)
     existence.refuse_separation(problem)
-    points = [problem.start]
-    if problem.likelihood.location:
+    flat, points = problem.penalty.flat.all(), [problem.start]
+    has_scale = problem.parameters.scale_position is not None
+    if problem.likelihood.location and (flat or has_scale or not problem.unimodal):
         fitted = existence.least_squares_point(problem)
-        if not problem.penalty.flat.all():
+        if not flat:
             existence.refuse_collapse(problem, fitted)
         points = [fitted] if problem.unimodal else [fitted, problem.start]
-    points = points if start is None else [start]
-    solution = min((_alternate(problem, rows, point) for point in points), key=lambda s: s.value)
+    found: list[Solution] = []
+    for point in points if start is None else [start]:
+        found.append(_alternate(problem, program, point, found))
+    solution = min(found, key=lambda each: each.value)
     if not solution.optimality <= _LARGEST_GAP:
         raise ConvergenceError(
-            f"The interior-point method stopped at a relative duality gap of {solution.optimality:.1e}. "
-            "Look for nearly collinear columns or extreme values."
+            f"The exact solver stopped at a relative duality gap of {solution.optimality:.1e}. "
+            "Look for nearly collinear columns or extreme values, or use a stronger prior."
         )
     return solution
 
 
-def _alternate(problem: Problem, rows: Rows, theta: Array) -> Solution:
+def _program(problem: Problem, rows: Rows) -> Program:
+    """Return the program at a scale of 1, with the prior's curvature still to be filled in."""
+    parameters, pieces = problem.parameters, problem.likelihood.pieces(rows.y)
+    coefs, levels = parameters.coefs, pieces.levels
+    if rows.offset is not None:
+        levels = levels + pieces.slopes.sum(axis=2) * rows.offset
+    return Program(
+        rows.design,
+        np.atleast_2d(parameters.free),
+        parameters.unit[coefs],
+        pieces.slopes,
+        levels,
+        rows.y.weigh(np.ones(len(rows))),
+        problem.l1[coefs],
+        np.zeros(coefs.stop),
+        (problem.penalty.centre / parameters.unit)[coefs],
+    )
+
+
+def _alternate(problem: Problem, program: Program, theta: Array, found: list[Solution]) -> Solution:
+    """Descend from theta. Under a convex prior each round maps one scale to the next."""
     parameters, penalty = problem.parameters, problem.penalty
     coefs, position, theta = parameters.coefs, parameters.scale_position, theta.copy()
-    loss, unit = _loss_kinks(problem, rows), parameters.unit[parameters.coefs]
-    sparse = np.flatnonzero(problem.l1[coefs])
-    for _ in range(_MOST_ROUNDS):
+    by_scale, last = position is not None and penalty.convex, None
+    for done in range(_MOST_ROUNDS):
         values, before = parameters.values(theta), theta.copy()
         # Multiplying through by the scale leaves the loss's pieces as they are.
         scale = float(np.prod([*parameters.unpack(values)[1].values()]))
-        precision = (
-            penalty.gather(lambda p, v=values: p.density.precision(v[p.index]))[coefs] * unit**2
-        )
-        sets = (
-            [loss, _l1_kinks(sparse, scale * problem.l1[sparse], coefs.stop)]
-            if len(sparse)
-            else [loss]
-        )
-        vertex = kinks.minimise(sets, scale * precision, penalty.centre[coefs] / unit, theta[coefs])
+        precision = _precision(problem, values)
+        scaled = replace(program, l1=scale * program.l1, precision=scale * precision)
+        vertex = piecewise.minimise(scaled, theta[coefs], warm=done > 0)
         theta[coefs] = vertex.theta
-        theta[sparse[np.abs(theta[sparse]) < 1e-13 * (1 + np.abs(vertex.theta).max(initial=0))]] = 0
         if position is not None:
-            theta[position] = np.log(
-                _scale(problem, loss.total(theta[coefs]), theta) / parameters.unit[position]
-            )
-        moved = np.abs(theta - before)[slice(coefs.stop if penalty.convex else 0, None)]
-        if penalty.flat[coefs].all() or moved.max(initial=0) < 1e-10:
-            exact = position is not None and theta[position] == -np.inf
+            best = _scale(problem, program.loss.total(vertex.theta), theta)
+            theta[position] = np.log(best / parameters.unit[position])
+        moved = np.abs(theta - before)[coefs.stop if penalty.convex else 0 :].max(initial=0)
+        exact = position is not None and theta[position] == -np.inf
+        if exact and not penalty.flat[coefs].all():
+            raise existence.collapsed(problem)
+        if penalty.flat[coefs].all() or moved < max(1e-10, 10 * vertex.gap):
             notes = (existence.EXACT_FIT,) if exact else () if vertex.unique else (existence.TIES,)
             value = -np.inf if exact else float(problem.objective(theta))
             return Solution(
-                problem, theta, value, "interior point", vertex.gap, "duality gap", notes=notes
+                problem, theta, value, vertex.engine, vertex.gap, "duality gap", notes=notes
             )
-    raise ConvergenceError(
-        "The coefficients and the scale did not settle. Fix the scale at a number."
-    )
+        if by_scale:
+            if found and abs(theta[position] - found[0].theta[position]) < 1e-4:
+                return found[0]
+            now = before[position], theta[position]
+            theta[position], last = _secant(last, now), now
+    raise ConvergenceError("The coefficients and the scale did not settle. Fix the scale.")
+
+
+def _precision(problem: Problem, values: Array) -> Array:
+    precision = problem.penalty.gather(lambda p: p.density.precision(values[p.index]))
+    return (precision * problem.parameters.unit**2)[problem.parameters.coefs]
+
+
+def _secant(last: tuple[Array, Array] | None, now: tuple[Array, Array]) -> Array:
+    """Leap to a map's fixed point from two (argument, result) pairs, where it clearly contracts."""
+    rate = 0.0 if last is None else (now[1] - last[1]) / (now[0] - last[0])
+    return now[1] + (now[1] - now[0]) * rate / (1 - rate) if 0 < rate < 0.5 else now[1]
 
 
 def _scale(problem: Problem, total: float, theta: Array) -> float:
@@ -93,45 +126,6 @@ def _scale(problem: Problem, total: float, theta: Array) -> float:
             count, lambda s: total / s[:, 0], lambda s: -total / s[:, 0], prior, parameters.unit[-1]
         )
     return total / count if total / count > existence.rounding_level(problem, coef) else 0.0
-
-
-def _loss_kinks(problem: Problem, rows: Rows) -> Kinks:
-    parameters, design, pieces = problem.parameters, rows.design, problem.likelihood.pieces(rows.y)
-    unit, free = parameters.unit[parameters.coefs], np.atleast_2d(parameters.free)
-    levels = (
-        pieces.levels
-        if rows.offset is None
-        else pieces.levels + pieces.slopes.sum(axis=2) * rows.offset
-    )
-    block = np.ix_(parameters.positions, parameters.positions)
-    return Kinks(
-        pieces.slopes,
-        levels,
-        rows.y.weigh(np.ones(len(rows))),
-        forward=lambda theta: design.matvec(parameters.coef(theta * unit).reshape(free.shape)),
-        backward=lambda image: design.rmatvec(image)[free] * unit,
-        gram=lambda weights: RowBlocks(weights).gram(design)[block] * np.outer(unit, unit),
-        equations=lambda at, slopes: (
-            (slopes.T[:, :, None] * design.take(at).dense()[:, None])[:, free] * unit
-        ),
-    )
-
-
-def _l1_kinks(index: Array, weights: Array, size: int) -> Kinks:
-    """Write weights · |theta[index]| as kinks: |v| = max(v, -v)."""
-
-    def backward(image: Array) -> Array:
-        return np.bincount(index, image.ravel(), size)
-
-    return Kinks(
-        np.array([1.0, -1.0])[None, :, None, None] * weights,
-        np.zeros((1, 2, len(index))),
-        np.ones(len(index)),
-        forward=lambda theta: theta[None, index],
-        backward=backward,
-        gram=lambda blocks: np.diag(backward(blocks)),
-        equations=lambda at, slopes: slopes.T * (index[at, None] == np.arange(size)),
-    )
 
 
 INTERIOR_POINT = Solver("interior-point", objection, solve)

@@ -68,7 +68,9 @@ def _solution(problem: Problem, coef: Array, sigma: float) -> Solution:
     parameters, theta = problem.parameters, _theta(problem, coef, sigma)
     value, gradient = problem.value_and_gradient(theta)
     columns, coefs = parameters.columns, parameters.coefs
-    curvature = problem.rows.count * (columns.sd**2 + (columns.mean - columns.shift) ** 2) / sigma**2
+    curvature = (
+        problem.rows.count * (columns.sd**2 + (columns.mean - columns.shift) ** 2) / sigma**2
+    )
     prior = problem.penalty.gather(lambda p: p.density.precision(np.zeros(len(p.index))))
     scaled = (gradient / parameters.unit)[coefs] / np.sqrt(curvature + prior[coefs])
     optimality = float(np.abs(scaled).max(initial=0))

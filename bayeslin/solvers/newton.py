@@ -109,7 +109,12 @@ def descend(
             converged = decrement <= _STALL
             break
         reached = reached or problem.expand(at.theta)
-        at, fresh, previous, converged = reached, reached.hessian is not at.hessian, decrement, False
+        at, fresh, previous, converged = (
+            reached,
+            reached.hessian is not at.hessian,
+            decrement,
+            False,
+        )
         trace.append(at.value)
     found = (at.theta, at.value, at.gradient, converged, optimality(problem, at), trace)
     return Descent(*found, at.hessian, fresh, factor, moving)

@@ -43,10 +43,12 @@ class HessianProducts:
 
     @property
     def least_curvature(self) -> Array:
-        return np.concatenate([
-            np.atleast_2d(np.abs(curvature.diagonal())).min(axis=0) / block.y.weigh(np.ones(1))
-            for block, curvature in self._blocks
-        ])
+        return np.concatenate(
+            [
+                np.atleast_2d(np.abs(curvature.diagonal())).min(axis=0) / block.y.weigh(np.ones(1))
+                for block, curvature in self._blocks
+            ]
+        )
 
     def times(self, direction: Array) -> Array:
         """Return the Hessian times a change in theta."""

@@ -136,5 +136,7 @@ class Ridge:
     def mean(self, sigma: Any) -> Array:
         """Return the minimiser, which is also the posterior mean given sigma."""
         if self._right is None:
-            return self.coef(self._from_rows(self.rotated_mean(sigma) / self.singular @ self._left.T))
+            return self.coef(
+                self._from_rows(self.rotated_mean(sigma) / self.singular @ self._left.T)
+            )
         return self.coef(self.rotated_mean(sigma) @ self._right)

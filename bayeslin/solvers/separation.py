@@ -31,6 +31,9 @@ def runaway_direction(problem: Problem, hint: Array | None = None) -> Array | No
     movable = _movable(problem)
     if not movable.any():
         return None
+    if movable.sum() == 1:
+        ways = (way * movable for way in (1.0, -1.0)[: 2 - parameters.bounded[movable].sum()])
+        return next((way for way in ways if _recedes(problem, way)), None)
     if hint is not None and movable.sum() > _MANY_MOVABLE and _recedes(problem, hint * movable):
         return hint * movable
     program = _Program(problem, np.zeros(len(problem)) if hint is None else hint * movable)
@@ -58,7 +61,9 @@ def separating_columns(problem: Problem) -> Array | None:
     if not movable.any():
         return None
     rising, falling = problem.rows.fold(partial(_count_signs, problem.parameters)) > 0
-    direction = (1.0 * (rising & ~falling) - (falling & ~rising & ~problem.parameters.bounded)) * movable
+    direction = (
+        1.0 * (rising & ~falling) - (falling & ~rising & ~problem.parameters.bounded)
+    ) * movable
     return direction if direction.any() else None
 
 
@@ -118,6 +123,8 @@ def _cone(parameters: Parameters, block: Rows) -> tuple[sparse.csr_array, sparse
     cone = block.y.derived(parameters.likelihood.recession)
     assert cone is not None
     width = len(block) * int(np.prod(parameters.likelihood.predictor_shape))
+    if cone.shape[1] == width:
+        return cone, sparse.csr_array((cone.shape[0], len(parameters) - parameters.coefs.stop))
     on_extras = cone[:, width:]
     on_extras.resize((cone.shape[0], len(parameters) - parameters.coefs.stop))
     return cone[:, :width], on_extras

@@ -106,7 +106,10 @@ def _doubtful(problem: Problem, run: Descent, largest: float = _SUSPECT_VARIANCE
     if run.factor is None:
         return True
     variance = np.sum(quadratic.inverse_root(run.factor) ** 2, axis=0)
-    flat, inflation = problem.penalty.flat[run.moving], variance * run.hessian.diagonal()[run.moving]
+    flat, inflation = (
+        problem.penalty.flat[run.moving],
+        variance * run.hessian.diagonal()[run.moving],
+    )
     return not ((variance[flat] < largest).all() and (inflation < _SUSPECT_INFLATION).all())
 
 
@@ -178,7 +181,9 @@ def _least_settled(problem: Problem, run: Descent) -> list[str]:
 def _notes(problem: Problem, run: Descent) -> tuple[str, ...]:
     """Name the parameters at a bound, and say if the L1 penalty leaves a choice of optima."""
     parameters, notes = problem.parameters, []
-    if bound := [parameters.names[j] for j in np.flatnonzero(parameters.bounded & (run.theta == 0))]:
+    if bound := [
+        parameters.names[j] for j in np.flatnonzero(parameters.bounded & (run.theta == 0))
+    ]:
         notes.append(f"At the bound of 0, with no standard error: {listing(bound)}.")
     if problem.l1.any() and run.hessian is not None:
         pull = np.abs(newton.smooth_gradient(problem, run.theta, run.gradient))

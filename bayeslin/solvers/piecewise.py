@@ -1,0 +1,82 @@
+"""Picks the way to solve a program from its shape: tall, wide, or large both ways."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.design import Design
+from bayeslin.solvers import kinks, multipliers, screening
+from bayeslin.solvers.descent import working_set
+from bayeslin.solvers.program import Program, Vertex
+
+_FEW_PARAMETERS = 300
+_MOST_DENSE, _MOST_SPARSE = 2500, 1000  # Parameters for which the interior point is the quicker.
+
+
+def minimise(program: Program, theta: Array, warm: bool = False) -> Vertex:
+    """Return the minimum. A `warm` theta is near it already."""
+    (classes, width), count = program.free.shape, len(program.weights)
+    if np.count_nonzero(program.l1) > _FEW_PARAMETERS:
+        return _on_working_sets(program, theta * (warm | (program.l1 == 0)))
+    if width > max(count, _FEW_PARAMETERS) and classes * count <= _MOST_DENSE:
+        if not program.l1.any():
+            return _in_row_space(program, theta)
+    if len(theta) > (_MOST_SPARSE if program.design.is_sparse else _MOST_DENSE):
+        return multipliers.minimise(program, theta)
+    return screening.minimise(program, theta, warm)
+
+
+def _on_working_sets(program: Program, theta: Array) -> Vertex:
+    """Add columns until the multipliers pull no unused one harder than its L1 weight."""
+    needed = (theta != 0) | (program.l1 == 0)
+    heights = program.loss.heights(theta)
+    leading = heights == heights.max(axis=1, keepdims=True)
+    shares = leading / leading.sum(axis=1, keepdims=True)
+    pull = np.abs(program.loss.slope(shares * program.weights)) + np.finfo(float).tiny
+    lowest = np.inf
+    while True:
+        part, kept = program.select(working_set(program.column, needed, pull, 0))
+        method = kinks if len(part.unit) <= _MOST_DENSE else multipliers
+        vertex = method.minimise(part, theta[kept])
+        assert vertex.multipliers is not None
+        theta = np.zeros(len(theta))
+        theta[kept] = vertex.theta
+        pull = ~kept * (np.abs(program.loss.slope(vertex.multipliers)) - program.l1 * (1 + 1e-9))
+        if not (pull > 0).any():
+            return replace(vertex, theta=theta)
+        # Unused columns are dropped only after a real fall, so that no working set comes round again.
+        value = part.objective(vertex.theta)
+        needed = (theta != 0) | (program.l1 == 0) if value < lowest * (1 - 1e-4) else kept
+        lowest = value
+
+
+def _in_row_space(program: Program, theta: Array) -> Vertex:
+    """Solve the dual form: under an L2 penalty, the optimum lies in the span of the rows."""
+    classes, scale = len(program.free), np.zeros(program.free.shape[1])
+    shrunk = program.precision > 0
+    scale[program.column[shrunk]] = (program.unit / np.sqrt(program.precision))[shrunk]
+    values, vectors = np.linalg.eigh(program.design.kernel(scale))
+    spanned = values > 1e-14 * values[-1]
+    roots, vectors = np.sqrt(values[spanned]), vectors[:, spanned]
+
+    flat, _ = program.select(np.flatnonzero(scale == 0))
+    free = np.c_[flat.free, np.ones((classes, len(roots)), bool)]
+    new = np.nonzero(free)[1] >= flat.free.shape[1]
+    unit, start = np.ones(len(new)), np.zeros(len(new))
+    unit[~new], start[~new] = flat.unit, theta[~shrunk]
+    design = Design(np.c_[flat.design.dense(), vectors * roots])
+    levels, zeros = program.loss.heights(program.centre), np.zeros(len(new))
+    small = Program(
+        design, free, unit, program.slopes, levels, program.weights, zeros, 1.0 * new, zeros
+    )
+    vertex = kinks.minimise(small, start)
+
+    per_row = vertex.theta[new].reshape(classes, -1) / roots @ vectors.T
+    theta = (
+        program.centre + (program.design.rmatvec(per_row) * scale**2)[program.free] / program.unit
+    )
+    theta[~shrunk] = vertex.theta[~new]
+    size = max(small.objective(vertex.theta), 1e-3 * small.objective(start)) or 1.0
+    lost = abs(program.objective(theta) - small.objective(vertex.theta)) / size
+    return replace(vertex, theta=theta, gap=vertex.gap + lost)
