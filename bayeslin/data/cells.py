@@ -6,22 +6,36 @@ the two agree. Where they differ (1,234), digits are never taken for thousands o
 
 import re
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from bayeslin.arrays import Array
 from bayeslin.errors import DataError
 
 # These mean "missing" among numbers. Among labels they may be labels: NA is also Namibia.
 _NOT_AVAILABLE = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
-_GAPS = _NOT_AVAILABLE | {"", "."}
+GAPS = _NOT_AVAILABLE | {"", "."}
 _TRUTH = {"true": True, "false": False}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?")
 _UNITS = "$€£¥%"
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'’"
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A column that has been read as numbers already, and the decimal marks that it proves."""
+
+    values: Array
+    proven: set[str]
+
+
+Cells: TypeAlias = Sequence[str] | Parsed
 
 
 class _Notation:
@@ -51,32 +65,43 @@ def is_number(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     """Tell whether a cell holds something that is neither a number nor a gap."""
-    return cell not in _GAPS and not is_number(cell)
+    return cell not in GAPS and not is_number(cell)
+
+
+def proven_marks(columns: Iterable[Sequence[str]]) -> set[str]:
+    """Return the decimal marks that some column's numbers cannot be read without."""
+    possible = (_possible_marks(_without_unit(list(set(cells)))) for cells in columns)
+    return {marks for marks in possible if len(marks) == 1}
 
 
 def typed(
-    columns: Mapping[str, Sequence[str]],
-    rows: Sequence[int],
+    columns: Mapping[str, Cells],
+    rows: Array,
     *,
     sep: str,
     decimal: str | None,
     na: Collection[str] | None,
 ) -> pd.DataFrame:
     """Give each column the type that its cells share. The options are those of `files.read`."""
-    if na:
-        columns = {name: ["" if c in na else c for c in cells] for name, cells in columns.items()}
-    columns = {name: _without_unit(cells) for name, cells in columns.items()}
-    marks = {name: _possible_marks(cells) for name, cells in columns.items()}
-    proven = {possible[0] for possible in marks.values() if len(possible) == 1}
-    index = pd.Index(rows, name="row")
-    frame = {}
+    frame, codes, distinct, proven = {}, {}, {}, set[str]()
     for name, cells in columns.items():
+        if isinstance(cells, Parsed):
+            frame[name] = cells.values
+            proven.update(cells.proven)
+        else:  # Each distinct cell is read once.
+            codes[name], found = pd.factorize(np.array(cells, dtype=object))
+            distinct[name] = _without_unit(["" if na and c in na else c for c in found])
+    marks = {name: _possible_marks(cells) for name, cells in distinct.items()}
+    proven |= {possible for possible in marks.values() if len(possible) == 1}
+    for name, texts in distinct.items():
         if marks[name]:
-            mark = _settle(name, cells, rows, marks[name], proven, sep, decimal)
-            frame[name] = _numbers(cells, mark)
+            first_rows = rows[np.unique(codes[name], return_index=True)[1]]
+            mark = _settle(name, texts, first_rows, marks[name], proven, sep, decimal)
+            values = _numbers(texts, mark)
         else:
-            frame[name] = _labels(name, cells, warn=na is None)
-    return pd.DataFrame(frame).set_axis(index)
+            values = _labels(name, texts, warn=na is None)
+        frame[name] = values.array.take(codes[name])
+    return pd.DataFrame({name: frame[name] for name in columns}, pd.Index(rows, name="row"))
 
 
 def _without_unit(cells: Sequence[str]) -> Sequence[str]:
@@ -91,7 +116,7 @@ def _without_unit(cells: Sequence[str]) -> Sequence[str]:
 
 def _possible_marks(cells: Sequence[str]) -> str:
     """Return the decimal marks under which the most cells, and at least half, are numbers."""
-    filled = set(cells) - _GAPS
+    filled = set(cells) - GAPS
     if flawless := [mark for mark, way in _NOTATIONS.items() if all(map(way.matches, filled))]:
         return "".join(flawless)
     counts = {mark: len([*filter(way.matches, filled)]) for mark, way in _NOTATIONS.items()}
@@ -102,7 +127,7 @@ def _possible_marks(cells: Sequence[str]) -> str:
 def _settle(
     name: str,
     cells: Sequence[str],
-    rows: Sequence[int],
+    rows: Array,
     possible: str,
     proven: set[str],
     sep: str,
@@ -139,10 +164,10 @@ def _numbers(cells: Sequence[str], mark: str) -> pd.Series:
     column reports the word, and one which does not is not held up.
     """
     notation = _NOTATIONS[mark]
-    if not all(map(notation.matches, set(cells) - _GAPS)):
+    if not all(map(notation.matches, set(cells) - GAPS)):
         plain = [notation.plain(cell) if notation.matches(cell) else cell for cell in cells]
-        return pd.Series([None if cell in _GAPS else cell for cell in plain])
-    plain = notation.plain("\n".join(["nan" if c in _GAPS else c for c in cells])).split("\n")
+        return pd.Series([None if cell in GAPS else cell for cell in plain])
+    plain = notation.plain("\n".join(["nan" if c in GAPS else c for c in cells])).split("\n")
     with suppress(ValueError, OverflowError):
         return pd.Series(np.array(plain, dtype=np.int64))
     return pd.Series(np.array(plain, dtype=np.float64))
@@ -151,13 +176,13 @@ def _numbers(cells: Sequence[str], mark: str) -> pd.Series:
 def _labels(name: str, cells: Sequence[str], *, warn: bool) -> pd.Series:
     """Read a column of truth values, dates or plain labels."""
     distinct = set(cells)
-    filled = distinct - _GAPS
+    filled = distinct - GAPS
     if all(cell.lower() in _TRUTH for cell in filled):
         truths = [_TRUTH.get(cell.lower()) for cell in cells]
-        return pd.Series(truths, dtype="boolean" if distinct & _GAPS else bool)
+        return pd.Series(truths, dtype="boolean" if distinct & GAPS else bool)
     if all(map(_ISO_DATE.fullmatch, filled)):
         with suppress(ValueError):
-            dates = pd.Series([None if cell in _GAPS else cell for cell in cells])
+            dates = pd.Series([None if cell in GAPS else cell for cell in cells])
             return pd.to_datetime(dates, format="ISO8601")
     if warn and (doubtful := min(distinct & _NOT_AVAILABLE, default=None)):
         warnings.warn(

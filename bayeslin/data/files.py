@@ -5,33 +5,25 @@ either. Rows are counted from 1, as a spreadsheet shows them.
 """
 
 import csv
-import io
-import re
 import unicodedata
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import clevercsv
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.cells import is_number, is_word, typed
+from bayeslin.data import bulk, grids
+from bayeslin.data.cells import typed
 from bayeslin.errors import DataError, listing, unknown
-
-# The cells of each row that is not empty, by the row's number.
-Rows: TypeAlias = dict[int, list[str]]
-Columns: TypeAlias = dict[str, tuple[str, ...]]
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _PARQUET = {".parquet", ".pq"}
 _SEPARATORS = [",", ";", "\t", "|"]
-_SAMPLE_ROWS = 30
-_SUMMARY_LABEL = re.compile(r"((grand |sub-?)?totals?|sum|mean|average):?", re.IGNORECASE)
+_HEAD_ROWS = 100  # These are always read cell by cell.
 
 
 def read(
@@ -82,24 +74,37 @@ def read(
     if path.suffix.lower() in _PARQUET:
         with path.open("rb") as file, reading(path, "parquet"):
             return pd.read_parquet(file)
+    lines: list[str] = []
     if path.suffix.lower() in _WORKBOOKS:
         # A sheet's numbers are not in doubt, like those of a comma-separated file.
         sep, grid = ",", _sheet(path, sheet, decimal or ".")
     else:
-        text = _decode(path, encoding)
-        sep = _separator(text, header_row) if sep is None else sep
-        grid = _split(text, sep)
-    rows = _numbered(islice(grid, last_row and max(last_row, 0)))
-    header = _find_header(rows) if header_row is None else header_row
-    body = {number: cells for number, cells in rows.items() if number > header}
-    if header not in rows or not body:
+        lines = _decode(path, encoding).split("\n")
+        sep = _separator(lines, header_row) if sep is None else sep
+        grid = _split(lines, sep)
+    stop = last_row and max(last_row, 0)
+    rest = grids.numbered(islice(grid, stop))
+    top = dict(islice(rest, max(header_row or 0, 0) + _HEAD_ROWS))
+    header = grids.find_header(top) if header_row is None else header_row
+    body = {number: cells for number, cells in top.items() if number > header}
+    if header not in top or not body:
         raise DataError(f"'{path}' has no table with names in row {header} and data below them.")
-    columns = _columns(header, rows[header], body)
+    names = top[header]
+    head = grids.transposed(header, names, body)
     if header_row is None:
-        _check_header(header, min(body), columns)
-    frame = typed(columns, list(body), sep=sep, decimal=decimal, na=na)
+        grids.check_header(header, min(body), grids.named(header, names, head))
+
+    # Rows are lines unless a cell runs over several, which takes an odd number of quotes.
+    found = None
+    if len(lines) > 2 * _HEAD_ROWS and not any(line.count('"') % 2 for line in lines[:header]):
+        found = bulk.split(lines[header:stop], head, sep=sep, decimal=decimal, na=na)
+    if found is None:
+        body.update(rest)
+        found = np.array(list(body)) - header - 1, [*grids.transposed(header, names, body)]
+    rows, columns = header + 1 + found[0], grids.named(header, names, found[1])
+    frame = typed(columns, rows, sep=sep, decimal=decimal, na=na)
     if last_row is None:
-        _check_totals(frame, columns)
+        grids.check_totals(frame, columns)
     return frame
 
 
@@ -125,17 +130,18 @@ def _decode(path: Path, encoding: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _separator(text: str, header_row: int | None) -> str:
-    lines = islice(io.StringIO(text), max((header_row or 1) - 1, 0), None)
-    sample = "".join(islice(filter(str.strip, lines), _SAMPLE_ROWS)).replace("\0", "")
+def _separator(lines: list[str], header_row: int | None) -> str:
+    below = islice(lines, max((header_row or 1) - 1, 0), None)
+    sample = "\n".join([*islice(filter(str.strip, below), grids.SAMPLE_ROWS), ""]).replace("\0", "")
     dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","
 
 
-def _split(text: str, sep: str) -> Iterator[list[str]]:
+def _split(lines: list[str], sep: str) -> Iterator[list[str]]:
     if len(sep) != 1 or sep in '"\r\n':
         raise DataError(f"--sep takes one character other than a quote or line end, not {sep!r}.")
-    reader = csv.reader(io.StringIO(text), delimiter=sep, skipinitialspace=True, strict=True)
+    ended = (f"{line}\n" for line in lines)
+    reader = csv.reader(ended, delimiter=sep, skipinitialspace=True, strict=True)
     start = 1
     try:
         for cells in reader:
@@ -168,91 +174,3 @@ def _sheet(path: Path, name: str | None, decimal: str) -> Iterator[list[str]]:
             else unicodedata.normalize("NFC", str(cell))
             for cell in cells
         ]
-
-
-def _numbered(grid: Iterable[list[str]]) -> Rows:
-    trimmed = (list(map(str.strip, cells)) for cells in grid)
-    return {number: cells for number, cells in enumerate(trimmed, start=1) if any(cells)}
-
-
-def _find_header(rows: Rows) -> int:
-    """Pass over a title: lone cells, or key-value pairs that an empty row parts from the table."""
-    top = dict(islice(rows.items(), _SAMPLE_ROWS))
-    filled = {number: np.flatnonzero(list(map(bool, cells))) for number, cells in top.items()}
-    # A title starts at the margin. A name further in stands beside an unnamed index.
-    margin = min((places[0] for places in filled.values()), default=0)
-    widest = 0
-    for number, cells in top.items():
-        is_parted = number - 1 not in rows and not any(map(is_number, cells))
-        if is_parted and len(filled[number]) > widest > 0:
-            return number
-        widest = max(widest, len(filled[number]))
-        if widest > 2 or filled[number][0] > margin:
-            break
-    below_title = (number for number, places in filled.items() if list(places) != [margin])
-    return next(below_title, min(top, default=1))
-
-
-def _columns(header: int, names: list[str], body: Rows) -> Columns:
-    """Put each cell under its name, once every row is known to line up with the names."""
-    if all(cells[len(names) :] == [""] for cells in body.values()):
-        names = [*names, ""]  # A separator ends each row of data.
-    ragged = [number for number, cells in body.items() if len(cells) != len(names)]
-    if ragged:
-        raise DataError(
-            f"The names in row {header} take {len(names)} cells, but row {ragged[0]} has "
-            f"{len(body[ragged[0]])} (rows that differ: {listing(ragged)}). "
-            "Mend those rows, or give --sep, --header-row or --last-row."
-        )
-    transposed = zip(*body.values(), strict=True)
-    columns = [
-        (name or f"column_{place}", cells)
-        for place, (name, cells) in enumerate(zip(names, transposed, strict=True), start=1)
-        if name or any(cells)
-    ]
-    repeated = [name for name, count in Counter(name for name, _ in columns).items() if count > 1]
-    if repeated:
-        raise DataError(
-            f"Row {header} gives several columns the name {listing(repeated)}. "
-            "Rename them, or give --header-row if the names are in another row."
-        )
-    return dict(columns)
-
-
-def _check_header(header: int, first: int, columns: Columns) -> None:
-    """Refuse data in the place of the names, and more names or units in the place of data."""
-    numeric = {
-        name: cells[0]
-        for name, cells in columns.items()
-        if any(map(is_number, below := cells[1:_SAMPLE_ROWS] or cells))
-        and not any(map(is_word, below))
-    }
-    if numeric and all(map(is_number, numeric)):
-        raise DataError(
-            f"Row {header} holds numbers ({listing(numeric)}) where the column names should be. "
-            f"Add a row of names, check --sep, or give --header-row {header} if these are names."
-        )
-    words = [cell for cell in numeric.values() if is_word(cell)]
-    if len(words) > len(numeric) / 2:
-        raise DataError(
-            f"Row {first} holds text ({listing(words)}) above columns of numbers. Give "
-            f"--header-row {first} if these are the column names, or delete a row of units."
-        )
-
-
-def _check_totals(frame: pd.DataFrame, columns: Columns) -> None:
-    """Refuse a last row that is labelled as a summary, or that adds up the rows above it."""
-    numbers = frame.select_dtypes("number").to_numpy(float, na_value=0.0)
-    above, last = numbers[:-1], numbers[-1]
-    # Small counts and indicators add up by chance, so only a sum larger than its terms counts.
-    with np.errstate(invalid="ignore", over="ignore"):
-        sums = np.isclose(above.sum(axis=0), last, rtol=1e-4, atol=0)
-    sums &= (np.count_nonzero(above, axis=0) > 2) & (abs(last) > abs(above).max(axis=0, initial=0))
-    new = [cells[-1] for cells in columns.values() if cells[-1] not in cells[:-1]]
-    labelled = any(map(_SUMMARY_LABEL.fullmatch, new))
-    if len(frame) > 2 and (labelled or sums.sum() >= (1 if "" in new else 2)):
-        row = frame.index[-1]
-        raise DataError(
-            f"Row {row} looks like a total of the rows above it. "
-            f"Give --last-row {row - 1} to leave it out, or --last-row {row} if it is data."
-        )

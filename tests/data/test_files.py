@@ -1,5 +1,7 @@
 import re
 import sys
+import warnings
+from unittest import mock
 
 import numpy as np
 import openpyxl
@@ -8,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bayeslin.data import bulk, grids
 from bayeslin.data.files import read
 from bayeslin.errors import DataError
 
@@ -213,3 +216,56 @@ def test_any_text_gives_all_its_last_rows_or_a_data_error(tmp_path_factory, text
     if '"' not in text:
         filled = {row for row, line in enumerate(lines, 1) if set(line) & set("a10.-$")}
         assert {row for row in filled if row > frame.index[0]} <= set(frame.index)
+
+
+ODDITIES = [
+    *("", " ", "NA", "NA ", ".", "-999", "true", "lost", "Total", "2024-01-31", "$5", "inf"),
+    *("1.234", "1,234", "0.5", "0,5", "1e3", "+4", " 7 ", "1 200", "−3", "1_0", "9" * 20),
+    *('"6"', '""', '"a,;b"', '"a""b"', '"a"b', 'a"b', '"a\nb"', '"a', "\n", "\n\n", ",", ";"),
+]
+COLUMNS = ["{n}", "{n}{mark}25", "{n}{mark}125", "g{n}", '"g {n}"', "", "TRUE"]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(
+    kinds=st.lists(st.sampled_from(COLUMNS), min_size=1, max_size=3),
+    marks=st.sampled_from([",.", ";,", ";.", "\t.", "\t,"]),
+    odd=st.dictionaries(
+        st.tuples(st.sampled_from([3, 150, 249]), st.integers(0, 2)),
+        st.sampled_from(ODDITIES),
+        max_size=2,
+    ),
+    options=st.sampled_from([{}, {}, {"na": ["-999"]}, {"decimal": ","}, {"last_row": 230}]),
+)
+def test_a_long_file_reads_in_bulk_as_it_does_cell_by_cell(
+    tmp_path_factory, kinds, marks, odd, options
+):
+    path, (sep, mark) = tmp_path_factory.getbasetemp() / "long.csv", marks
+    lines = [
+        sep.join(
+            odd.get((row, at), kind.format(n=row % 7 + 1, mark=mark))
+            for at, kind in enumerate(kinds)
+        )
+        for row in range(250)
+    ]
+    path.write_text("\n".join([sep.join("abc"[: len(kinds)]), *lines, ""]), encoding="utf-8")
+
+    def outcome():
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                frame = read(path, sep=sep, **options)
+        except DataError as error:
+            return str(error)
+        return frame.to_csv(), frame.dtypes.to_dict()
+
+    with mock.patch.object(bulk, "split", return_value=None):
+        expected = outcome()
+    assert outcome() == expected
+
+
+def test_a_long_regular_file_is_read_in_bulk_to_the_last_bit(parse):
+    values = np.random.default_rng(0).normal(size=300)
+    text = pd.DataFrame({"x": values, "g": "a; b"}).to_csv(sep=";", decimal=",", index=False)
+    with mock.patch.object(grids, "transposed", wraps=grids.transposed) as by_cell:
+        np.testing.assert_array_equal(parse(f"Title\n\n{text}\n;\n")["x"], values)
+    assert by_cell.call_count == 1
