@@ -1,6 +1,7 @@
 """What likelihoods and priors have in common: a name, a dict and a typed object for one thing."""
 
 import math
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from numbers import Real
@@ -22,7 +23,7 @@ class Choice:
         if "name" in vars(cls):
             cls.registry[cls.name] = cls
 
-    def __new__(cls, *_: object, **parameters: object) -> Self:
+    def __new__(cls, /, *_: object, **parameters: object) -> Self:
         """Refuse a misspelt parameter with the nearest right name."""
         known = [field.name for field in fields(cls)]
         for parameter in parameters:
@@ -35,7 +36,7 @@ class Choice:
         """Return the typed object that a name, a dict or such an object stands for."""
         if isinstance(value, cls):
             return value
-        if isinstance(value, type) and issubclass(value, cls):
+        if isinstance(value, type) and value in cls.registry.values():
             return value()
         if isinstance(value, str):
             value = {"name": value}
@@ -79,7 +80,7 @@ class Choice:
         if isinstance(value, str | None) and value in also:
             return
         if isinstance(value, Real) and not isinstance(value, bool):
-            number = float(value)
+            number = float(value) if abs(value) <= sys.float_info.max else math.nan
             if above < number < below and number >= least:
                 object.__setattr__(self, parameter, value if type(value) is int else number)
                 return

@@ -1,27 +1,26 @@
 """The model: a spec bound to data, with the verbs that estimate it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
 import pandas as pd
 
-from bayeslin import binding, description, samplers, solvers
-from bayeslin.assembly import assemble
-from bayeslin.binding import Bound
-from bayeslin.errors import SpecError, unknown
+from bayeslin import binding, description, samplers
+from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError, unknown
 from bayeslin.find_map import find_map
-from bayeslin.layout import Layout
-from bayeslin.priors import Uniform
 from bayeslin.results.blueprint import LinearBlueprint
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.tables import Report
+from bayeslin.source import Binder, Source
 from bayeslin.spec import Spec, separate_arrays
+from bayeslin.stages import Stages
+from bayeslin.tuning import Path, Tuning
+from bayeslin.tuning.path import trace
 from bayeslin.verbs import Estimable, Seed, checked, refuse_keywords
-
-Binder = Callable[[Spec, Any, Mapping[str, Any]], Bound]
 
 
 class Model(Estimable):
@@ -52,7 +51,8 @@ class Model(Estimable):
 
     Examples
     --------
-    >>> model = bl.Model("stack_loss ~ air_flow", bl.datasets.load("stackloss"), prior="gauss-gamma")
+    >>> plant = bl.datasets.load("stackloss")
+    >>> model = bl.Model("stack_loss ~ air_flow", plant, prior="gauss-gamma")
     >>> model.compare()  # doctest: +SKIP
     """
 
@@ -73,7 +73,7 @@ class Model(Estimable):
     ) -> None:
         if not isinstance(formula, str):
             raise SpecError(
-                "The first argument is a formula such as 'y ~ x'. For arrays, use Model.from_arrays."
+                "A model starts with a formula such as 'y ~ x'. For arrays, use Model.from_arrays."
             )
         priors = {"prior": prior, "prior_on": prior_on}
         columns = {"weights": weights, "offset": offset, "missing": missing}
@@ -96,9 +96,9 @@ class Model(Estimable):
         **settings
             As for `Model`, with an array wherever that takes a column's name.
         """
-        return cls.__new__(cls)._bind(
-            binding.bind_arrays, (X, y), settings | {"intercept": intercept}
-        )
+        refuse_keywords(settings.keys() & {"formula"}, [])
+        settings["intercept"] = intercept
+        return cls.__new__(cls)._bind(binding.bind_arrays, (X, y), settings)
 
     @classmethod
     def from_pairs(
@@ -136,68 +136,68 @@ class Model(Estimable):
             Settings to override, such as the arrays that the spec does not hold.
         """
         settings = (spec if isinstance(spec, Spec) else Spec.from_dict(spec)).to_dict() | changes
-        paired, has_formula = isinstance(data, tuple) and len(data) == 2, "formula" in settings
-        if not (paired or has_formula):
+        paired = isinstance(data, tuple) and len(data) == 2
+        binder: Binder
+        if settings.get("formula") is not None:
+            binder = binding.bind_pairs if paired else binding.bind_frame
+        elif paired:
+            binder = binding.bind_arrays
+        else:
             raise SpecError("The spec has no formula, so its data is a pair of arrays, (X, y).")
-        binder = (
-            binding.bind_frame
-            if not paired
-            else binding.bind_pairs
-            if has_formula
-            else binding.bind_arrays
-        )
         return cls.__new__(cls)._bind(binder, data, settings)
 
-    def _bind(
-        self, binder: Binder, data: Any, settings: Mapping[str, Any], arrays: Mapping[str, Any] = {}
-    ) -> Self:
-        spec, given = separate_arrays(settings)
-        self._binder, self._data, self._arrays = binder, data, {**arrays, **given}
-        self._bound = binder(spec, data, self._arrays)
-        return self._resolve(spec)
+    def _bind(self, binder: Binder, data: Any, settings: Mapping[str, Any]) -> Self:
+        spec, arrays = separate_arrays(settings)
+        return self._read(spec, Source(binder, data, arrays))
 
-    def _resolve(self, spec: Spec) -> Self:
-        bound, self.spec = self._bound, spec
-        likelihood, rows = bound.prepared.likelihood, bound.prepared.rows
-        self._problem = assemble(bound.prepared, spec.prior, spec.prior_on)
-        ranking = bound.response is None
-        self.blueprint = LinearBlueprint(
-            description.title(spec, ranking),
-            spec.formula,
-            Layout.of(self._problem.parameters),
-            bound.encoder,
-            bound.response,
-            len(rows),
-            rows.count,
-            bound.dropped,
-            () if ranking else likelihood.remarks,
-            spec,
-            likelihood,
-        )
+    def _read(self, spec: Spec, source: Source) -> Self:
+        self._bound, self._source = source.bind(spec), source.snapshot()
+        return self._declare(spec)
+
+    def _declare(self, spec: Spec) -> Self:
+        self._stages, self.spec = Stages(self._bound, spec), spec
+        self.blueprint = replace(self._stages.declared.blueprint, spec=spec)
         return self
 
     def replace(self, **changes: Any) -> Self:
         """Return the model with some settings changed.
 
-        A change of `prior` or `prior_on` reuses the prepared data. Any other reads the data again,
-        or reads ``data=`` if that is given.
+        A change of `prior` or `prior_on` reuses the prepared data. Any other prepares the data
+        again, or prepares ``data=`` if that is given.
         """
-        settings, data = self.spec.to_dict() | changes, changes.get("data", self._data)
-        settings.pop("data", None)
-        if changes.keys() <= {"prior", "prior_on"}:
-            return copy(self)._resolve(Spec.from_dict(settings))
-        wanted = separate_arrays(settings)[0].roles
-        kept = {
-            role: at
-            for role, at in self._arrays.items()
-            if wanted.get(role) == self.spec.roles[role]
-        }
-        return copy(self)._bind(self._binder, data, settings, kept)
+        data = changes.pop("data", None)
+        spec, arrays = separate_arrays(self.spec.to_dict() | changes)
+        if data is None and changes.keys() <= {"prior", "prior_on"}:
+            return copy(self)._declare(spec)
+        if (spec.formula is None) != (self.spec.formula is None):
+            raise SpecError(
+                "replace() cannot turn a formula into arrays, or arrays into a formula."
+            )
+        return copy(self)._read(spec, self._source.changed(spec, data, arrays))
+
+    @property
+    def tuning(self) -> Tuning | None:
+        """How lam="cv" or lam="evidence" came out. It is computed once, when it is first needed."""
+        return self._stages.tuning
+
+    def path(self, lams: Any = None, n: int = 50, **unknowns: Any) -> Path:
+        """Return the MAP at falling strengths of a gaussian, laplace or elastic-net prior.
+
+        A free scale is held fixed along the path: at 1 for Gaussian and Laplace noise, which gives
+        the textbook ridge and lasso.
+
+        Parameters
+        ----------
+        lams
+            The strengths. By default they start where every coefficient is just zero.
+        n
+            How many there are by default.
+        """
+        refuse_keywords(unknowns, ["lams", "n"])
+        return trace(self._bound.prepared, self._stages.declared.blueprint.spec, lams, n)
 
     def mle(self, *, solver: str = "auto", **unknowns: Any) -> PointFit:
-        """Return the maximum likelihood estimate. The prior plays no part.
-
-        An estimated ``nu`` keeps its default prior, without which it often has no finite estimate.
+        """Return the maximum likelihood estimate. No prior plays a part, not even that on ``nu``.
 
         Parameters
         ----------
@@ -210,18 +210,13 @@ class Model(Estimable):
             If the estimate does not exist or is not unique.
         """
         refuse_keywords(unknowns, ["solver"])
-        problem = assemble(self._bound.prepared, Uniform(), {})
-        flat = replace(self.spec, prior=Uniform(), prior_on={})
-        blueprint = replace(
-            self.blueprint,
-            title=description.title(flat, self._bound.response is None),
-            spec=flat,
-            layout=Layout.of(problem.parameters),
-        )
-        return PointFit.of(blueprint, problem, solvers.solve(problem, solver), "MLE")
+        stage = self._stages.flat
+        return PointFit.of(stage.blueprint, stage.problem, stage.solve(solver), "MLE")
 
     def map(self, engine: str = "auto", *, solver: str = "auto", **unknowns: Any) -> PointFit:
         """Return the maximum a posteriori estimate: the joint mode of the density as declared.
+
+        Under lam="cv" or lam="evidence", a free scale is held at the estimate made with lam.
 
         Parameters
         ----------
@@ -238,10 +233,12 @@ class Model(Estimable):
         refuse_keywords(unknowns, ["engine", "solver"])
         if engine not in ("auto", "core", "pymc"):
             raise SpecError(unknown("engine", engine, ["auto", "core", "pymc"]))
-        solution = solvers.solve(self._problem, solver)
+        stage = self._stages.for_mode
+        solution = stage.solve(solver)
         if engine == "pymc":
-            solution = find_map(self._problem, solution)
-        return PointFit.of(self.blueprint, self._problem, solution, "MAP")
+            solution = find_map(stage.problem, solution)
+        fit = PointFit.of(stage.blueprint, stage.problem, solution, "MAP")
+        return replace(fit, tuning=self.tuning)
 
     def sample(
         self,
@@ -271,24 +268,41 @@ class Model(Estimable):
             If no engine's draws pass their checks. The draws are attached.
         """
         refuse_keywords(unknowns, ["draws", "chains", "seed", "engine"])
-        drawn = samplers.sample(self._problem, self._request(draws, chains, seed), engine)
-        return checked(Posterior(self.blueprint, self._problem, drawn))
+        request, stage = self._request(draws, chains, seed), self._stages.for_posterior
+        drawn = samplers.sample(stage.problem, request, engine)
+        return checked(Posterior(stage.blueprint, stage.problem, drawn, tuning=self.tuning))
 
     def to_pymc(self) -> Any:
         """Return an ordinary `pm.Model` of this model, to read, extend and sample."""
         from bayeslin.bridges.pymc_model import Compiled
 
-        return Compiled(self._problem, self._bound.response or "preferred").model
+        return Compiled(
+            self._stages.for_posterior.problem, self._bound.response or "preferred"
+        ).model
 
     def describe(self) -> Report:
         """Return the model's name, objective and priors in the data's units, and the rows used."""
-        priors = pd.DataFrame(description.priors(self._problem), columns=["parameter", "prior"])
+        # Printing starts no search for lam, but shows the outcome of one.
+        tuning = self.tuning if self._stages.is_tuned else None
+        stage = self._stages.for_mode if tuning else self._stages.declared
+        spec = stage.blueprint.spec if tuning else self.spec
+        priors = pd.DataFrame(
+            description.priors(stage.problem, spec), columns=["parameter", "prior"]
+        )
         notes = (
-            f"Objective: {description.objective(self.spec)}",
+            f"Objective: {description.objective(spec)}",
+            *([str(tuning)] if tuning else []),
             *self.blueprint.remarks,
             f"{self.blueprint.rows_text}.",
         )
         return Report(self.blueprint.heading, priors.set_index("parameter"), notes)
 
+    def _check_spec(self) -> None:
+        with suppress(NoEstimateError, ConvergenceError):
+            _ = self.tuning
+
     def __repr__(self) -> str:
         return repr(self.describe())
+
+    def _repr_html_(self) -> str:
+        return self.describe()._repr_html_()

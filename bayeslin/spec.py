@@ -51,6 +51,8 @@ class Spec:
             raise SpecError(
                 "'intercept' is True or False, and for arrays only. In a formula, write '0 +'."
             )
+        if not isinstance(self.missing, str):
+            raise SpecError(f"'missing' must be 'raise' or 'drop', not {self.missing!r}.")
         check_missing(self.missing)
         given = {} if self.prior_on is None else self.prior_on
         if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
@@ -120,7 +122,7 @@ class Spec:
 
 
 def separate_arrays(settings: Mapping[str, Any]) -> tuple[Spec, dict[str, Any]]:
-    """Return the spec for `Model`'s settings, and the columns among them that are arrays, by role."""
+    """Return the spec for `Model`'s settings, and the arrays among them, by role."""
     plain = dict(settings)
     likelihood = Likelihood.parse(plain.get("likelihood", Spec.likelihood))
     given = {role: plain.get(role) for role in ("weights", "offset")} | likelihood.roles

@@ -1,12 +1,12 @@
 """The verbs that every kind of model has, and `compare`, which calls them all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
 
-from bayeslin.errors import BayeslinError, ConvergenceError, SpecError, unknown
+from bayeslin.errors import BayeslinError, ConvergenceError, DataError, SpecError, unknown
 from bayeslin.limits import require_memory
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.comparison import Comparison
@@ -48,7 +48,8 @@ class Estimable:
     ) -> Comparison:
         """Return the MLE, the MAP, find_MAP's and the posterior, in one table and one plot.
 
-        An estimate that does not exist leaves its column empty, and a note says why.
+        An estimate that does not exist, or that the model does not offer, leaves its column empty,
+        and a note says why. A mistake in the request or the data is raised.
 
         Parameters
         ----------
@@ -59,11 +60,16 @@ class Estimable:
         """
         refuse_keywords(unknowns, ["find_map", "draws", "chains", "seed"])
         self._request(draws, chains, seed)
+        if not isinstance(find_map, bool | np.bool_):
+            raise SpecError(f"'find_map' must be True or False, not {find_map!r}.")
+        self._check_spec()
         reasons = {}
 
         def attempt(name: str, estimate: Callable[[], Result]) -> Result | None:
             try:
                 return estimate()
+            except DataError:
+                raise
             except BayeslinError as error:
                 reasons[name] = str(error)
                 return None
@@ -72,6 +78,9 @@ class Estimable:
         found = attempt("find_MAP", lambda: self.map(engine="pymc")) if find_map and mode else None
         posterior = attempt("posterior", lambda: self.sample(draws, chains, seed))
         return Comparison(self.blueprint, mle, mode, found, posterior, reasons)
+
+    def _check_spec(self) -> None:
+        """Raise any mistake in the spec that shows only once an estimate is asked for."""
 
     def _request(self, draws: int, chains: int, seed: Seed) -> Request:
         """Check the size of a request for draws, and seed it."""
@@ -96,14 +105,15 @@ def checked(posterior: Posterior) -> Posterior:
     """Return a posterior whose draws passed their checks, or raise with it attached."""
     if posterior.draws.fault:
         raise ConvergenceError(
-            f"The '{posterior.engine}' engine's draws failed their checks: {posterior.draws.fault}. "
-            "Use stronger priors or fewer columns. The draws are in this error's `posterior`.",
+            f"The '{posterior.engine}' engine's draws failed their checks: "
+            f"{posterior.draws.fault}. Use stronger priors or fewer columns. The draws are in "
+            "this error's `posterior`.",
             posterior,
         )
     return posterior
 
 
-def refuse_keywords(given: dict[str, Any], known: list[str]) -> None:
+def refuse_keywords(given: Iterable[str], known: list[str]) -> None:
     """Raise for a keyword that a call does not take, with the nearest one that it does."""
     for name in given:
         raise SpecError(unknown("keyword", name, known))

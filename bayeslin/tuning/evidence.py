@@ -1,0 +1,86 @@
+"""Chooses lam, and a free scale with it, by the marginal likelihood."""
+
+from functools import partial
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
+from bayeslin.tuning.ladder import Ladder
+from bayeslin.tuning.normal_fit import NormalFit, fit_normal
+from bayeslin.tuning.record import Tuning, edge_notes
+from bayeslin.tuning.ridge import RidgeCurves
+
+_MEASURE = "log evidence"
+_STEPS = 3  # To a decade.
+_HOPELESS = 50.0  # A fall in log evidence beyond which no second peak is looked for.
+
+
+def maximise_evidence(ladder: Ladder) -> Tuning:
+    """Return the choice with the largest evidence: exact for ridge, else from a normal fit."""
+    likelihood = ladder.base.likelihood
+    if not likelihood.is_density:
+        raise SpecError(
+            f"The {likelihood.name} loss is not a likelihood, so it has no evidence. Use lam='cv'."
+        )
+    if likelihood.non_negative:
+        raise SpecError(
+            f"The evidence is found from a normal approximation, which fails at the bounds of the "
+            f"{likelihood.name} likelihood's coefficients. Use lam='cv'."
+        )
+    return _exact(ladder) if ladder.is_ridge else _approximate(ladder)
+
+
+def maximise_conjugate_evidence(ladder: Ladder, shape: float, rate: float) -> Tuning:
+    """Return the Gauss-Gamma prior's choice, with sigma integrated out."""
+    curves = RidgeCurves(ladder)
+    evidence = partial(curves.conjugate_log_evidence, shape=shape, rate=rate)
+    lam, lams = curves.maximise(evidence), curves.penalties
+    notes = edge_notes(lam, lams)
+    return Tuning(lam, "the exact evidence", _MEASURE, lams, evidence(lams), notes=notes)
+
+
+def _exact(ladder: Ladder) -> Tuning:
+    curves = RidgeCurves(ladder)
+
+    def sigma_at(t: Array) -> Array:
+        return curves.likeliest_sigma(t) if ladder.scale_name else np.full(len(t), ladder.scale)
+
+    t = curves.maximise(lambda t: curves.log_evidence(t, sigma_at(t)))
+    sigma = float(sigma_at(np.array([t]))[0])
+    lam, lams = t / sigma**2, curves.penalties / sigma**2
+    scores = curves.log_evidence(curves.penalties, sigma)
+    settled, notes = ladder.settled(lam, sigma), edge_notes(lam, lams)
+    return Tuning(lam, "the exact evidence", _MEASURE, lams, scores, None, *settled, notes)
+
+
+def _approximate(ladder: Ladder) -> Tuning:
+    fits = _search(ladder)
+    lams, scores = np.array(list(fits)), np.array([fit.log_evidence for fit in fits.values()])
+    best = int(np.argmax(scores))
+    lam, fit = float(lams[best]), fits[lams[best]]
+    if 0 < best < len(lams) - 1:  # The peak of the parabola through the best three.
+        before, peak, after = scores[best - 1 : best + 2]
+        lam *= 10 ** ((after - before) / (before - 2 * peak + after) / (2 * _STEPS))
+        fit = fit_normal(ladder, lam, fit)
+    method = "a variational bound on" if ladder.base.l1.any() else "Laplace's approximation to"
+    settled, notes = ladder.settled(lam, fit.scale), edge_notes(lam, lams)
+    return Tuning(lam, f"{method} the evidence", _MEASURE, lams, scores, None, *settled, notes)
+
+
+def _search(ladder: Ladder) -> dict[float, NormalFit]:
+    """Weaken the penalty until the evidence has fallen well past its peak."""
+    fits: dict[float, NormalFit] = {}
+    fit = None
+    for decade, at_bottom in ladder.decades(_STEPS):
+        for lam in decade:
+            try:
+                fit = fits[lam] = fit_normal(ladder, lam, fit)
+            except (NoEstimateError, ConvergenceError):
+                if fit is None:
+                    raise
+                return fits
+            fall = max(other.log_evidence for other in fits.values()) - fit.log_evidence
+            if fall > (1.0 if at_bottom else _HOPELESS):
+                return fits
+    return fits

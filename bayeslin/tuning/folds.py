@@ -1,0 +1,63 @@
+"""Deals rows into folds: the same way each time, evenly by class, and copy by copy."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.rows import Observed, Rows
+from bayeslin.likelihoods.base import Likelihood
+
+_MOST_COPIES = 1 << 22  # Beyond this, whole rounds of a row's copies are dealt without shuffling.
+
+
+def strata_of(likelihood: Likelihood, y: Observed) -> Array | None:
+    """Return the code of each row's class, or of whether it ends in an event, if it has either."""
+    key = y["y"] if likelihood.classes else y.columns.get("event")
+    return None if key is None else key.astype(int)
+
+
+class Folds:
+    """A partition of some rows' weight into `size` folds.
+
+    The only member of a class is never held out, since no fit without it could score it.
+    """
+
+    def __init__(self, rows: Rows, size: int, strata: Array | None, copies: bool) -> None:
+        self.rows, self.size = rows, size
+        self.weights = rows.y.weigh(np.ones(len(rows)))
+        self._in_every_fold = np.zeros(len(rows))
+        self._card_weight = np.ones(len(rows)) if copies else self.weights
+        cards = np.arange(len(rows))
+        if copies:
+            if rows.count > _MOST_COPIES:
+                self._in_every_fold = np.maximum(self.weights // size - 1, 0)
+            cards = np.repeat(cards, (self.weights - size * self._in_every_fold).astype(int))
+        cards = np.random.default_rng(0).permutation(cards)
+        if strata is not None:
+            cards = cards[np.argsort(strata[cards], kind="stable")]
+            cards = cards[np.bincount(strata[cards])[strata[cards]] > 1]
+        self._cards = cards
+
+    def __len__(self) -> int:
+        """How many folds are not empty."""
+        return min(self.size, len(self._cards))
+
+    def _share(self, fold: int) -> Array:
+        dealt = np.bincount(self._cards[fold :: self.size], minlength=len(self.rows))
+        return dealt * self._card_weight + self._in_every_fold
+
+    def held_out(self, fold: int) -> Rows:
+        """Return one fold."""
+        return self._weighted(self._share(fold))
+
+    def training(self, fold: int) -> Rows:
+        """Return all the rows but one fold."""
+        return self._weighted(self.weights - self._share(fold))
+
+    def _weighted(self, weights: Array) -> Rows:
+        kept = np.flatnonzero(weights)
+        rows = self.rows.take(kept)
+        if rows.y.weights is None:
+            return rows
+        return replace(rows, y=Observed(rows.y.columns, weights[kept]))

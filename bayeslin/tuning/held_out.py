@@ -1,0 +1,157 @@
+"""Scores a ladder's fits on rows that they have not seen, in two ways that give the same numbers.
+
+A fold is fitted under the same lam as all the data. The penalty is a prior, which does not depend
+on how many rows there are; the sum that it is added to is what shrinks.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from bayeslin import solvers
+from bayeslin.arrays import Array
+from bayeslin.data.rows import Rows
+from bayeslin.errors import ConvergenceError, NoEstimateError
+from bayeslin.problem import Problem
+from bayeslin.solvers import quadratic
+from bayeslin.solvers.reduction import reduced
+from bayeslin.threads import parallel_map
+from bayeslin.tuning.folds import Folds, strata_of
+from bayeslin.tuning.ladder import Ladder, at_scale
+
+_MOST_CROSS_PRODUCTS = 1 << 22
+
+
+def precision_of(rows: Rows) -> Array:
+    """Return what each row's squared residual is multiplied by, for one copy of the row."""
+    return rows.y.columns.get("precision", np.ones(len(rows)))
+
+
+def has_copies(problem: Problem) -> bool:
+    """Whether there are weights, all whole numbers. Otherwise a row is held out in one piece."""
+    if problem.rows.sample(1).y.weights is None:
+        return False
+    return not problem.rows.fold(lambda block: int((block.y.weigh(1.0) % 1).any()))
+
+
+class Refits:
+    """Any model: each fold's path is solved on its training rows, each point from the one before.
+
+    Attributes
+    ----------
+    counts
+        The weight of each fold.
+    """
+
+    steps = 8  # To a decade.
+    cheap = False
+
+    def __init__(self, ladder: Ladder, size: int) -> None:
+        problem = ladder.base
+        rows = problem.rows.collect("Cross-validation of this model")
+        self._ladder = ladder
+        self._folds = Folds(rows, size, strata_of(problem.likelihood, rows.y), has_copies(problem))
+        self._paths: list[list[Array]] = [[] for _ in range(len(self._folds))]
+        self.counts = np.array([self._folds.held_out(k).count for k in range(len(self._folds))])
+
+    def losses(self, lams: Array) -> Array:
+        """Return the (folds, lams) summed losses, up to the first lam that some fold cannot fit."""
+        problems = [self._ladder.at(lam) for lam in lams]
+        parts = parallel_map(partial(self._walk, problems), range(len(self.counts)))
+        return np.array([part[: min(map(len, parts))] for part in parts])
+
+    def _walk(self, problems: list[Problem], fold: int) -> Array:
+        path, training = self._paths[fold], self._ladder.base.on(self._folds.training(fold))
+        rows, first = reduced(training).rows, len(path)
+        for problem in problems:
+            try:
+                path.append(solvers.solve(problem.on(rows), start=path[-1] if path else None).theta)
+            except (NoEstimateError, ConvergenceError) as error:
+                if path:
+                    break
+                raise type(error)(f"With one fold of the rows held out: {error}") from error
+        if len(path) == first:
+            return np.empty(0)
+        base, thetas = self._ladder.base, np.array(path[first:])
+        if not base.likelihood.independent_rows:  # What the fold adds to the partial likelihood.
+            return base.loss(thetas) - training.loss(thetas)
+        held_out = self._folds.held_out(fold)
+        if not base.likelihood.quadratic:
+            return base.on(held_out).loss(thetas)
+        coef = base.parameters.coef(base.parameters.values(thetas))
+        residuals = held_out.y["y"] - held_out.predictor(coef)
+        return held_out.y.total(precision_of(held_out) * residuals**2)
+
+    def losses_at_scale(self, scale: float, positions: slice) -> Array:
+        """Return `losses` for lams that were fitted already, under another scale of the noise."""
+        problem = at_scale(self._ladder.base, scale)
+        return np.array(
+            [
+                problem.on(self._folds.held_out(fold)).loss(np.array(path[positions]))
+                for fold, path in enumerate(self._paths)
+            ]
+        )
+
+
+class CrossProducts:
+    """A quadratic loss: one pass reduces each fold to its cross-products, and no row is read again.
+
+    A training set's cross-products are the sum of the other folds'.
+    """
+
+    steps = 25
+    cheap = True
+
+    @staticmethod
+    def takes(ladder: Ladder, size: int) -> bool:
+        """Whether the loss is quadratic, the penalty convex, and the columns few."""
+        problem = ladder.base
+        width = len(problem)
+        few = size * width**2 <= _MOST_CROSS_PRODUCTS and 2 * width < len(problem.rows)
+        return problem.likelihood.quadratic and problem.penalty.convex and few
+
+    def __init__(self, ladder: Ladder, size: int) -> None:
+        problem, unit = ladder.base, np.r_[ladder.base.parameters.unit, 1.0]
+        reduce = partial(_fold_products, problem.start * unit[:-1], size, has_copies(problem))
+        products, counts = problem.rows.fold(reduce)
+        self._ladder, self.counts = ladder, counts[counts > 0]
+        self._held_out = products[counts > 0] * np.outer(unit, unit)
+        self._training = (self._held_out.sum(axis=0) - self._held_out) / ladder.scale**2
+        self._thetas = np.tile(problem.start, (len(self.counts), 1))
+
+    def losses(self, lams: Array) -> Array:
+        """Return the (folds, lams) sums of squared errors."""
+        steps = np.array([self._walk(lams, fold) for fold in range(len(self.counts))])
+        steps = np.dstack([steps - self._ladder.base.start, -np.ones(steps.shape[:2])])
+        return np.maximum(np.sum(steps @ self._held_out * steps, axis=-1), 0)
+
+    def _walk(self, lams: Array, fold: int) -> Array:
+        ladder, problem = self._ladder, self._ladder.base
+        gram, pull = self._training[fold, :-1, :-1], self._training[fold, :-1, -1]
+        centre, bounded = (
+            problem.penalty.centre / problem.parameters.unit,
+            problem.parameters.bounded,
+        )
+        curved, path = ladder.precision[ladder.tuned].any(), [self._thetas[fold]]
+        for position, strength in enumerate(np.where(ladder.tuned, lams[:, None], 1.0)):
+            precision, theta = strength * ladder.precision, path[-1]
+            if curved or not position:
+                hessian, factor, _ = quadratic.positive_definite(gram + np.diag(precision))
+            gradient = gram @ (theta - problem.start) - pull + precision * (theta - centre)
+            l1 = strength * problem.l1
+            path.append(quadratic.minimise(hessian, factor, gradient, theta, l1, bounded))
+        self._thetas[fold] = path[-1]
+        return np.array(path[1:])
+
+
+def _fold_products(coef: Array, size: int, copies: bool, block: Rows) -> tuple[Array, Array]:
+    """Return each fold's [X r]'[X r], for the residuals r at `coef`, and its weight."""
+    folds = Folds(block, size, None, copies)
+    products, counts = np.zeros((size, len(coef) + 1, len(coef) + 1)), np.zeros(size)
+    for fold in range(len(folds)):
+        rows = folds.held_out(fold)
+        residuals, weights = rows.y["y"] - rows.predictor(coef), rows.y.weigh(precision_of(rows))
+        products[fold, :-1, :-1] = rows.design.gram(weights)
+        products[fold, -1, :-1] = products[fold, :-1, -1] = rows.design.rmatvec(weights * residuals)
+        products[fold, -1, -1], counts[fold] = weights @ residuals**2, rows.count
+    return products, counts

@@ -1,0 +1,153 @@
+"""The regularisation path: the MAP at falling strengths of the penalty."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin import solvers
+from bayeslin.arrays import Array
+from bayeslin.assembly import Prepared, assemble
+from bayeslin.data.design import INTERCEPT
+from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
+from bayeslin.layout import Layout
+from bayeslin.priors import ElasticNet, GaussGamma, Gaussian, Laplace, Uniform
+from bayeslin.solvers.reduction import reduced
+from bayeslin.spec import Spec
+from bayeslin.threads import computing
+from bayeslin.tuning.choose import as_ridge
+from bayeslin.tuning.ladder import Ladder, with_lam
+from bayeslin.tuning.record import lam_axes
+
+_ROWS_SHOWN = 12
+_TERMS_SHOWN = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path:
+    """Certified MAPs along a grid of lam, strongest first.
+
+    Attributes
+    ----------
+    coef, extras
+        One row a lam: the coefficients in the data's units, and the other estimated parameters.
+    held
+        The free scale, by name, at the value where the path holds it.
+    notes
+        What the user should know about the path.
+    """
+
+    coef: pd.DataFrame
+    extras: pd.DataFrame
+    held: Mapping[str, float]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def lams(self) -> Array:
+        """The strengths of the penalty."""
+        return self.coef.index.to_numpy()
+
+    @property
+    def _slopes(self) -> pd.DataFrame:
+        """The coefficients but the intercepts, in the order in which they leave zero."""
+        slopes = self.coef.loc[
+            :, self.coef.columns.str.partition("[").get_level_values(0) != INTERCEPT
+        ]
+        return slopes.iloc[:, np.argsort((slopes == 0).sum().to_numpy(), kind="stable")]
+
+    def __repr__(self) -> str:
+        slopes = self._slopes
+        shown = np.unique(np.linspace(0, len(slopes) - 1, _ROWS_SHOWN).round().astype(int))
+        table = slopes.iloc[shown, :_TERMS_SHOWN].rename(index="{:.4g}".format)
+        table.insert(0, "(non-zero)", (slopes.iloc[shown] != 0).sum(axis=1).to_numpy())
+        heading = f"Path of {slopes.shape[1]:,} coefficients over {len(slopes):,} values of lam"
+        held = (f"{name} is held at {value:.4g}." for name, value in self.held.items())
+        text = table.to_string(float_format="{:.4g}".format)
+        return "\n\n".join(filter(None, [heading, text, "\n".join([*held, *self.notes])]))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each coefficient against lam, naming the first to leave zero; return the axes."""
+        ax, slopes = lam_axes(ax), self._slopes
+        named, others = slopes.iloc[:, :_TERMS_SHOWN], slopes.iloc[:, _TERMS_SHOWN:]
+        ax.plot(self.lams, others.loc[:, others.any()].to_numpy(), color="0.8", linewidth=0.8)
+        legend = ax.legend(ax.plot(self.lams, named.to_numpy()), named.columns, frameon=False)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+        ax.set(ylabel="coefficient")
+        return ax
+
+
+def trace(prepared: Prepared, spec: Spec, lams: Any, n: int) -> Path:
+    """Solve the model at each lam of its main prior, each from the solution before."""
+    if not isinstance(spec.prior, Gaussian | Laplace | ElasticNet | GaussGamma):
+        raise SpecError(
+            f"The {spec.prior.name} prior has no path. Use 'gaussian', 'laplace' or 'elastic-net'."
+        )
+    with computing():
+        ladder, held, stretch = _ladder(prepared, spec)
+        if lams is None:
+            if not isinstance(n, Integral) or isinstance(n, bool) or n < 1:
+                raise SpecError(f"'n' must be a whole number above 0, not {n!r}.")
+            grid = np.geomspace(*ladder.span, n) * stretch
+        else:
+            grid = _checked(lams)
+        thetas, notes = _walk(ladder, grid / stretch)
+        parameters = ladder.base.parameters
+        reported = parameters.report(parameters.values(thetas))
+    layout = Layout.of(parameters)
+    table = pd.DataFrame(reported, pd.Index(grid[: len(thetas)], name="lam"), layout.labels)
+    width = layout.split(reported[0])["coef"].size
+    return Path(table.iloc[:, :width], table.iloc[:, width:], held, notes)
+
+
+def _ladder(prepared: Prepared, spec: Spec) -> tuple[Ladder, dict[str, float], float]:
+    """Return the ladder, the scale to report as held, and the reported lam for the ladder's 1."""
+    conjugate = isinstance(spec.prior, GaussGamma)
+    ladder = Ladder.of(prepared, partial(as_ridge if conjugate else _main_at, spec))
+    if ladder.scale_name is None:
+        return ladder, {}, 1.0
+    if ladder.power:  # The textbook path, at a scale of 1, is solved at one that suits the data.
+        return ladder, {} if conjugate else {ladder.scale_name: 1.0}, ladder.scale**ladder.power
+    if conjugate:
+        raise SpecError("A gauss-gamma path takes no other proper prior on a coefficient.")
+    if len(prepared.rows) > 2 * len(ladder.base):
+        with suppress(NoEstimateError):
+            problem = assemble(prepared, Uniform(), {})
+            values = problem.parameters.values(solvers.solve(problem).theta)
+            ladder = ladder.holding(
+                float(values[problem.parameters.scale_position]) or ladder.scale
+            )
+    return ladder, {str(ladder.scale_name): ladder.scale}, 1.0
+
+
+def _main_at(spec: Spec, lam: float) -> Spec:
+    return replace(spec, prior=with_lam(spec.prior, lam))
+
+
+def _checked(lams: Any) -> Array:
+    try:
+        grid = np.unique(np.asarray(lams, float))[::-1]
+    except (TypeError, ValueError):
+        grid = np.empty(0)
+    if not (len(grid) and np.isfinite(grid).all() and grid[-1] > 0):
+        raise SpecError(f"'lams' must be finite numbers above 0, not {lams!r}. mle() is lam = 0.")
+    return grid
+
+
+def _walk(ladder: Ladder, lams: Array) -> tuple[Array, tuple[str, ...]]:
+    """Return the solutions up to the first lam that has none, and why it has none."""
+    rows, thetas = reduced(ladder.base).rows, list[Array]()
+    for lam in lams:
+        try:
+            start = thetas[-1] if thetas else None
+            thetas.append(solvers.solve(ladder.at(lam).on(rows), start=start).theta)
+        except (NoEstimateError, ConvergenceError) as error:
+            if not thetas:
+                raise
+            return np.array(thetas), (f"The path ends early. At the next lam: {error}",)
+    return np.array(thetas), ()

@@ -1,0 +1,143 @@
+"""Ridge regression's leave-one-out error and evidence, exact at every penalty from one SVD.
+
+Throughout, t is the effective penalty lam · sigma².
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import optimize, special
+
+from bayeslin.arrays import Array
+from bayeslin.data.rows import Rows
+from bayeslin.errors import NoEstimateError
+from bayeslin.solvers import existence
+from bayeslin.solvers.ridge import Ridge
+from bayeslin.tuning.held_out import has_copies, precision_of
+from bayeslin.tuning.ladder import Ladder
+
+_POINTS = 100
+
+
+class RidgeCurves:
+    """The closed forms for a ladder that `is_ridge`.
+
+    Attributes
+    ----------
+    penalties
+        Falling values of t, from one that leaves nothing of the coefficients to one that leaves all.
+    spare
+        The rows that the flat coefficients leave over.
+    """
+
+    def __init__(self, ladder: Ladder) -> None:
+        problem = self._problem = ladder.base
+        existence.require_full_rank(problem)
+        algebra = self._algebra = Ridge(problem)
+        self.spare = problem.rows.count - len(algebra.flat)
+        kept = algebra.singular > 1e-13 * algebra.singular.max(initial=0)
+        squares = algebra.singular[kept] ** 2
+        signal = np.sum(algebra.projection[kept] ** 2 / squares)
+        if not (signal > 0 and self.spare > 1):
+            raise NoEstimateError(
+                "The data cannot choose lam: the rows are too few, or the response or every column "
+                "is constant. Give 'lam' a number."
+            )
+        if len(squares) + 1 > self.spare:  # Stop where about one row is left to measure the noise.
+            bottom = 1 / np.sum(1 / squares)
+        else:
+            noise_to_signal = algebra.unexplained / self.spare / signal
+            bottom = np.clip(noise_to_signal / 100, squares[-1] * 1e-14, squares[-1] * 1e-3)
+        self.penalties = np.geomspace(1e3 * squares[0], bottom, _POINTS)
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """Return the mean squared error of predicting each row from the others, and its se."""
+        rows, copies = self._problem.rows, has_copies(self._problem)
+        count, squares, fourths = rows.fold(partial(self._hat().errors, copies))
+        if not count:
+            raise NoEstimateError("No row can be predicted from the others. Give 'lam' a number.")
+        mean, draws = squares / count, rows.count if copies else len(rows)
+        return mean, np.sqrt(np.maximum(fourths / count - mean**2, 0) / (draws - 1))
+
+    def _hat(self) -> "_Hat":
+        """Return the hat matrix's factors, as maps from a row of the design."""
+        algebra, t = self._algebra, self.penalties[:, None]
+        width = len(algebra.flat) + len(algebra.shrunk)
+        flat, rotated = np.zeros((len(algebra.flat), width)), np.zeros((len(algebra.right), width))
+        flat[:, algebra.flat] = algebra.flat_inverse.T
+        rotated[:, algebra.shrunk] = algebra.right * algebra.prior_sd
+        rotated -= algebra.right @ algebra.flat_overlap.T @ flat
+        coef = algebra.coef(algebra.rotated_mean(np.sqrt(t)) @ algebra.right)
+        return _Hat(coef, flat, rotated, 1 / (t + algebra.singular**2))
+
+    def residual_sigma(self, t: float) -> float:
+        """Return sqrt(RSS / (n - the effective number of coefficients))."""
+        algebra, root = self._algebra, np.sqrt(t)
+        return float(np.sqrt(algebra.rss(root) / (self.spare - np.sum(1 - algebra.kept(root)))))
+
+    def likeliest_sigma(self, t: Array) -> Array:
+        """Return the sigma that maximises the evidence at each t."""
+        return np.sqrt(self._algebra.minimum(np.sqrt(t)[:, None]) / self.spare)
+
+    def log_evidence(self, t: Array, sigma: Array | float) -> Array:
+        """Return log p(y | sigma), with the coefficients integrated out."""
+        misfit = self._algebra.minimum(np.sqrt(t)[:, None]) / (2 * sigma**2)
+        return self._occam(t) - self.spare * np.log(sigma) - misfit
+
+    def conjugate_log_evidence(self, t: Array, shape: float, rate: float) -> Array:
+        """Return log p(y), with 1 / sigma² ~ Gamma(shape, rate) integrated out too."""
+        updated = shape + self.spare / 2
+        misfit = updated * np.log(rate + self._algebra.minimum(np.sqrt(t)[:, None]) / 2)
+        gammas = special.gammaln(updated) - special.gammaln(shape) + shape * np.log(rate)
+        return self._occam(t) + gammas - misfit
+
+    def _occam(self, t: Array) -> Array:
+        """Return the terms of the log evidence that do not involve sigma."""
+        algebra = self._algebra
+        shrinkage = np.log(algebra.kept(np.sqrt(t)[:, None])).sum(axis=-1)
+        flat = np.log(np.abs(np.diag(algebra.flat_factor))).sum()
+        return (shrinkage + self._log_precision - self.spare * np.log(2 * np.pi)) / 2 - flat
+
+    @cached_property
+    def _log_precision(self) -> float:
+        return float(self._problem.rows.fold(lambda b: b.y.total(np.log(precision_of(b)))))
+
+    def maximise(self, curve: Callable[[Array], Array]) -> float:
+        """Return the t that maximises a curve: the best on the grid, refined between its neighbours."""
+        logs, best = np.log(self.penalties), int(np.argmax(curve(self.penalties)))
+        if best in (0, len(logs) - 1):
+            return float(self.penalties[best])
+        found = optimize.minimize_scalar(
+            lambda log: -curve(np.exp([log]))[0],
+            bounds=(logs[best + 1], logs[best - 1]),
+            options={"xatol": 1e-8},
+        )
+        return float(np.exp(found.x))
+
+
+@dataclass(frozen=True)
+class _Hat:
+    """A row x has the leverage |flat x|² + gains · (rotated x)² at each penalty's `coef`."""
+
+    coef: Array
+    flat: Array
+    rotated: Array
+    gains: Array
+
+    def errors(self, copies: bool, block: Rows) -> tuple[float, Array, Array]:
+        """Return the weight, and the sums of the squared leave-one-out errors and of their squares.
+
+        A row's error when it is left out is its residual over 1 - its leverage.
+        """
+        design, precision = block.design, precision_of(block)
+        removed = precision if copies else block.y.weigh(precision)
+        left = 1 - removed * np.sum(design.matvec(self.flat) ** 2, axis=0)
+        scored = left > 1e-10  # A row that alone determines a flat coefficient cannot be predicted.
+        errors = block.target - design.matvec(self.coef)
+        errors /= left - self.gains @ (design.matvec(self.rotated) ** 2 * removed)
+        errors[:, ~scored] = 0
+        errors *= errors
+        weights = block.y.weigh(scored * 1.0)
+        return weights.sum(), errors @ (weights * precision), errors**2 @ (weights * precision**2)
