@@ -13,7 +13,7 @@ from bayeslin.errors import DataError, SpecError
 from bayeslin.likelihoods.base import Extras, Roles, Score, SecondOrder, differences
 from bayeslin.likelihoods.risk_sets import RiskSetCurvature, RiskSets
 from bayeslin.likelihoods.support import numbers
-from bayeslin.likelihoods.survival import Survival
+from bayeslin.likelihoods.survival import LOG_HAZARD_AT_MEDIAN, Baseline, Survival
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,6 +37,7 @@ class Cox(Survival):
     independent_rows: ClassVar[bool] = False
     has_intercept: ClassVar[bool] = False
     role_fields: ClassVar[tuple[str, ...]] = ("event", "strata")
+    prediction_roles: ClassVar[tuple[str, ...]] = ("strata",)
     runaway: ClassVar[str] = "the partial likelihood is monotone: the events are separated in time"
 
     def __post_init__(self) -> None:
@@ -55,10 +56,17 @@ class Cox(Survival):
         events = self.events(response, roles)
         if not events.any():
             raise DataError(f"Column '{self.event}' marks no event, so there is nothing to fit.")
-        strata = (
-            pd.factorize(roles["strata"])[0] if "strata" in roles else np.zeros(len(times), int)
-        )
-        return {"y": times, "event": events, "stratum": strata}
+        labels = self.conditions(roles)
+        strata = pd.factorize(labels["label"])[0] if labels else np.zeros(len(times), int)
+        return {"y": times, "event": events, "stratum": strata, **labels}
+
+    def conditions(self, roles: Roles) -> dict[str, Array]:
+        """Return each row's stratum as a label that JSON can hold: a date becomes its text."""
+        if "strata" not in roles:
+            return {}
+        position, found = pd.factorize(roles["strata"], use_na_sentinel=False)
+        labels = [at if isinstance(at, str | int | float) else str(at) for at in found.tolist()]
+        return {"label": np.array(labels, object)[position]}
 
     def start(self, y: Observed) -> tuple[Any, Extras]:
         return 0.0, {}
@@ -111,6 +119,30 @@ class Cox(Survival):
         smaller = np.r_[joiner, leader[death_step], leader[chained]]
         distinct = larger != smaller
         return differences(larger[distinct], smaller[distinct], len(y))
+
+    def baseline(self, eta: Array, y: Observed, extras: Extras) -> Baseline:
+        """Each term adds multiplicity / (S - f T): Breslow's estimate, or Efron's form of it."""
+        sets, _, _, totals = self._risks(eta, y)
+        summed = sets.accumulate(sets.per_step(sets.multiplicity / totals), backwards=True)
+        log_hazard = np.log(summed).astype(float) - eta.max(axis=-1, keepdims=True)
+        first_rows = np.unique(sets.row_stratum, return_index=True)[1]
+        edges = np.searchsorted(sets.stratum, np.arange(1, len(first_rows)))
+        times, curves = (
+            tuple(part[..., ::-1] for part in np.split(steps, edges, axis=-1))
+            for steps in (sets.time, log_hazard)
+        )
+        strata = tuple(y["label"][first_rows]) if "label" in y.columns else (0,)
+        return Baseline(self.strata, strata, times, curves)
+
+    def log_cumulative_hazard(
+        self, eta: Array, times: Array, y: Observed, extras: Extras, baseline: Baseline | None
+    ) -> Array:
+        assert baseline is not None
+        return baseline.log_hazard(eta, times, y.columns.get("label"))
+
+    def median(self, eta: Array, y: Observed, extras: Extras, baseline: Baseline | None) -> Array:
+        assert baseline is not None
+        return baseline.first_time(eta, LOG_HAZARD_AT_MEDIAN, y.columns.get("label"))
 
     def pymc_loss(self, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
         import pytensor.tensor as pt

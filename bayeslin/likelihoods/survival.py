@@ -7,8 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bayeslin.arrays import Array
-from bayeslin.likelihoods.base import Likelihood, Roles
+from bayeslin.data.rows import Observed
+from bayeslin.likelihoods.base import Extras, Likelihood, Roles
+from bayeslin.likelihoods.baseline import Baseline as Baseline
 from bayeslin.likelihoods.support import indicators
+
+LOG_HAZARD_AT_MEDIAN = np.log(np.log(2))  # Survival is exp(-cumulative hazard).
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,3 +34,24 @@ class Survival(Likelihood):
     def events(self, response: pd.Series, roles: Roles) -> Array:
         """Return 1 for each row that ends in the event, and 0 for each that is censored."""
         return np.ones(len(response)) if self.event is None else indicators(roles["event"])
+
+    def baseline(self, eta: Array, y: Observed, extras: Extras) -> Baseline | None:
+        """Return the baseline hazard that the fitted rows imply, or None if it is parametric."""
+        return None
+
+    def log_cumulative_hazard(
+        self, eta: Array, times: Array, y: Observed, extras: Extras, baseline: Baseline | None
+    ) -> Array:
+        """Return the log of the hazard summed up to each of `times`, as (..., rows, times)."""
+        raise NotImplementedError
+
+    def log_survival(
+        self, eta: Array, times: Array, y: Observed, extras: Extras, baseline: Baseline | None
+    ) -> Array:
+        """Return log P(T > t) for each of `times`, as (..., rows, times)."""
+        with np.errstate(divide="ignore", over="ignore"):
+            return -np.exp(self.log_cumulative_hazard(eta, times, y, extras, baseline))
+
+    def median(self, eta: Array, y: Observed, extras: Extras, baseline: Baseline | None) -> Array:
+        """Return the first time at which survival is at most a half; inf if it never is."""
+        raise NotImplementedError

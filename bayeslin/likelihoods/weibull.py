@@ -12,7 +12,7 @@ from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Hessian, Roles, Score, one_sided
 from bayeslin.likelihoods.support import positives
-from bayeslin.likelihoods.survival import Survival
+from bayeslin.likelihoods.survival import LOG_HAZARD_AT_MEDIAN, Baseline, Survival
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,6 +53,14 @@ class PowerHazard(Survival):
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         shape = extras.get("shape", 1.0)
         return np.exp(gammaln(1 + 1 / shape) - eta / shape)
+
+    def log_cumulative_hazard(
+        self, eta: Array, times: Array, y: Observed, extras: Extras, baseline: Baseline | None
+    ) -> Array:
+        return eta[..., None] + np.asarray(extras.get("shape", 1.0))[..., None] * np.log(times)
+
+    def median(self, eta: Array, y: Observed, extras: Extras, baseline: Baseline | None) -> Array:
+        return np.exp((LOG_HAZARD_AT_MEDIAN - eta) / extras.get("shape", 1.0))
 
     def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
         """Draw the time of the event, with no censoring."""
