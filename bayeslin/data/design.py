@@ -235,11 +235,17 @@ def choose_shift(features: Features, intercept: bool) -> Array:
 
 
 def build_design(
-    features: Features, rows: int, shift: Array, weights: Array | None = None
+    features: Features,
+    rows: int,
+    shift: Array,
+    weights: Array | None = None,
+    *,
+    measure: bool = True,
 ) -> tuple[Design, Array]:
     """Copy the features into a shifted design, and sum its columns and their squares.
 
     The design has an intercept's column if `shift` is one longer than the features are wide.
+    Without `measure`, the sums are skipped and come back as 0.
     """
     first = len(shift) - _width(features)
     if not isinstance(features, list | np.ndarray):
@@ -247,7 +253,7 @@ def build_design(
         design = Design(sparse.hstack([ones, features], format="csr", dtype=float))
         design.matrix.sum_duplicates()  # type: ignore[union-attr]
         design = design.shifted(-shift) if shift.any() else design
-        return design, design.moments(weights)
+        return design, design.moments(weights) if measure else np.zeros(())
 
     by_column = isinstance(features, list) or features.flags.f_contiguous
     matrix = np.empty((rows, len(shift)), order="F" if by_column else "C")
@@ -260,6 +266,8 @@ def build_design(
                 np.subtract(column[span], shift[position], out=block[:, position])
         else:
             np.subtract(features[span], shift[first:], out=block[:, first:])
+        if not measure:
+            return np.zeros(())
         return Design(block).moments(None if weights is None else weights[span])
 
     step = 1 << 15 if by_column else max(1, 2 * _BLOCK_ELEMENTS // max(len(shift), 1))

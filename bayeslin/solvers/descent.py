@@ -57,15 +57,16 @@ def _on_working_sets(problem: Problem, theta: Array, tolerance: float) -> Descen
     parameters, coefs = problem.parameters, problem.parameters.coefs
     value, gradient = problem.value_and_gradient(theta)
     pull, trace = np.abs(newton.shortest_subgradient(problem, theta, gradient)), [float(value)]
-    for _ in range(_MOST_ROUNDS):
+    for done in range(_MOST_ROUNDS):
         needed = ((theta != 0) | (problem.l1 == 0))[coefs]
         wanted = pull[coefs].copy()
         wanted[0] += not (needed.any() or wanted.any())  # A problem needs a column.
         columns = working_set(parameters.column, needed, wanted, parameters.columns.intercept)
         part, kept = problem.restricted(columns)
         # While many columns are still to come, a rough solution is enough to choose them.
-        rough = np.count_nonzero(wanted[~needed]) > needed.sum() / 20
-        run = _on_all_columns(part, theta[kept], max(tolerance, 1e-2 * rough))
+        accuracy = 1e-2 / 4**done * (np.count_nonzero(wanted[~needed]) > needed.sum() / 20)
+        rough = accuracy > tolerance
+        run = _on_all_columns(part, theta[kept], max(tolerance, accuracy))
         theta = np.zeros(len(problem))
         theta[kept] = run.theta
         value, gradient = problem.value_and_gradient(theta)

@@ -29,8 +29,8 @@ def require_full_rank(problem: Problem) -> None:
     if len(among) > len(problem.rows):
         raise NoEstimateError(
             f"The estimate is not unique: there are more columns ({len(among):,}) than rows "
-            f"({len(problem.rows):,}), among them {listing(columns.terms[j] for j in among[::-1])}. "
-            f"Use fewer columns, or {_PROPER_PRIOR}."
+            f"({len(problem.rows):,}), among them {listing(columns.terms[j] for j in among[::-1])}"
+            f". Use fewer columns, or {_PROPER_PRIOR}."
         )
     if len(among) < len(columns.terms) / 4:  # The other columns need not be factorised.
         some = np.union1d(among, np.arange(int(columns.intercept)))

@@ -39,7 +39,7 @@ def _sgd_objection(problem: Problem) -> str | None:
 
 
 def _gradient_steps(problem: Problem, theta: Array) -> Iterates:
-    """Step along the gradient, by Barzilai and Borwein's length, halved until the objective falls."""
+    """Step along the gradient by Barzilai and Borwein's length, halved until it goes down."""
     problem = reduced(problem)
     (value, gradient), rate = problem.value_and_gradient(theta), 1 / problem.rows.count
     for _ in range(_MOST_STEPS):

@@ -2,17 +2,18 @@
 
 Each piece j of a group g has a slack s >= 0, its distance below the group's ceiling, and a
 multiplier alpha >= 0; a group's multipliers sum to its weight. Mehrotra's predictor-corrector steps
-drive sum(alpha · s), the duality gap, to zero. Each solves one weighted Gram system, as Newton's do.
+drive sum(alpha · s), the duality gap, to zero. Each of them solves one weighted Gram system.
 
 The iterates only approach the optimum, but they reveal which pieces tie there. Solving those ties
 as equations gives the exact vertex, with exact zeros.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import linalg
 
 from bayeslin.arrays import Array
-from bayeslin.solvers import quadratic
 from bayeslin.solvers.program import Kinks, Program, Vertex, along, combine
 
 _TOLERANCE = 1e-13
@@ -30,12 +31,12 @@ class _State:
         self.active = np.ones(heights.shape, bool)
 
     def linearise(self) -> tuple[Array, Array]:
-        """Return this set's terms of the stationarity residual and of the step's matrix."""
+        """Return this set's term of the stationarity residual, and its weights in the step's matrix."""
         self.ratio = self.alpha / self.slack
         self.total = self.ratio.sum(axis=1, keepdims=True)
         # Eliminating a group's ceiling centres its slopes on their mean, weighted by alpha / s.
         self.centred, weights = self.kinks.spread(self.ratio)
-        return self.kinks.slope(self.alpha), self.kinks.gram(weights)
+        return self.kinks.slope(self.alpha), weights
 
     def pull(self, wanted: Array) -> Array:
         """Return the right-hand side's term, for a wanted change in alpha · s, divided by s."""
@@ -70,19 +71,25 @@ def minimise(program: Program, theta: Array) -> Vertex:
         gap = sum(float(np.vdot(state.alpha, state.slack)) for state in states)
         if not floor or (gap <= _TOLERANCE * max(value, floor) and unmet < 1e-9):
             break
-        matrix = np.diag(program.precision) + sum(term for _, term in terms)
-        if not (np.isfinite(matrix).all() and value >= -floor):
+        if not (value >= -floor and np.isfinite(terms[0][1]).all()):
             return Vertex(theta, np.inf, multipliers=states[0].alpha)
-        step, length = _step(states, quadratic.positive_definite(matrix)[1], residual, gap)
+        diagonal = program.precision
+        if len(states) > 1:  # The L1 penalty's part is diagonal.
+            diagonal = diagonal + states[1].kinks.gram_diagonal(terms[1][1])
+        step, length = _step(states, program.solver(terms[0][1], diagonal), residual, gap)
         theta, unmet = theta + step, unmet * (1 - length)  # The residual's share that is left.
         value = program.objective(theta)
 
-    exact, unique = _solve_ties(states, program, theta)
+    if program.disjoint is None:
+        exact, unique = _solve_ties(states, program, theta)
+    else:  # Too many ties to solve densely, but fewer ties than uncurved entries leave a face.
+        ties = sum(np.sum(state.active.sum(axis=1) > 1) for state in states)
+        exact, unique = theta, bool(ties >= np.sum(program.precision == 0))
     size = max(value, floor) or 1.0
     # The Lagrangian at the multipliers bounds the optimum from below, up to the residual's effect.
     bound = value - gap - abs(residual @ (exact - theta))
-    for best in (exact, theta):
-        best = program.zeroed(best, states[-1].active & bool(floor))
+    for candidate in (exact, theta):
+        best = program.zeroed(candidate, states[-1].active & bool(floor))
         reached = program.objective(best)
         if reached <= value + 100 * _TOLERANCE * size:
             break
@@ -90,12 +97,14 @@ def minimise(program: Program, theta: Array) -> Vertex:
     return Vertex(best, gap, unique, states[0].alpha * bool(floor))
 
 
-def _step(states: list[_State], factor: Array, residual: Array, gap: float) -> tuple[Array, float]:
+def _step(
+    states: list[_State], solve: Callable[[Array], Array], residual: Array, gap: float
+) -> tuple[Array, float]:
     """Move the states by one predictor-corrector step, and return theta's change and its length."""
 
     def direction(wanted: list[Array]) -> tuple[Array, list[tuple[Array, Array]], float]:
         pull = sum(state.pull(each) for state, each in zip(states, wanted, strict=True))
-        step = -quadratic.solve(factor, residual + pull)
+        step = -solve(residual + pull)
         changes = [state.changes(each, step) for state, each in zip(states, wanted, strict=True)]
         return (
             step,

@@ -92,13 +92,14 @@ def descend(
     guess = guess if costly else None
     at, fresh, previous = _evaluate(problem, theta, guess), guess is None, np.inf
     factor, moving = None, np.ones(len(problem), bool)
-    trace, converged = [at.value], False
+    trace, converged, last_fresh = [at.value], False, np.inf
     for _ in range(_MOST_STEPS):
         if not (np.isfinite(at.value) and np.isfinite(at.hessian).all()):
             break
         target, decrement, factor, moving = _model_minimum(problem, at)
         guessed = at.hessian is guess
-        converged = decrement <= tolerance or (fresh and 0.9 * previous <= decrement <= _STALL)
+        converged = decrement <= tolerance or (fresh and 0.9 * last_fresh <= decrement <= _STALL)
+        last_fresh = decrement if fresh else last_fresh
         if converged and not guessed:
             break
         # A guess serves until the point is near, where one true Hessian then serves to the end.
@@ -109,12 +110,8 @@ def descend(
             converged = decrement <= _STALL
             break
         reached = reached or problem.expand(at.theta)
-        at, fresh, previous, converged = (
-            reached,
-            reached.hessian is not at.hessian,
-            decrement,
-            False,
-        )
+        fresh, at = reached.hessian is not at.hessian, reached
+        previous, converged = decrement, False
         trace.append(at.value)
     found = (at.theta, at.value, at.gradient, converged, optimality(problem, at), trace)
     return Descent(*found, at.hessian, fresh, factor, moving)

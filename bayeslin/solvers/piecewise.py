@@ -12,19 +12,29 @@ from bayeslin.solvers.program import Program, Vertex
 
 _FEW_PARAMETERS = 300
 _MOST_DENSE, _MOST_SPARSE = 2500, 1000  # Parameters for which the interior point is the quicker.
+_MOST_UNCURVED = 6000
 
 
 def minimise(program: Program, theta: Array, warm: bool = False) -> Vertex:
     """Return the minimum. A `warm` theta is near it already."""
     (classes, width), count = program.free.shape, len(program.weights)
-    if np.count_nonzero(program.l1) > _FEW_PARAMETERS:
+    if np.count_nonzero(program.l1) > _FEW_PARAMETERS and program.disjoint is None:
         return _on_working_sets(program, theta * (warm | (program.l1 == 0)))
-    if width > max(count, _FEW_PARAMETERS) and classes * count <= _MOST_DENSE:
-        if not program.l1.any():
-            return _in_row_space(program, theta)
-    if len(theta) > (_MOST_SPARSE if program.design.is_sparse else _MOST_DENSE):
+    wide = width > max(count, _FEW_PARAMETERS)
+    if wide and classes * count <= _MOST_DENSE and not program.l1.any():
+        return _in_row_space(program, theta)
+    if _too_large_to_factorise(program):
         return multipliers.minimise(program, theta)
     return screening.minimise(program, theta, warm)
+
+
+def _too_large_to_factorise(program: Program) -> bool:
+    """The augmented Lagrangian is quick under an L2 penalty, and a last resort without one."""
+    size, curved = len(program.unit), np.mean(program.precision > 0) > 0.5
+    most = _MOST_SPARSE if program.design.is_sparse else _MOST_DENSE
+    return (
+        size > (min(most, _MOST_DENSE) if curved else _MOST_UNCURVED) and program.disjoint is None
+    )
 
 
 def _on_working_sets(program: Program, theta: Array) -> Vertex:
@@ -37,7 +47,7 @@ def _on_working_sets(program: Program, theta: Array) -> Vertex:
     lowest = np.inf
     while True:
         part, kept = program.select(working_set(program.column, needed, pull, 0))
-        method = kinks if len(part.unit) <= _MOST_DENSE else multipliers
+        method = multipliers if _too_large_to_factorise(part) else kinks
         vertex = method.minimise(part, theta[kept])
         assert vertex.multipliers is not None
         theta = np.zeros(len(theta))
@@ -45,7 +55,7 @@ def _on_working_sets(program: Program, theta: Array) -> Vertex:
         pull = ~kept * (np.abs(program.loss.slope(vertex.multipliers)) - program.l1 * (1 + 1e-9))
         if not (pull > 0).any():
             return replace(vertex, theta=theta)
-        # Unused columns are dropped only after a real fall, so that no working set comes round again.
+        # Unused columns are dropped only after a real fall, so that no set comes round again.
         value = part.objective(vertex.theta)
         needed = (theta != 0) | (program.l1 == 0) if value < lowest * (1 - 1e-4) else kept
         lowest = value

@@ -7,13 +7,17 @@ Absolute error, any quantile, the hinges and the L1 penalty are all sums of maxi
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin.arrays import Array
 from bayeslin.data.design import Design
 from bayeslin.likelihoods.curvature import RowBlocks
+from bayeslin.solvers import quadratic
+
+_MANY_LEVELS = 300
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,8 @@ class Kinks:
         As (groups, pieces, K, rows), (groups, pieces, rows) and (rows,).
     forward, backward
         The map from theta to its (K, rows) image, and its transpose.
-    gram, gram_diagonal
-        Sandwich (K, K, rows) or (K, rows) weights between `backward` and `forward`.
+    gram_diagonal
+        The diagonal of (K, rows) weights sandwiched between `backward` and `forward`.
     equations
         Given rows, and a (K, rows) slope for each, returns those linear functions of theta.
     """
@@ -37,7 +41,6 @@ class Kinks:
     weights: Array
     forward: Callable[[Array], Array]
     backward: Callable[[Array], Array]
-    gram: Callable[[Array], Array]
     gram_diagonal: Callable[[Array], Array]
     equations: Callable[[Array, Array], Array]
 
@@ -136,14 +139,12 @@ class Program:
     def loss(self) -> Kinks:
         """The loss's kinks."""
         design, free, unit, coef = self.design, self.free, self.unit, replace(self).coef
-        kept = free.ravel()
         return Kinks(
             self.slopes,
             self.levels,
             self.weights,
             lambda theta: design.matvec(coef(theta)),
             lambda image: design.rmatvec(image)[free] * unit,
-            lambda blocks: RowBlocks(blocks).gram(design)[kept][:, kept] * unit * unit[:, None],
             lambda weights: design.gram_diagonal(weights)[free] * unit**2,
             lambda at, by: (by.T[:, :, None] * design.take(at).dense()[:, None])[:, free] * unit,
         )
@@ -162,11 +163,33 @@ class Program:
             np.ones(len(index)),
             lambda theta: theta[None, index],
             backward,
-            lambda blocks: np.diag(backward(blocks)),
             backward,
             lambda at, by: by.T * (index[at, None] == np.arange(size)),
         )
         return [self.loss, penalty] if len(index) else [self.loss]
+
+    def gram(self, blocks: Array) -> Array:
+        """Return (K, K, rows) weights sandwiched between the loss's `backward` and `forward`."""
+        gram, kept = RowBlocks(blocks).gram(self.design), self.free.ravel()
+        return (gram if kept.all() else gram[kept][:, kept]) * self.unit * self.unit[:, None]
+
+    @cached_property
+    def disjoint(self) -> Array | None:
+        """The entries of theta for the levels of a large factor, if few others are left."""
+        if not (self.design.is_sparse and len(self.free) == 1 and len(self.unit) > _MANY_LEVELS):
+            return None
+        disjoint = self.design.disjoint_columns()[self.column]
+        return disjoint if np.sum(~disjoint) < min(disjoint.sum(), 5 * _MANY_LEVELS) else None
+
+    def solver(self, blocks: Array, diagonal: Array) -> Callable[[Array], Array]:
+        """Factorise `gram` plus a diagonal."""
+        if self.disjoint is None:
+            factor = quadratic.positive_definite(self.gram(blocks) + np.diag(diagonal))[1]
+            return partial(quadratic.solve, factor)
+        scaling = sparse.diags_array(self.coef(np.ones(len(diagonal)))[0], format="csr")
+        root = self.design.scaled(np.sqrt(blocks[0, 0])).matrix @ scaling[:, self.column]
+        matrix = sparse.csr_array(root.T @ root + sparse.diags_array(diagonal))
+        return quadratic.sparse_solver(matrix, self.disjoint)
 
     def smooth_value(self, theta: Array) -> float:
         """Return the part of the objective that has no kinks."""

@@ -4,13 +4,16 @@ Coordinate descent finds which coefficients are zero, and a linear solve on the 
 all the digits, however correlated the columns are.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from bayeslin.arrays import Array
 
 _FLOOR = 1e-12  # Of an eigenvalue, after scaling the diagonal to 1: below it lies only rounding.
-_MOST_ROUNDS = 500
+_MOST_ROUNDS = 100
 
 
 def positive_definite(hessian: Array) -> tuple[Array, Array, bool]:
@@ -46,6 +49,21 @@ def solve(factor: Array, target: Array) -> Array:
     return lapack.dpotrs(factor, target)[0] if len(factor) else target
 
 
+def sparse_solver(matrix: sparse.csr_array, diagonal: Array) -> Callable[[Array], Array]:
+    """Factorise a positive matrix whose block on the `diagonal` mask is diagonal, by Schur."""
+    pivots, cross = matrix.diagonal()[diagonal], matrix[diagonal][:, ~diagonal]
+    ratios = sparse.diags_array(1 / pivots) @ cross
+    factor = positive_definite((matrix[~diagonal][:, ~diagonal] - cross.T @ ratios).toarray())[1]
+
+    def solve_for(target: Array) -> Array:
+        result = np.empty_like(target)
+        result[~diagonal] = solve(factor, target[~diagonal] - target[diagonal] @ ratios)
+        result[diagonal] = target[diagonal] / pivots - ratios @ result[~diagonal]
+        return result
+
+    return solve_for
+
+
 def kkt_residual(gradient: Array, point: Array, l1: Array, bounded: Array) -> Array:
     """Return the shortest subgradient, given the gradient of the smooth part."""
     pull = np.where(bounded, np.minimum(gradient, 0), gradient)
@@ -72,12 +90,11 @@ def minimise(
     slope, tolerance = gradient.copy(), 1e-10 * np.sqrt(np.diag(hessian))
     for _ in range(_MOST_ROUNDS):
         sweep(hessian, slope, point, l1, bounded, 50)
-        arrived = _descend_on_support(hessian, slope, point, l1, kinked)
-        slope = gradient + hessian @ (point - origin)
-        if (
-            arrived
-            and (np.abs(kkt_residual(slope, point, l1, bounded)) <= tolerance)[point == 0].all()
-        ):
+        arrived = False
+        while not arrived:
+            arrived = _descend_on_support(hessian, slope, point, l1, kinked)
+            slope = gradient + hessian @ (point - origin)
+        if (np.abs(kkt_residual(slope, point, l1, bounded)) <= tolerance)[point == 0].all():
             break
     return point
 
@@ -95,4 +112,4 @@ def _descend_on_support(
     point[support] += min(reach.min(), 1) * step
     if reach.min() <= 1:
         point[support[reach.argmin()]] = 0
-    return bool(reach.min() > 1)
+    return not reach.min() <= 1

@@ -21,7 +21,7 @@ def minimise(program: Program, theta: Array, warm: bool) -> Vertex:
     """Return the minimum. A `warm` theta is near it already."""
     count = len(program.weights)
     band = int(np.sqrt(count * len(theta))) + 10 * len(theta)
-    if count < max(_FEWEST_ROWS, 5 * band):
+    if count < max(_FEWEST_ROWS, 5 * band) or program.disjoint is not None:
         return kinks.minimise(program, theta)
 
     # The larger a row, the further its predictor may be from the optimum's.
@@ -83,7 +83,7 @@ def _pilot(program: Program, at: _Sides, band: int) -> _Sides:
         heights = few.loss.heights(at.theta)
         close = heights >= heights.max(axis=1, keepdims=True) - width
         # Two pieces whose slopes differ by d scatter by d²/2, and bend by d² over 2 · width.
-        hessian = few.loss.gram(few.loss.spread(close * few.weights)[1]) / width
+        hessian = few.gram(few.loss.spread(close * few.weights)[1]) / width
         if not (width > 0 and len(few.weights) < count / 2 and np.isfinite(hessian).all()):
             break
         hessian += np.diag(program.precision + 1e-3 * hessian.diagonal().mean())

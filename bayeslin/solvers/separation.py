@@ -73,9 +73,11 @@ def _movable(problem: Problem) -> Array:
 
 
 def _recedes(problem: Problem, direction: Array) -> bool:
+    parameters, rounding = problem.parameters, _TOLERANCE * np.abs(direction).max()
+
     def count(block: Rows) -> Array:
-        margin = margins(problem.parameters, direction, block)
-        return np.array([np.sum(margin < 0), np.sum(margin > 0)])
+        margin = margins(parameters, direction, block)
+        return np.array([np.sum(margin < -rounding), np.sum(margin > rounding)])
 
     against, along = problem.rows.fold(count)
     return bool(along and not against)

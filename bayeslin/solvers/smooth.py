@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.data.rows import Rows
 from bayeslin.data.triangle import stays_sparse, triangle
 from bayeslin.errors import ConvergenceError, NoEstimateError, listing
 from bayeslin.problem import Problem
@@ -25,6 +26,7 @@ _SUSPECT_VARIANCE = 1e4  # Of an entry of theta.
 _SUSPECT_INFLATION = 1e8  # Of a variance by the other columns: it costs the Hessian 8 digits.
 _SUSPECT_CURVATURE = 1e-7  # Of one row's loss.
 _RUNAWAY_LOG = 10.0  # An extra that is suspect or unconverged this far out is running to a limit.
+_ROUNDING_LOG = 27.0  # And one this far out was stopped only by rounding.
 
 
 def objection(problem: Problem) -> str | None:
@@ -78,6 +80,8 @@ def certified(problem: Problem, run: Descent) -> Solution:
 def _best_descent(problem: Problem) -> Descent:
     """Try every start, on a subsample if the rows are many, and finish from the best."""
     size = max(4096, 200 * len(problem))
+    if not isinstance(problem.rows, Rows):  # Each pass then reads the data again.
+        size = max(size, len(problem.rows) // 16)
     trial = problem.subsampled(size) if len(problem.rows) > 4 * size else problem
     points = starts.starting_points(trial)
     for point in points:
@@ -101,6 +105,10 @@ def _lowest(runs: list[Descent]) -> Descent:
 
 def _doubtful(problem: Problem, run: Descent, largest: float = _SUSPECT_VARIANCE) -> bool:
     """Whether the curvature barely determines a flat parameter, or has lost too many digits."""
+    parameters = problem.parameters
+    unbounded = parameters.logged & (np.arange(len(problem)) != parameters.scale_position)
+    if (run.theta[unbounded] > _ROUNDING_LOG).any():
+        return True
     if run.hessian is None:
         return _doubtful_rows(problem, run)
     if run.factor is None:
@@ -127,7 +135,13 @@ def _doubtful_rows(problem: Problem, run: Descent) -> bool:
         return not curved.all()
     part, _ = problem.restricted(flat)
     rows = part.rows.collect("The check for separation").take(curved)
-    return bool(len(triangle(rows, part.parameters.columns).null_space(np.arange(len(flat)))))
+    null_space = triangle(rows, part.parameters.columns).null_space(np.arange(len(flat)))
+    if len(null_space):  # The run's own course, within that space, is usually the runaway.
+        spread, hint = part.parameters.columns.spread, np.zeros(parameters.free.shape)
+        course = parameters.coef((run.theta - problem.start) * parameters.unit)[..., flat] * spread
+        hint[..., flat] = course @ np.linalg.pinv(null_space) @ null_space / spread
+        existence.refuse_separation(problem, parameters.pack(hint, {}) / parameters.unit)
+    return False
 
 
 def _whitened_descent(problem: Problem, run: Descent) -> tuple[Descent, Array | None]:

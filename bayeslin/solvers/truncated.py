@@ -27,7 +27,8 @@ def descend(problem: Problem, theta: Array, tolerance: float, products: int) -> 
         residual = newton.shortest_subgradient(problem, theta, gradient)
         scaled = np.where(residual == 0, 0, residual**2 / hessian.diagonal)
         size = float(scaled.sum())
-        converged = size <= tolerance or 0.9 * sizes[-1] <= size <= _STALL
+        stalled = min(*sizes[-8:], size) > 0.9 * min(sizes[:-8], default=np.inf)
+        converged = size <= tolerance or (stalled and size <= _STALL)
         if converged or products <= 0 or not np.isfinite(size):
             break
         sizes.append(size)
@@ -68,7 +69,7 @@ def _step(
         return hessian.times(direction) + damping * hessian.diagonal * direction
 
     moving = ~problem.kinked | (orthant != 0)
-    most = 100 if problem.kinked.any() else _MOST_PRODUCTS_A_STEP
+    most = 100 if problem.kinked.any() and share > 0.01 else _MOST_PRODUCTS_A_STEP
     step, used = conjugate_gradients(times, -residual, moving / hessian.diagonal, share, most)
     first = step
     for _ in range(2):

@@ -36,7 +36,8 @@ def wald(solution: Solution) -> Wald:
     if problem.l1.any():
         return Wald(
             None,
-            note="A penalty that selects coefficients leaves no valid Wald standard errors: use sample().",
+            note="A penalty that selects coefficients leaves no valid Wald standard errors: "
+            "use sample().",
         )
     if not likelihood.is_density:
         return Wald(None, note="A loss that is not a likelihood gives no standard errors.")

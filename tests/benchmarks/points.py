@@ -40,8 +40,7 @@ def features(rows, columns, kind):
         return X
     if kind == "sparse":  # Some columns are common and most are rare, as words are.
         where = np.repeat(np.arange(rows), 40), (columns * rng.random(40 * rows) ** 3).astype(int)
-        X = sparse.csr_matrix((rng.exponential(size=40 * rows), where), (rows, columns))
-        return X
+        return sparse.csr_matrix((rng.exponential(size=40 * rows), where), (rows, columns))
     levels = sparse.eye(columns, format="csr")[np.arange(rows) % columns, 1:]
     return sparse.hstack([rng.standard_normal((rows, 5)), levels], format="csr")
 
@@ -152,7 +151,9 @@ def absolute_error(work):
         data, program = Path(folder, "data"), Path(folder, "fit.R")
         np.c_[y, np.ones(len(y)), X].tofile(data)
         program.write_text(script)
-        output = subprocess.run(["Rscript", program, data], capture_output=True, text=True)
+        output = subprocess.run(
+            ["Rscript", program, data], capture_output=True, text=True, check=False
+        )
     if output.returncode:
         return Row(work, seconds, {}, note="R has no quantreg, so no peer")
     took, loss = map(float, output.stdout.split())
