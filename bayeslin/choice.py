@@ -80,7 +80,8 @@ class Choice:
         if isinstance(value, str | None) and value in also:
             return
         if isinstance(value, Real) and not isinstance(value, bool):
-            number = float(value) if abs(value) <= sys.float_info.max else math.nan
+            huge = isinstance(value, int) and abs(value) > sys.float_info.max
+            number = math.inf if huge else float(value)
             if above < number < below and number >= least:
                 object.__setattr__(self, parameter, value if type(value) is int else number)
                 return

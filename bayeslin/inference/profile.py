@@ -20,7 +20,7 @@ from bayeslin.threads import computing
 
 _MOST_STEPS = 200
 _MOST_DOUBLINGS = 40
-_LARGEST_LOG = 25.0  # A positive extra that is e^25 times its estimate has met no limit.
+_LARGEST_LOG = 12.0  # A positive extra that is e^12 times its estimate is as good as infinite.
 
 
 def profile_intervals(solution: Solution, level: float = 0.95) -> pd.DataFrame:
@@ -52,7 +52,9 @@ class _Profile:
     def __init__(self, solution: Solution, normal: Array, label: str) -> None:
         self.problem, self.solution = solution.problem, solution
         self.normal, self.label = normal, label
-        self.bounded = self.problem.parameters.bounded
+        parameters = self.problem.parameters
+        self.floor = np.where(parameters.bounded, 0, -np.inf)
+        self.ceiling = np.where(parameters.logged, solution.theta + _LARGEST_LOG, np.inf)
         self.visited = {0.0: solution.theta}
 
     def limit(self, cutoff: float) -> float:
@@ -62,7 +64,7 @@ class _Profile:
         reach = cutoff * np.sqrt(normal @ quadratic.solve(_factor(hessian), normal))
         centre, involved = float(normal @ theta), normal != 0
         furthest, beyond = np.inf, np.inf
-        if self.bounded[involved].all() and (normal <= 0).all():
+        if problem.parameters.bounded[involved].all() and (normal <= 0).all():
             furthest, beyond = -centre, 0.0
         elif problem.parameters.logged[involved].all():
             furthest = _LARGEST_LOG * np.abs(normal).max()
@@ -110,12 +112,12 @@ class _Profile:
 
     def _step(self, theta: Array, gradient: Array, hessian: Array) -> Array:
         """Return Newton's step within the plane, holding what it would push through a bound."""
-        at_bound = self.bounded & (theta == 0)
-        held = at_bound & (gradient > 0)
+        outwards = 1.0 * (theta >= self.ceiling) - (theta <= self.floor)
+        held = outwards * gradient < 0
         while True:
             plane = np.eye(len(theta))[:, ~held] @ linalg.null_space(self.normal[None, ~held])
             step = -plane @ quadratic.solve(_factor(plane.T @ hessian @ plane), gradient @ plane)
-            blocked = at_bound & (step < 0)
+            blocked = outwards * step > 0
             if not blocked.any():
                 return step
             held |= blocked
@@ -126,7 +128,7 @@ class _Profile:
         return next((trial for trial in trials if self.problem.objective(trial) < value), None)
 
     def _clipped(self, theta: Array) -> Array:
-        return np.where(self.bounded, np.maximum(theta, 0), theta)
+        return np.clip(theta, self.floor, self.ceiling)
 
 
 def _factor(hessian: Array) -> Array:

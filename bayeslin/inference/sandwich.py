@@ -71,7 +71,7 @@ def robust(
 
 def _checked_kind(problem: Problem, kind: str | None, clustered: bool) -> str:
     likelihood = problem.likelihood
-    has_leverage = likelihood.independent_rows and not (likelihood.predictor_shape or clustered)
+    has_leverage = likelihood.has_intercept and not (likelihood.predictor_shape or clustered)
     if kind is None:
         return "HC1" if clustered else "HC3" if has_leverage else "HC0"
     if not isinstance(kind, str) or kind not in _LEVERAGE_POWERS:

@@ -56,15 +56,17 @@ def _exact(ladder: Ladder) -> Tuning:
 
 def _approximate(ladder: Ladder) -> Tuning:
     fits = _search(ladder)
-    lams, scores = np.array(list(fits)), np.array([fit.log_evidence for fit in fits.values()])
-    best = int(np.argmax(scores))
-    lam, fit = float(lams[best]), fits[lams[best]]
-    if 0 < best < len(lams) - 1:  # The peak of the parabola through the best three.
-        before, peak, after = scores[best - 1 : best + 2]
-        lam *= 10 ** ((after - before) / (before - 2 * peak + after) / (2 * _STEPS))
-        fit = fit_normal(ladder, lam, fit)
+    grid, heights = list(fits), [fit.log_evidence for fit in fits.values()]
+    best = int(np.argmax(heights))
+    if 0 < best < len(grid) - 1:  # Try the peak of the parabola through the best three.
+        before, peak, after = heights[best - 1 : best + 2]
+        between = grid[best] * 10 ** ((after - before) / (before - 2 * peak + after) / (2 * _STEPS))
+        fits[between] = fit_normal(ladder, between, fits[grid[best]])
+    lams = np.sort(list(fits))[::-1]
+    scores = np.array([fits[lam].log_evidence for lam in lams])
+    lam = float(lams[np.argmax(scores)])
     method = "a variational bound on" if ladder.base.l1.any() else "Laplace's approximation to"
-    settled, notes = ladder.settled(lam, fit.scale), edge_notes(lam, lams)
+    settled, notes = ladder.settled(lam, fits[lam].scale), edge_notes(lam, lams)
     return Tuning(lam, f"{method} the evidence", _MEASURE, lams, scores, None, *settled, notes)
 
 

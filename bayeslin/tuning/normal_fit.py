@@ -7,8 +7,9 @@ gives the variational bound of the evidence. With s² = diag V, that bound is la
     V = (H + diag(2 l1 φ(m/s) / s))^-1,   and m minimises loss + l1 E|w|.
 
 The second is reached by ridge fits of precision l1 erf(m / (s√2)) / m, whose parabolas lie above
-l1 E|w|. A free scale is moved until the loss's slope in its log is tr(H V), the effective number of
-coefficients: for Gaussian noise, sigma² = RSS / (n - tr(H V)).
+l1 E|w|. A free scale is moved to the mode of its log's marginal posterior, under a flat prior on the
+scale. For Gaussian noise that is sigma² = RSS / (n - tr(H V) - 1). The 1 keeps it from zero when
+the columns can fit the response exactly.
 """
 
 from dataclasses import dataclass, replace
@@ -84,11 +85,8 @@ def _improve(problem: Problem, fit: NormalFit) -> NormalFit:
     scale, spare = fit.scale, problem.rows.count - (len(variance) - precision @ variance)
     if scale:
         coef, extras = parameters.unpack(parameters.values(theta))
-        ratio = problem.rows.fold(partial(_misfit, problem.likelihood, coef, extras)) / max(
-            spare, 1e-9
-        )
-        # With less than a row left to measure the noise by, the scale falls no further.
-        scale *= np.sqrt(np.clip(ratio, 1e-2 if spare > 1 else 1, 1e2))
+        misfit = problem.rows.fold(partial(_misfit, problem.likelihood, coef, extras))
+        scale *= np.sqrt(max((misfit + 1) / max(spare, 0.1), 1e-2))
         scale = float(max(scale, 1e6 * existence.rounding_level(problem, coef)))
     return NormalFit(theta, np.sqrt(sd * fit.sd), scale, float(log_evidence))
 
