@@ -1,5 +1,6 @@
 """Partitioned data on Dask's local scheduler gives what the same data gives in memory."""
 
+import pickle
 from unittest import mock
 
 import dask.array as da
@@ -192,7 +193,7 @@ def test_the_sample_is_small_repeatable_and_even_across_unequal_partitions():
         bl.Model("y ~ 1", split(data, 10, 40_000, 100_000))._bound.prepared.rows for _ in range(2)
     )
     drawn = first.sample(10**9).y["y"]
-    assert 50_000 < len(drawn) < 140_000
+    assert 30_000 < len(drawn) < 140_000
     assert_allclose(np.histogram(drawn, 10)[0], len(drawn) / 10, rtol=0.05)
     assert np.array_equal(first.sample(100).y["y"], second.sample(100).y["y"])
 
@@ -240,8 +241,10 @@ def test_compare_leaves_out_find_map_and_says_why(shop):
         model.to_pymc()
 
 
-def test_a_fit_prints_and_saves(shop, tmp_path):
-    fit = bl.Model("y ~ z + g", split(shop)).mle()
+def test_a_fit_pickles_prints_and_saves(shop, tmp_path):
+    shop.to_parquet(tmp_path / "shop.parquet")
+    fit = bl.Model("y ~ z + g", dd.read_parquet(tmp_path)).mle()
+    fit = pickle.loads(pickle.dumps(fit))
     assert "g[T.n]" in str(fit)
     fit.save(tmp_path / "fit.nc")
     assert_allclose(bl.load(tmp_path / "fit.nc").coef, fit.coef)

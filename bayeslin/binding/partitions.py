@@ -6,6 +6,7 @@ transform that needs every row, is there a pass that learns from all partitions.
 """
 
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from bayeslin.arrays import Array
@@ -32,6 +33,31 @@ class _Totals(NamedTuple):
         return _Totals._make([*sums, (add(*both),) if len(both) == 2 else both])
 
 
+@dataclass(frozen=True)
+class _Reader:
+    """What a worker does with the pieces of one partition, out of so many `partitions`."""
+
+    source: Source
+    recipe: Recipe
+    partitions: int
+
+    def class_counts(self, _: int, pieces: dict[str, Any]) -> Array | None:
+        table = self.source.table(self.recipe.encoder, pieces)
+        return self.recipe.class_counts(table) if table.kept.any() else None
+
+    def measure(self, position: int, pieces: dict[str, Any]) -> _Totals:
+        table = self.source.table(self.recipe.encoder, pieces)
+        if not table.kept.any():
+            return _Totals(table.dropped)
+        rows, moments = self.recipe.prepare(table)
+        drawn = Reservoir.draw(rows, position, self.partitions)
+        return _Totals(table.dropped, len(rows), rows.count, moments, (drawn,))
+
+    def rows(self, pieces: dict[str, Any]) -> Rows | None:
+        table = self.source.table(self.recipe.encoder, pieces)
+        return self.recipe.prepare(table)[0] if table.kept.any() else None
+
+
 def bind_partitions(spec: Spec, source: Source, partitions: Partitions) -> Bound:
     """Bind a spec to rows that stay in their partitions."""
     if not spec.likelihood.independent_rows:
@@ -43,31 +69,13 @@ def bind_partitions(spec: Spec, source: Source, partitions: Partitions) -> Bound
 
 
 def _bind(spec: Spec, source: Source, partitions: Partitions, pilot: Pilot) -> Bound:
-    # These closures go to the workers, so they must name neither the pilot nor the partitions.
-    recipe, many = Recipe.learn(spec.likelihood, *pilot), len(partitions)
-
-    def count_classes(_: int, pieces: dict[str, Any]) -> Array | None:
-        table = source.table(recipe.encoder, pieces)
-        return recipe.class_counts(table) if table.kept.any() else None
-
-    def measure(position: int, pieces: dict[str, Any]) -> _Totals:
-        table = source.table(recipe.encoder, pieces)
-        if not table.kept.any():
-            return _Totals(table.dropped)
-        rows, moments = recipe.prepare(table)
-        drawn = Reservoir.draw(rows, position, many)
-        return _Totals(table.dropped, len(rows), rows.count, moments, (drawn,))
-
-    def prepare(pieces: dict[str, Any]) -> Rows | None:
-        table = source.table(recipe.encoder, pieces)
-        return recipe.prepare(table)[0] if table.kept.any() else None
-
+    reader = _Reader(source, Recipe.learn(spec.likelihood, *pilot), len(partitions))
     if spec.weights == BALANCED:
-        counts = partitions.reduce(count_classes, add)
+        counts = partitions.reduce(reader.class_counts, add)
         assert counts is not None
-        recipe = recipe.balanced(counts)
-    totals = partitions.reduce(measure, _Totals.merge)
+        reader = replace(reader, recipe=reader.recipe.balanced(counts))
+    totals = partitions.reduce(reader.measure, _Totals.merge)
     assert totals is not None
     dropped, length, weight, moments, (reservoir,) = totals
-    rows = Partitioned(partitions, prepare, length, weight, reservoir.rows)
-    return recipe.bound(rows, moments, None, dropped)
+    rows = Partitioned(partitions, reader.rows, length, weight, reservoir.rows)
+    return reader.recipe.bound(rows, moments, None, dropped)

@@ -113,31 +113,35 @@ class Partitions:
     ----------
     graph, names
         The tasks that make the partitions, and the collections' names.
-    keys
-        For each partition, the key of each collection's piece of it.
+    pieces
+        For each partition, the key or the task of each collection's piece of it.
     """
 
     graph: Mapping[Any, Any]
     names: tuple[str, ...]
-    keys: list[tuple[Any, ...]]
+    pieces: list[tuple[Any, ...]]
 
     @classmethod
     def of(cls, collections: Mapping[str, Any]) -> Self:
         """Line up collections, by name, that are partitioned alike."""
+        from dask.task_spec import Task
+
         blocks = {name: _row_blocks(collection) for name, collection in collections.items()}
         if len({len(each) for each in blocks.values()}) > 1:
             counts = ", ".join(f"{len(each):,} in '{name}'" for name, each in blocks.items())
             raise DataError(f"The partitions differ in number: {counts}. Partition them alike.")
         graph = {key: task for each in blocks.values() for key, task in each[0].dask.items()}
         keys = [tuple(piece.key for piece in row) for row in zip(*blocks.values(), strict=True)]
+        if len(blocks) == 1:  # Read within the task that folds it, a partition is never moved.
+            keys = [(graph[key] if isinstance(graph[key], Task) else key,) for (key,) in keys]
         return cls(graph, tuple(blocks), keys)
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self.pieces)
 
     def first(self) -> Self:
         """Return the first partition alone."""
-        return replace(self, keys=self.keys[:1])
+        return replace(self, pieces=self.pieces[:1])
 
     def reduce(
         self,
@@ -150,8 +154,8 @@ class Partitions:
         job = f"bayeslin-{uuid4().hex}"
         graph = {**self.graph, job: (_Job(function, combine, self.names).itself,)}
         level: dict[Any, Any] = {
-            (f"fold-{job}", position): (_Job.apply, job, position, *keys)
-            for position, keys in enumerate(self.keys)
+            (f"fold-{job}", position): (_Job.apply, job, position, *pieces)
+            for position, pieces in enumerate(self.pieces)
         }
         while len(level) > 1:
             graph |= level
@@ -217,12 +221,7 @@ class Partitioned:
 
     def map(self, function: Callable[[Rows], Rows]) -> "Partitioned":
         """Return the rows that `function` makes of these, as each pass reads them."""
-        prepare, drawn = self.prepare, function(self.drawn)
-
-        def mapped(pieces: dict[str, Any]) -> Rows | None:
-            rows = prepare(pieces)
-            return None if rows is None else function(rows)
-
+        drawn, mapped = function(self.drawn), partial(_then, self.prepare, function)
         count = self.known_count if drawn.y.weights is self.drawn.y.weights else None
         return replace(self, prepare=mapped, known_count=count, drawn=drawn)
 
@@ -235,6 +234,13 @@ class Partitioned:
     def collect(self, purpose: str) -> Rows:
         """Refuse: the rows stay where they are."""
         raise cannot_split(purpose)
+
+
+def _then(
+    prepare: Callable[[Any], Rows | None], function: Callable[[Rows], Rows], pieces: Any
+) -> Rows | None:
+    rows = prepare(pieces)
+    return None if rows is None else function(rows)
 
 
 def cannot_split(purpose: str) -> SpecError:

@@ -30,7 +30,7 @@ class Reservoir:
     @classmethod
     def draw(cls, rows: Rows, position: int, partitions: int) -> "Reservoir":
         """Return the offer of the partition at `position`, which seeds its keys."""
-        share = max(2 * _capacity(rows) // partitions, _FEWEST_ROWS)
+        share = max(_capacity(rows) // partitions, _FEWEST_ROWS)
         return cls(rows, np.random.default_rng(position).random(len(rows)))._at_most(share)
 
     def __add__(self, other: "Reservoir") -> "Reservoir":
