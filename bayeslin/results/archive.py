@@ -29,7 +29,9 @@ class Group:
     coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
 
-def write(path: str | PathLike[str], record: Mapping[str, Any], groups: Mapping[str, Group]) -> None:
+def write(
+    path: str | PathLike[str], record: Mapping[str, Any], groups: Mapping[str, Group]
+) -> None:
     """Write the file under a temporary name beside `path`, and then rename it."""
     import h5netcdf
 
@@ -37,7 +39,10 @@ def write(path: str | PathLike[str], record: Mapping[str, Any], groups: Mapping[
     if target.is_dir() or not target.parent.is_dir():
         raise DataError(f"Cannot save to '{path}': give a file's name, in a folder that exists.")
     filled = {name: group for name, group in groups.items() if group.arrays}
-    listed = {name: {key: np.asarray(at).dtype.str for key, at in group.arrays.items()} for name, group in filled.items()}
+    listed = {
+        name: {key: np.asarray(at).dtype.str for key, at in group.arrays.items()}
+        for name, group in filled.items()
+    }
     text = json.dumps({**record, "arrays": listed}, default=_plain)
     filled["bayeslin"] = Group({"record": np.frombuffer(text.encode(), np.uint8)})
     temporary = target.with_name(f".{uuid4().hex}.tmp")
@@ -76,7 +81,9 @@ def _write_group(target: Any, group: Group) -> None:
         if labels.dtype.kind in "iuf":
             target.create_variable(dim, (dim,), data=labels)
         else:
-            target.create_variable(dim, (dim,), h5py.string_dtype())[:] = labels.astype(str).astype(object)
+            target.create_variable(dim, (dim,), h5py.string_dtype())[:] = labels.astype(str).astype(
+                object
+            )
 
 
 def read(path: str | PathLike[str]) -> tuple[dict[str, Any], dict[str, dict[str, Array]]]:
@@ -87,10 +94,14 @@ def read(path: str | PathLike[str]) -> tuple[dict[str, Any], dict[str, dict[str,
     if not source.is_file():
         raise DataError(f"There is no file '{path}'.")
     if not h5py.is_hdf5(source):
-        raise DataError(f"'{path}' is not a fit saved by bayeslin, or it is damaged: it is not netCDF.")
+        raise DataError(
+            f"'{path}' is not a fit saved by bayeslin, or it is damaged: it is not netCDF."
+        )
     with h5py.File(source, "r") as file:
         if _FORMAT_ATTRIBUTE not in file.attrs:
-            raise DataError(f"'{path}' is not a fit saved by bayeslin. For ArviZ's, use az.from_netcdf.")
+            raise DataError(
+                f"'{path}' is not a fit saved by bayeslin. For ArviZ's, use az.from_netcdf."
+            )
         version = np.asarray(file.attrs[_FORMAT_ATTRIBUTE]).item()
         if version > FORMAT:
             raise DataError(

@@ -102,6 +102,9 @@ class Belief:
         vectors[:, logged] = centre[logged] * np.exp(steps[:, logged] / centre[logged])
         bounded = self.layout.having("non-negative")
         vectors[:, bounded] = np.abs(vectors[:, bounded])
+        for name, support in self.layout.supports.items():
+            if support == "ordered":
+                vectors[:, self.layout.spans[name]].sort(axis=1)
         return vectors
 
 
@@ -127,4 +130,6 @@ def tails(values: Array, level: float) -> Array:
     by_row.partition(low)
     lower = (1 - part) * by_row[:, :low].max(axis=1) + part * by_row[:, low]
     by_row.partition(high)
-    return np.stack([lower, (1 - part) * by_row[:, high + 1 :].min(axis=1) + part * by_row[:, high]])
+    return np.stack(
+        [lower, (1 - part) * by_row[:, high + 1 :].min(axis=1) + part * by_row[:, high]]
+    )

@@ -20,8 +20,9 @@ from bayeslin.errors import SpecError, unknown
 from bayeslin.layout import Layout
 from bayeslin.likelihoods import support
 from bayeslin.likelihoods.base import Likelihood
+from bayeslin.likelihoods.survival import Survival
 from bayeslin.problem import Problem
-from bayeslin.results import forecasts, percentiles
+from bayeslin.results import forecasts, percentiles, responses, survival
 from bayeslin.results.belief import Belief
 from bayeslin.results.new_rows import Block, NewRows
 from bayeslin.results.predictor import Predictor
@@ -212,11 +213,14 @@ class LinearBlueprint(Blueprint):
         The model as declared, and its likelihood with the classes that it learned.
     shares
         The `class_shares`, once `informed`.
+    hazards
+        A survival model's baseline, once `informed`.
     """
 
     spec: Spec
     likelihood: Likelihood
     shares: tuple[float, ...] = field(default=(), kw_only=True)
+    hazards: survival.Hazards | None = field(default=None, kw_only=True)
 
     kind: ClassVar[str] = "linear"
 
@@ -248,7 +252,7 @@ class LinearBlueprint(Blueprint):
             return super().metrics if self.probabilistic else ("error_rate",)
         if not likelihood.independent_rows:
             return ("partial_log_loss",)
-        if "event" in likelihood.roles:  # A censored time has no error to square.
+        if isinstance(likelihood, Survival):  # A censored time has no error to square.
             return ("log_loss",)
         central = likelihood.location and getattr(likelihood, "quantile", 0.5) == 0.5
         return ("squared_error", "log_loss") if central else ("log_loss", "squared_error")
@@ -258,6 +262,8 @@ class LinearBlueprint(Blueprint):
         return getattr(self.spec.prior, "strength", None)
 
     def informed(self, problem: Problem | None, vector: Array) -> Self:
+        if problem is not None and isinstance(self.likelihood, Survival):
+            return replace(self, hazards=survival.Hazards.learn(self.predictor, problem, vector))
         if problem is None or not self.classes:
             return self
         counts = problem.rows.fold(partial(_class_counts, len(self.classes)))
@@ -295,24 +301,31 @@ class LinearBlueprint(Blueprint):
     def forecast(self, belief: Belief, level: float | None) -> forecasts.Forecast:
         likelihood, at, classes = self.likelihood, self.predictor, self.likelihood.classes
         if self.response is None:
-            return forecasts.Score(belief, level, "the item's score", at)
+            return responses.Score(belief, level, "the item's score", at)
         if likelihood.predictor_shape and self.probabilistic:
             return super().forecast(belief, level)
         if likelihood.predictor_shape:
             meaning = "the best class's score less the runner-up's"
             return forecasts.Winner(belief, level, meaning, self.scores, len(classes))
         if not self.probabilistic:
-            return forecasts.Score(belief, level, f"the score, positive for {classes[1]!r}", at)
+            return responses.Score(belief, level, f"the score, positive for {classes[1]!r}", at)
         if "cutpoints" in self.layout.dims:
             return forecasts.Rank(belief, level, "the expected class", self.probabilities, classes)
         if classes:
-            return forecasts.Event(belief, level, f"the probability of {classes[1]!r}", at)
+            return responses.Event(belief, level, f"the probability of {classes[1]!r}", at)
+        if self.hazards and self.hazards.baseline:
+            meaning = "the hazard, relative to the training rows' mean features"
+            return survival.RelativeHazard(belief, level, meaning, self.hazards)
+        if self.hazards:
+            return survival.Lifetime(belief, level, "the expected time", at, self.hazards)
         if likelihood.location:
-            return forecasts.Location(belief, level, "the predictor", at)
-        return forecasts.Simulated(belief, level, "the expected response", at)
+            return responses.Location(belief, level, "the predictor", at)
+        return responses.Simulated(belief, level, "the expected response", at)
 
     def training(self, problem: Problem, most: int) -> Block:
-        return Block.recovered(problem.rows.sample(most), problem.parameters.columns, self.likelihood.classes)
+        return Block.recovered(
+            problem.rows.sample(most), problem.parameters.columns, self.likelihood.classes
+        )
 
     def outcomes(self, block: Block) -> Array:
         if self.likelihood.classes:
@@ -329,19 +342,25 @@ class LinearBlueprint(Blueprint):
     def percentiles(self, vector: Array, block: Block, rng: np.random.Generator) -> Array:
         if self.likelihood.classes:
             return super().percentiles(vector, block, rng)
+        if self.hazards:
+            return self.hazards.percentiles(vector, block, rng)
         if self.likelihood.location:
             return percentiles.of_noise(self.predictor, vector[None], block)
         return percentiles.by_simulation(self.predictor, vector[None], block, rng)
 
     def to_dict(self) -> dict[str, Any]:
         parts = {"spec": self.spec.to_dict(), "likelihood": self.likelihood.to_dict()}
-        return super().to_dict() | parts | {"shares": self.shares}
+        learned = {"shares": self.shares, "hazards": self.hazards and self.hazards.to_dict()}
+        return super().to_dict() | parts | learned
 
     @classmethod
     def restore(cls, plain: Mapping[str, Any]) -> dict[str, Any]:
-        return super().restore(plain) | {
+        common, likelihood = super().restore(plain), Likelihood.parse(plain["likelihood"])
+        at = Predictor(likelihood, common["layout"])
+        return common | {
             "spec": Spec.from_dict(plain["spec"]),
-            "likelihood": Likelihood.parse(plain["likelihood"]),
+            "likelihood": likelihood,
+            "hazards": plain["hazards"] and survival.Hazards.from_dict(at, plain["hazards"]),
             "shares": tuple(plain["shares"]),
         }
 

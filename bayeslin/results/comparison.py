@@ -71,7 +71,9 @@ class Comparison(Shown):
         for name, reason in self.reasons.items():
             yield f"No {name}: {reason}"
         if self.mle:
-            yield " ".join(filter(None, [f"{self.mle.account}.", *self.mle.notes, self.mle.wald.note]))
+            yield " ".join(
+                filter(None, [f"{self.mle.account}.", *self.mle.notes, self.mle.wald.note])
+            )
         if self.map:
             yield " ".join([f"{self.map.account}.", *self.map.notes])
         if self.find_map:

@@ -88,7 +88,9 @@ def _tilt(blueprint: Blueprint, class_shares: Any) -> Array | None:
     if wanted.min() < 0 or not np.isclose(wanted.sum(), 1, atol=0.011):
         raise SpecError(f"'class_shares' must be 0 or more and add up to 1, not {wanted.tolist()}.")
     if unseen := [label for label, share in zip(classes, training, strict=True) if not share]:
-        raise SpecError(f"No training row is of class {listing(unseen)}, so no share applies to it.")
+        raise SpecError(
+            f"No training row is of class {listing(unseen)}, so no share applies to it."
+        )
     return wanted / training
 
 
@@ -110,7 +112,9 @@ def _by_class(name: str, given: Any, classes: tuple[Any, ...]) -> pd.DataFrame:
     labels = table.index.tolist() if isinstance(given, pd.DataFrame) else classes
     if len(table) != len(classes) or set(labels) != set(classes):
         found = listing(labels) if isinstance(given, pd.DataFrame) else f"{len(table)} entries"
-        raise SpecError(f"'{name}' must cover the true classes {listing(classes)}, but has {found}.")
+        raise SpecError(
+            f"'{name}' must cover the true classes {listing(classes)}, but has {found}."
+        )
     table = table.iloc[[labels.index(label) for label in classes]]
     table = table.apply(pd.to_numeric, errors="coerce").astype(float)
     if table.empty or not np.isfinite(table.to_numpy()).all():

@@ -15,7 +15,7 @@ from bayeslin.results import decisions, pictures, scoring
 from bayeslin.results.belief import Belief, check_level
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.new_rows import eagerly_or_lazily
-from bayeslin.results.prediction import predict
+from bayeslin.results.prediction import predict, predict_survival
 from bayeslin.results.tables import Report, Shown
 
 
@@ -101,6 +101,14 @@ class Fit(Shown):
         belief = self.belief(spread=level is not None)
         blueprint = self.blueprint if self.blueprint.classes else self.informed
         return eagerly_or_lazily(partial(predict, blueprint, belief, level, roles), new)
+
+    def predict_survival(self, new: Any, times: Any = None, **roles: Any) -> pd.DataFrame:
+        """Return each new row's probability of surviving past each of `times`, one column a time.
+
+        The default times are Cox's event times, or else an even grid over the training rows' times.
+        """
+        curves = partial(predict_survival, self.informed, self.belief(), times, roles)
+        return eagerly_or_lazily(curves, new)
 
     def predict_proba(self, new: Any, *, class_shares: Any = None, **roles: Any) -> pd.DataFrame:
         """Return each class's probability, under its label; for a binomial, those of one trial.
@@ -208,6 +216,13 @@ class Fit(Shown):
         """
         classify = partial(self.classify, cost=cost)
         return pictures.boundary(self.blueprint, classify, data, y, features, ax)
+
+    def plot_survival(self, new: Any, times: Any = None, ax: Any = None, **roles: Any) -> Any:
+        """Draw the curves of `predict_survival`, named by the new rows' index."""
+        curves, model = self.predict_survival(new, times, **roles), self.blueprint
+        return plots.survival(
+            curves, str(model.response), model.heading, steps=curves.attrs["steps"], ax=ax
+        )
 
     def save(self, path: str | PathLike[str], data: bool = False) -> None:
         """Write the fit to one netCDF file, which `bl.load` reads and ArviZ opens.

@@ -16,11 +16,12 @@ from bayeslin.data.partitioned import is_dask, map_partitions
 from bayeslin.data.rows import Rows
 from bayeslin.data.selection import per_row, require_same_order
 from bayeslin.data.table import Encoder, Table
+from bayeslin.limits import require_memory
 from bayeslin.threads import parallel_map
 
 _BLOCK_ELEMENTS = 1 << 18  # Of the largest temporary: two megabytes.
 _ENCODED_ELEMENTS = 1 << 24  # Of the features that a formula expands to at one time.
-_FEWEST_ROWS = 16
+_FEWEST_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Block:
     def recovered(cls, rows: Rows, columns: Columns, classes: tuple[Any, ...]) -> "Block":
         """Return training rows with their features as given, and their classes as labels."""
         named = {**rows.y.columns, "weights": rows.y.weights, "offset": rows.offset}
+        named["strata"] = named.pop("label", None)
         roles = {name: pd.Series(at, name=name) for name, at in named.items() if np.ndim(at) == 1}
         response = labelled(roles["y"], classes) if classes else roles["y"]
         features = rows.design.shifted(columns.shift).matrix[:, int(columns.intercept) :]
@@ -124,6 +126,11 @@ class NewRows:
     def _apply(
         self, function: Callable[[Block], Any], names: Any, depth: int, table: Table
     ) -> pd.DataFrame:
+        require_memory(
+            8 * len(names) * len(table.index),
+            f"A table of {len(table.index):,} rows by {len(names):,} columns",
+            "Predict fewer rows at a time.",
+        )
         values, usable = np.full((len(names), len(table.index)), np.nan), np.flatnonzero(table.kept)
         width = 1 if sparse.issparse(table.features) else len(self.encoder.terms)
         step = max(_FEWEST_ROWS, _BLOCK_ELEMENTS // max(depth, width, 8))

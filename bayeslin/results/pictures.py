@@ -72,7 +72,10 @@ def calibration(blueprint: Blueprint, points: Array, rows: Known, bins: int, ax:
         raise SpecError(f"'bins' must be a whole number above 0, not {bins!r}.")
     classes, block = blueprint.classes, rows.block(blueprint, _MOST_BINNED)
     average = partial(decisions.average, blueprint, points, None)
-    chances, outcomes = block.by_parts(average, len(points) * len(classes)), blueprint.outcomes(block)
+    chances, outcomes = (
+        block.by_parts(average, len(points) * len(classes)),
+        blueprint.outcomes(block),
+    )
     curves = {
         classes[at]: _binned(chances[at], outcomes[at], outcomes.sum(axis=0), bins)
         for at in range(len(classes) == 2, len(classes))
@@ -113,7 +116,9 @@ def boundary(
     rows.insert(2, blueprint.response, truth, allow_duplicates=True)
     codes = labels.get_indexer(decided.astype(object)).reshape(xs.shape)
     shown = rows.sample(min(len(rows), _MOST_DRAWN), random_state=0)
-    return plots.boundary(pd.DataFrame(codes, axes[1], axes[0]), shown, labels, blueprint.heading, ax)
+    return plots.boundary(
+        pd.DataFrame(codes, axes[1], axes[0]), shown, labels, blueprint.heading, ax
+    )
 
 
 def _two_features(frame: pd.DataFrame, variables: list[str], features: Any) -> list[str]:

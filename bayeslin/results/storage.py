@@ -50,7 +50,8 @@ def save(fit: Fit, path: str | PathLike[str], data: bool) -> None:
     if data:
         if fit.problem is None:
             raise SpecError("This fit holds no training rows. Save it with data=False.")
-        groups |= _pack_rows(fit.problem)
+        record["labels"], training = _pack_rows(fit.problem)
+        groups |= training
     archive.write(path, record, groups)
 
 
@@ -67,7 +68,7 @@ def load(path: str | PathLike[str]) -> PointFit | Posterior:
     try:
         record, arrays = archive.read(path)
         blueprint = Blueprint.from_dict(record["blueprint"])
-        problem = _unpack_rows(blueprint, arrays) if "training_design" in arrays else None
+        problem = _unpack_rows(blueprint, record, arrays) if "training_design" in arrays else None
         unpack = _unpack_point if "point" in record else _unpack_posterior
         tuning = Tuning.from_dict(record["tuning"]) if record["tuning"] else None
         return replace(unpack(blueprint, problem, record, arrays), tuning=tuning)
@@ -111,7 +112,9 @@ def _unpack_point(
 
 def _pack_posterior(fit: Posterior) -> tuple[Record, dict[str, Group]]:
     layout, draws = fit.blueprint.layout, fit.draws
-    cheap = "evidence" in vars(fit) or (draws.closed_form is not None and draws.evidence is not None)
+    cheap = "evidence" in vars(fit) or (
+        draws.closed_form is not None and draws.evidence is not None
+    )
     record = {
         "draws": {name: getattr(draws, name) for name in _DRAWS_FIELDS},
         "evidence": asdict(fit.evidence) if cheap else None,
@@ -145,27 +148,35 @@ def _unpack_posterior(
     return Posterior(blueprint, problem, draws)
 
 
-def _pack_rows(problem: Problem) -> dict[str, Group]:
+def _pack_rows(problem: Problem) -> tuple[Record, dict[str, Group]]:
+    """Return the columns that hold labels, for the record, and the rest as arrays."""
     rows, columns = problem.rows.collect("Saving the training rows"), problem.parameters.columns
     X = rows.design.matrix
     parts = ("data", "indices", "indptr")
-    design = {"dense": X} if isinstance(X, np.ndarray) else {part: getattr(X, part) for part in parts}
+    design = (
+        {"dense": X} if isinstance(X, np.ndarray) else {part: getattr(X, part) for part in parts}
+    )
     others = design | {"weights": rows.y.weights, "offset": rows.offset}
     moments = {name: getattr(columns, name) for name in ("intercept", "shift", "mean", "sd")}
-    return {
+    labels = {name: at for name, at in rows.y.columns.items() if at.dtype == object}
+    return labels, {
         "training_design": Group({name: at for name, at in others.items() if at is not None}),
         "training_columns": Group(moments),
-        "training_response": Group(rows.y.columns),
+        "training_response": Group(
+            {name: at for name, at in rows.y.columns.items() if name not in labels}
+        ),
     }
 
 
-def _unpack_rows(blueprint: Blueprint, arrays: Arrays) -> Problem:
-    assert isinstance(blueprint, LinearBlueprint)
+def _unpack_rows(blueprint: Blueprint, record: Record, arrays: Arrays) -> Problem:
+    if not isinstance(blueprint, LinearBlueprint):
+        raise TypeError("only a linear model has training rows")
     stored, encoder, likelihood = arrays["training_design"], blueprint.encoder, blueprint.likelihood
     moments = dict(arrays["training_columns"])
     intercept = bool(moments.pop("intercept"))
     columns = Columns((INTERCEPT,) * intercept + encoder.terms, intercept, **moments)
-    y = Observed(arrays["training_response"], stored.get("weights"))
+    labels = {name: np.array(at, object) for name, at in record["labels"].items()}
+    y = Observed(arrays["training_response"] | labels, stored.get("weights"))
     X = stored.get("dense")
     if X is None:
         parts = stored["data"], stored["indices"], stored["indptr"]

@@ -63,7 +63,9 @@ class Report:
 
     def _html_row(self, cells: list[str], tag: str) -> str:
         opening = (f'<{tag} class="text">' if text else f"<{tag}>" for text in self._is_text)
-        parts = (f"{start}{escape(cell)}</{tag}>" for start, cell in zip(opening, cells, strict=True))
+        parts = (
+            f"{start}{escape(cell)}</{tag}>" for start, cell in zip(opening, cells, strict=True)
+        )
         return f"<tr>{''.join(parts)}</tr>"
 
     @property

@@ -1,0 +1,66 @@
+"""Survival curves, medians and relative hazards."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from families import model_of, simulate
+from matplotlib.figure import Figure
+from pytest import approx
+from scipy import special, stats
+
+import bayeslin as bl
+
+
+def test_weibull_predictions_are_scipys():
+    data = simulate("weibull", rows=3000)[0]
+    fit, new = model_of("weibull", data).mle(), data.head(4)
+    eta, shape = np.c_[np.ones(4), new[["x0", "x1"]]] @ fit.coef, fit.extras["shape"]
+    exact, table = stats.weibull_min(shape, scale=np.exp(-eta / shape)), fit.predict(new)
+    assert approx(
+        exact.sf([[0], [0.5], [2]])
+    ) == fit.predict_survival(new, [0, 0.5, 2]).to_numpy().T
+    assert table[["mean", "median"]].to_numpy() == approx(np.c_[exact.mean(), exact.median()])
+    assert table["pred_upper"].to_numpy() == approx(exact.ppf(0.975), rel=0.04)
+
+
+def test_the_mean_times_interval_counts_the_shape():
+    data = simulate("weibull")[0].assign(y=lambda frame: 1000 * frame["y"])
+    fit = model_of("weibull", data).mle()
+    (level, _, _, shape), row = fit.vector, fit.predict({"x0": 0, "x1": 0}).iloc[0]
+    slope = [-1 / shape, 0, 0, (level - special.digamma(1 + 1 / shape)) / shape**2]
+    se = np.linalg.norm(fit.wald.root @ slope)
+    assert np.log(row["mean_upper"] / row["mean"]) == approx(1.959964 * se, rel=1e-4)
+
+
+def test_a_posterior_averages_its_curves():
+    fit = model_of("exponential").sample(seed=1)
+    rates = np.exp(fit.draws.reported[..., 0])
+    assert fit.predict_survival({"x0": 0, "x1": 0}, 2).iloc[0, 0] == approx(
+        np.exp(-2 * rates).mean()
+    )
+
+
+def test_cox_curves_are_breslows_in_each_stratum():
+    data = simulate("cox")[0].assign(site=lambda frame: np.array(list("cab"))[frame["stratum"]])
+    data["x0"] += 2000  # Far enough from 0 to overflow a hazard that is not centred.
+    likelihood = {"name": "cox", "event": "event", "strata": "site", "ties": "breslow"}
+    fit = bl.Model("y ~ x0 + x1", data, likelihood=likelihood).mle()
+    risk = np.exp((data[["x0", "x1"]] - data[["x0", "x1"]].mean()) @ fit.coef)
+    own = data[data["site"] == "b"]
+    early = own.loc[(own["event"] == 1) & (own["y"] <= 0.6), "y"]
+    hazard = sum(1 / risk[own.index[own["y"] >= time]].sum() for time in early)
+    assert fit.predict_survival(own, 0.6)[0.6].to_numpy() == approx(
+        np.exp(-hazard * risk[own.index])
+    )
+    table, curves = fit.predict(own), fit.predict_survival(own)
+    assert table["mean"].to_numpy() == approx(risk[own.index])
+    halved = (curves <= 0.5).idxmax(axis=1).where(curves.min(axis=1) <= 0.5, np.inf)
+    pd.testing.assert_series_equal(table["median"], halved, check_names=False)
+    assert len(fit.plot_survival(own.head(3), ax=Figure().subplots()).lines) == 3
+
+
+def test_bad_requests_are_refused():
+    with pytest.raises(bl.SpecError, match="from 0 up"):
+        model_of("weibull").mle().predict_survival({"x0": 0, "x1": 0}, [-1])
+    with pytest.raises(bl.SpecError, match="no survival curve"):
+        model_of("gaussian").mle().predict_survival({"x0": 0, "x1": 0})
