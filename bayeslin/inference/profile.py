@@ -94,7 +94,8 @@ class _Profile:
             step = self._step(theta, at.gradient, at.hessian)
             fall = -at.gradient @ step
             better = self._line_search(theta, step, at.value) if fall > 1e-11 else None
-            if better is None and fall < 1e-5:
+            within_bounds = abs(at.gradient @ (self._clipped(theta + step) - theta))
+            if better is None and min(fall, within_bounds) < 1e-5:
                 self.visited[distance] = theta
                 return at.value
             if better is None:

@@ -128,20 +128,39 @@ class CrossProducts:
     def _walk(self, lams: Array, fold: int) -> Array:
         ladder, problem = self._ladder, self._ladder.base
         gram, pull = self._training[fold, :-1, :-1], self._training[fold, :-1, -1]
-        centre, bounded = (
-            problem.penalty.centre / problem.parameters.unit,
+        bounded, centre = (
             problem.parameters.bounded,
+            problem.penalty.centre / problem.parameters.unit,
         )
-        curved, path = ladder.precision[ladder.tuned].any(), [self._thetas[fold]]
-        for position, strength in enumerate(np.where(ladder.tuned, lams[:, None], 1.0)):
-            precision, theta = strength * ladder.precision, path[-1]
-            if curved or not position:
+        strengths = np.where(ladder.tuned, lams[:, None], 1.0)
+        l1s, curved = strengths * problem.l1, ladder.precision[ladder.tuned].any()
+        path, theta = list[Array](), self._thetas[fold]
+        while (at := len(path)) < len(lams):
+            if curved or not at:
+                precision = strengths[at] * ladder.precision
                 hessian, factor, _ = quadratic.positive_definite(gram + np.diag(precision))
-            gradient = gram @ (theta - problem.start) - pull + precision * (theta - centre)
-            l1 = strength * problem.l1
-            path.append(quadratic.minimise(hessian, factor, gradient, theta, l1, bounded))
-        self._thetas[fold] = path[-1]
-        return np.array(path[1:])
+                at_zero = -gram @ problem.start - pull - precision * centre
+            gradient = at_zero + hessian @ theta
+            path.append(quadratic.minimise(hessian, factor, gradient, theta, l1s[at], bounded))
+            if not curved and len(path) < len(lams):
+                path.extend(_same_signs(hessian, at_zero, path[-1], l1s[at + 1 :]))
+            theta = path[-1]
+        self._thetas[fold] = theta
+        return np.array(path)
+
+
+def _same_signs(hessian: Array, at_zero: Array, theta: Array, l1s: Array) -> Array:
+    """Return the minima under the next L1 weights, for as long as they keep the signs of theta.
+
+    On a fixed support the minimum is linear in the weights, so one solve gives them all.
+    """
+    signs, kinked = np.sign(theta), l1s.any(axis=0)
+    support = (theta != 0) | ~kinked
+    factor = quadratic.positive_definite(hessian[support][:, support])[1]
+    points = np.zeros_like(l1s)
+    points[:, support] = -quadratic.solve(factor, (at_zero + l1s * signs)[:, support].T).T
+    optimal = np.where(support, points * signs > 0, np.abs(at_zero + points @ hessian) <= l1s)
+    return points[: np.argmin(np.r_[optimal[:, kinked].all(axis=1), False])]
 
 
 def _fold_products(coef: Array, size: int, copies: bool, block: Rows) -> tuple[Array, Array]:

@@ -112,7 +112,9 @@ def _weights(problem: Problem, solution: Solution, tool: str) -> _Weights:
             f"{tool} has only L1 and L2 penalties, centred at zero, with a free intercept."
         )
     extras = parameters.unpack(parameters.values(solution.theta))[1]
-    factor = np.prod([np.squeeze(extras.get(name, 1.0)) ** power for name, power in _SCALES.items()])
+    factor = np.prod(
+        [np.squeeze(extras.get(name, 1.0)) ** power for name, power in _SCALES.items()]
+    )
     l1 = penalty.l1 * factor
     stretched = penalty.gather(lambda placed: placed.stretcher is not None, False)
     l2 = precisions(problem, problem.start) / parameters.unit**2 * np.where(stretched, 1, factor)
