@@ -23,6 +23,7 @@ Extras: TypeAlias = Mapping[str, Any]
 Roles: TypeAlias = Mapping[str, pd.Series]
 Score: TypeAlias = dict[str, Array]
 Hessian: TypeAlias = dict[tuple[str, str], Array]
+RowExpansion: TypeAlias = tuple[Array, Score, Hessian]
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Extra:
         Its name, which is also that of the likelihood's field that can fix it.
     support
         A "positive" extra is solved for on the log scale. A "non-negative" one is solved for as it
-        is, and may end at zero. "ordered" thresholds on the predictor's scale replace the intercept.
+        is, and may end at 0. "ordered" thresholds on the predictor's scale replace the intercept.
     size
         How many numbers it holds.
     is_scale
@@ -85,8 +86,9 @@ class Pieces:
 class Likelihood(Choice):
     """Base class of the likelihoods. A subclass is a frozen dataclass of the user's parameters.
 
-    A family with independent rows defines `observe`, `start`, `log_density`, `score`, `hessian`,
-    `mean`, `simulate`, and one of `pymc_distribution` and `pymc_log_density`.
+    A family with independent rows defines `observe`, `start`, `log_density`, `score`, `mean`,
+    `simulate`, one of `hessian` and `row_expansion`, and one of `pymc_distribution` and
+    `pymc_log_density`.
     """
 
     kind: ClassVar[str] = "likelihood"
@@ -105,9 +107,7 @@ class Likelihood(Choice):
 
     # Facts, which solvers and samplers ask about instead of asking for the family.
     independent_rows: ClassVar[bool] = True
-    quadratic: ClassVar[bool] = (
-        False  # The loss is precision (y - eta)^2 / (2 sigma^2) + log sigma.
-    )
+    quadratic: ClassVar[bool] = False  # The loss is precision (y - eta)² / (2 sigma²) + log sigma.
     piecewise_linear: ClassVar[bool] = False  # `pieces` is defined.
     location: ClassVar[bool] = False  # The density is that of y - eta, in the response's units.
     is_density: ClassVar[bool] = True  # False for a loss that only looks like a negative log.
@@ -142,7 +142,7 @@ class Likelihood(Choice):
 
     @property
     def ranks(self) -> bool:
-        """Whether it can rank from pairs: swapping two classes must only flip the predictor's sign."""
+        """Whether it can rank from pairs: swapping the classes only flips the predictor's sign."""
         return False
 
     @property
@@ -210,26 +210,29 @@ class Likelihood(Choice):
         """Return each row's second derivatives, by pair of names, with "eta" first in a pair."""
         raise NotImplementedError
 
+    def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
+        """Return `log_density`, `score` and `hessian`. A family overrides it to share work."""
+        at = eta, y, extras
+        return self.log_density(*at), self.score(*at), self.hessian(*at)
+
     def loss(self, eta: Array, y: Observed, extras: Extras) -> Array:
         """Return the weighted sum of the negative log densities."""
         return -y.total(self.log_density(eta, y, extras))
 
     def first_order(self, eta: Array, y: Observed, extras: Extras) -> Score:
         """Return the gradient of `loss`: in the shape of `eta`, and of each extra."""
-        return {
-            name: -y.weigh(score) if name == "eta" else -y.total(score)[..., None]
-            for name, score in self.score(eta, y, extras).items()
-        }
+        return _summed_score(self.score(eta, y, extras), y)
 
     def second_order(self, eta: Array, y: Observed, extras: Extras) -> SecondOrder:
         """Return the second derivatives of `loss`."""
-        terms = {pair: -y.weigh(term) for pair, term in self.hessian(eta, y, extras).items()}
-        predictor = by_row(terms.pop(("eta", "eta")))
-        cross = {b: term[None] for (a, b), term in terms.items() if a == "eta"}
-        between = {
-            pair: term.sum().reshape(1, 1) for pair, term in terms.items() if "eta" not in pair
-        }
-        return SecondOrder(predictor, cross, between)
+        return self.expansion(eta, y, extras)[2]
+
+    def expansion(
+        self, eta: Array, y: Observed, extras: Extras
+    ) -> tuple[Array, Score, SecondOrder]:
+        """Return `loss`, `first_order` and `second_order` at one point, from shared work."""
+        log_density, score, hessian = self.row_expansion(eta, y, extras)
+        return -y.total(log_density), _summed_score(score, y), _summed_hessian(hessian, y)
 
     def pieces(self, y: Observed) -> Pieces:
         """Return the linear pieces of a piecewise-linear loss."""
@@ -294,15 +297,16 @@ class Likelihood(Choice):
         return -y.weigh(self.pymc_log_density(y["y"], eta, y, extras)).sum()
 
 
-def one_sided(may_rise: Array, may_fall: Array) -> sparse.csr_array:
-    """Build `recession` for rows whose predictor may rise, may fall, or must stay where it is."""
-    no_fall, no_rise = np.flatnonzero(~may_fall), np.flatnonzero(~may_rise)
-    signs = np.r_[np.ones(len(no_fall)), -np.ones(len(no_rise))]
-    entries = (signs, np.r_[no_fall, no_rise], np.arange(len(signs) + 1))
-    return sparse.csr_array(entries, shape=(len(signs), len(may_rise)))
+def _summed_score(score: Score, y: Observed) -> Score:
+    return {
+        name: -y.weigh(term) if name == "eta" else -y.total(term)[..., None]
+        for name, term in score.items()
+    }
 
 
-def differences(larger: Array, smaller: Array, width: int) -> sparse.csr_array:
-    """Build `recession` from pairs of entries of d: each of `larger` must not fall behind."""
-    entries = (np.tile([1.0, -1.0], len(larger)), np.c_[larger, smaller].ravel())
-    return sparse.csr_array((*entries, 2 * np.arange(len(larger) + 1)), shape=(len(larger), width))
+def _summed_hessian(hessian: Hessian, y: Observed) -> SecondOrder:
+    terms = {pair: -y.weigh(term) for pair, term in hessian.items()}
+    predictor = by_row(terms.pop(("eta", "eta")))
+    cross = {b: term[None] for (a, b), term in terms.items() if a == "eta"}
+    between = {pair: term.sum().reshape(1, 1) for pair, term in terms.items() if "eta" not in pair}
+    return SecondOrder(predictor, cross, between)

@@ -7,8 +7,9 @@ import numpy as np
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
-from bayeslin.likelihoods.base import Extras, Hessian, Score
+from bayeslin.likelihoods.base import Extras, RowExpansion, Score
 from bayeslin.likelihoods.classes import Linked, TwoClasses, signs
+from bayeslin.likelihoods.special import summed_softplus
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,7 +23,7 @@ class Bernoulli(Linked, TwoClasses):
     nu
         The "gosset" link's degrees of freedom, 4 unless given.
     event
-        The class whose probability is modelled. By default True, the larger number or the last level.
+        The class that is modelled. By default True, the larger number or the last level.
     levels
         Both labels, for data that holds only one of them.
     """
@@ -65,10 +66,19 @@ class Bernoulli(Linked, TwoClasses):
             return {"eta": y.derived(signs) * self.cdf.slope(eta * y.derived(signs))}
         return {"eta": self.cdf.trials_slope(eta, *y.derived(_outcomes))}
 
-    def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:
+    def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
         if self._symmetric:
-            return {("eta", "eta"): self.cdf.bend(eta * y.derived(signs))}
-        return {("eta", "eta"): self.cdf.trials_bend(eta, *y.derived(_outcomes))}
+            value, slope, bend = self.cdf.expand(eta * y.derived(signs))
+            slope *= y.derived(signs)
+        else:
+            value, slope, bend = self.cdf.expand_trials(eta, *y.derived(_outcomes))
+        return value, {"eta": slope}, {("eta", "eta"): bend}
+
+    def loss(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        if self.link != "logit" or eta.ndim == 1:
+            return super().loss(eta, y, extras)
+        # F / (1 - F) = e^eta. A sampler needs no digits of a loss below rounding; a solver does.
+        return summed_softplus(eta, y.weights) - eta @ y.weigh(y.derived(_outcomes)[0])
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         return np.exp(self.cdf.log_cdf(eta))

@@ -9,7 +9,8 @@ from scipy.special import digamma, gammaln, logit, zeta
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
-from bayeslin.likelihoods.base import Extra, Extras, Hessian, Likelihood, Roles, Score
+from bayeslin.likelihoods.base import Extra, Extras, Likelihood, Roles, RowExpansion, Score
+from bayeslin.likelihoods.special import trigamma
 from bayeslin.likelihoods.support import numbers
 
 
@@ -60,16 +61,18 @@ class Beta(Likelihood):
         by_precision = digamma(precision) + mu * by_a + rest * by_b
         return {"eta": precision * mu * rest * (by_a - by_b), "precision": by_precision}
 
-    def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:
+    def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
         precision, (mu, rest) = extras["precision"], _shares(eta)
-        by_eta = self.score(eta, y, extras)["eta"]
+        score = self.score(eta, y, extras)
+        by_eta = score["eta"]
         # x² trigamma(x) = 1 + x² trigamma(1 + x), which stays finite as x falls to 0.
-        bend_a, bend_b = (1 + x * x * zeta(2, 1 + x) for x in (precision * mu, precision * rest))
-        return {
+        bend_a, bend_b = (1 + x * x * trigamma(1 + x) for x in (precision * mu, precision * rest))
+        hessian = {
             ("eta", "eta"): by_eta * (rest - mu) - rest**2 * bend_a - mu**2 * bend_b,
             ("eta", "precision"): (by_eta - rest * bend_a + mu * bend_b) / precision,
             ("precision", "precision"): zeta(2, precision) - (bend_a + bend_b) / precision**2,
         }
+        return self.log_density(eta, y, extras), score, hessian
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         return _shares(eta)[0]

@@ -11,8 +11,10 @@ from scipy.special import betaln
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
 from bayeslin.errors import SpecError
-from bayeslin.likelihoods.base import Extras, Hessian, Roles, Score, one_sided
+from bayeslin.likelihoods.base import Extras, Roles, RowExpansion, Score
 from bayeslin.likelihoods.classes import Linked
+from bayeslin.likelihoods.cones import one_sided
+from bayeslin.likelihoods.special import summed_softplus
 from bayeslin.likelihoods.support import counts, require
 
 
@@ -67,8 +69,15 @@ class Binomial(Linked):
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         return {"eta": self.cdf.trials_slope(eta, y["y"], y["trials"] - y["y"])}
 
-    def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:
-        return {("eta", "eta"): self.cdf.trials_bend(eta, y["y"], y["trials"] - y["y"])}
+    def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
+        value, slope, bend = self.cdf.expand_trials(eta, y["y"], y["trials"] - y["y"])
+        return value + y.derived(_log_orders), {"eta": slope}, {("eta", "eta"): bend}
+
+    def loss(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        if self.link != "logit" or eta.ndim == 1:
+            return super().loss(eta, y, extras)
+        linear = eta @ y.weigh(y["y"]) + y.total(y.derived(_log_orders))  # As for `Bernoulli`.
+        return summed_softplus(eta, y.weigh(y["trials"])) - linear
 
     def recession(self, y: Observed) -> sparse.csr_array:
         return one_sided(may_rise=y["y"] == y["trials"], may_fall=y["y"] == 0)

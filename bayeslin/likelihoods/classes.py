@@ -12,7 +12,8 @@ from bayeslin.arrays import Array
 from bayeslin.data.rows import Observed
 from bayeslin.errors import DataError, listing
 from bayeslin.likelihoods import support
-from bayeslin.likelihoods.base import Extras, Likelihood, Roles, differences, one_sided
+from bayeslin.likelihoods.base import Extras, Likelihood, Roles
+from bayeslin.likelihoods.cones import differences, one_sided
 from bayeslin.likelihoods.links import LINKS, Link, make_link
 
 
@@ -168,4 +169,5 @@ class ManyClasses(Classifier):
 
 def own_class(per_class: Array, y: Observed) -> Array:
     """Pick from (..., classes, rows) each row's entry for its own class."""
-    return per_class[..., y["y"], np.arange(len(y))]
+    flat = per_class.reshape(*per_class.shape[:-2], -1)
+    return np.take(flat, y["y"] * len(y) + np.arange(len(y)), axis=-1)

@@ -10,7 +10,8 @@ from scipy import sparse
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
 from bayeslin.errors import DataError, SpecError
-from bayeslin.likelihoods.base import Extras, Roles, Score, SecondOrder, differences
+from bayeslin.likelihoods.base import Extras, Roles, Score, SecondOrder
+from bayeslin.likelihoods.cones import differences
 from bayeslin.likelihoods.risk_sets import RiskSetCurvature, RiskSets
 from bayeslin.likelihoods.support import numbers
 from bayeslin.likelihoods.survival import LOG_HAZARD_AT_MEDIAN, Baseline, Survival
@@ -89,10 +90,7 @@ class Cox(Survival):
 
     def loss(self, eta: Array, y: Observed, extras: Extras) -> Array:
         sets, centred, _, totals = self._risks(eta, y)
-        loss = np.log(totals).astype(float, copy=False) @ sets.multiplicity - centred @ y.weigh(
-            y["event"]
-        )
-        return np.where(np.isfinite(loss), loss, np.inf)
+        return _loss(sets, centred, totals, y)
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         """Return the martingale residuals."""
@@ -102,10 +100,15 @@ class Cox(Survival):
         sets, _, risk, totals = self._risks(eta, y)
         return {"eta": _expected_events(sets, risk, totals) - y.weigh(y["event"])}
 
-    def second_order(self, eta: Array, y: Observed, extras: Extras) -> SecondOrder:
-        sets, _, risk, totals = self._risks(eta, y)
-        return SecondOrder(
-            RiskSetCurvature(sets, risk, totals, _expected_events(sets, risk, totals))
+    def expansion(
+        self, eta: Array, y: Observed, extras: Extras
+    ) -> tuple[Array, Score, SecondOrder]:
+        sets, centred, risk, totals = self._risks(eta, y)
+        expected = _expected_events(sets, risk, totals)
+        return (
+            _loss(sets, centred, totals, y),
+            {"eta": expected - y.weigh(y["event"])},
+            SecondOrder(RiskSetCurvature(sets, risk, totals, expected)),
         )
 
     def recession(self, y: Observed) -> sparse.csr_array:
@@ -146,17 +149,27 @@ class Cox(Survival):
 
     def pymc_loss(self, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
         import pytensor.tensor as pt
+        from pytensor.gradient import disconnected_grad
 
-        sets, centred = y.derived(self.risk_sets), eta - eta.max()
+        # The loss ignores a shift, and this one uses the exponent's range on both sides.
+        shift = pt.maximum((eta.max() + eta.min()) / 2, eta.max() - 600)
+        sets, centred = y.derived(self.risk_sets), eta - disconnected_grad(shift)
         risk = y.weigh(pt.exp(centred))
         joined, died = (
             pt.inc_subtensor(pt.zeros(len(sets.stratum))[step], risk[row])
             for step, row in (sets.joins.nonzero(), sets.dies.nonzero())
         )
-        running = pt.concatenate([[0.0], pt.cumsum(joined)])
-        at_risk = running[1:] - running[np.searchsorted(sets.stratum, sets.stratum)]
+        at_risk = joined if sets.doublings else pt.cumsum(joined)
+        for reach, within in sets.doublings:
+            at_risk = pt.inc_subtensor(at_risk[reach:], at_risk[:-reach] * within)
         totals = at_risk[sets.term_step] - sets.fraction * died[sets.term_step]
         return (sets.multiplicity * pt.log(totals)).sum() - (y.weigh(y["event"]) * centred).sum()
+
+
+def _loss(sets: RiskSets, centred: Array, totals: Array, y: Observed) -> Array:
+    log_totals = np.log(totals).astype(float, copy=False)
+    loss = log_totals @ sets.multiplicity - centred @ y.weigh(y["event"])
+    return np.where(np.isfinite(loss), loss, np.inf)
 
 
 def _expected_events(sets: RiskSets, risk: Array, totals: Array) -> Array:

@@ -16,7 +16,7 @@ from bayeslin.likelihoods.classes import ManyClasses, TwoClasses, own_class, sig
 
 
 def _blurred_kink(shortfall: Array) -> Array:
-    """Return the kink's curvature spread over a margin's width: a guide to the posterior's shape."""
+    """Return the kink's curvature spread over a margin's width, to guide a sampler."""
     return np.exp(-2 * np.abs(shortfall))
 
 
@@ -107,19 +107,16 @@ class MulticlassHinge(ManyClasses):
 
     def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
         shortfalls = self._shortfalls(eta, y)
-        return -(
-            np.maximum(shortfalls, 0).sum(axis=-2)
-            if self.rule == "sum"
-            else shortfalls.max(axis=-2)
-        )
+        if self.rule == "max":
+            return -shortfalls.max(axis=-2)
+        return -np.maximum(shortfalls, 0).sum(axis=-2)
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         shortfalls = self._shortfalls(eta, y)
         charged = 1.0 * (shortfalls > 0)
         if self.rule == "max":
-            charged *= np.arange(len(self.classes))[:, None] == shortfalls.argmax(
-                axis=-2, keepdims=True
-            )
+            worst = shortfalls.argmax(axis=-2, keepdims=True)
+            charged *= np.arange(len(self.classes))[:, None] == worst
         return {"eta": y.derived(self.truth) * charged.sum(axis=-2, keepdims=True) - charged}
 
     def _rivalries(self, y: Observed) -> Array:

@@ -1,6 +1,7 @@
 """Links: distribution functions F that turn a predictor into a probability, kept in logs."""
 
 from dataclasses import dataclass
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -8,25 +9,7 @@ from scipy import special
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.errors import SpecError
-
-_LARGEST_EXPONENT = 700.0  # exp overflows just beyond, and 0 * inf would spoil a finite sum.
-
-
-def softplus(z: Array) -> Array:
-    """Return log(1 + e^z), many times faster than `numpy.logaddexp`."""
-    if z.max(initial=0) > _LARGEST_EXPONENT:
-        return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
-    result = np.exp(z)
-    return np.log1p(result, out=result)
-
-
-def log1mexp(z: Array) -> Array:
-    """Return log(1 - e^-z) for z >= 0."""
-    return np.log(-np.expm1(-z))
-
-
-def _exp(z: Array) -> Array:
-    return np.exp(np.minimum(z, _LARGEST_EXPONENT))
+from bayeslin.likelihoods.special import LARGEST_EXPONENT, capped_exp, log1mexp, softplus
 
 
 @dataclass(frozen=True)
@@ -67,10 +50,11 @@ class Link:
         """Return the derivative of log F."""
         return np.exp(self.log_pdf(z) - self.log_cdf(z))
 
-    def bend(self, z: Array) -> Array:
-        """Return the second derivative of log F."""
-        slope = self.slope(z)
-        return slope * (self.pdf_slope(z) - slope)
+    def expand(self, z: Array) -> tuple[Array, Array, Array]:
+        """Return log F(z) and its first two derivatives."""
+        value = self.log_cdf(z)
+        slope = np.exp(self.log_pdf(z) - value)
+        return value, slope, slope * (self.pdf_slope(z) - slope)
 
     def log_trials(self, z: Array, successes: Array, failures: Array) -> Array:
         """Return successes · log F(z) + failures · log(1 - F(z))."""
@@ -80,9 +64,16 @@ class Link:
         """Return the derivative of `log_trials`."""
         return successes * self.slope(z) - failures * self.mirror.slope(-z)
 
-    def trials_bend(self, z: Array, successes: Array, failures: Array) -> Array:
-        """Return the second derivative of `log_trials`."""
-        return successes * self.bend(z) + failures * self.mirror.bend(-z)
+    def expand_trials(
+        self, z: Array, successes: Array, failures: Array
+    ) -> tuple[Array, Array, Array]:
+        """Return `log_trials` and its first two derivatives."""
+        up, down = self.expand(z), self.mirror.expand(-z)
+        return (
+            successes * up[0] + failures * down[0],
+            successes * up[1] - failures * down[1],
+            successes * up[2] + failures * down[2],
+        )
 
 
 class Logit(Link):
@@ -108,22 +99,21 @@ class Logit(Link):
     def slope(self, z: Array) -> Array:
         return 1 / (1 + np.exp(z))
 
-    def bend(self, z: Array) -> Array:
-        odds = np.exp(-np.abs(z))
-        return -odds / (1 + odds) ** 2
-
-    def log_trials(self, z: Array, successes: Array, failures: Array) -> Array:
-        return successes * z - (successes + failures) * softplus(z)  # F / (1 - F) = e^z
-
-    def trials_bend(self, z: Array, successes: Array, failures: Array) -> Array:
-        return (successes + failures) * self.bend(z)
+    def expand(self, z: Array) -> tuple[Array, Array, Array]:
+        odds = capped_exp(z)
+        slope = 1 / (1 + odds)
+        return self.log_cdf(z), slope, -odds * slope * slope
 
 
 class Probit(Link):
     """The standard normal distribution function."""
 
     def log_cdf(self, z: Array) -> Array:
-        return special.log_ndtr(z)
+        value = np.log(special.ndtr(np.maximum(z, -35)))  # Faster, and exact until F underflows.
+        far = z < -35
+        if far.any():
+            value[far] = special.log_ndtr(z[far])
+        return value
 
     def log_pdf(self, z: Array) -> Array:
         return -(z * z + np.log(2 * np.pi)) / 2
@@ -142,6 +132,12 @@ class Probit(Link):
     def slope(self, z: Array) -> Array:
         return np.sqrt(2 / np.pi) / special.erfcx(z * -np.sqrt(0.5))
 
+    def expand(self, z: Array) -> tuple[Array, Array, Array]:
+        if z.min(initial=0) > -8:
+            return super().expand(z)
+        slope = self.slope(z)  # Further out, log f - log F cancels.
+        return self.log_cdf(z), slope, -slope * (z + slope)
+
 
 class Cloglog(Link):
     """F(z) = 1 - exp(-e^z), the extreme-value link."""
@@ -151,13 +147,14 @@ class Cloglog(Link):
         return Loglog()
 
     def log_cdf(self, z: Array) -> Array:
-        return np.where(z < -37, z, log1mexp(_exp(z)))  # Below -37, F(z) = e^z to the last digit.
+        # Below -37, F(z) = e^z to the last digit.
+        return np.where(z < -37, z, log1mexp(capped_exp(z)))
 
     def log_pdf(self, z: Array) -> Array:
-        return z - _exp(z)
+        return z - capped_exp(z)
 
     def pdf_slope(self, z: Array) -> Array:
-        return 1 - _exp(z)
+        return 1 - capped_exp(z)
 
     def quantile(self, probability: Any) -> Any:
         return np.log(-np.log1p(-probability))
@@ -176,7 +173,7 @@ class Loglog(Link):
         return Cloglog()
 
     def log_cdf(self, z: Array) -> Array:
-        return -_exp(-z)
+        return -capped_exp(-z)
 
     def log_pdf(self, z: Array) -> Array:
         return self.mirror.log_pdf(-z)
@@ -190,13 +187,14 @@ class Loglog(Link):
     def pymc_log_cdf(self, z: Tensor) -> Tensor:
         import pytensor.tensor as pt
 
-        return -pt.exp(pt.minimum(-z, _LARGEST_EXPONENT))
+        return -pt.exp(pt.minimum(-z, LARGEST_EXPONENT))
 
     def slope(self, z: Array) -> Array:
-        return _exp(-z)
+        return capped_exp(-z)
 
-    def bend(self, z: Array) -> Array:
-        return -_exp(-z)
+    def expand(self, z: Array) -> tuple[Array, Array, Array]:
+        slope = self.slope(z)
+        return -slope, slope, -slope
 
 
 @dataclass(frozen=True)
@@ -210,7 +208,13 @@ class Gosset(Link):
         return self.nu
 
     def log_cdf(self, z: Array) -> Array:
-        return np.log(special.stdtr(self.nu, z))
+        if self.nu % 2 or self.nu > 30:
+            return np.log(special.stdtr(self.nu, z))
+        # F is the incomplete beta function I_x(a, a) at a = nu/2 and logit x = 2 asinh(z/√nu).
+        # For a whole a, that is x^a times a polynomial in 1 - x with positive coefficients.
+        a, log_x = int(self.nu) // 2, -softplus(-2 * np.arcsinh(z / np.sqrt(self.nu)))
+        coefficients = [comb(a - 1 + j, j) for j in reversed(range(a))]
+        return a * log_x + np.log(np.polyval(coefficients, -np.expm1(log_x)))
 
     def log_pdf(self, z: Array) -> Array:
         nu = self.nu
@@ -223,9 +227,11 @@ class Gosset(Link):
         return special.stdtrit(self.nu, probability)
 
     def pymc_log_cdf(self, z: Tensor) -> Tensor:
-        import pymc as pm
+        import pytensor.tensor as pt
 
-        return pm.logcdf(pm.StudentT.dist(nu=np.float64(self.nu)), z)
+        # Unlike PyMC's own form, this one has a gradient at 0.
+        a, x = np.float64(self.nu / 2), pt.sigmoid(2 * pt.arcsinh(z / np.sqrt(self.nu)))
+        return pt.log(pt.betainc(a, a, x))
 
 
 @dataclass(frozen=True)

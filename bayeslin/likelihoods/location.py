@@ -65,8 +65,8 @@ class LocationScale(Likelihood):
 
     def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:
         z, scale = self.standardise(eta, y, extras)
-        slope = self.noise_slope(z, y, extras) / scale**2
-        bend = self.noise_bend(z, y, extras) / scale**2
+        slope = self.noise_slope(z, y, extras) * (1 / scale**2)
+        bend = self.noise_bend(z, y, extras) * (1 / scale**2)
         cross, name = slope + z * bend, self.parameters[0].name
         return {
             ("eta", "eta"): bend,

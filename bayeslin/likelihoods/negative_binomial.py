@@ -9,10 +9,10 @@ d = 0, which the usual form in gamma functions of 1 / d is not.
 """
 
 from dataclasses import dataclass
+from math import perm
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.polynomial import polynomial
 from scipy import special
 
 from bayeslin.arrays import Array, Tensor
@@ -59,8 +59,11 @@ class NegativeBinomial(Counts):
 
     def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
         d = _dispersion(extras)
-        density = y["y"] * eta
-        density -= (y["y"] + 1 / d) * np.log1p(d * np.exp(eta))
+        density = np.exp(eta)
+        density *= d
+        np.log1p(density, out=density)
+        density *= -1 / d - y["y"]
+        density += y["y"] * eta
         density += _rising(y, d, 0)
         density -= y.derived(log_factorials)
         return density
@@ -88,22 +91,30 @@ class NegativeBinomial(Counts):
         d = _dispersion(extras)
         return draw_counts(rng, rng.gamma(1 / d, d * np.exp(eta)))
 
-    def pymc_distribution(
-        self, eta: Tensor, y: Observed, extras: Extras
-    ) -> tuple[Any, dict[str, Any]]:
-        import pymc as pm
+    def pymc_log_density(self, value: Tensor, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
+        """PyMC's own density drifts as the dispersion falls, so G is from Stirling's series."""
+        import pytensor.tensor as pt
 
-        if self.dispersion == 0:
-            return pm.Poisson, {"mu": pm.math.exp(eta)}
-        return pm.NegativeBinomial, {"mu": pm.math.exp(eta), "alpha": 1 / extras["dispersion"]}
+        d, count = pt.maximum(extras["dispersion"], _TINY), pt.cast(value, "float64")
+        r, small = 1 / pt.maximum(d, _SERIES_BELOW / 2), pt.minimum(d, 2 * _SERIES_BELOW)
+        by_gamma = pt.gammaln(count + r) - pt.gammaln(r) - count * pt.log(r)
+        by_stirling = (1 / small + count - 0.5) * pt.log1p(count * small) - count
+        by_stirling += _series(small / (1 + count * small), _STIRLING_SERIES, 0)
+        by_stirling -= _series(small, _STIRLING_SERIES, 0)
+        kernel = count * eta - (count + 1 / d) * pt.softplus(eta + pt.log(d))
+        return kernel + pt.switch(d < _SERIES_BELOW, by_stirling, by_gamma) - pt.gammaln(count + 1)
 
 
 def _dispersion(extras: Extras) -> Array:
     return np.maximum(np.atleast_1d(extras["dispersion"]), _TINY)
 
 
-def _series(x: Array, coefficients: Array, order: int) -> Array:
-    return polynomial.polyval(x, polynomial.polyder(coefficients, order))
+def _series(x: Any, coefficients: Array, order: int) -> Any:
+    """Return a derivative of a power series, by Horner's rule."""
+    value = 0.0
+    for power in reversed(range(order, len(coefficients))):
+        value = value * x + coefficients[power] * perm(power, order)
+    return value
 
 
 def _h(x: Array, order: int) -> Array:

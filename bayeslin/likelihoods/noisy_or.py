@@ -9,7 +9,7 @@ from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
 from bayeslin.likelihoods.base import Extras, Hessian, Score
 from bayeslin.likelihoods.classes import TwoClasses
-from bayeslin.likelihoods.links import log1mexp
+from bayeslin.likelihoods.special import log1mexp
 
 
 @dataclass(frozen=True, repr=False)

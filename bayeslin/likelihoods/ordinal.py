@@ -10,10 +10,11 @@ from scipy import sparse
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
 from bayeslin.errors import SpecError, listing
-from bayeslin.likelihoods.base import Extra, Extras, Score, SecondOrder, differences
+from bayeslin.likelihoods.base import Extra, Extras, Score, SecondOrder
 from bayeslin.likelihoods.classes import Classifier, Linked
+from bayeslin.likelihoods.cones import differences
 from bayeslin.likelihoods.curvature import RowWeights
-from bayeslin.likelihoods.links import log1mexp
+from bayeslin.likelihoods.intervals import Interval, expand_between, log_between
 from bayeslin.likelihoods.support import find_levels, several_levels
 
 
@@ -67,31 +68,14 @@ class Ordinal(Linked, Classifier):
         return 0.0, {"cutpoints": self.cdf.quantile(np.cumsum(self.shares(y))[:-1])}
 
     def _edges(self, eta: Array, codes: Array, extras: Extras) -> tuple[Array, Array]:
-        """Return the cutpoints below and above each class, less eta. Outer ones are repeated."""
+        """Return the cutpoints below and above each class, less eta. Outer ones are infinite."""
         cuts = extras["cutpoints"]
-        return cuts[..., np.maximum(codes - 1, 0)] - eta, cuts[
-            ..., np.minimum(codes, cuts.shape[-1] - 1)
-        ] - eta
+        outer = np.full((*cuts.shape[:-1], 1), np.inf)
+        edges = np.concatenate([-outer, cuts, outer], axis=-1)
+        return np.take(edges, codes, axis=-1) - eta, np.take(edges, codes + 1, axis=-1) - eta
 
-    def _log_between(self, low: Array, high: Array, codes: Array) -> Array:
-        """Return log(F(high) - F(low)), from the tail in which neither rounds to 1."""
-        cdf, first, last = self.cdf, codes == 0, codes == len(self.classes) - 1
-        upper = ~first & (last | (low > 0))
-        near, far = np.where(upper, -low, high), np.where(upper, -high, low)
-        log_near, log_far = cdf.log_cdf(near), cdf.log_cdf(far)
-        if cdf.mirror is not cdf:
-            log_near = np.where(upper, cdf.mirror.log_cdf(near), log_near)
-            log_far = np.where(upper, cdf.mirror.log_cdf(far), log_far)
-        return log_near + log1mexp(np.where(first | last, np.inf, log_near - log_far))
-
-    def _ratios(self, eta: Array, y: Observed, extras: Extras) -> tuple[Array, Array, Array, Array]:
-        """Return both edges, and the derivatives of the log density in each."""
-        codes = y["y"]
-        low, high = self._edges(eta, codes, extras)
-        log_p = self._log_between(low, high, codes)
-        by_low = np.where(codes > 0, -np.exp(self.cdf.log_pdf(low) - log_p), 0)
-        by_high = np.where(codes < len(self.classes) - 1, np.exp(self.cdf.log_pdf(high) - log_p), 0)
-        return low, high, by_low, by_high
+    def _intervals(self, eta: Array, y: Observed, extras: Extras) -> Interval:
+        return expand_between(self.cdf, *self._edges(eta, y["y"], extras))
 
     def _neighbours(self, y: Observed) -> tuple[Array, Array]:
         """Return (cutpoints, rows) indicators of the cutpoint below and above each row."""
@@ -99,34 +83,36 @@ class Ordinal(Linked, Classifier):
         return 1.0 * (cut == y["y"] - 1), 1.0 * (cut == y["y"])
 
     def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
-        return self._log_between(*self._edges(eta, y["y"], extras), y["y"])
+        return log_between(self.cdf, *self._edges(eta, y["y"], extras))
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
-        _, _, by_low, by_high = self._ratios(eta, y, extras)
+        by_low, by_high = self._intervals(eta, y, extras)[1:3]
         below, above = y.derived(self._neighbours)
         by_cutpoints = below * by_low[..., None, :] + above * by_high[..., None, :]
         return {"eta": -(by_low + by_high), "cutpoints": by_cutpoints}
 
     def first_order(self, eta: Array, y: Observed, extras: Extras) -> Score:
-        by_low, by_high = map(y.weigh, self._ratios(eta, y, extras)[2:])
+        return self._gradient(y, *self._intervals(eta, y, extras)[1:3])
+
+    def _gradient(self, y: Observed, by_low: Array, by_high: Array) -> Score:
+        by_low, by_high = y.weigh(by_low), y.weigh(by_high)
         below, above = y.derived(self._neighbours)
         return {"eta": by_low + by_high, "cutpoints": -(by_low @ below.T + by_high @ above.T)}
 
-    def second_order(self, eta: Array, y: Observed, extras: Extras) -> SecondOrder:
-        low, high, by_low, by_high = self._ratios(eta, y, extras)
+    def expansion(
+        self, eta: Array, y: Observed, extras: Extras
+    ) -> tuple[Array, Score, SecondOrder]:
+        log_p, by_low, by_high, *bends = self._intervals(eta, y, extras)
+        low_low, high_high, low_high = (-y.weigh(bend) for bend in bends)
         below, above = y.derived(self._neighbours)
-        low_low = y.weigh(by_low * (by_low - self.cdf.pdf_slope(low)))
-        high_high = y.weigh(by_high * (by_high - self.cdf.pdf_slope(high)))
-        low_high = y.weigh(by_low * by_high)
-        with_low, with_high = (
-            below * low_low + above * low_high,
-            below * low_high + above * high_high,
-        )
-        return SecondOrder(
+        with_low = below * low_low + above * low_high
+        with_high = below * low_high + above * high_high
+        second = SecondOrder(
             RowWeights(low_low + 2 * low_high + high_high),
             {"cutpoints": -(with_low + with_high)},
             {("cutpoints", "cutpoints"): with_low @ below.T + with_high @ above.T},
         )
+        return -y.total(log_p), self._gradient(y, by_low, by_high), second
 
     def recession(self, y: Observed) -> sparse.csr_array:
         rows, codes, cuts = len(y), y["y"], len(self.classes) - 1
@@ -136,7 +122,9 @@ class Ordinal(Linked, Classifier):
 
     def log_probabilities(self, eta: Array, extras: Extras) -> Array:
         each = (np.array([code]) for code in range(len(self.classes)))
-        return np.stack([self._log_between(*self._edges(eta, c, extras), c) for c in each], axis=-2)
+        return np.stack(
+            [log_between(self.cdf, *self._edges(eta, c, extras)) for c in each], axis=-2
+        )
 
     def pymc_log_density(self, value: Tensor, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
         import pytensor.tensor as pt

@@ -10,8 +10,11 @@ from scipy.special import gammaln
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
-from bayeslin.likelihoods.base import Extras, Hessian, Likelihood, Roles, Score, one_sided
+from bayeslin.likelihoods.base import Extras, Hessian, Likelihood, Roles, Score
+from bayeslin.likelihoods.cones import one_sided
 from bayeslin.likelihoods.support import counts
+
+_LARGE_COUNT = 1000  # From here on y·eta, exp(eta) and log y! would cancel in their sum.
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +39,21 @@ class Counts(Likelihood):
 
 def log_factorials(y: Observed) -> Array:
     """Return log(y!)."""
+    largest = y["y"].max(initial=0)
+    if largest < len(y):  # A table is shorter than the rows.
+        return gammaln(np.arange(largest + 1) + 1)[y["y"].astype(int)]
     return gammaln(y["y"] + 1)
+
+
+def _saturated(y: Observed) -> tuple[Array, Array, Array]:
+    """Return m = max(y, 1), its log, and the Poisson log density of y at the mean m."""
+    size = np.maximum(y["y"], 1)
+    log_size = np.log(size)
+    level = y["y"] * log_size - size - y.derived(log_factorials)
+    if size.max(initial=0) >= _LARGE_COUNT:
+        stirling = (1 / (30 * size**2) - 1) / (12 * size) - (np.log(2 * np.pi) + log_size) / 2
+        level = np.where(size < _LARGE_COUNT, level, stirling)
+    return size, log_size, level
 
 
 def draw_counts(rng: np.random.Generator, mean: Array) -> Array:
@@ -59,10 +76,14 @@ class Poisson(Counts):
         return "exp(η) - y·η"
 
     def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
-        density = y["y"] * eta
-        density -= np.exp(eta)
-        density -= y.derived(log_factorials)
-        return density
+        size, log_size, level = y.derived(_saturated)
+        excess = eta - log_size
+        return y["y"] * excess - size * np.expm1(excess) + level
+
+    def loss(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        if y["y"].max(initial=0) >= _LARGE_COUNT:
+            return super().loss(eta, y, extras)
+        return y.total(np.exp(eta)) - eta @ y.weigh(y["y"]) + y.total(y.derived(log_factorials))
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         return {"eta": y["y"] - np.exp(eta)}

@@ -27,11 +27,16 @@ class RiskSets:
         key, died = self.row_stratum * len(times) + rank, y["event"] > 0
         steps = np.unique(key[died])
         self.stratum, self.time = steps // len(times), -times[steps % len(times)]
-        self.longest = int(np.bincount(self.stratum).max(initial=0))
+
+        # Running sums within strata double their span each round: the reach, and where it holds.
+        longest = int(np.bincount(self.stratum).max(initial=0))
+        reaches = 2 ** np.arange(longest.bit_length() if longest < len(steps) else 0)
+        self.doublings = [(at, self.stratum[at:] == self.stratum[:-at]) for at in reaches.tolist()]
 
         # A row joins at the latest event time that it lives to see, if its stratum has one.
         step = np.searchsorted(steps, key)
         at_risk = np.r_[self.stratum, -1][step] == self.row_stratum
+        self._step, self._at_risk, self._died = step * at_risk, at_risk, died
         self.joins, self.dies = (
             sparse.csc_array(
                 (np.ones(mask.sum()), step[mask], np.r_[0, np.cumsum(mask)]), (len(steps), len(y))
@@ -46,33 +51,33 @@ class RiskSets:
         )
         self.first_term = np.cumsum(terms) - terms
         self.term_step = np.repeat(np.arange(len(steps)), terms)
-        self.fraction = (np.arange(terms.sum()) - self.first_term[self.term_step]) / terms[
-            self.term_step
-        ]
+        within_step = np.arange(terms.sum()) - self.first_term[self.term_step]
+        self.fraction = within_step / terms[self.term_step]
         self.multiplicity = (self.deaths / terms)[self.term_step]
         self.tied = bool(self.fraction.any())
 
     def accumulate(self, per_step: Array, backwards: bool = False) -> Array:
         """Return running sums that restart in each stratum, with no subtraction to lose digits."""
         order = slice(None, None, -1 if backwards else 1)
-        values, stratum = per_step[..., order], self.stratum[order]
-        if self.longest == len(stratum):
-            return np.cumsum(values, axis=-1)[..., order]
-        values, reach = values.copy(), 1
-        while reach < self.longest:  # Each round doubles the span that an entry has summed.
-            values[..., reach:] += values[..., :-reach] * (stratum[reach:] == stratum[:-reach])
-            reach *= 2
+        if not self.doublings:
+            return np.cumsum(per_step[..., order], axis=-1)[..., order]
+        values = per_step[..., order].copy()
+        for reach, within in self.doublings:
+            values[..., reach:] += values[..., :-reach] * within[order]
         return values[..., order]
 
     def at_terms(self, per_row: Array) -> Array:
         """Return S - f T for each term, for any values in the place of r."""
-        total = self.accumulate(per_row @ self.joins.T)
+        by_row = np.ascontiguousarray(per_row.T)
+        total = self.accumulate((self.joins @ by_row).T)
         if not self.tied:
             return total
-        return (
-            total[..., self.term_step]
-            - self.fraction * (per_row @ self.dies.T)[..., self.term_step]
+        total, died = (
+            np.take(per_step, self.term_step, axis=-1)
+            for per_step in (total, (self.dies @ by_row).T)
         )
+        died *= self.fraction
+        return np.subtract(total, died, out=total)
 
     def per_step(self, per_term: Array) -> Array:
         """Sum the terms of each step."""
@@ -80,13 +85,17 @@ class RiskSets:
 
     def at_rows(self, per_term: Array) -> Array:
         """Apply the transpose of `at_terms`."""
-        total = self.accumulate(self.per_step(per_term), backwards=True) @ self.joins
-        return total - self.per_step(self.fraction * per_term) @ self.dies if self.tied else total
+        summed = self.accumulate(self.per_step(per_term), backwards=True)
+        total = np.take(summed, self._step, axis=-1) * self._at_risk
+        if self.tied:
+            own = self.per_step(self.fraction * per_term)
+            total -= np.take(own, self._step, axis=-1) * self._died
+        return total
 
 
 @dataclass(frozen=True)
 class RiskSetCurvature:
-    """C = diag(expected) - diag(r) M' diag(multiplicity / totals²) M diag(r), M being `at_terms`."""
+    """C = diag(expected) - diag(r) M' diag(multiplicity / totals²) M diag(r); M is `at_terms`."""
 
     sets: RiskSets
     risk: Array
@@ -95,9 +104,8 @@ class RiskSetCurvature:
 
     def gram(self, design: Design) -> Array:
         """Return X' C X: the risk sets' second moments less the squares of their means."""
-        means = (self.sets.at_terms(design.dense().T * self.risk) / self.totals).astype(
-            float, copy=False
-        )
+        sums = self.sets.at_terms((design.dense() * self.risk[:, None]).T)
+        means = (sums / self.totals).astype(float, copy=False)
         return design.gram(self.expected) - Design(means.T).gram(self.sets.multiplicity)
 
     def apply(self, direction: Array) -> Array:

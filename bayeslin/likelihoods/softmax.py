@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
-from bayeslin.likelihoods.base import Extras, Hessian, Score
+from bayeslin.likelihoods.base import Extras, RowExpansion, Score
 from bayeslin.likelihoods.classes import ManyClasses, own_class
 
 
@@ -43,9 +43,12 @@ class Softmax(ManyClasses):
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         return {"eta": y.derived(self.truth) - _probabilities(eta)}
 
-    def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:
-        p = _probabilities(eta)
-        return {("eta", "eta"): p[:, None] * (p - np.eye(len(p))[:, :, None])}
+    def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
+        log_p = self.log_probabilities(eta, extras)
+        p = np.exp(log_p)
+        blocks = p[:, None] * p
+        np.einsum("kkn->kn", blocks)[...] -= p
+        return own_class(log_p, y), {"eta": y.derived(self.truth) - p}, {("eta", "eta"): blocks}
 
     def log_probabilities(self, eta: Array, extras: Extras) -> Array:
         return eta - _log_sum_exp(eta)
@@ -58,7 +61,8 @@ class Softmax(ManyClasses):
 
 def _log_sum_exp(eta: Array) -> Array:
     peak = eta.max(axis=-2, keepdims=True)
-    return peak + np.log(np.exp(eta - peak).sum(axis=-2, keepdims=True))
+    odds = eta - peak
+    return peak + np.log(np.exp(odds, out=odds).sum(axis=-2, keepdims=True))
 
 
 def _probabilities(eta: Array) -> Array:

@@ -10,7 +10,8 @@ from scipy.special import gammaln
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
-from bayeslin.likelihoods.base import Extra, Extras, Hessian, Roles, Score, one_sided
+from bayeslin.likelihoods.base import Extra, Extras, Hessian, Roles, Score
+from bayeslin.likelihoods.cones import one_sided
 from bayeslin.likelihoods.support import positives
 from bayeslin.likelihoods.survival import LOG_HAZARD_AT_MEDIAN, Baseline, Survival
 
@@ -48,7 +49,13 @@ class PowerHazard(Survival):
         }
 
     def recession(self, y: Observed) -> sparse.csr_array:
-        return one_sided(may_rise=np.zeros(len(y), bool), may_fall=y["event"] == 0)
+        """An event's log cumulative hazard must stay, a censored one's may fall; shape may rise."""
+        cone = one_sided(may_rise=np.zeros(len(y), bool), may_fall=y["event"] == 0)
+        if not self.extras:
+            return cone
+        by_shape = sparse.csr_array((cone @ y["log"])[:, None])
+        rising = sparse.csr_array([[float(y["event"].any())]])
+        return sparse.block_array([[cone, by_shape], [None, rising]], format="csr")
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         shape = extras.get("shape", 1.0)
@@ -114,6 +121,9 @@ class Weibull(PowerHazard):
     name: ClassVar[str] = "weibull"
     # The loss is convex in the shape itself, but not in its log.
     parameters: ClassVar[tuple[Extra, ...]] = (Extra("shape", "non-negative"),)
+    runaway: ClassVar[str] = (
+        f"{Survival.runaway}, or the columns fit the times of the events exactly"
+    )
 
     def __post_init__(self) -> None:
         self._check_number("shape", above=0, also=[None])

@@ -1,0 +1,57 @@
+"""Special functions in forms that are exact in the tails and several times faster than SciPy's."""
+
+import numpy as np
+
+from bayeslin.arrays import Array
+
+LARGEST_EXPONENT = 700.0  # exp overflows just beyond, and 0 * inf would spoil a finite sum.
+_FACTORS = 8
+_BERNOULLI_NUMBERS = (7 / 6, -691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6)  # B_14 to B_2.
+
+
+def capped_exp(z: Array) -> Array:
+    """Return e^z, held just short of overflow."""
+    return np.exp(np.minimum(z, LARGEST_EXPONENT))
+
+
+def softplus(z: Array) -> Array:
+    """Return log(1 + e^z)."""
+    if z.max(initial=0) > LARGEST_EXPONENT:
+        return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
+    result = np.exp(z)
+    return np.log1p(result, out=result)
+
+
+def summed_softplus(z: Array, weights: Array | None) -> Array:
+    """Return the weighted sum of log(1 + e^z) along the last axis.
+
+    Without weights, one log serves a product of several factors, unless the product overflows.
+    """
+    if weights is not None:
+        return softplus(z) @ weights
+    whole = z.shape[-1] - z.shape[-1] % _FACTORS
+    with np.errstate(over="ignore"):
+        factors = np.exp(z)
+        factors += 1
+        products = factors[..., :whole].reshape(*z.shape[:-1], _FACTORS, -1).prod(axis=-2)
+    total = np.log(products).sum(axis=-1) + np.log(factors[..., whole:]).sum(axis=-1)
+    return total if np.isfinite(total).all() else softplus(z).sum(axis=-1)
+
+
+def log1mexp(z: Array) -> Array:
+    """Return log(1 - e^-z) for z >= 0."""
+    return np.log(-np.expm1(-z))
+
+
+def trigamma(x: Array) -> Array:
+    """Return the derivative of digamma for x >= 1: six steps of recurrence, then the series."""
+    inverse = 1 / (x + 6)
+    square = inverse * inverse
+    value = np.zeros_like(square)
+    for number in _BERNOULLI_NUMBERS:
+        value += number
+        value *= square
+    value = inverse * (1 + value) + square / 2
+    for step in range(6):
+        value += 1 / (x + step) ** 2
+    return value
