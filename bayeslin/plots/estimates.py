@@ -21,6 +21,8 @@ def forest(
     if not tables:
         raise NoEstimateError("There is no estimate to draw. The comparison's notes say why.")
     rows, omitted = _choose(next(iter(tables.values())), terms)
+    if not len(rows):
+        raise SpecError("The model has no coefficients to draw. Its summary() shows the rest.")
     crowded = len(rows) > 40
     pitch = (0.11 if crowded else 0.22) + (0.025 if crowded else 0.09) * len(tables)
     label = f"Coefficient, with its {100 * level:g}% interval where it has one"

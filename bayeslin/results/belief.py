@@ -89,7 +89,7 @@ class Belief:
 
     @cached_property
     def scenarios(self) -> Array:
-        """Equally plausible vectors, the same each time; without uncertainty, the estimate's copies."""
+        """Equally plausible vectors, the same each time; copies, if there is no uncertainty."""
         if self.draws is not None:
             return self.draws
         if self.ellipse is None:

@@ -157,18 +157,22 @@ class Rank(Forecast):
     def depth(self) -> int:
         return max(super().depth, _STRIDE if self.level else 1) * len(self.classes)
 
+    def __call__(self, block: Block) -> Any:
+        belief, level = self.belief, self.level
+        chances = self.probabilities(belief.points, block)
+        columns = self.summarise(np.einsum("k,skn->sn", self.values, chances), block)
+        if level is None:
+            return columns
+        if belief.ellipse:
+            chances = self.probabilities(belief.scenarios[::_STRIDE], block)
+        below = chances.mean(axis=0).cumsum(axis=0)[:-1]
+        ends = [(below < (1 + side * level) / 2).sum(axis=0) for side in (-1, 1)]
+        return [*columns[:-2], *self.values[np.array(ends)]]
+
     def linked(self, vectors: Array, block: Block) -> Array:
-        """Return the log of the mean's distance from the lowest class over that from the highest."""
+        """Return the log of the mean's distance from the lowest class over that from the top."""
         chances, values = self.probabilities(vectors, block), self.values
         return np.log(((values - values[0]) @ chances) / ((values[-1] - values) @ chances))
 
     def unlinked(self, values: Array, block: Block) -> Array:
         return self.values[0] + np.ptp(self.values) * special.expit(values)
-
-    def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
-        belief = self.belief
-        vectors = belief.scenarios[::_STRIDE] if belief.ellipse else belief.points
-        below = self.probabilities(vectors, block).cumsum(axis=1)[:, :-1].mean(axis=0)
-        return self.values[
-            np.array([(below < (1 + side * level) / 2).sum(axis=0) for side in (-1, 1)])
-        ]

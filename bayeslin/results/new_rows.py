@@ -26,7 +26,7 @@ _FEWEST_ROWS = 8
 
 @dataclass(frozen=True)
 class Block:
-    """Some usable rows: their features as one matrix, their roles and, if wanted, their response."""
+    """Some usable rows: their features as a matrix, their roles and, if wanted, their response."""
 
     features: Array | sparse.csr_array
     roles: Mapping[str, pd.Series]
@@ -49,7 +49,7 @@ class Block:
         """Return training rows with their features as given, and their classes as labels."""
         named = {**rows.y.columns, "weights": rows.y.weights, "offset": rows.offset}
         named["strata"] = named.pop("label", None)
-        roles = {name: pd.Series(at, name=name) for name, at in named.items() if np.ndim(at) == 1}
+        roles = {name: pd.Series(at, name=name) for name, at in named.items() if at is not None}
         response = labelled(roles["y"], classes) if classes else roles["y"]
         features = rows.design.shifted(columns.shift).matrix[:, int(columns.intercept) :]
         return cls(features, roles, response)

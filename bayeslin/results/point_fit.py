@@ -201,7 +201,11 @@ class PointFit(Fit):
             "BIC": self.bic if self.kind == "MLE" else None,
             "residual se": self.residual_se,
         }
-        known = (f"{name} {number(at, 5)}" for name, at in measures.items() if pd.notna(at))
+        known = (
+            f"{name} {number(at, 5)}"
+            for name, at in measures.items()
+            if at is not None and not np.isnan(at)
+        )
         fitted = f"{self.account}. Fit: {', '.join(known)}."
         return Report(self.blueprint.heading, frame, (*self.remarks, *notes, *self.notes, fitted))
 

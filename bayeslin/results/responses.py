@@ -10,7 +10,7 @@ from scipy import special
 from bayeslin.arrays import Array
 from bayeslin.data.rows import Observed
 from bayeslin.results.belief import tails
-from bayeslin.results.forecasts import Forecast
+from bayeslin.results.forecasts import Forecast, unknown
 from bayeslin.results.new_rows import Block
 from bayeslin.results.predictor import Predictor
 
@@ -87,8 +87,8 @@ class Location(Score):
     def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
         belief, ellipse = self.belief, self.belief.ellipse
         stretch = self.predictor.conditions(block).columns.get("precision", 1.0) ** -0.5
-        if not belief.uncertain:
-            return mean + tails(self.noise, level) * stretch
+        if not belief.uncertain:  # With no row to spare, a scale of 0 says nothing of the noise.
+            return mean + tails(self.noise, level) * stretch if self.noise.any() else unknown(block)
         if self._simulates:
             eta = self.predictor.eta(belief.scenarios, block)
             return tails(np.add(eta, self.noise * stretch, out=eta), level)

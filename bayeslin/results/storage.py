@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bayeslin.arrays import Array
 from bayeslin.assembly import Prepared, assemble
 from bayeslin.data.design import INTERCEPT, Columns, Design
 from bayeslin.data.rows import Observed, Rows
@@ -26,7 +25,7 @@ from bayeslin.solvers.uncertainty import Wald
 from bayeslin.tuning import Tuning
 
 Record = dict[str, Any]
-Arrays = dict[str, dict[str, Array]]
+Arrays = dict[str, dict[str, Any]]
 
 _POINT_FIELDS = (
     "kind",
@@ -135,7 +134,7 @@ def _unpack_posterior(
     blueprint: Blueprint, problem: Problem | None, record: Record, arrays: Arrays
 ) -> Posterior:
     layout = blueprint.layout
-    moments = [arrays["moments"][name].reshape(layout.size) for name in ("mean", "sd")]
+    moments: Any = [arrays["moments"][name].reshape(layout.size) for name in ("mean", "sd")]
     draws = Draws(
         layout.join(arrays["posterior"], arrays["posterior"]["coef"].shape[:2]),
         mixing=Mixing(**arrays["mixing"]) if "mixing" in arrays else None,

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from families import model_of, simulate
-from pytest import approx
 from scipy import special, stats
 
 import bayeslin as bl
@@ -22,10 +21,10 @@ def test_probabilities_keep_their_labels_under_any_reference():
     eta = (np.c_[np.ones(200), data["x0"]] @ fit.coef).assign(b=0)[["a", "b", "c"]]
     table = fit.predict_proba(data)
     assert list(table) == ["a", "b", "c"]
-    assert table.to_numpy() == approx(special.softmax(eta, axis=1))
+    assert table.to_numpy() == pytest.approx(special.softmax(eta, axis=1))
     assert fit.classify(data).tolist() == table.idxmax(axis=1).tolist()
     assert fit.predict(data)["class"].tolist() == table.idxmax(axis=1).tolist()
-    assert fit.predict(data, None)["mean"].to_numpy() == approx(table.max(axis=1))
+    assert fit.predict(data, None)["mean"].to_numpy() == pytest.approx(table.max(axis=1))
 
 
 def test_a_posterior_averages_its_probabilities():
@@ -33,8 +32,8 @@ def test_a_posterior_averages_its_probabilities():
     fit = model_of("bernoulli", data).sample(seed=1)
     eta = fit.draws.reported.reshape(-1, 3) @ np.c_[np.ones(80), data[["x0", "x1"]]].T
     chance = special.expit(eta).mean(axis=0)
-    assert fit.predict_proba(data)[1].to_numpy() == approx(chance)
-    assert fit.score(data) == approx(-stats.bernoulli.logpmf(data["y"], chance).mean())
+    assert fit.predict_proba(data)[1].to_numpy() == pytest.approx(chance)
+    assert fit.score(data) == pytest.approx(-stats.bernoulli.logpmf(data["y"], chance).mean())
 
 
 @pytest.mark.parametrize(("price", "expected"), [(8.9, "well"), (9.1, "ill")])
@@ -52,7 +51,9 @@ def test_a_decision_need_not_be_a_class():
 @pytest.mark.parametrize("weights", [None, "balanced", np.arange(1.0, 11)])
 def test_class_shares_replace_the_weighted_training_shares(weights):
     fit, shares = rare(weights=weights), {"well": 0.3, "ill": 0.7}
-    assert fit.predict_proba(PATIENTS, class_shares=shares).iloc[0].to_dict() == approx(shares)
+    assert fit.predict_proba(PATIENTS, class_shares=shares).iloc[0].to_dict() == pytest.approx(
+        shares
+    )
     assert set(fit.classify(PATIENTS, class_shares=shares)) == {"ill"}
 
 
@@ -82,7 +83,7 @@ def test_a_hinge_decides_by_score_and_refuses_costs(family):
     fit = model_of(family, data).map()
     best = np.c_[np.zeros(80), np.c_[np.ones(80), data[["x0", "x1"]]] @ fit.coef].argmax(axis=1)
     assert fit.classify(data).tolist() == best.tolist()
-    assert fit.score(data) == approx(np.mean(best != data["y"]))
+    assert fit.score(data) == pytest.approx(np.mean(best != data["y"]))
     with pytest.raises(bl.SpecError, match="only scores"):
         fit.classify(data, cost=1 - np.eye(best.max() + 1))
     with pytest.raises(bl.SpecError, match="only scores"):
@@ -97,12 +98,12 @@ def test_the_training_score_is_the_mean_log_likelihood(family):
     data = simulate(family)[0].assign(copies=np.arange(200) % 3)
     fit = model_of(family, data, weights="copies").mle()
     metric = "log_loss" if family == "gaussian" else None
-    assert fit.score(data, metric=metric) == approx(-fit.loglik / data["copies"].sum())
+    assert fit.score(data, metric=metric) == pytest.approx(-fit.loglik / data["copies"].sum())
 
 
 def test_regression_is_scored_by_squared_error():
     data = simulate("gaussian")[0]
     fit = bl.Model.from_arrays(data[["x0"]], data["y"]).mle()
-    assert fit.score(data[["x0"]], data["y"]) == approx(fit.extras["sigma"] ** 2)
+    assert fit.score(data[["x0"]], data["y"]) == pytest.approx(fit.extras["sigma"] ** 2)
     with pytest.raises(bl.SpecError, match="squared_error"):
         fit.score(data[["x0"]], data["y"], metric="error_rate")

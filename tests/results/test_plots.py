@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from families import FAMILIES, model_of, simulate
 from matplotlib.figure import Figure
-from pytest import approx
 from scipy import stats
 
 import bayeslin as bl
@@ -24,7 +23,7 @@ def test_a_comparison_draws_every_estimate(ax):
     comparison = model_of("softmax").compare(find_map=False, seed=1)
     assert comparison.plot(ax=ax) is ax
     frame = comparison.to_frame().filter(like="x", axis=0)
-    assert np.array(marked(ax))[..., 0] == approx(frame[["MLE", "MAP", "mean"]].to_numpy().T)
+    assert np.array(marked(ax))[..., 0] == pytest.approx(frame[["MLE", "MAP", "mean"]].to_numpy().T)
     assert [label.get_text() for label in ax.get_yticklabels()] == list(frame.index)
     with pytest.raises(bl.SpecError, match="Did you mean"):
         comparison.plot(terms=["x00"], ax=ax)
@@ -67,14 +66,14 @@ def test_gaussian_residuals_are_the_standardised_errors(ax):
     expected = np.c_[fitted, (data["y"] - fitted) / fit.extras["sigma"]]
     fit.plot_residuals(ax=ax)
     fit.plot_residuals(data, ax=ax)
-    assert np.array(marked(ax)) == approx(np.array([expected] * 2), abs=1e-4)
+    assert np.array(marked(ax)) == pytest.approx(np.array([expected] * 2), abs=1e-4)
 
 
 def test_calibration_counts_trials(ax):
     data = pd.DataFrame({"g": list("aabb"), "y": [1, 2, 6, 9], "n": [4, 8, 10, 10]})
     fit = bl.Model("y ~ g", data, likelihood={"name": "binomial", "trials": "n"}).mle()
     (drawn,) = marked(fit.plot_calibration(data.assign(y=[0, 6, 10, 10]), ax=ax))
-    assert drawn == approx(np.array([[0.25, 0.5], [0.75, 1]]))
+    assert drawn == pytest.approx(np.array([[0.25, 0.5], [0.75, 1]]))
 
 
 def test_the_boundary_lies_where_the_predictor_is_zero(ax):
@@ -82,7 +81,7 @@ def test_the_boundary_lies_where_the_predictor_is_zero(ax):
     fit = model_of("bernoulli", data).mle()
     fit.plot_boundary(data, ax=ax)
     edge = ax.collections[1].get_paths()[0].vertices
-    assert np.c_[np.ones(len(edge)), edge] @ fit.coef == approx(0, abs=0.03)
+    assert np.c_[np.ones(len(edge)), edge] @ fit.coef == pytest.approx(0, abs=0.03)
     assert sum(map(len, marked(ax))) == 200
     with pytest.raises(bl.SpecError, match="two numeric"):
         fit.plot_boundary(data, features=["x0"], ax=ax)
@@ -90,5 +89,5 @@ def test_the_boundary_lies_where_the_predictor_is_zero(ax):
 
 def test_gradient_descent_has_a_trace(ax):
     fit = model_of("bernoulli").mle(solver="gradient-descent")
-    assert fit.trace[0] > fit.trace[-1] == approx(fit.objective)
+    assert fit.trace[0] > fit.trace[-1] == pytest.approx(fit.objective)
     assert len(marked(fit.plot_trace(ax))[0]) == len(fit.trace)

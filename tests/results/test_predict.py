@@ -8,7 +8,6 @@ import pytest
 from families import FAMILIES, model_of, simulate
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pytest import approx
 from scipy import sparse, special, stats
 
 import bayeslin as bl
@@ -48,7 +47,7 @@ def test_a_row_needs_no_response_and_no_other_row(family):
 @given(st.integers(1, 300), st.floats(0.01, 0.999))
 def test_tails_are_numpys_quantiles(count, level):
     values = np.random.default_rng(count).normal(size=(count, 3))
-    assert tails(values, level) == approx(
+    assert tails(values, level) == pytest.approx(
         np.quantile(values, [0.5 - level / 2, 0.5 + level / 2], 0)
     )
 
@@ -62,7 +61,7 @@ def test_least_squares_uses_students_t(family):
     peer = sm.WLS(data["y"], design(data), weights).fit()
     expected = peer.get_prediction(design(data), weights=weights).summary_frame(alpha=0.1)
     table = model_of(family, data).mle().predict(data, level=0.9)
-    assert table.to_numpy() == approx(expected.drop(columns="mean_se").to_numpy())
+    assert table.to_numpy() == pytest.approx(expected.drop(columns="mean_se").to_numpy())
     assert "Student's t on 9" in table.attrs["interval"]
 
 
@@ -71,10 +70,12 @@ def test_a_glm_has_a_wald_interval_on_the_predictor():
     fit, X = model_of("poisson", data, offset="log(trials)").mle(), design(data)
     eta = X @ fit.coef + np.log(data["trials"].to_numpy())
     reach = 1.959964 * np.sqrt(np.einsum("ij,jk,ik->i", X, fit.cov, X))
-    assert fit.predict(data)[COLUMNS[:3]].to_numpy() == approx(
+    assert fit.predict(data)[COLUMNS[:3]].to_numpy() == pytest.approx(
         np.exp(np.c_[eta, eta - reach, eta + reach])
     )
-    assert fit.predict(data, None, offset=0)["mean"].to_numpy() == approx(np.exp(X @ fit.coef))
+    assert fit.predict(data, None, offset=0)["mean"].to_numpy() == pytest.approx(
+        np.exp(X @ fit.coef)
+    )
 
 
 @pytest.mark.parametrize("family", ["student", "quantile", "huber", "gamma", "beta", "weibull"])
@@ -86,13 +87,13 @@ def test_a_predictive_interval_covers_new_rows(family):
         new["y"] = (np.random.default_rng(0).exponential(size=600) / hazard) ** (1 / 1.7)
     table = model_of(family, data).mle().predict(new, level=0.8)
     outside = [(new["y"] < table["pred_lower"]).mean(), (new["y"] > table["pred_upper"]).mean()]
-    assert outside == approx([0.1, 0.1], abs=3.5 * np.sqrt(0.09 / 600))
+    assert outside == pytest.approx([0.1, 0.1], abs=3.5 * np.sqrt(0.09 / 600))
 
 
 def test_a_predictive_interval_carries_the_parameters_uncertainty():
     fit = bl.Model("y ~ 1", {"y": [400]}, likelihood="poisson").mle()
     row = fit.predict({"any": [0]}).iloc[0]
-    assert row["pred_upper"] - row["pred_lower"] == approx(3.92 * np.sqrt(800), rel=0.05)
+    assert row["pred_upper"] - row["pred_lower"] == pytest.approx(3.92 * np.sqrt(800), rel=0.05)
 
 
 def test_without_standard_errors_the_mean_has_no_interval():
@@ -100,7 +101,7 @@ def test_without_standard_errors_the_mean_has_no_interval():
     fit = model_of("gaussian", data, prior={"name": "laplace", "lam": 5}).map()
     table = fit.predict(data)
     assert table[["mean_lower", "mean_upper"]].isna().all(axis=None)
-    assert (table["pred_upper"] - table["mean"]).to_numpy() == approx(
+    assert (table["pred_upper"] - table["mean"]).to_numpy() == pytest.approx(
         1.96 * fit.extras["sigma"], rel=0.01
     )
     assert "noise only" in table.attrs["interval"]
@@ -123,7 +124,7 @@ def test_a_conjugate_posterior_predicts_exactly():
     leverage = np.einsum("ij,ji->i", X, np.linalg.solve(precision, X.T))
     for columns, noise in (COLUMNS[1:3], 0), (COLUMNS[3:], 1):
         exact = stats.t(2 * shape, X @ mean, np.sqrt(rate / shape * (leverage + noise)))
-        assert table[columns].to_numpy() == approx(np.transpose(exact.interval(0.95)))
+        assert table[columns].to_numpy() == pytest.approx(np.transpose(exact.interval(0.95)))
 
 
 def test_a_sampled_predictive_is_the_mixture_over_the_draws():
@@ -131,17 +132,17 @@ def test_a_sampled_predictive_is_the_mixture_over_the_draws():
     fit = model_of("gaussian-precision", data).sample(seed=1)
     table, draws = fit.predict(data), draws_of(fit)
     eta, sd = draws[:, :3] @ design(data).T, draws[:, 3:] / np.sqrt(data["precision"].to_numpy())
-    assert table["mean"].to_numpy() == approx(design(data) @ fit.coef)
-    assert table["mean_lower"].to_numpy() == approx(np.quantile(eta, 0.025, axis=0))
+    assert table["mean"].to_numpy() == pytest.approx(design(data) @ fit.coef)
+    assert table["mean_lower"].to_numpy() == pytest.approx(np.quantile(eta, 0.025, axis=0))
     below = special.ndtr((table["pred_upper"].to_numpy() - eta) / sd).mean(axis=0)
-    assert below == approx(0.975, abs=0.006)
+    assert below == pytest.approx(0.975, abs=0.006)
 
 
 def test_a_posterior_averages_the_mean_and_not_the_predictor():
     data = simulate("poisson", rows=60)[0]
     fit = model_of("poisson", data).sample(seed=1)
     table, rates = fit.predict(data), np.exp(draws_of(fit) @ design(data).T)
-    assert table["mean"].to_numpy() == approx(rates.mean(axis=0))
+    assert table["mean"].to_numpy() == pytest.approx(rates.mean(axis=0))
     upper = table["pred_upper"].to_numpy()
     assert stats.poisson.cdf(upper, rates).mean(axis=0).min() > 0.967
     assert stats.poisson.cdf(upper - 1, rates).mean(axis=0).max() < 0.983
@@ -149,7 +150,7 @@ def test_a_posterior_averages_the_mean_and_not_the_predictor():
     few = fit.thinned(50)
     assert few.draws.reported.shape[:2] == (4, 50)
     assert few.coef.equals(fit.coef)
-    assert few.predict(data)["mean"].to_numpy() == approx(rates.mean(axis=0), rel=0.1)
+    assert few.predict(data)["mean"].to_numpy() == pytest.approx(rates.mean(axis=0), rel=0.1)
 
 
 def test_ordered_classes_have_an_expected_class():
@@ -157,14 +158,14 @@ def test_ordered_classes_have_an_expected_class():
     fit = model_of("ordinal", data).mle()
     below = special.expit(fit.extras["cutpoints"] - (design(data)[:, 1:] @ fit.coef)[:, None])
     table = fit.predict(data)
-    assert table["mean"].to_numpy() == approx(25 - 10 * below.sum(axis=1))
+    assert table["mean"].to_numpy() == pytest.approx(25 - 10 * below.sum(axis=1))
     assert set(table["pred_lower"]) <= {5, 15, 25}
 
 
 def test_a_ranking_predicts_each_items_score():
     items = pd.DataFrame({"x": [0.0, 1, 3]}, index=list("abc"))
     fit = bl.Model.from_pairs("~ x", items, [*map(tuple, ["ba", "cb", "ca", "bc"])]).mle()
-    assert fit.predict(items)["mean"].to_numpy() == approx(items["x"] * fit.coef["x"])
+    assert fit.predict(items)["mean"].to_numpy() == pytest.approx(items["x"] * fit.coef["x"])
     with pytest.raises(bl.SpecError, match="no classes"):
         fit.predict_proba(items)
 
@@ -176,8 +177,10 @@ def test_arrays_take_their_roles_as_arrays():
         X, data["y"], likelihood={"name": "binomial", "trials": trials}
     ).mle()
     expected = model_of("binomial", data).mle().predict(data.head(9)).to_numpy()
-    assert fit.predict(sparse.csr_array(X[:9]), trials=trials[:9]).to_numpy() == approx(expected)
-    assert fit.predict_proba(X[:9])[1].to_numpy() * trials[:9] == approx(expected[:, 0])
+    assert fit.predict(sparse.csr_array(X[:9]), trials=trials[:9]).to_numpy() == pytest.approx(
+        expected
+    )
+    assert fit.predict_proba(X[:9])[1].to_numpy() * trials[:9] == pytest.approx(expected[:, 0])
     with pytest.raises(bl.SpecError, match="trials="):
         fit.predict(X)
     with pytest.raises(bl.SpecError, match="Did you mean 'trials'"):
@@ -223,8 +226,15 @@ def test_the_delta_method_is_walds_interval_for_two_classes():
     logistic, ordinal = (
         model_of(name, data).mle().predict(data) for name in ("bernoulli", "ordinal")
     )
-    assert ordinal[COLUMNS[:3]].to_numpy() == approx(logistic[COLUMNS[:3]].to_numpy(), rel=1e-4)
+    assert ordinal[COLUMNS[:3]].to_numpy() == pytest.approx(
+        logistic[COLUMNS[:3]].to_numpy(), rel=1e-4
+    )
     softmax = model_of("softmax", data).mle().predict(data).query("`class` == 1")
-    assert softmax[COLUMNS[:3]].to_numpy() == approx(
+    assert softmax[COLUMNS[:3]].to_numpy() == pytest.approx(
         logistic.loc[softmax.index, COLUMNS[:3]].to_numpy(), rel=1e-4
     )
+
+
+def test_a_fit_with_no_row_to_spare_claims_no_interval():
+    data = {"x": [0.0, 1], "y": [1.0, 3]}
+    assert bl.Model("y ~ x", data).mle().predict(data)[COLUMNS[1:]].isna().all(axis=None)

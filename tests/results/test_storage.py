@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from families import FAMILIES, model_of, simulate
-from pytest import approx
 from scipy import sparse
 
 import bayeslin as bl
@@ -79,7 +78,7 @@ def test_the_training_rows_are_kept_on_request(family, path):
     else:
         fit = model_of(family, weights="trials").map()
     fit.save(path, data=True)
-    assert bl.load(path).problem.objective(fit.solution.theta) == approx(fit.objective)
+    assert bl.load(path).problem.objective(fit.solution.theta) == pytest.approx(fit.objective)
 
 
 def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
@@ -134,4 +133,4 @@ def test_a_saved_formula_passes_the_allowlist(path):
 def test_files_of_format_1_predict_as_they_did(name):
     expected = json.loads((SAVED / "predictions.json").read_text())
     table = bl.load(SAVED / f"{name}.nc").predict(expected["new"])
-    assert table.to_numpy() == approx(np.array(expected[name]), rel=1e-9)
+    assert table.to_numpy() == pytest.approx(np.array(expected[name]), rel=1e-9)

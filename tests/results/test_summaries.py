@@ -8,7 +8,6 @@ import pytest
 from families import model_of, simulate
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pytest import approx
 
 import bayeslin as bl
 from bayeslin.results.tables import Report, number
@@ -24,7 +23,7 @@ def test_the_mle_table_is_statsmodels(family):
         sm.OLS(data["y"], X).fit() if family == "gaussian" else sm.Logit(data["y"], X).fit(disp=0)
     )
     expected = np.c_[peer.params, peer.bse, peer.conf_int(0.1), peer.tvalues, peer.pvalues]
-    assert model_of(family, data).mle().summary(0.9).to_frame().to_numpy()[:3] == approx(
+    assert model_of(family, data).mle().summary(0.9).to_frame().to_numpy()[:3] == pytest.approx(
         expected, rel=1e-5
     )
 
@@ -32,14 +31,14 @@ def test_the_mle_table_is_statsmodels(family):
 def test_a_positive_extra_has_an_interval_on_the_log_scale():
     row = model_of("gamma", simulate("gamma", rows=6)[0]).mle().to_frame().loc["shape"]
     assert row["MLE"] - 1.96 * row["se"] < 0.2 * row["MLE"] < row["lower"]
-    assert row["lower"] * row["upper"] == approx(row["MLE"] ** 2)
+    assert row["lower"] * row["upper"] == pytest.approx(row["MLE"] ** 2)
     assert np.isnan(row["p"])
 
 
 @settings(max_examples=200, derandomize=True)
 @given(st.floats(-1e300, 1e300, allow_subnormal=False))
 def test_four_digits_of_any_number_survive(value):
-    assert float(number(value)) == approx(value, rel=5.1e-4, abs=0)
+    assert float(number(value)) == pytest.approx(value, rel=5.1e-4, abs=0)
 
 
 def test_a_narrow_interval_gets_more_digits():
@@ -70,11 +69,11 @@ def test_a_comparison_holds_each_fits_numbers():
     assert list(frame) == ["MLE", "se", "MAP", "mean", "sd", "lower", "upper", "r_hat", "ess"]
     assert list(frame.index) == ["Intercept", "x0", "x1", "sigma"]
     fits = [both.mle.vector, both.mle.spread, both.map.vector, both.posterior.vector]
-    assert approx(np.array(fits)) == frame.iloc[:, :4].to_numpy().T
+    assert pytest.approx(np.array(fits)) == frame.iloc[:, :4].to_numpy().T
     off = replace(both.map, estimate=both.map.vector - 0.25, objective=both.map.objective + 2)
     checked = replace(both, find_map=off)
-    assert checked.to_frame()["distance"].tolist() == approx([0.25] * 4)
-    assert checked.objective_gap == approx(2)
+    assert checked.to_frame()["distance"].tolist() == pytest.approx([0.25] * 4)
+    assert checked.objective_gap == pytest.approx(2)
 
 
 def test_an_empty_column_has_its_reason():
@@ -90,7 +89,7 @@ def test_an_empty_column_has_its_reason():
 def test_a_column_may_share_an_extras_name():
     data = simulate("gaussian")[0].rename(columns={"x0": "sigma"})
     comparison = bl.Model("y ~ sigma", data).compare(find_map=False, seed=1)
-    assert comparison.to_frame()["MAP"].to_numpy() == approx(comparison.map.vector)
+    assert comparison.to_frame()["MAP"].to_numpy() == pytest.approx(comparison.map.vector)
 
 
 def test_a_tuned_fit_shows_its_choice_and_the_scale_that_it_held():

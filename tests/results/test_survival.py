@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from families import model_of, simulate
 from matplotlib.figure import Figure
-from pytest import approx
 from scipy import special, stats
 
 import bayeslin as bl
@@ -16,11 +15,14 @@ def test_weibull_predictions_are_scipys():
     fit, new = model_of("weibull", data).mle(), data.head(4)
     eta, shape = np.c_[np.ones(4), new[["x0", "x1"]]] @ fit.coef, fit.extras["shape"]
     exact, table = stats.weibull_min(shape, scale=np.exp(-eta / shape)), fit.predict(new)
-    assert approx(
-        exact.sf([[0], [0.5], [2]])
-    ) == fit.predict_survival(new, [0, 0.5, 2]).to_numpy().T
-    assert table[["mean", "median"]].to_numpy() == approx(np.c_[exact.mean(), exact.median()])
-    assert table["pred_upper"].to_numpy() == approx(exact.ppf(0.975), rel=0.04)
+    assert (
+        pytest.approx(exact.sf([[0], [0.5], [2]]))
+        == fit.predict_survival(new, [0, 0.5, 2]).to_numpy().T
+    )
+    assert table[["mean", "median"]].to_numpy() == pytest.approx(
+        np.c_[exact.mean(), exact.median()]
+    )
+    assert table["pred_upper"].to_numpy() == pytest.approx(exact.ppf(0.975), rel=0.04)
 
 
 def test_the_mean_times_interval_counts_the_shape():
@@ -29,13 +31,13 @@ def test_the_mean_times_interval_counts_the_shape():
     (level, _, _, shape), row = fit.vector, fit.predict({"x0": 0, "x1": 0}).iloc[0]
     slope = [-1 / shape, 0, 0, (level - special.digamma(1 + 1 / shape)) / shape**2]
     se = np.linalg.norm(fit.wald.root @ slope)
-    assert np.log(row["mean_upper"] / row["mean"]) == approx(1.959964 * se, rel=1e-4)
+    assert np.log(row["mean_upper"] / row["mean"]) == pytest.approx(1.959964 * se, rel=1e-4)
 
 
 def test_a_posterior_averages_its_curves():
     fit = model_of("exponential").sample(seed=1)
     rates = np.exp(fit.draws.reported[..., 0])
-    assert fit.predict_survival({"x0": 0, "x1": 0}, 2).iloc[0, 0] == approx(
+    assert fit.predict_survival({"x0": 0, "x1": 0}, 2).iloc[0, 0] == pytest.approx(
         np.exp(-2 * rates).mean()
     )
 
@@ -49,11 +51,11 @@ def test_cox_curves_are_breslows_in_each_stratum():
     own = data[data["site"] == "b"]
     early = own.loc[(own["event"] == 1) & (own["y"] <= 0.6), "y"]
     hazard = sum(1 / risk[own.index[own["y"] >= time]].sum() for time in early)
-    assert fit.predict_survival(own, 0.6)[0.6].to_numpy() == approx(
+    assert fit.predict_survival(own, 0.6)[0.6].to_numpy() == pytest.approx(
         np.exp(-hazard * risk[own.index])
     )
     table, curves = fit.predict(own), fit.predict_survival(own)
-    assert table["mean"].to_numpy() == approx(risk[own.index])
+    assert table["mean"].to_numpy() == pytest.approx(risk[own.index])
     halved = (curves <= 0.5).idxmax(axis=1).where(curves.min(axis=1) <= 0.5, np.inf)
     pd.testing.assert_series_equal(table["median"], halved, check_names=False)
     assert len(fit.plot_survival(own.head(3), ax=Figure().subplots()).lines) == 3
