@@ -141,4 +141,7 @@ class MulticlassHinge(ManyClasses):
 
         wrong = pt.neq(np.arange(len(self.classes))[:, None], value)
         shortfalls = wrong * pt.maximum(0, 1 - eta[value, np.arange(len(y))] + eta)
-        return -(shortfalls.sum(axis=0) if self.rule == "sum" else shortfalls.max(axis=0))
+        if self.rule == "sum":
+            return -shortfalls.sum(axis=0)
+        # The gradient of `max` would charge every tied class, and all tie at the start, eta = 0.
+        return -shortfalls[shortfalls.argmax(axis=0), np.arange(len(y))]

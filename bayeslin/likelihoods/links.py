@@ -11,6 +11,8 @@ from bayeslin.arrays import Array, Tensor
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.special import LARGEST_EXPONENT, capped_exp, log1mexp, softplus
 
+_PROBIT_TAIL = -8  # Further out, log f - log F cancels.
+
 
 @dataclass(frozen=True)
 class Link:
@@ -130,12 +132,14 @@ class Probit(Link):
         return pm.logcdf(pm.Normal.dist(), z)
 
     def slope(self, z: Array) -> Array:
+        if z.min(initial=0) > _PROBIT_TAIL:
+            return super().slope(z)
         return np.sqrt(2 / np.pi) / special.erfcx(z * -np.sqrt(0.5))
 
     def expand(self, z: Array) -> tuple[Array, Array, Array]:
-        if z.min(initial=0) > -8:
+        if z.min(initial=0) > _PROBIT_TAIL:
             return super().expand(z)
-        slope = self.slope(z)  # Further out, log f - log F cancels.
+        slope = self.slope(z)
         return self.log_cdf(z), slope, -slope * (z + slope)
 
 
@@ -147,8 +151,8 @@ class Cloglog(Link):
         return Loglog()
 
     def log_cdf(self, z: Array) -> Array:
-        # Below -37, F(z) = e^z to the last digit.
-        return np.where(z < -37, z, log1mexp(capped_exp(z)))
+        # Below -37, F(z) = e^z to the last digit, and above 6 it is 1.
+        return np.where(z < -37, z, log1mexp(np.exp(np.clip(z, -37, 6))))
 
     def log_pdf(self, z: Array) -> Array:
         return z - capped_exp(z)

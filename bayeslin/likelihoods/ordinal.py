@@ -15,7 +15,7 @@ from bayeslin.likelihoods.classes import Classifier, Linked
 from bayeslin.likelihoods.cones import differences
 from bayeslin.likelihoods.curvature import RowWeights
 from bayeslin.likelihoods.intervals import Interval, expand_between, log_between
-from bayeslin.likelihoods.support import find_levels, several_levels
+from bayeslin.likelihoods.support import find_levels, require, several_levels
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,6 +57,9 @@ class Ordinal(Linked, Classifier):
         if self.levels is None and not getattr(response.dtype, "ordered", False):
             found = find_levels(response)
             if any(isinstance(level, str) for level in found):
+                numeric = pd.to_numeric(response.astype(object), errors="coerce").notna().to_numpy()
+                if numeric.mean() > 0.5:
+                    require(response, numeric, "numbers, or labels that 'levels' puts in order")
                 raise SpecError(
                     f"Column '{response.name}' holds text with no order: {listing(found)}. State "
                     "the order with {'name': 'ordinal', 'levels': [lowest, ..., highest]}."

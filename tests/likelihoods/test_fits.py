@@ -131,7 +131,7 @@ def test_a_response_outside_the_support(family, value):
 def test_a_misspelt_label_is_named(slip):
     data = simulate("bernoulli")[0]
     data["y"] = np.where(data.index == 17, slip, np.where(data.y, "yes", "no"))
-    with pytest.raises(bl.DataError, match=f"17.*'{slip}'"):
+    with pytest.raises(bl.DataError, match=f"'{slip}'.*case or spaces"):
         model_of("bernoulli", data)
 
 
@@ -182,6 +182,7 @@ def test_statsmodels_agrees(family):
     assert_allclose(fit.se, theirs.bse[: len(fit.coef)], rtol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_scikit_learn_agrees():
     data, prior = simulate("softmax")[0], {"name": "gaussian", "lam": 2}
     theirs = LogisticRegression(C=0.5, tol=1e-12).fit(data[FEATURES], data.y)
@@ -216,6 +217,7 @@ def cox_baseline(data, eta, ties="breslow"):
     return cox, y, Baseline.from_dict(json.loads(saved))
 
 
+@pytest.mark.filterwarnings("ignore:Starting with pandas")
 def test_cox_curves_agree_with_lifelines_whatever_the_level_of_eta():
     lifelines = pytest.importorskip("lifelines")
     data = simulate("cox")[0][["y", "event", "stratum", *FEATURES]]
@@ -239,6 +241,7 @@ def test_efrons_baseline_and_an_unseen_stratum():
         cox.median(np.zeros(1), new, {}, baseline)
 
 
+@pytest.mark.filterwarnings("ignore:Starting with pandas")
 def test_weibull_agrees_with_lifelines():
     lifelines = pytest.importorskip("lifelines")
     data = simulate("weibull")[0]
