@@ -55,7 +55,7 @@ class _Reader:
 
     def rows(self, pieces: dict[str, Any]) -> Rows | None:
         table = self.source.table(self.recipe.encoder, pieces)
-        return self.recipe.prepare(table)[0] if table.kept.any() else None
+        return self.recipe.prepare(table, measure=False)[0] if table.kept.any() else None
 
 
 def bind_partitions(spec: Spec, source: Source, partitions: Partitions) -> Bound:

@@ -89,13 +89,15 @@ class Recipe:
         share = counts.sum() / np.count_nonzero(counts)
         return replace(self, class_weights=share / np.maximum(counts, 1))
 
-    def prepare(self, table: Table) -> tuple[Rows, Array]:
-        """Return a table's checked rows, and the sums of their columns and of the squares."""
+    def prepare(self, table: Table, measure: bool = True) -> tuple[Rows, Array]:
+        """Return a table's checked rows, and if asked the sums of their columns and squares."""
         y, offset = observe(self.likelihood, table)
         if self.class_weights is not None:
             y = Observed(y.columns, self.class_weights[y["y"]])
         with np.errstate(invalid="ignore", over="ignore"):
-            design, moments = build_design(table.features, len(y), self.shift, y.weights)
+            design, moments = build_design(
+                table.features, len(y), self.shift, y.weights, measure=measure
+            )
         if not np.isfinite(moments).all():
             matrix.refuse_non_finite(table.features, self.encoder.terms)
         require_support(self.likelihood, table, self.encoder)
