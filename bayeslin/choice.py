@@ -79,11 +79,11 @@ class Choice:
         value = getattr(self, parameter)
         if isinstance(value, str | None) and value in also:
             return
-        if isinstance(value, Real) and not isinstance(value, bool):
-            huge = isinstance(value, int) and abs(value) > sys.float_info.max
-            number = math.inf if huge else float(value)
+        if _is_number(value):
+            whole = isinstance(value, int)
+            number = math.inf if whole and abs(value) > sys.float_info.max else float(value)
             if above < number < below and number >= least:
-                object.__setattr__(self, parameter, value if type(value) is int else number)
+                object.__setattr__(self, parameter, int(value) if whole else number)
                 return
         bounds = {"above": above, "at least": least, "below": below}
         rule = " and ".join(f"{word} {at:g}" for word, at in bounds.items() if math.isfinite(at))
@@ -103,3 +103,7 @@ class Choice:
         """Check that a parameter is True or False."""
         if not isinstance(getattr(self, parameter), bool):
             raise SpecError(f"The {self.name} {self.kind}'s '{parameter}' must be True or False.")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)

@@ -38,7 +38,7 @@ class Source:
         return replace(self, data=_snapshot(self.data), arrays=_snapshot(self.arrays))
 
     def changed(self, spec: Spec, data: Any, arrays: Mapping[str, Any]) -> "Source":
-        """Return the source for a changed spec. Arrays are kept only with the rows that they fit."""
+        """Return the source for a changed spec. Arrays stay only with their own rows."""
         if data is not None:
             return replace(self, data=data, arrays=arrays)
         kept = {role: at for role, at in self.arrays.items() if spec.roles.get(role) == ARRAY}

@@ -96,8 +96,8 @@ def _require_same_rows(small: Problem, large: Problem, few: Rows, same: Rows) ->
         and (not shared or all(np.array_equal(few.y[c], same.y[c]) for c in few.y.columns))
     ):
         raise DataError(
-            f"The fits differ in their rows ({len(small.rows):,} and {len(large.rows):,}), response "
-            "or weights. Fit both to the rows that are complete for the larger model."
+            f"The fits differ in their rows ({len(small.rows):,} and {len(large.rows):,}), "
+            "response or weights. Fit both to the larger model's complete rows."
         )
 
 

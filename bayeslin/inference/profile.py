@@ -75,7 +75,7 @@ class _Profile:
 
         near = 0.0
         for doubling in range(_MOST_DOUBLINGS):
-            far = min(reach * 2.0 ** (doubling - 1), furthest)
+            far = min(float(reach * 2.0 ** (doubling - 1)), furthest)
             if excess(far) > 0:
                 return centre + optimize.brentq(excess, near, far, xtol=1e-9 * reach)
             if far == furthest:

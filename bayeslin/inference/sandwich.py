@@ -127,7 +127,9 @@ def _influence(
     if not power:
         return influence
 
-    curvature = likelihood.second_order(*at).predictor.diagonal() / block.y.weigh(1.0)
+    curvature = likelihood.second_order(*at).predictor.diagonal() / block.y.weigh(
+        np.ones(len(block))
+    )
     reach = design[:, parameters.column] @ bread[:, parameters.coefs].T
     left = 1 - np.maximum(curvature, 0) * np.sum(reach**2, axis=1)
     if left.min(initial=1) < 1e-8:
@@ -149,4 +151,4 @@ def _score_residuals(curvature: Any, block: Rows, design: Array) -> Array:
     at_event = (sets.per_step(means * sets.multiplicity) / sets.deaths) @ sets.dies
     at_risk = design.T * sets.at_rows(hazard) - sets.at_rows(means * hazard)
     gained = design.T * block.y["event"] - at_event
-    return (gained - risk / block.y.weigh(1.0) * at_risk).T.astype(float)
+    return (gained - risk / block.y.weigh(np.ones(len(block))) * at_risk).T.astype(float)

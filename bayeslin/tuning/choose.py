@@ -50,13 +50,8 @@ def choose(prepared: Prepared, spec: Spec) -> Tuning:
             return _choose_conjugate(prepared, spec)
         ladder = Ladder.of(prepared, partial(spec_at, spec))
         if prior.lam == "cv":
-            return _cross_validate(ladder, prior)
+            return cross_validate(ladder, prior.folds, prior.rule)
         return maximise_evidence(ladder)
-
-
-def _cross_validate(ladder: Ladder, prior: Prior) -> Tuning:
-    given = prior.to_dict()
-    return cross_validate(ladder, given.get("folds"), given.get("rule", "min"))
 
 
 def as_ridge(spec: Spec, lam: float) -> Spec:
@@ -79,7 +74,7 @@ def _choose_conjugate(prepared: Prepared, spec: Spec) -> Tuning:
         gamma = problem.penalty.covering(len(problem) - 1).precision_gamma
         assert gamma is not None
         return maximise_conjugate_evidence(ladder, *gamma)
-    ridge = _cross_validate(ladder, prior)
+    ridge = cross_validate(ladder, prior.folds, prior.rule)
     variance = ridge.held["sigma"] ** 2
     return replace(
         ridge, lam=ridge.lam * variance, lams=ridge.lams * variance, held={}, effective=None

@@ -20,7 +20,7 @@ _SQUARED_ERROR = "held-out mean squared error"
 
 
 def cross_validate(ladder: Ladder, folds: int | None, rule: str) -> Tuning:
-    """Return the choice of K-fold cross-validation. Ridge, if K is not given, leaves out one row."""
+    """Return the choice of K-fold cross-validation. Without a K, ridge leaves out one row."""
     rows = ladder.base.rows
     available = int(rows.count) if has_copies(ladder.base) else len(rows)
     if available < 3:

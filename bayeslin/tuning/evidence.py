@@ -74,7 +74,8 @@ def _search(ladder: Ladder) -> dict[float, NormalFit]:
     """Weaken the penalty until the evidence has fallen well past its peak."""
     fits: dict[float, NormalFit] = {}
     fit = None
-    for decade, at_bottom in ladder.decades(_STEPS):
+    # The evidence goes on changing beyond the lam at which an L1 penalty makes the MAP zero.
+    for decade, at_bottom in ladder.decades(_STEPS, above=2 * int(ladder.base.l1.any())):
         for lam in decade:
             try:
                 fit = fits[lam] = fit_normal(ladder, lam, fit)

@@ -31,7 +31,7 @@ def has_copies(problem: Problem) -> bool:
     """Whether there are weights, all whole numbers. Otherwise a row is held out in one piece."""
     if problem.rows.sample(1).y.weights is None:
         return False
-    return not problem.rows.fold(lambda block: int((block.y.weigh(1.0) % 1).any()))
+    return not problem.rows.fold(lambda block: int((block.y.weigh(np.ones(len(block))) % 1).any()))
 
 
 class Refits:

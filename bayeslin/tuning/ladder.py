@@ -152,10 +152,10 @@ class Ladder:
         # A column in small units pays more for the same effect, so it enters later.
         return top, top * (1e-2 if wide else 1e-4) * l1.min() / l1.max()
 
-    def decades(self, steps: int) -> Iterator[tuple[Array, bool]]:
-        """Yield falling lams a decade at a time, and whether they reach the end of `span`."""
+    def decades(self, steps: int, above: int = 0) -> Iterator[tuple[Array, bool]]:
+        """Yield decades of falling lams, from some `above` the span, and whether each ends it."""
         top, bottom = self.span
-        for decade in count():
+        for decade in count(-above):
             lams = top * 10 ** -(decade + np.arange(steps) / steps)
             if lams[0] < bottom * 10.0**-_DEEPEST_DECADE:
                 return

@@ -7,7 +7,7 @@ gives the variational bound of the evidence. With s² = diag V, that bound is la
     V = (H + diag(2 l1 φ(m/s) / s))^-1,   and m minimises loss + l1 E|w|.
 
 The second is reached by ridge fits of precision l1 erf(m / (s√2)) / m, whose parabolas lie above
-l1 E|w|. A free scale is moved to the mode of its log's marginal posterior, under a flat prior on the
+l1 E|w|. A free scale moves to the mode of its log's marginal posterior, under a flat prior on the
 scale. For Gaussian noise that is sigma² = RSS / (n - tr(H V) - 1). The 1 keeps it from zero when
 the columns can fit the response exactly.
 """
@@ -68,7 +68,7 @@ def _improve(problem: Problem, fit: NormalFit) -> NormalFit:
     parameters, l1 = problem.parameters, problem.l1
     theta = solvers.solve(_with_parabolas(problem, fit), start=fit.theta).theta
 
-    # Thresholds stand for the intercept, so they are integrated out too; other extras are maximised.
+    # Thresholds are integrated out, as an intercept is. Other extras are maximised.
     integrated = ~(parameters.logged | parameters.bounded)
     bend = 2 * l1 * _normal_density(theta / fit.sd) / fit.sd
     precision = (precisions(problem, theta) + bend)[integrated]

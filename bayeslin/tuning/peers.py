@@ -122,7 +122,8 @@ def _weights(problem: Problem, solution: Solution, tool: str) -> _Weights:
         spread = columns.spread[parameters.column[slopes]] if standardised else 1.0
         each = np.c_[l1[slopes] / spread, l2[slopes] / spread**2]
         if np.allclose(each, each[:1], rtol=1e-9, atol=0):
-            return _Weights(*map(float, each[0] if len(each) else (0, 0)), standardised)
+            kink, bowl = each[0] if len(each) else (0, 0)
+            return _Weights(float(kink), float(bowl), standardised)
     raise SpecError(
         f"The coefficients have different priors, which one setting of {tool} cannot express."
     )
@@ -199,7 +200,7 @@ def _glmnet(problem: Problem, spec: Spec, own: _Weights) -> tuple[str, dict[str,
 
 
 def _response_sd(problem: Problem, total: float, centred: bool) -> float:
-    def moment(level: float, power: int) -> float:
+    def moment(level: Any, power: int) -> Any:
         return problem.rows.fold(lambda b: b.y.total(precision_of(b) * (b.target - level) ** power))
 
     return float(np.sqrt(moment(moment(0, 1) / total if centred else 0, 2) / total))

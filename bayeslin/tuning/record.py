@@ -73,7 +73,7 @@ class Tuning:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the record as plain values that JSON can hold."""
-        plain = vars(self) | {"held": dict(self.held), "notes": list(self.notes)}
+        plain: dict[str, Any] = vars(self) | {"held": dict(self.held), "notes": list(self.notes)}
         return plain | {name: plain[name].tolist() for name in _CURVES if plain[name] is not None}
 
     @classmethod

@@ -27,7 +27,7 @@ class RidgeCurves:
     Attributes
     ----------
     penalties
-        Falling values of t, from one that leaves nothing of the coefficients to one that leaves all.
+        Falling values of t, from one that removes the coefficients to one that frees them.
     spare
         The rows that the flat coefficients leave over.
     """
@@ -105,7 +105,7 @@ class RidgeCurves:
         return float(self._problem.rows.fold(lambda b: b.y.total(np.log(precision_of(b)))))
 
     def maximise(self, curve: Callable[[Array], Array]) -> float:
-        """Return the t that maximises a curve: the best on the grid, refined between its neighbours."""
+        """Return the t that maximises a curve: the grid's best, refined between its neighbours."""
         logs, best = np.log(self.penalties), int(np.argmax(curve(self.penalties)))
         if best in (0, len(logs) - 1):
             return float(self.penalties[best])

@@ -60,7 +60,7 @@ def test_the_curve_is_close_to_quadrature(family, name):
     settings = {"likelihood": {"name": family} | likelihood, "intercept": False}
     tuning = bl.Model.from_arrays(X, y, prior={"name": name, "lam": "evidence"}, **settings).tuning
     best = optimize.minimize_scalar(lambda log: -evidence(np.exp(log)), bounds=(-3, 4))
-    assert tuning.lam == pytest.approx(np.exp(best.x), rel=0.2)
+    assert evidence(tuning.lam) > -best.fun - 0.05  # The peak is flat, so judge by its height.
     # The bound lies a little low, and the Laplace likelihood's curvature is only the expected one.
     tolerance = 0.05 + 0.15 * (name == "laplace") + 0.3 * (family == "laplace")
     assert tuning.scores.max() == pytest.approx(-best.fun, abs=tolerance)
@@ -86,6 +86,14 @@ def test_the_laplace_rate_of_simulated_coefficients_is_recovered():
     )
     assert model.tuning.lam == pytest.approx(1 / np.abs(w).mean(), rel=0.2)
     assert model.tuning.held["sigma"] == pytest.approx(1, rel=0.1)
+
+
+def test_the_peak_is_found_beyond_the_lam_that_zeroes_the_map():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 400))
+    y = X[:, :3] @ [3, -2, 2] + rng.normal(size=40)
+    tuning = bl.Model.from_arrays(X, y, prior=bl.priors.Laplace("evidence")).tuning
+    assert tuning.scores[0] < tuning.scores.max() > tuning.scores[-1]
 
 
 @pytest.mark.parametrize(("family", "why"), [("hinge", "not a likelihood"), ("noisy-or", "bounds")])
