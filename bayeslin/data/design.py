@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,10 @@ class Design:
 
     def matvec(self, coef: Array) -> Array:
         """Return X w, with the columns on the last axis of `coef` and the rows on the result's."""
+        if coef.ndim == 1 and len(coef) > _WIDE and not self.is_sparse:
+            used = np.flatnonzero(coef)
+            if len(used) < len(coef) // 32:
+                return self.matrix[:, used] @ coef[used]
         return _last_axis_product(coef, self._transposed, self.matrix)
 
     def rmatvec(self, per_row: Array) -> Array:
@@ -81,16 +86,15 @@ class Design:
             return Design((self.matrix @ sparse.diags_array(scale)).T.tocsr()).gram()
 
         def of_columns(starts: Array) -> Array:
-            kernel = np.zeros((len(self), len(self)), order="F")
-            for start in starts:
-                part = self.matrix[:, start : start + 512] * scale[start : start + 512]
-                kernel += part @ part.T
-            return kernel
+            parts = (self.matrix[:, at : at + 1280] * scale[at : at + 1280] for at in starts)
+            return reduce(iadd, (part @ part.T for part in parts))
 
-        return sum(parallel_map(of_columns, np.array_split(np.arange(0, len(scale), 512), 4)))
+        starts = np.arange(0, len(scale), 1280)
+        return reduce(iadd, parallel_map(of_columns, np.array_split(starts, min(len(starts), 4))))
 
+    @cached_property
     def disjoint_columns(self) -> Array:
-        """Mark a large set of non-empty sparse columns of which no two share a row."""
+        """A mask of a large set of non-empty sparse columns of which no two share a row."""
         X = sparse.csr_array(self.matrix)
         width, filled = X.shape[1], X.data != 0
         counts = np.bincount(X.indices[filled], minlength=width)

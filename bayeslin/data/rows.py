@@ -167,8 +167,8 @@ class Rows:
         return function(self)
 
     def sample(self, size: int) -> "Rows":
-        """Return `size` of the rows, or all of them if there are no more."""
-        if len(self) <= size:
+        """Return `size` of the rows, or all of them if that is no dearer than copying some."""
+        if len(self) <= size or len(self) <= min(4 * size, self.design.matrix.shape[1] // 4):
             return self
         chosen = np.random.default_rng(0).choice(len(self), size, replace=False, shuffle=False)
         return self.take(np.sort(chosen))

@@ -69,7 +69,7 @@ class Triangle:
         if width > max(2 * height, _MANY_COLUMNS):  # Some of the columns usually span the rows.
             some = np.linspace(0, width - 1, 5 * height // 4 + 10).astype(int)
             scaled = self.matrix[:, some] / size[some]
-            factor, condition = _cholesky(scaled @ scaled.T)
+            factor, condition = cholesky(scaled @ scaled.T)
             if condition < 1e4:
                 for _ in range(2):  # The second round wins back the digits that squaring lost.
                     dual = linalg.cho_solve((factor, False), self.target - self.matrix @ coef)
@@ -99,24 +99,32 @@ class _SparseTriangle(Triangle):
     def _factor(self) -> tuple[Array, Array]:  # type: ignore[override]
         return _reduce(self._rows, self.columns)
 
-    def _scaled(self, among: Array | slice) -> tuple[Design, Array]:
+    @cached_property
+    def _scaled(self) -> tuple[Design, Array]:
         design, target = _weighted(self._rows)
-        scaling = sparse.diags_array(1 / self.columns.size, format="csr")[:, among]
-        return Design(design.matrix @ scaling), target
+        X = sparse.csr_array(design.matrix)
+        entries = (X.data / self.columns.size[X.indices], X.indices, X.indptr)
+        return Design(sparse.csr_array(entries, X.shape)), target
+
+    @cached_property
+    def _elimination(self) -> "_Elimination":
+        return _Elimination(self._scaled[0])
 
     def null_space(self, among: Array) -> Array:
         if len(among) <= _MANY_COLUMNS:
             few = replace(self._rows, design=self._rows.design.select(among))
             return Triangle(few, self.columns.select(among)).null_space(np.arange(len(among)))
-        null_space = _Elimination(self._scaled(among)[0]).null_space()
+        every = len(among) == len(self.columns.terms)
+        elimination = self._elimination if every else _Elimination(self._scaled[0].select(among))
+        null_space = elimination.null_space()
         return null_space * (self.columns.spread / self.columns.size)[among]
 
     @cached_property
     def _fit(self) -> tuple[Array, int]:
-        design, target = self._scaled(slice(None))
+        design, target = self._scaled
         height, width = design.matrix.shape
-        if width - design.disjoint_columns().sum() <= min(_MOST_ELIMINATED, height):
-            coef, rank = _Elimination(design).least_squares(target)
+        if width - design.disjoint_columns.sum() <= min(_MOST_ELIMINATED, height):
+            coef, rank = self._elimination.least_squares(target)
         else:
             from scipy.sparse.linalg import lsqr
 
@@ -136,14 +144,15 @@ class _Elimination:
     """Projects out the columns that share no row, such as a factor's, whose Gram is diagonal."""
 
     def __init__(self, design: Design) -> None:
-        self.design, self.disjoint = design, design.disjoint_columns()
+        self.design, self.disjoint = design, design.disjoint_columns
         levels, others = design.select(self.disjoint), design.select(~self.disjoint)
         width = others.matrix.shape[1]
         require_memory(32 * width**2, f"The rank of {width:,} columns", "Use fewer columns.")
         self.squares = levels.moments(None)[1]
         overlap = levels.matrix.T @ others.matrix
         self.means = sparse.diags_array(1 / self.squares) @ overlap
-        gram = others.gram()
+        filled = others.matrix.size > len(design) * width / 4
+        gram = (Design(others.dense()) if filled else others).gram()
         self.values, self.vectors = np.linalg.eigh(gram - (overlap.T @ self.means).toarray())
         self.kept = self.values > 1e-12 * np.diag(gram).max(initial=0)
 
@@ -160,9 +169,9 @@ class _Elimination:
         return candidates[np.array(sizes) < 1e-8 * np.sqrt(self.squares.mean() / len(self.design))]
 
     def least_squares(self, target: Array) -> tuple[Array, int]:
-        """Return the coefficients, refined twice, and the rank."""
+        """Return the coefficients, refined once, and the rank."""
         coef, vectors = np.zeros(len(self.disjoint)), self.vectors[:, self.kept]
-        for _ in range(3):
+        for _ in range(2):
             pull = self.design.rmatvec(target - self.design.matvec(coef))
             left = pull[~self.disjoint] - pull[self.disjoint] @ self.means
             on_others = vectors @ (left @ vectors / self.values[self.kept])
@@ -233,7 +242,7 @@ def _factor(rows: Dataset, level: float, width: int) -> Array:
         return gram
 
     if len(rows) > max(width, 256):
-        first, condition = _cholesky(rows.fold(cross_products))
+        first, condition = cholesky(rows.fold(cross_products))
         if condition < _ONE_PASS_CONDITION:
             return first
         if condition < _TWO_PASS_CONDITION:
@@ -248,7 +257,7 @@ def _factor(rows: Dataset, level: float, width: int) -> Array:
     )
 
 
-def _cholesky(gram: Array) -> tuple[Array, float]:
+def cholesky(gram: Array) -> tuple[Array, float]:
     """Return the upper factor, and its condition number once its columns have unit length."""
     factor, failed = linalg.lapack.dpotrf(gram)
     if failed:

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.rows import Rows
+from bayeslin.data.triangle import stays_sparse
 from bayeslin.problem import Problem
 from bayeslin.solvers import newton, truncated
 from bayeslin.solvers.newton import Descent
@@ -44,10 +45,12 @@ def _on_all_columns(
     return run if run.converged or not formable else newton.descend(problem, run.theta, tolerance)
 
 
-def working_set(problem_columns: Array, needed: Array, pull: Array, always: int) -> Array:
+def working_set(
+    problem_columns: Array, needed: Array, pull: Array, always: int, first: int = _FIRST_COLUMNS
+) -> Array:
     """Return the columns of the `needed` parameters, and as many again of those pulled hardest."""
     wanting = np.flatnonzero((pull > 0) & ~needed)
-    room = max(_FIRST_COLUMNS, int(needed.sum()))
+    room = max(first, int(needed.sum()))
     if len(wanting) > room:
         wanting = wanting[np.argpartition(-pull[wanting], room)[:room]]
     return np.unique(np.r_[:always, problem_columns[needed], problem_columns[wanting]])
@@ -57,11 +60,15 @@ def _on_working_sets(problem: Problem, theta: Array, tolerance: float) -> Descen
     parameters, coefs = problem.parameters, problem.parameters.coefs
     value, gradient = problem.value_and_gradient(theta)
     pull, trace = np.abs(newton.shortest_subgradient(problem, theta, gradient)), [float(value)]
+    # A sparse column costs so little that many are tried at once.
+    first = max(_FIRST_COLUMNS, len(problem.rows) // 16 * stays_sparse(problem.rows))
     for done in range(_MOST_ROUNDS):
         needed = ((theta != 0) | (problem.l1 == 0))[coefs]
         wanted = pull[coefs].copy()
         wanted[0] += not (needed.any() or wanted.any())  # A problem needs a column.
-        columns = working_set(parameters.column, needed, wanted, parameters.columns.intercept)
+        columns = working_set(
+            parameters.column, needed, wanted, parameters.columns.intercept, first
+        )
         part, kept = problem.restricted(columns)
         # While many columns are still to come, a rough solution is enough to choose them.
         accuracy = 1e-2 / 4**done * (np.count_nonzero(wanted[~needed]) > needed.sum() / 20)

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.design import INTERCEPT
-from bayeslin.data.triangle import triangle
+from bayeslin.data.triangle import stays_sparse, triangle
 from bayeslin.errors import NoEstimateError, listing
 from bayeslin.problem import Problem
 from bayeslin.solvers.separation import runaway_direction, separating_columns
@@ -60,15 +60,9 @@ def _pins_level(problem: Problem) -> bool:
 
 def refuse_separation(problem: Problem, hint: Array | None = None) -> None:
     """Refuse a problem whose loss never rises along some direction of the flat parameters."""
-    _refuse_direction(problem, runaway_direction(problem, hint))
-
-
-def refuse_separating_columns(problem: Problem) -> None:
-    """Refuse the quickly found case: columns, such as a factor's levels, that separate alone."""
-    _refuse_direction(problem, separating_columns(problem))
-
-
-def _refuse_direction(problem: Problem, direction: Array | None) -> None:
+    alone = stays_sparse(problem.rows) and len(problem.flat_coefs) > 1
+    direction = separating_columns(problem) if alone else None
+    direction = runaway_direction(problem, hint) if direction is None else direction
     if direction is None:
         return
     names = _involved(problem.parameters.names, direction)

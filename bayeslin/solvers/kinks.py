@@ -31,7 +31,7 @@ class _State:
         self.active = np.ones(heights.shape, bool)
 
     def linearise(self) -> tuple[Array, Array]:
-        """Return this set's term of the stationarity residual, and its weights in the step's matrix."""
+        """Return this set's term of the stationarity residual, and its weights in the step."""
         self.ratio = self.alpha / self.slack
         self.total = self.ratio.sum(axis=1, keepdims=True)
         # Eliminating a group's ceiling centres its slopes on their mean, weighted by alpha / s.

@@ -115,7 +115,9 @@ def _newton_step(program: Program, sets: list[_Rounded], curvature: Array, slope
         diagonal = np.where(
             program.precision > 0, curvature * np.median(diagonal / curvature), diagonal
         )
-    return conjugate_gradients(times, -slope, 1 / diagonal, 0.1, _MOST_PRODUCTS)[0]
+    return conjugate_gradients(
+        times, -slope, lambda residual: residual / diagonal, 0.1, _MOST_PRODUCTS
+    )[0]
 
 
 def _best_length(sets: list[_Rounded], rises: list[Array], slope: float, curvature: float) -> float:

@@ -24,17 +24,25 @@ def minimise(program: Program, theta: Array, warm: bool = False) -> Vertex:
     if wide and classes * count <= _MOST_DENSE and not program.l1.any():
         return _in_row_space(program, theta)
     if _too_large_to_factorise(program):
-        return multipliers.minimise(program, theta)
+        return _by_dual_ascent(program) or multipliers.minimise(program, theta)
     return screening.minimise(program, theta, warm)
+
+
+def _by_dual_ascent(program: Program) -> Vertex | None:
+    one_kink_a_row = program.slopes.shape[:3] == (1, 2, 1) and program.free.all()
+    curved = np.sum(program.precision == 0) <= 10 and not program.l1.any()
+    if not (one_kink_a_row and curved and program.design.is_sparse):
+        return None
+    from bayeslin.solvers import dual_ascent
+
+    return dual_ascent.minimise(program)
 
 
 def _too_large_to_factorise(program: Program) -> bool:
     """The augmented Lagrangian is quick under an L2 penalty, and a last resort without one."""
     size, curved = len(program.unit), np.mean(program.precision > 0) > 0.5
     most = _MOST_SPARSE if program.design.is_sparse else _MOST_DENSE
-    return (
-        size > (min(most, _MOST_DENSE) if curved else _MOST_UNCURVED) and program.disjoint is None
-    )
+    return size > (most if curved else _MOST_UNCURVED) and program.disjoint is None
 
 
 def _on_working_sets(program: Program, theta: Array) -> Vertex:

@@ -50,6 +50,14 @@ class HessianProducts:
             ]
         )
 
+    def total_curvature(self) -> Array:
+        """Return the K by K curvature between the predictors, summed over the rows."""
+        axes = np.eye(len(self.parameters.free))[:, :, None]
+        return sum(
+            np.array([curvature.apply(axis * np.ones(len(block))).sum(axis=1) for axis in axes])
+            for block, curvature in self._blocks
+        )
+
     def times(self, direction: Array) -> Array:
         """Return the Hessian times a change in theta."""
         parameters, change = self.parameters, direction * self._stretch
@@ -91,15 +99,19 @@ class _Entries:
 
 
 def conjugate_gradients(
-    times: Callable[[Array], Array], target: Array, inverse_diagonal: Array, share: float, most: int
+    times: Callable[[Array], Array],
+    target: Array,
+    precondition: Callable[[Array], Array],
+    share: float,
+    most: int,
 ) -> tuple[Array, int]:
     """Solve A x = target until `share` of the residual is left; return x and the products used.
 
-    Entries whose `inverse_diagonal` is 0 stay 0. At negative curvature it stops with what it has,
+    Entries that `precondition` zeroes stay 0. At negative curvature it stops with what it has,
     which still leads downhill.
     """
     solution, residual = np.zeros_like(target), target.copy()
-    direction = inverse_diagonal * residual
+    direction = precondition(residual)
     size = first = residual @ direction
     for used in range(1, most + 1):
         product = times(direction)
@@ -108,7 +120,7 @@ def conjugate_gradients(
             return solution if used > 1 else direction, used
         solution += size / curvature * direction
         residual -= size / curvature * product
-        scaled = inverse_diagonal * residual
+        scaled = precondition(residual)
         size, previous = residual @ scaled, size
         if size <= share**2 * first:
             break

@@ -178,7 +178,7 @@ class Program:
         """The entries of theta for the levels of a large factor, if few others are left."""
         if not (self.design.is_sparse and len(self.free) == 1 and len(self.unit) > _MANY_LEVELS):
             return None
-        disjoint = self.design.disjoint_columns()[self.column]
+        disjoint = self.design.disjoint_columns[self.column]
         return disjoint if np.sum(~disjoint) < min(disjoint.sum(), 5 * _MANY_LEVELS) else None
 
     def solver(self, blocks: Array, diagonal: Array) -> Callable[[Array], Array]:

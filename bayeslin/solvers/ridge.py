@@ -14,10 +14,11 @@ from scipy import linalg
 
 from bayeslin.arrays import Array
 from bayeslin.data.design import Design
-from bayeslin.data.triangle import triangle
+from bayeslin.data.triangle import cholesky, triangle
 from bayeslin.problem import Problem
 
 _FEW_COLUMNS = 200
+_KERNEL_CONDITION = 1e7
 
 
 def objection(problem: Problem) -> str | None:
@@ -58,41 +59,56 @@ class Ridge:
         basis, self.flat_factor = np.linalg.qr(matrix[:, self.flat])
         self.flat_target = basis.T @ target
         self.flat_overlap = (basis.T @ matrix)[:, self.shrunk] * self.prior_sd
-        target = target - basis @ self.flat_target
+        self._basis, self._target = basis, target - basis @ self.flat_target
+        self._rank = min(len(self.shrunk), len(matrix) - len(self.flat))
+        self._wide = len(self.shrunk) > max(len(matrix), _FEW_COLUMNS)
 
-        self._right: Array | None = None
-        rank = min(len(self.shrunk), len(matrix) - len(self.flat))
-        wide = len(self.shrunk) > max(len(matrix), _FEW_COLUMNS)
-        self._left, self.singular = (wide and self._dual(basis, rank)) or self._svd(basis, rank)
-        self.projection = target @ self._left
-        self.unexplained = float(np.sum((target - self._left @ self.projection) ** 2))
-
-    def _dual(self, basis: Array, rank: int) -> tuple[Array, Array] | None:
-        """Return U and s from the rows' inner products, unless that loses too many digits."""
-        scale = np.zeros(self.factor.matrix.shape[1])
+    @cached_property
+    def _kernel(self) -> Array:
+        """The inner products between the rows of the whitened, projected columns."""
+        scale, basis = np.zeros(self.factor.matrix.shape[1]), self._basis
         scale[self.shrunk] = self.prior_sd
         kernel = Design(self.factor.matrix).kernel(scale)
         kernel -= basis @ (basis.T @ kernel)
         kernel -= (kernel @ basis) @ basis.T
-        values, vectors = np.linalg.eigh(kernel)
-        values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
-        accurate = rank > 0 and values[-1] > 1e-6 * values[0]
-        return (np.ascontiguousarray(vectors), np.sqrt(values)) if accurate else None
+        return kernel
 
-    def _svd(self, basis: Array, rank: int) -> tuple[Array, Array]:
-        whitened = self.factor.matrix[:, self.shrunk] * self.prior_sd - basis @ self.flat_overlap
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array, Array | None]:
+        """U, s and V'. Wide data gives U and s from the kernel, if that keeps enough digits."""
+        rank = self._rank
+        if self._wide and rank:
+            values, vectors = np.linalg.eigh(self._kernel)
+            values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
+            if values[-1] > values[0] / _KERNEL_CONDITION:
+                return np.ascontiguousarray(vectors), np.sqrt(values), None
+        whitened = self.factor.matrix[:, self.shrunk] * self.prior_sd
+        whitened -= self._basis @ self.flat_overlap
         # The small singular values of unevenly scaled columns are accurate if the large come first.
         order = np.argsort(-np.einsum("ij,ij->j", whitened, whitened))
         left, singular, right = np.linalg.svd(whitened[:, order], full_matrices=False)
-        self._right = right[:rank, np.argsort(order)]
-        return left[:, :rank], singular[:rank]
+        return left[:, :rank], singular[:rank], right[:rank, np.argsort(order)]
 
     @property
+    def singular(self) -> Array:
+        """The singular values s."""
+        return self._spectrum[1]
+
+    @cached_property
     def right(self) -> Array:
         """V', which the dual form computes only if it is read."""
-        if self._right is None:
-            self._right = self._from_rows(self._left.T / self.singular[:, None])
-        return self._right
+        left, singular, right = self._spectrum
+        return self._from_rows(left.T / singular[:, None]) if right is None else right
+
+    @cached_property
+    def projection(self) -> Array:
+        """The target in the basis U."""
+        return self._target @ self._spectrum[0]
+
+    @cached_property
+    def unexplained(self) -> float:
+        """The residual sum of squares with no penalty."""
+        return float(np.sum((self._target - self._spectrum[0] @ self.projection) ** 2))
 
     def _from_rows(self, per_row: Array) -> Array:
         return (per_row @ self.factor.matrix)[..., self.shrunk] * self.prior_sd
@@ -135,8 +151,10 @@ class Ridge:
 
     def mean(self, sigma: Any) -> Array:
         """Return the minimiser, which is also the posterior mean given sigma."""
-        if self._right is None:
-            return self.coef(
-                self._from_rows(self.rotated_mean(sigma) / self.singular @ self._left.T)
-            )
-        return self.coef(self.rotated_mean(sigma) @ self._right)
+        if self._wide and np.ndim(sigma) == 0:  # One solve is cheaper than the decomposition.
+            shifted = self._kernel + self.t(sigma) * np.eye(len(self._kernel))
+            shifted += self._kernel.diagonal().mean() * self._basis @ self._basis.T
+            factor, condition = cholesky(shifted)
+            if condition**2 < _KERNEL_CONDITION:
+                return self.coef(self._from_rows(linalg.cho_solve((factor, False), self._target)))
+        return self.coef(self.rotated_mean(sigma) @ self.right)

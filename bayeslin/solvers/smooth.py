@@ -37,9 +37,8 @@ def objection(problem: Problem) -> str | None:
 def solve(problem: Problem, start: Array | None = None) -> Solution:
     """Minimise a smooth loss under any differentiable or L1 penalty."""
     problem = problem if stays_sparse(problem.rows) else reduced(problem)
-    if len(problem.flat_coefs) > len(problem.rows) or stays_sparse(problem.rows):
+    if len(problem.flat_coefs) > len(problem.rows):
         existence.require_full_rank(problem)
-        existence.refuse_separating_columns(problem)
     run = _best_descent(problem) if start is None else descend(problem, start)
     if run.converged or start is None:
         return certified(problem, run)

@@ -10,8 +10,10 @@ from bayeslin.arrays import Array
 from bayeslin.problem import Problem
 from bayeslin.solvers import newton
 from bayeslin.solvers.newton import Descent
+from bayeslin.solvers.preconditioner import Kronecker
 from bayeslin.solvers.products import HessianProducts, conjugate_gradients
 
+_TOLERANCE = 1e-13  # Of the squared gradients in standard errors, summed over all parameters.
 _MOST_STEPS = 500
 _MOST_PRODUCTS_A_STEP = 1000
 _STALL = 1e-10  # Below this, a squared gradient that stops falling has met its rounding.
@@ -19,11 +21,12 @@ _STALL = 1e-10  # Below this, a squared gradient that stops falling has met its 
 
 def descend(problem: Problem, theta: Array, tolerance: float, products: int) -> Descent:
     """Run from theta to a local minimum, or until so many Hessian products are spent."""
-    tolerance *= min(1.0, problem.rows.count)
+    tolerance = max(tolerance, _TOLERANCE) * min(1.0, problem.rows.count)
+    kronecker = Kronecker(problem)
     value, gradient = problem.value_and_gradient(theta)
     trace, sizes, damping = [float(value)], [np.inf], 0.0
+    hessian = HessianProducts(problem, theta, gradient)
     for _ in range(_MOST_STEPS):
-        hessian = HessianProducts(problem, theta, gradient)
         residual = newton.shortest_subgradient(problem, theta, gradient)
         scaled = np.where(residual == 0, 0, residual**2 / hessian.diagonal)
         size = float(scaled.sum())
@@ -31,10 +34,18 @@ def descend(problem: Problem, theta: Array, tolerance: float, products: int) -> 
         converged = size <= tolerance or (stalled and size <= _STALL)
         if converged or products <= 0 or not np.isfinite(size):
             break
+        if len(sizes) > 1:
+            hessian = HessianProducts(problem, theta, gradient)
         sizes.append(size)
         share = max(min(0.3, (size / sizes[1]) ** 0.25), 0.1 * np.sqrt(tolerance / size))
         orthant = np.where(theta == 0, -np.sign(residual), np.sign(theta)) * problem.kinked
-        step, used = _step(problem, hessian, theta, residual, orthant, damping, share)
+        if problem.kinked.any():
+            step, used = _orthant_step(problem, hessian, theta, residual, orthant, damping, share)
+        else:
+            inverse = kronecker.near(hessian, theta)
+            step, used = conjugate_gradients(
+                hessian.times, -residual, inverse, share, _MOST_PRODUCTS_A_STEP
+            )
         products -= used
 
         length = newton.longest_length(problem, theta, step)
@@ -54,7 +65,7 @@ def descend(problem: Problem, theta: Array, tolerance: float, products: int) -> 
     return Descent(theta, float(value), gradient, converged, float(np.sqrt(scaled.max())), trace)
 
 
-def _step(
+def _orthant_step(
     problem: Problem,
     hessian: HessianProducts,
     theta: Array,
@@ -68,9 +79,12 @@ def _step(
     def times(direction: Array) -> Array:
         return hessian.times(direction) + damping * hessian.diagonal * direction
 
+    def on_moving(left: Array) -> Array:
+        return left * moving / hessian.diagonal
+
     moving = ~problem.kinked | (orthant != 0)
-    most = 100 if problem.kinked.any() and share > 0.01 else _MOST_PRODUCTS_A_STEP
-    step, used = conjugate_gradients(times, -residual, moving / hessian.diagonal, share, most)
+    most = 100 if share > 0.01 else _MOST_PRODUCTS_A_STEP
+    step, used = conjugate_gradients(times, -residual, on_moving, share, most)
     first = step
     for _ in range(2):
         crossing = (theta + step) * orthant < 0
@@ -78,6 +92,6 @@ def _step(
             break
         moving, step = moving & ~crossing, np.where(crossing, -theta, step)
         target = -residual - times(step)
-        change, more = conjugate_gradients(times, target, moving / hessian.diagonal, 0.3, most)
+        change, more = conjugate_gradients(times, target, on_moving, 0.3, most)
         step, used = step + change, used + more
     return step if residual @ step < 0 else first, used

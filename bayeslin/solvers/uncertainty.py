@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.data.rows import Rows
+from bayeslin.data.triangle import stays_sparse
 from bayeslin.solvers import quadratic
 from bayeslin.solvers.base import Solution
 from bayeslin.threads import computing
@@ -69,8 +71,19 @@ def _inverse_hessian_root(solution: Solution) -> Array:
         return np.zeros((1, len(theta)))
     hessian = problem.expand(theta).hessian if solution.hessian is None else solution.hessian
     moving = ~(problem.parameters.bounded & (theta == 0))
+    disjoint = np.zeros(len(theta), bool)
+    if isinstance(problem.rows, Rows) and stays_sparse(problem.rows):
+        columns = problem.rows.design.disjoint_columns
+        disjoint[: problem.parameters.coefs.stop] = columns[problem.parameters.column]
+        disjoint &= moving & (hessian.diagonal() > 0)
+        disjoint &= np.count_nonzero(hessian[disjoint][:, disjoint]) == disjoint.sum()
+
+    # A factor's levels have a diagonal block D, so only the Schur complement needs factorising.
+    levels, others = np.flatnonzero(disjoint), np.flatnonzero(moving & ~disjoint)
+    pivots, cross = hessian[levels, levels], hessian[np.ix_(others, levels)]
+    complement = hessian[np.ix_(others, others)] - cross / pivots @ cross.T
+    inner = quadratic.inverse_root(quadratic.positive_definite(complement)[1])
     root = np.zeros((moving.sum(), len(theta)))
-    root[:, moving] = quadratic.inverse_root(
-        quadratic.positive_definite(hessian[np.ix_(moving, moving)])[1]
-    )
+    root[: len(others), others], root[: len(others), levels] = inner, -inner @ cross / pivots
+    root[np.arange(len(others), len(root)), levels] = pivots**-0.5
     return root

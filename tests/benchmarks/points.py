@@ -7,6 +7,7 @@ objective must be no worse than any peer's.
 import shutil
 import subprocess
 import tempfile
+import timeit
 import tracemalloc
 from functools import cache, partial
 from pathlib import Path
@@ -122,12 +123,12 @@ def race(family, shape, target, work, l1=0, l2=0, formula=False):
     times, notes = {}, []
     for name, make in peers(family, X, l1, l2).items():
         for tolerance in (1e-4, 1e-6, 1e-8):
-            took, peer = timed(lambda t=tolerance, make=make: make(t).fit(X, y), budget=0)
-            excess = objective(peer.intercept_, peer.coef_) / value - 1
+            peer = make(tolerance).fit(X, y)
+            excess = float(objective(peer.intercept_, peer.coef_) / value - 1)
             assert excess > -1e-8, f"{name} found a lower objective, by {-excess:.1e}"
             if excess < 1e-6 or family == "hinge":
                 break
-        times[name] = took
+        times[name] = min(timeit.repeat(partial(make(tolerance).fit, X, y), number=1, repeat=2))
         notes += [f"{name} stops {excess:.0e} above our objective"] * (excess >= 1e-6)
     if formula:
         frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
