@@ -1,0 +1,111 @@
+"""Effective draws a second: the smallest bulk ESS by ArviZ, over the time from frame to draws.
+
+Every call makes 4 x 1,000 draws, and a peer's includes its compiling. A peer is slow, so it is
+timed once, after one tiny model has loaded its libraries.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache, partial
+from pathlib import Path
+
+import families
+import numpy as np
+
+from bayeslin.likelihoods import Likelihood
+from tests.benchmarks.harness import Row, timed
+from tests.benchmarks.posterior_peers import BAMBI_FAMILIES, by_bambi, by_numpyro, features
+
+PEERS = {"Bambi + nutpie": by_bambi, "NumPyro": by_numpyro}
+FIFTY_TIMES = ("gaussian", "bernoulli", "binomial", "poisson")
+HORSESHOE = {"name": "horseshoe", "expected_nonzero": 5}
+FIRST_CALLS = {
+    "bayeslin": "import bayeslin as bl; bl.Model('y ~ .', data.filter(regex='^[xy]'), "
+    "likelihood='bernoulli').sample(seed=1)",
+    **{
+        name: f"import posterior_peers; posterior_peers.{peer.__name__}('bernoulli', '', data)"
+        for name, peer in PEERS.items()
+    },
+}
+
+
+def simulated(family, rows, columns):
+    return families.simulate(family, rows, columns)[0]
+
+
+def separated():
+    return simulated("bernoulli", 100, 10).assign(y=lambda data: 1 * (data.x0 > 0))
+
+
+def sparse_signal():
+    data = simulated("gaussian", 100, 200)
+    noise = np.random.default_rng(1).normal(size=len(data))
+    return data.assign(y=data[features(data)[:5]] @ [3, -2, 2, 1.5, -1] + noise)
+
+
+def smallest_ess(draws):
+    import arviz
+
+    return min(float(arviz.ess(np.array(one, float))) for one in np.moveaxis(draws, -1, 0))
+
+
+@cache
+def warm(peer):
+    peer("bernoulli", "gaussian", simulated("bernoulli", 30, 2), draws=10)
+
+
+def measure(family, prior, make, target, work):
+    data = make()
+    ours = HORSESHOE if prior == "horseshoe" else prior
+    seconds, posterior = timed(lambda: families.model_of(family, data, prior=ours).sample(seed=1))
+    # Bambi's cost grows fastest with the size of the data, where NumPyro is several times quicker.
+    with_bambi = family in BAMBI_FAMILIES and prior in ("gaussian", "laplace") and data.size < 1e5
+    rates = {}
+    for name, peer in PEERS.items():
+        if with_bambi or peer is not by_bambi:
+            warm(peer)
+            start = time.perf_counter()
+            draws = peer(family, prior, data)
+            elapsed = time.perf_counter() - start
+            rates[name] = smallest_ess(draws) / elapsed
+    rate = smallest_ess(posterior.draws.reported) / seconds
+    return Row(work, rate, rates, "ESS/s", target, posterior.engine)
+
+
+def first_call(work):
+    seconds = {}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "data.csv")
+        simulated("bernoulli", 1000, 10).to_csv(path, index=False)
+        for name, call in FIRST_CALLS.items():
+            code = f"import sys, pandas; data = pandas.read_csv(sys.argv[1]); {call}"
+            start = time.perf_counter()
+            command = [sys.executable, "-c", code, path]
+            subprocess.run(command, cwd=Path(__file__).parent, check=True, capture_output=True)
+            seconds[name] = time.perf_counter() - start
+    return Row(work, seconds.pop("bayeslin"), seconds, target=1, note="imports included")
+
+
+def cases():
+    def case(family, rows, columns, prior="gaussian", target=None):
+        target = target or (50 if family in FIFTY_TIMES else 10)
+        label = family if prior == "gaussian" else f"{family}, {prior} prior"
+        make = partial(simulated, family, rows, columns)
+        return f"{label}, {rows:,} × {columns}", partial(measure, family, prior, make, target)
+
+    yield from (case(family, 1000, 10) for family in Likelihood.registry)
+    yield from (case("gaussian", 1000, 10, prior) for prior in ("laplace", "gauss-gamma"))
+    yield from (case(family, 10_000, 20) for family in FIFTY_TIMES)
+    yield from (case(family, 100_000, 50) for family in FIFTY_TIMES)
+    yield from (case("gaussian", 100_000, 50, prior) for prior in ("laplace", "gauss-gamma"))
+    yield case("bernoulli", 12, 1, target=10)
+    yield case("negative-binomial", 12, 1)
+    yield "bernoulli, separated, 100 × 10", partial(measure, "bernoulli", "gaussian", separated, 10)
+    yield case("bernoulli", 1000, 200, target=10)
+    yield (
+        "gaussian, horseshoe, 100 × 200",
+        partial(measure, "gaussian", "horseshoe", sparse_signal, 10),
+    )
+    yield "first call in a new process, bernoulli, 1,000 × 10", first_call
