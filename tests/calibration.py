@@ -5,6 +5,7 @@ each true value among its posterior draws is uniform (Talts and others, 2018). T
 drawn with NumPy alone. Hinge losses generate no data, so they cannot be calibrated.
 """
 
+# ruff: noqa: T201
 import argparse
 import sys
 import zlib

@@ -89,6 +89,11 @@ class Density:
         )
 
     @property
+    def tail_power(self) -> float:
+        """The a for which the mass beyond a distance r falls as r^-a; inf if faster."""
+        return np.inf
+
+    @property
     def width(self) -> Any:
         """A typical distance from `centre`, before any stretch."""
         return self.precision(np.zeros(1) + self.centre) ** -0.5
@@ -211,14 +216,28 @@ class Prior(Choice):
 
 
 @dataclass(frozen=True, repr=False)
-class Shrinkage(Prior):
+class Tunable(Prior):
+    """A prior whose `lam` may be chosen from the data, with the settings of cross-validation."""
+
+    folds: int | None = field(default=None, kw_only=True)
+    rule: Literal["min", "1se"] = field(default="min", kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._check_word("rule", ["min", "1se"])
+        self._check_number("folds", least=2, also=[None])
+        if not isinstance(self.folds, int | None):
+            if not self.folds.is_integer():
+                raise SpecError(f"'folds' must be a whole number, not {self.folds!r}.")
+            object.__setattr__(self, "folds", int(self.folds))
+
+
+@dataclass(frozen=True, repr=False)
+class Shrinkage(Tunable):
     """A prior whose strength is `lam` or `scale`, or else is weak and scaled to the data."""
 
     lam: float | str | None = None
     scale: float | None = None
     standardize: bool = field(default=False, kw_only=True)
-    folds: int = field(default=10, kw_only=True)
-    rule: Literal["min", "1se"] = field(default="min", kw_only=True)
 
     degree: ClassVar[int]  # lam = scale^-degree
 
@@ -226,11 +245,7 @@ class Shrinkage(Prior):
         self._check_number("lam", least=0, also=[None, *TUNED, LEARN])
         self._check_number("scale", above=0, also=[None])
         self._check_flag("standardize")
-        self._check_word("rule", ["min", "1se"])
-        self._check_number("folds", least=2)
-        if self.folds % 1:
-            raise SpecError(f"'folds' must be a whole number, not {self.folds!r}.")
-        object.__setattr__(self, "folds", int(self.folds))
+        super().__post_init__()
         if self.lam is not None and self.scale is not None:
             raise SpecError(f"Give the {self.name} prior 'lam' or 'scale', not both.")
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.errors import SpecError
-from bayeslin.priors.base import TUNED, Density, Prior, Scales, coefficient_text, units
+from bayeslin.priors.base import TUNED, Density, Scales, Tunable, coefficient_text, units
 from bayeslin.priors.gamma import GammaDensity
 from bayeslin.priors.gaussian import NormalDensity
 
 
 @dataclass(frozen=True, repr=False)
-class GaussGamma(Prior):
+class GaussGamma(Tunable):
     """tau = 1 / sigma² ~ Gamma(shape, rate), and w given tau ~ Normal(mean, I / (lam · tau)).
 
     A number that is left out is set from the least-squares residual variance, so that the
@@ -29,6 +29,8 @@ class GaussGamma(Prior):
         The gamma density of the noise's precision.
     standardize
         Whether `lam` and `mean` apply to the coefficients of standardised columns.
+    folds, rule
+        For ``lam="cv"``, as for `Gaussian`.
     """
 
     lam: float | str | None = None
@@ -41,6 +43,7 @@ class GaussGamma(Prior):
     regression_name: ClassVar[str] = "Bayesian linear regression"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._check_number("lam", above=0, also=[None, *TUNED])
         self._check_number("mean")
         self._check_number("shape", above=0)

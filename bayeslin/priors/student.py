@@ -68,6 +68,10 @@ class StudentDensity(Density):
     def centre(self) -> Array:
         return self.mean
 
+    @property
+    def tail_power(self) -> float:
+        return self.nu
+
     def penalty(self, values: Array) -> Array:
         return (self.nu + 1) / 2 * np.log1p(((values - self.mean) / self.scale) ** 2 / self.nu)
 

@@ -6,7 +6,7 @@ from functools import partial
 from bayeslin.errors import SpecError, unknown
 from bayeslin.problem import Problem
 from bayeslin.samplers import evidence
-from bayeslin.samplers.base import DeclinedError, Draws, Request
+from bayeslin.samplers.base import DeclinedError, Draws, Request, Sampler
 from bayeslin.samplers.conjugate import CONJUGATE
 from bayeslin.samplers.gibbs import GIBBS
 from bayeslin.samplers.hmc import HMC
@@ -16,8 +16,8 @@ from bayeslin.samplers.nuts import NUTS
 from bayeslin.samplers.target import Target
 from bayeslin.threads import computing
 
-EXACT = (CONJUGATE, METROPOLIS, GIBBS, HMC, NUTS)
-SAMPLERS = {sampler.name: sampler for sampler in (*EXACT, LAPLACE)}
+SAMPLERS = {sampler.name: sampler for sampler in (CONJUGATE, METROPOLIS, GIBBS, HMC, NUTS, LAPLACE)}
+_MOST_FOR_HMC_FIRST = 1000
 
 
 def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
@@ -29,7 +29,7 @@ def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
     draws, reasons, request = None, [], replace(request, insist=engine != "auto")
     with computing():
         target = Target(problem)
-        for sampler in EXACT if engine == "auto" else [SAMPLERS[engine]]:
+        for sampler in _order(target) if engine == "auto" else [SAMPLERS[engine]]:
             try:
                 objection = sampler.objection(target)
                 if objection is None:
@@ -45,6 +45,13 @@ def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
     return replace(
         draws, account=draws.account + _caveat(problem), evidence=draws.evidence or estimate
     )
+
+
+def _order(target: Target) -> list[Sampler]:
+    """Return the exact samplers, the likeliest to be quickest first."""
+    # Gibbs moves heavy-tailed local scales slowly, but its cost grows less with the columns.
+    hmc_is_quicker = len(target.problem) < len(target) < _MOST_FOR_HMC_FIRST
+    return [CONJUGATE, METROPOLIS, *((HMC, GIBBS) if hmc_is_quicker else (GIBBS, HMC)), NUTS]
 
 
 def _caveat(problem: Problem) -> str:

@@ -13,6 +13,8 @@ import numpy as np
 from scipy import special
 
 from bayeslin.arrays import Array
+from bayeslin.data.rows import Rows
+from bayeslin.likelihoods.base import Likelihood
 from bayeslin.limits import require_memory
 from bayeslin.samplers.base import Draws, Evidence, Request, Sampler
 from bayeslin.samplers.target import Target
@@ -76,12 +78,18 @@ def run(target: Target, request: Request) -> Draws:
 def _log_likelihood(algebra: Ridge, sigma: Array) -> Array:
     """Return log p(y | sigma) for a column of sigmas, with the coefficients integrated out."""
     problem, flat = algebra.problem, len(algebra.flat)
-    y = problem.rows.collect("The evidence").y
-    constant = y.total(np.log(y["precision"])) / 2 if "precision" in y.columns else 0.0
+    constant = flat * np.log(2 * np.pi) / 2 - problem.rows.fold(
+        partial(_least_loss, problem.likelihood)
+    )
     constant -= np.log(np.abs(np.diag(algebra.flat_factor))).sum()
-    spread = -(problem.rows.count - flat) * np.log(np.sqrt(2 * np.pi) * sigma[:, 0])
+    spread = -(problem.rows.count - flat) * np.log(sigma[:, 0])
     occam = np.log(algebra.kept(sigma)).sum(axis=-1) / 2
     return constant + spread + occam - algebra.minimum(sigma) / (2 * sigma[:, 0] ** 2)
+
+
+def _least_loss(likelihood: Likelihood, block: Rows) -> Array:
+    """Return the loss of an exact fit at a sigma of 1, which is the likelihood's constant."""
+    return likelihood.loss(block.y["y"], block.y, {likelihood.parameters[0].name: np.ones(1)})
 
 
 def _sigma_marginal(algebra: Ridge, rng: np.random.Generator, total: int) -> _Marginal:

@@ -64,9 +64,9 @@ def by_bridge(target: Target, rng: np.random.Generator) -> Evidence:
         for _ in range(2)
     )
     normal = walkers.normal.matching_moments(walkers.normal.whiten(fitted), np.ones(len(fitted)))
-    proposal = Proposal(normal, share=0.02)
-    square = np.sum(normal.whiten(held_out) ** 2, axis=1)
-    from_posterior = target.log_density(held_out) - proposal.log_density(square) + normal.log_volume
+    proposal = Proposal(normal, target.skewed, share=0.02)
+    log_proposal = proposal.log_density(normal.whiten(held_out)) - normal.log_volume
+    from_posterior = target.log_density(held_out) - log_proposal
     from_proposal = _log_weights(target, proposal, rng, ceil(4 * len(held_out) / _BATCH))
 
     # At the right level, each sample is taken for the other equally often.

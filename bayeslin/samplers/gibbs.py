@@ -18,6 +18,7 @@ from bayeslin.solvers import existence, propriety
 
 _WINDOWS = (30, 40, 60, 100)
 _DF = 4.0  # Of the scales' independent proposals.
+_TRADES = 6
 _MOST_THINNING = 64
 
 
@@ -59,6 +60,9 @@ class _Walkers:
             p.density.draw_local(self.rng, values[:, p.index], local, p.stretch(values))
             for p, local in zip(self.priors, self.locals, strict=True)
         ]
+        for at, placed in enumerate(self.priors):
+            if placed.density.locally_scaled:
+                self.locals[at] = self._trade(placed, self.locals[at], values)
         return {"values": values, "scales": self.scales}
 
     def advance(self, count: int, thin: int) -> running.Record:
@@ -91,6 +95,24 @@ class _Walkers:
         self.scales = np.where(moved[:, None], scales, self.scales)
         given.take_from(trial, moved)
         return given
+
+    def _trade(self, placed: Placement, local: Array, values: Array) -> Array:
+        """Move a global scale against its local factors, and return them; `values` follows.
+
+        Their products stay as they are, so only the priors have a say. With the local factors held
+        fixed instead, each large coefficient would pin the global scale.
+        """
+        at, logs = placed.stretcher or 0, np.log(local)
+        # Every walker picks one of a grid of shifts, set at random about its own place.
+        grid = np.arange(_TRADES) - self.rng.integers(_TRADES, size=(len(local), 1))
+        shifts = grid * self.rng.uniform(0.5, 1.5) / np.sqrt(local.shape[1])
+        prior = self.hyperprior.covering(at).penalty(values[:, [at]] * np.exp(shifts))
+        own = placed.density.local_log_density(logs[:, None] - shifts[..., None])[0].sum(axis=-1)
+        choice = np.argmax(own + shifts - prior + self.rng.gumbel(size=shifts.shape), axis=1)
+        shift = shifts[np.arange(len(local)), choice]
+        self.scales = self.scales + np.outer(shift, np.arange(self.first, values.shape[1]) == at)
+        values[:, at] *= np.exp(shift)
+        return np.exp(logs - shift[:, None])
 
     def _log_proposal(self, scales: Array) -> Array:
         square = ((scales - self.centre) / self.spread) ** 2

@@ -17,7 +17,7 @@ from bayeslin.samplers.target import Target
 _ACCEPTANCES = (0.8, 0.93, 0.985)  # Aimed for in turn, while too many trajectories diverge.
 _DIVERGENT_ERROR = 1000.0
 _WINDOWS = (6, 10, 16, 24, 40, 60, 100)
-_QUARTER_TURN, _LONGEST_DURATION = 1.6, 12.0
+_QUARTER_TURN, _LONGEST_DURATION = 1.9, 12.0  # Pi / 2, and a little for the jitter to take off.
 _MOST_LEAPS, _MOST_THINNING = 150, 16
 
 
@@ -128,7 +128,7 @@ class Walkers:
 
 def run(target: Target, request: Request) -> Draws:
     """Warm up and sample, with shorter steps for as long as trajectories diverge."""
-    count = running.walker_count(request, np.clip(4e6 / target.work, 16, 96))
+    count = running.walker_count(request, np.clip(4e6 / target.work, 32, 96))
     walkers = Walkers(target, count, request.rng)
     walkers.warm_up()
     for acceptance in _ACCEPTANCES:

@@ -39,7 +39,7 @@ class _Chains:
         self.target, self.proposal, self.rng = target, pilot.best[1], request.rng
         first = self.rng.choice(len(pilot.z), running.checked_shape(request)[0], p=pilot.weights)
         self.points = pilot.points[first]
-        self.log_weights = pilot.log_target[first] - self.proposal.log_density(pilot.square[first])
+        self.log_weights = pilot.log_target[first] - self.proposal.log_density(pilot.z[first])
         self.moves, self.steps, self.tail = 0, 0, 0.0
 
     def advance(self, count: int, thin: int) -> running.Record:
@@ -73,10 +73,11 @@ class _Chains:
 def run(target: Target, request: Request) -> Draws:
     """Tune the proposal and run the chains, thinned so that the draws are nearly independent."""
     pilot, cheap = tune(target, request.rng), target.work < _CHEAP
-    if pilot.efficiency < (0.02 if cheap else 0.12) and not request.insist:
+    if pilot.efficiency < (0.02 if cheap else 0.25) and not request.insist:
         raise DeclinedError("its proposal fits the posterior too poorly")
     memory = 2 / max(pilot.efficiency, 0.02) - 0.8  # Steps to an independent draw, roughly.
-    thin, most = (round(1.5 * memory), 400) if cheap else (ceil(0.45 * memory), 40)
+    thin, most = (round(1.5 * memory), 200) if cheap else (ceil(0.45 * memory), 12)
+    most *= 4 if request.insist else 1
     chains = _Chains(target, pilot, request)
     done = running.until_mixed(chains.advance, len(chains.points), request, thin, most)
     k = chains.tail / chains.steps

@@ -25,33 +25,64 @@ _PILOT_WORK = 2e7
 
 @dataclass(frozen=True)
 class Proposal:
-    """Student's t about a normal, with `df` and `width`, mixed with a `share` of a wide Cauchy."""
+    """Student's t about a normal, with `df` and `width`, mixed with a `share` of defensive draws.
+
+    A defensive draw comes from a wide Cauchy. In many dimensions that seldom lands far along any one
+    axis, so most of them instead widen only the coordinates `skewed`, if there are any.
+    """
 
     normal: Normal
+    skewed: Array
     df: float = 150
     width: float = 1.0
     share: float = 0.15
 
+    @cached_property
+    def _axes(self) -> Array:
+        """An orthonormal basis of the whitened directions that move the skewed coordinates."""
+        return np.linalg.qr(self.normal.root[:, self.skewed])[0]
+
+    @property
+    def _cauchy_share(self) -> float:
+        return 0.25 if len(self.skewed) else 1.0
+
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         """Return whitened draws."""
-        heavy = rng.random(count) < self.share
+        z, kind = (
+            rng.standard_normal((count, len(self.normal.centre))),
+            rng.random(count) / self.share,
+        )
+        cauchy, widened = kind < self._cauchy_share, (self._cauchy_share <= kind) & (kind < 1)
         scale = self.width * np.sqrt(self.df / rng.chisquare(self.df, count))
-        scale[heavy] = 1.5 * self.width / np.abs(rng.standard_normal(heavy.sum()))
-        return rng.standard_normal((count, len(self.normal.centre))) * scale[:, None]
+        scale[cauchy] = 1.5 / np.abs(rng.standard_normal(cauchy.sum()))
+        scale[widened] = 1
+        stretch = 2.5 * np.sqrt(3 / rng.chisquare(3, (widened.sum(), 1)))
+        z[widened] += (stretch - 1) * (z[widened] @ self._axes) @ self._axes.T
+        return z * scale[:, None]
 
-    def log_density(self, square: Array) -> Array:
-        """Return the log density of whitened draws, from their squared lengths."""
-        size = len(self.normal.centre)
-        heavy = np.log(self.share) + _log_student(square, size, 1, 1.5 * self.width)
-        body = np.log1p(-self.share) + _log_student(square, size, self.df, self.width)
-        return np.maximum(heavy, body) + np.log1p(np.exp(-np.abs(heavy - body)))
+    def log_density(self, z: Array) -> Array:
+        """Return the log density of whitened draws."""
+        square = np.einsum("ij,ij->i", z, z)
+        body = np.log1p(-self.share) + _log_student(square, z.shape[1], self.df, self.width)
+        return _log_add(body, np.log(self.share) + self.log_defence(z, square))
+
+    def log_defence(self, z: Array, square: Array) -> Array:
+        """Return the defensive part's log density, given the draws' squared lengths too."""
+        size, few = z.shape[1], len(self.skewed)
+        cauchy = np.log(self._cauchy_share) + _log_student(square, size, 1, 1.5)
+        if not few:
+            return cauchy
+        inside = np.sum((z @ self._axes) ** 2, axis=1)
+        others = (inside - square - (size - few) * np.log(2 * np.pi)) / 2
+        widened = np.log1p(-self._cauchy_share) + _log_student(inside, few, 3, 2.5) + others
+        return _log_add(cauchy, widened)
 
     def sample(self, target: Target, rng: np.random.Generator, count: int) -> "Sample":
         """Draw and score `count` points, in one pass over the data."""
         z = self.draw(rng, count)
-        square, points = np.einsum("ij,ij->i", z, z), self.normal.at(z)
+        points = self.normal.at(z)
         log_target = target.log_density(points)
-        return Sample(self, z, square, points, log_target, log_target - self.log_density(square))
+        return Sample(self, z, points, log_target, log_target - self.log_density(z))
 
 
 @dataclass(frozen=True)
@@ -60,7 +91,6 @@ class Sample:
 
     proposal: Proposal
     z: Array
-    square: Array
     points: Array
     log_target: Array
     log_weights: Array
@@ -74,20 +104,23 @@ class Sample:
     @cached_property
     def best(self) -> tuple[float, Proposal]:
         """The efficiency 1 / E_p[p / q] of the best tails q about the same normal, and that q."""
-        size, excess = self.z.shape[1], self.log_target - self.log_weights.max()
-        heavy = np.exp(_log_student(self.square, size, 1, 1.5) - excess)
-        total = np.exp(self.log_weights - self.log_weights.max()).mean()
-        options = []
+        live, weights = self.weights > 1e-12, self.weights[self.weights > 1e-12]
+        z, proposal = self.z[live], self.proposal
+        square = np.einsum("ij,ij->i", z, z)
+        # The weights' mean estimates the posterior's normalising constant.
+        log_p = self.log_target[live] - self.log_weights[live] + np.log(weights * len(self.z))
+        defence, options = np.exp(proposal.log_defence(z, square) - log_p), []
         for df, width in product(_TAILS, _WIDTHS):
-            share = 0.01 + 0.2 / df
-            body = np.exp(_log_student(self.square, size, df, width) - excess)
-            ratio = np.nan_to_num(1 / ((1 - share) * body + share * heavy))
-            options.append((np.nan_to_num(total / (self.weights @ ratio)), df, width, share))
-        efficiency, df, width, share = max(options)
+            share = 0.01 + 0.2 / df + 0.03 * bool(len(proposal.skewed))
+            body = np.exp(_log_student(square, z.shape[1], df, width) - log_p)
+            options.append(
+                (weights @ (1 / ((1 - share) * body + share * defence)), df, width, share)
+            )
+        spread, df, width, share = min(options)
         # Few heavy weights make that estimate hopeful, and their own effective number says so.
-        seen = 1 / (self.weights @ self.weights * len(self.z) * (1 - self.proposal.share))
-        tails = Proposal(self.proposal.normal, df, width, share)
-        return float(min(efficiency, 1.5 * seen, 1)), tails
+        seen = 1 / (weights @ weights * len(self.z) * (1 - proposal.share))
+        efficiency = float(np.nan_to_num(min(1 / spread, 1.5 * seen, 1)))
+        return efficiency, replace(proposal, df=df, width=width, share=share)
 
     @property
     def efficiency(self) -> float:
@@ -105,15 +138,15 @@ def pareto_k(log_weights: Array) -> float:
 def tune(target: Target, rng: np.random.Generator) -> Sample:
     """Return the pilot sample of the best normal found. Its `best` holds the proposal to use."""
     count = int(np.clip(_PILOT_WORK / target.work, 256, 4096))
-    best = latest = Proposal(target.first_guess).sample(target, rng, count)
+    best = latest = Proposal(target.first_guess, target.skewed).sample(target, rng, count)
     for attempt in range(4):
         normal = _follow_gradients(target, latest.proposal.normal, rng)
         if normal is None:
             break
-        latest = Proposal(normal).sample(target, rng, count)
+        latest = Proposal(normal, target.skewed).sample(target, rng, count)
         gain = latest.efficiency / max(best.efficiency, 1e-9)
         best = latest if gain > 0.97 else best
-        if best.efficiency > 0.8 or (gain < 1.2 and attempt):
+        if best.efficiency > 0.8 or (gain < 1.2 and attempt) or len(target) > count / 2:
             break
     for _ in range(3):
         if not 3 * len(target) / (4 * count) < best.efficiency < 0.7:
@@ -121,7 +154,7 @@ def tune(target: Target, rng: np.random.Generator) -> Sample:
         wide = replace(best.best[1], share=0.15)
         larger = wide.sample(target, rng, 4 * count)
         normal = wide.normal.matching_moments(larger.z, larger.weights)
-        latest = Proposal(normal, min(wide.df, 16)).sample(target, rng, 4 * count)
+        latest = Proposal(normal, target.skewed, min(wide.df, 16)).sample(target, rng, 4 * count)
         best = max(larger, latest, key=lambda sample: sample.efficiency)
         if latest.efficiency < 1.1 * larger.efficiency:
             break
@@ -143,3 +176,8 @@ def _follow_gradients(target: Target, normal: Normal, rng: np.random.Generator) 
 def _log_student(square: Array, size: int, df: float, width: float) -> Any:
     constant = lgamma((df + size) / 2) - lgamma(df / 2) - size / 2 * np.log(np.pi * df * width**2)
     return constant - (df + size) / 2 * np.log1p(square / (df * width**2))
+
+
+def _log_add(one: Array, other: Array) -> Array:
+    """Return `np.logaddexp`, ten times as fast."""
+    return np.maximum(one, other) + np.log1p(np.exp(-np.abs(one - other)))

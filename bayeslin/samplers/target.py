@@ -47,6 +47,13 @@ class Target:
         return float(len(self.problem.rows) * per_row + _LOSS_COST * len(self) * 5)
 
     @cached_property
+    def skewed(self) -> Array:
+        """The coordinates of the positive extras, whose tails are often long."""
+        parameters = self.problem.parameters
+        first = parameters.coefs.stop
+        return first + np.flatnonzero((parameters.logged | parameters.bounded)[first:])
+
+    @cached_property
     def mode(self) -> Solution | None:
         """The mode of `fixed`, if there is one. Asking for it refuses an improper posterior."""
         return mode_if_proper(self.fixed)

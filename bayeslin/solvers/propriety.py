@@ -24,6 +24,7 @@ def mode_if_proper(problem: Problem) -> Solution | None:
     A log-concave posterior is proper exactly when it has a mode, so solving is most of the check.
     """
     require_integrable_extras(problem)
+    _require_confining_prior(problem)
     try:
         mode = solve(problem)
     except existence.CollapseError:
@@ -118,6 +119,41 @@ def _require_light_tails(problem: Problem, mode: Array) -> None:
             f"{listing(dict.fromkeys(names))} that this link's heavy tails never confine them. "
             "Give them a proper prior."
         )
+
+
+def _require_confining_prior(problem: Problem) -> None:
+    """Refuse a prior as heavy-tailed as Cauchy's on a column that alone separates the classes.
+
+    The range of flat intercepts that then fit every row grows in proportion to the coefficient,
+    which takes one power from the prior's tail.
+    """
+    parameters, penalty = problem.parameters, problem.penalty
+    heavy = np.flatnonzero(penalty.gather(lambda placed: placed.density.tail_power <= 1, False))
+    heavy, flat = heavy[heavy < parameters.coefs.stop], np.flatnonzero(penalty.flat)
+    if len(flat) != 1 or not len(heavy) or problem.likelihood.non_negative:
+        return
+    reach = problem.rows.fold(partial(_needed_levels, parameters, flat[0], heavy), np.maximum)
+    if (separating := (reach.sum(axis=-1) < -1e-9).any(axis=-1)).any():
+        names = listing(parameters.names[j] for j in heavy[separating])
+        raise NoEstimateError(
+            f"The posterior is improper: {names} separates the classes completely, and a Cauchy "
+            f"prior cannot confine it while '{parameters.names[flat[0]]}' has a flat one. Give that "
+            "a proper prior through prior_on, or use the 'student' prior with nu=3."
+        )
+
+
+def _needed_levels(parameters: Parameters, level: int, entries: Array, block: Rows) -> Array:
+    """Return how far the level must rise, and fall, to fit every row as each entry moves by ±1."""
+    needed = np.full((len(entries), 2, 2), np.inf)
+    if block.y.derived(parameters.likelihood.recession) is None:
+        return needed
+    axes = np.arange(len(parameters))
+    along = margins(parameters, 1.0 * (axes == level), block)
+    for at, entry in enumerate(entries):
+        wrong = np.outer([-1, 1], margins(parameters, 1.0 * (axes == entry), block))
+        for side, rows in enumerate([along > 0, along < 0]):
+            needed[at, :, side] = (wrong[:, rows] / abs(along[rows])).max(axis=1, initial=-np.inf)
+    return needed
 
 
 def _count_margins(parameters: Parameters, directions: Array, block: Rows) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""Skewed and heavy-tailed posteriors against SciPy's densities on a grid, and sabotaged samplers."""
+"""Skewed and heavy-tailed posteriors against quadrature, and sabotaged samplers."""
 
 from dataclasses import dataclass
 from functools import cached_property
