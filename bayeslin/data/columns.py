@@ -17,8 +17,8 @@ from bayeslin.errors import DataError, listing
 
 Level: TypeAlias = str | int | float | bool
 
-# A number as people write it, with separators, a currency or a percent sign.
-NUMERAL = re.compile(r"\s*[-+−]?[$€£]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*[%$€£]?\s*")
+# A number as people write it, with separators, a currency, a percent sign or an accountant's minus.
+NUMERAL = re.compile(r"\s*[-+−(]?[$€£]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*[%$€£]?[-)]?\s*")
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64, pd.Period)
 
 

@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 import psutil
 from dask_glm.algorithms import newton
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster
 
 import bayeslin as bl
 from bayeslin.data.partitioned import Partitions
@@ -34,7 +34,7 @@ FORMULA = "y ~ " + " + ".join(NAMES)
 VERBS = {
     "MLE": lambda model: model.mle(),
     "MAP": lambda model: model.map(),
-    "posterior": lambda model: model.sample(draws=250, seed=1),
+    "posterior": lambda model: model.sample(seed=1),
 }
 
 _open = ExitStack()
@@ -58,11 +58,14 @@ def measure(rows, verb, work):
     if rows == LARGE and (SMALL, verb) in _seconds:
         notes.append(f"{seconds / _seconds[SMALL, verb]:.1f} times as long as a tenth of the rows")
     if verb == "posterior":
-        notes.append(f"1,000 draws worth {fit.draws.mixing.ess:,.0f}")
+        notes.append(f"4,000 draws worth {fit.draws.mixing.ess:,.0f}")
     peers = {}
-    if verb == "MLE" and rows == SMALL:
-        peers["dask-glm"], coef = _dask_glm(files)
-        notes.append(f"estimates within {np.abs(coef - fit.coef).max():.0e}")
+    if verb == "MLE":
+        try:
+            peers["dask-glm"], coef = _dask_glm(files)
+            notes.append(f"estimates within {np.abs(coef - fit.coef).max():.0e}")
+        except KilledWorker:
+            notes.append("dask-glm's workers died")
     return Row(work, seconds, peers, target=2 if peers else None, note="; ".join(notes))
 
 

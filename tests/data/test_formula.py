@@ -229,3 +229,9 @@ def test_variables_come_without_dummy_coding():
     assert_allclose(matrix(encoder.encode({"g": ["c"], "z": [1], "x": [3]}, {})), [[2, 0, 1]])
     with pytest.raises(SpecError, match="g:h"):
         variables.learn("y ~ g*h", DATA, {})
+
+
+@pytest.mark.parametrize("losses", [["(1.5)", "(2.5)", "3.5"], ["1.5-", "2.5-", "3.5"]])
+def test_an_accountants_negatives_do_not_become_levels(losses):
+    with pytest.raises(DataError, match="holds numbers"):
+        learn("~ x", {"x": losses}, {})
