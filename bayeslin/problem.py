@@ -234,9 +234,8 @@ def _loss_and_gradient(parameters: Parameters, values: Array, block: Rows) -> tu
 
 
 def _expansion(parameters: Parameters, values: Array, block: Rows) -> tuple[Array, Array, Array]:
-    likelihood, at = parameters.likelihood, _arguments(parameters, values, block)
-    gradient = _pull_back(parameters, block, likelihood.first_order(*at))
-    return likelihood.loss(*at), gradient, _hessian(parameters, block, likelihood.second_order(*at))
+    loss, first, second = parameters.likelihood.expansion(*_arguments(parameters, values, block))
+    return loss, _pull_back(parameters, block, first), _hessian(parameters, block, second)
 
 
 def _hessian(parameters: Parameters, block: Rows, second: SecondOrder) -> Array:

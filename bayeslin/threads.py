@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -33,11 +33,12 @@ class _BlasLimit:
         self._holders = 0
         self._limit = ExitStack()
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Self:
         with self._lock:
             if not self._holders:
                 self._limit.enter_context(self.blas.limit(limits=1))
             self._holders += 1
+        return self
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
@@ -60,9 +61,8 @@ def computing() -> Iterator[None]:
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Apply `function` to the items, on threads unless the caller is one of them already."""
-    shared = _shared()
-    nested = threading.current_thread().name.startswith(_THREAD_NAME)
-    with computing():
-        if len(items) < 2 or shared.cores == 1 or nested:
-            return [function(item) for item in items]
-        return list(shared.pool.map(np.errstate(all="ignore")(function), items))
+    quiet = np.errstate(all="ignore")(function)
+    if len(items) < 2 or threading.current_thread().name.startswith(_THREAD_NAME):
+        return list(map(quiet, items))
+    with _shared() as shared:
+        return list((map if shared.cores == 1 else shared.pool.map)(quiet, items))

@@ -66,15 +66,18 @@ def refuse_separation(problem: Problem, hint: Array | None = None) -> None:
     if direction is None:
         return
     names = _involved(problem.parameters.names, direction)
-    way_out = (
-        "Give it a proper prior, such as "
-        "prior_on={'Intercept': {'name': 'gaussian', 'scale': 2.5}}, for map() and sample()"
-        if names == [INTERCEPT]
-        else f"Use {_PROPER_PRIOR}"
-    )
+    extras = [name for name in names if name in problem.parameters.spans]
+    way_out = f"Use {_PROPER_PRIOR}"
+    if extras:
+        way_out = f"Give {listing(extras)} a proper prior through prior_on, and use {_PROPER_PRIOR}"
+    elif names == [INTERCEPT]:
+        way_out = (
+            "Give it a proper prior, such as "
+            "prior_on={'Intercept': {'name': 'gaussian', 'scale': 2.5}}, for map() and sample()"
+        )
     raise NoEstimateError(
         f"No finite, unique estimate exists: {problem.likelihood.runaway}, so the fit never gets "
-        f"worse as the coefficients of {listing(names)} run to infinity. {way_out}."
+        f"worse as the estimates for {listing(names)} run to infinity. {way_out}."
     )
 
 

@@ -17,7 +17,7 @@ from bayeslin.problem import Expansion, Problem
 from bayeslin.solvers import quadratic
 
 TOLERANCE = 1e-16  # 1e-8 standard errors
-_KEPT_TOLERANCE = 1e-13  # With a kept Hessian, every two further digits cost a pass.
+_LARGE_TOLERANCE = 1e-13  # With no fresh Hessian, each further digit costs a pass or more.
 _STALL = 1e-6  # Below this, a decrement that stops falling has met the rounding of the gradient.
 _MOST_STEPS = 200
 _LONGEST_LOG_STEP = 2.0
@@ -82,13 +82,21 @@ def longest_length(problem: Problem, theta: Array, step: Array) -> float:
     return min(1.0, float((longest / np.abs(step)).min()))
 
 
+def _costly(problem: Problem) -> bool:
+    large = len(problem) > 10 and len(problem.rows) * len(problem) ** 2 > _COSTLY_HESSIAN
+    return large and isinstance(problem.rows, Rows)
+
+
+def scaled_tolerance(problem: Problem, tolerance: float) -> float:
+    """Return the squared distance to stop at, allowing for the problem's size and its weights."""
+    return max(tolerance, _costly(problem) * _LARGE_TOLERANCE) * min(1.0, problem.rows.count)
+
+
 def descend(
     problem: Problem, theta: Array, tolerance: float = TOLERANCE, guess: Array | None = None
 ) -> Descent:
     """Run Newton's method from theta to a local minimum. `guess` is a rough Hessian to begin on."""
-    costly = isinstance(problem.rows, Rows) and len(problem) > 10
-    costly = costly and len(problem.rows) * len(problem) ** 2 > _COSTLY_HESSIAN
-    tolerance = max(tolerance, costly * _KEPT_TOLERANCE) * min(1.0, problem.rows.count)
+    costly, tolerance = _costly(problem), scaled_tolerance(problem, tolerance)
     guess = guess if costly else None
     at, fresh, previous = _evaluate(problem, theta, guess), guess is None, np.inf
     factor, moving = None, np.ones(len(problem), bool)

@@ -22,8 +22,6 @@ class HessianProducts:
     ----------
     diagonal
         Its diagonal, or a positive stand-in of the same size.
-    least_curvature
-        For each row, the loss's least curvature in any of its predictors, per unit of weight.
     """
 
     def __init__(self, problem: Problem, theta: Array, gradient: Array) -> None:
@@ -41,14 +39,10 @@ class HessianProducts:
         diagonal = (diagonal + np.abs(self._rest.diagonal())) * self._stretch**2 + np.abs(self._own)
         self.diagonal = np.maximum(diagonal, 1e-30 * diagonal.max())
 
-    @property
     def least_curvature(self) -> Array:
-        return np.concatenate(
-            [
-                np.atleast_2d(np.abs(curvature.diagonal())).min(axis=0) / block.y.weigh(np.ones(1))
-                for block, curvature in self._blocks
-            ]
-        )
+        """Return each row's least curvature in any of its predictors."""
+        by_block = (np.atleast_2d(curvature.diagonal()) for _, curvature in self._blocks)
+        return np.concatenate([np.abs(each).min(axis=0) for each in by_block])
 
     def total_curvature(self) -> Array:
         """Return the K by K curvature between the predictors, summed over the rows."""

@@ -129,7 +129,12 @@ def _doubtful_rows(problem: Problem, run: Descent) -> bool:
     if not len(problem.flat_coefs) or problem.likelihood.location:
         return False
     flat = np.unique(np.r_[: parameters.columns.intercept, parameters.column[problem.flat_coefs]])
-    curved = HessianProducts(problem, run.theta, run.gradient).least_curvature > _SUSPECT_CURVATURE
+    # Along a runaway direction, the rows' slopes add up to no more than the gradient that is left,
+    # and far out in a tail a row's curvature is no larger than its slope.
+    hessian = HessianProducts(problem, run.theta, run.gradient)
+    left = np.sum((run.gradient**2 / hessian.diagonal)[problem.flat_coefs])
+    curvature = hessian.least_curvature()
+    curved = curvature > max(10 * np.sqrt(left * curvature.sum()), _SUSPECT_CURVATURE)
     if curved.all() or not curved.any():
         return not curved.all()
     part, _ = problem.restricted(flat)

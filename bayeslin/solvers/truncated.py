@@ -13,7 +13,6 @@ from bayeslin.solvers.newton import Descent
 from bayeslin.solvers.preconditioner import Kronecker
 from bayeslin.solvers.products import HessianProducts, conjugate_gradients
 
-_TOLERANCE = 1e-13  # Of the squared gradients in standard errors, summed over all parameters.
 _MOST_STEPS = 500
 _MOST_PRODUCTS_A_STEP = 1000
 _STALL = 1e-10  # Below this, a squared gradient that stops falling has met its rounding.
@@ -21,7 +20,7 @@ _STALL = 1e-10  # Below this, a squared gradient that stops falling has met its 
 
 def descend(problem: Problem, theta: Array, tolerance: float, products: int) -> Descent:
     """Run from theta to a local minimum, or until so many Hessian products are spent."""
-    tolerance = max(tolerance, _TOLERANCE) * min(1.0, problem.rows.count)
+    tolerance = newton.scaled_tolerance(problem, tolerance)
     kronecker = Kronecker(problem)
     value, gradient = problem.value_and_gradient(theta)
     trace, sizes, damping = [float(value)], [np.inf], 0.0

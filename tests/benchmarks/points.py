@@ -168,8 +168,8 @@ def small_formula(family, peer, work):
     X, y = simulate(family, 1000, 10)
     frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
     formula, quiet = "y ~ " + " + ".join(frame.columns[:-1]), {"disp": 0} if peer != "ols" else {}
-    seconds, fit = timed(lambda: bl.Model(formula, frame, likelihood=family).mle(), most=100)
-    took, theirs = timed(lambda: getattr(smf, peer)(formula, frame).fit(**quiet), most=100)
+    seconds, fit = timed(lambda: bl.Model(formula, frame, likelihood=family).mle())
+    took, theirs = timed(lambda: getattr(smf, peer)(formula, frame).fit(**quiet))
     ends = [np.c_[np.ones(len(y)), X] @ coef for coef in (fit.coef, theirs.params)]
     assert LOSSES[family](ends[0], y) <= LOSSES[family](ends[1], y) * (1 + 1e-12)
     return Row(work, seconds, {"statsmodels": took}, target=2)
