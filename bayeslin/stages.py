@@ -65,7 +65,8 @@ class Stages:
         """The likelihood alone, without even the priors that some extras have by default."""
         extras = self._bound.prepared.likelihood.extras
         flat = {extra.name: Uniform() for extra in extras if extra.default_prior != Uniform.name}
-        return self._pose(replace(self._spec, prior=Uniform(), prior_on=flat), {})
+        spec = replace(self._spec, prior=Uniform(), prior_on=flat)
+        return self.declared if spec == self._spec else self._pose(spec, {})
 
     @cached_property
     def for_posterior(self) -> Stage:

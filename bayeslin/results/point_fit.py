@@ -1,7 +1,7 @@
 """A maximum likelihood or maximum a posteriori estimate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,18 +9,19 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayeslin import plots
+from bayeslin import inference, plots
 from bayeslin.arrays import Array
 from bayeslin.data.triangle import triangle
 from bayeslin.errors import BayeslinError, SpecError
 from bayeslin.problem import Problem
 from bayeslin.results.belief import Belief, Ellipse, check_level
-from bayeslin.results.blueprint import Blueprint
+from bayeslin.results.blueprint import Blueprint, LinearBlueprint
 from bayeslin.results.fit import Fit
 from bayeslin.results.tables import Report, number
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.uncertainty import Wald, wald
 from bayeslin.threads import computing
+from bayeslin.tuning import PeerSettings, penalty_as
 
 _MOST_PRINTED = 2000  # Beyond this many parameters, printing a fit does not invert its Hessian.
 
@@ -219,6 +220,32 @@ class PointFit(Fit):
             return self.summary()
         frame = pd.DataFrame({self.kind: self.estimate}, self.blueprint.layout.labels)
         return self._summary(frame, "summary() computes the standard errors.")
+
+    def penalty_as(self, tool: str) -> PeerSettings:
+        """Return the settings with which "sklearn" or "glmnet" finds these coefficients."""
+        solved = self._solved("penalty_as")
+        assert isinstance(self.blueprint, LinearBlueprint)
+        return penalty_as(*solved, self.blueprint.spec, tool)
+
+    def robust(self, kind: str | None = None, cluster: Any = None) -> "PointFit":
+        """Return this fit with sandwich standard errors: "HC0" to "HC3", or by cluster."""
+        sandwich = inference.robust(*self._solved("robust"), kind, cluster)
+        return replace(self, uncertainty=partial(replace, sandwich))
+
+    def profile_intervals(self, level: float = 0.95) -> pd.DataFrame:
+        """Return each parameter's profile-likelihood interval."""
+        return inference.profile_intervals(self._solved("profile_intervals")[1], level)
+
+    def lr_test(self, other: "PointFit") -> inference.LikelihoodRatio:
+        """Test the smaller of two nested MLEs against the larger."""
+        if not isinstance(other, PointFit):
+            raise SpecError("lr_test() takes another model's mle().")
+        return inference.lr_test(self._solved("lr_test"), other._solved("lr_test"))
+
+    def _solved(self, method: str) -> tuple[Problem, Solution]:
+        if self.problem is None or self.solution is None:
+            raise SpecError(f"{method}() needs a linear model's own fit, not a loaded one.")
+        return self.problem, self.solution
 
     def plot_trace(self, ax: Any = None) -> Any:
         """Draw the fall of the objective over the solver's iterations, and return the axes."""

@@ -7,18 +7,17 @@ from families import FAMILIES, model_of, simulate
 from scipy import stats
 
 import bayeslin as bl
-from bayeslin.inference import lr_test, profile_intervals
 
 
 def ratio(one, other):
-    return lr_test(*((fit.problem, fit.solution) for fit in (one.mle(), other.mle())))
+    return one.mle().lr_test(other.mle())
 
 
 def test_gaussian_profiles_have_a_closed_form():
     data = simulate("gaussian", rows=30)[0].assign(x0=lambda rows: rows["x0"] + 20)
     fit = model_of("gaussian", data).mle()
     reach = fit.se * np.sqrt(27 * np.expm1(stats.chi2.ppf(0.9, 1) / 30))
-    limits = profile_intervals(fit.solution, 0.9)
+    limits = fit.profile_intervals(0.9)
     np.testing.assert_allclose(limits.iloc[:3], np.c_[fit.coef - reach, fit.coef + reach], 1e-6)
 
 
@@ -26,9 +25,7 @@ def test_logistic_limits_raise_the_deviance_by_the_cutoff():
     data = simulate("bernoulli", rows=40)[0].astype({"y": int})
     X, family = sm.add_constant(data[["x0", "x1"]].to_numpy()), sm.families.Binomial()
     least = sm.GLM(data["y"], X, family).fit().deviance
-    for j, limits in enumerate(
-        profile_intervals(model_of("bernoulli", data).mle().solution).values
-    ):
+    for j, limits in enumerate(model_of("bernoulli", data).mle().profile_intervals().values):
         for limit in limits:
             held = sm.GLM(data["y"], np.delete(X, j, 1), family, offset=limit * X[:, j]).fit()
             assert held.deviance - least == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-5)
@@ -40,7 +37,7 @@ def test_logistic_limits_raise_the_deviance_by_the_cutoff():
 )
 def test_an_extra_fixed_at_its_limit_is_just_rejected(family, extra):
     model = model_of(family)
-    for limit in profile_intervals(model.mle().solution).loc[extra]:
+    for limit in model.mle().profile_intervals().loc[extra]:
         fixed = model.replace(likelihood=FAMILIES[family] | {extra: limit})
         assert ratio(fixed, model).p_value == pytest.approx(0.05, abs=1e-6)
 
@@ -49,18 +46,18 @@ def test_an_extra_fixed_at_its_limit_is_just_rejected(family, extra):
 def test_with_many_rows_the_limits_are_walds(family):
     data = simulate(family, rows=1500)[0].assign(x0=lambda rows: rows["x0"] + 3)
     fit = model_of(family, data).mle()
-    z = (profile_intervals(fit.solution).to_numpy().T - fit.vector) / fit.spread
+    z = (fit.profile_intervals().to_numpy().T - fit.vector) / fit.spread
     np.testing.assert_allclose(z.T, np.tile([-1.96, 1.96], (len(fit.vector), 1)), atol=0.08)
 
 
 def test_limits_stop_at_a_bound_or_run_to_infinity():
     counts = pd.DataFrame({"y": [2, 3, 2, 3, 4, 3, 2, 1], "x": range(8)})
     model = bl.Model("y ~ x", counts, likelihood="negative-binomial")
-    lower, upper = profile_intervals(model.mle().solution).loc["dispersion"]
+    lower, upper = model.mle().profile_intervals().loc["dispersion"]
     assert lower == 0 < upper < np.inf
     assert ratio(model.replace(likelihood="poisson"), model).p_value == 1
     heavy = model_of("student-nu", simulate("student-nu", rows=150)[0]).mle()
-    assert profile_intervals(heavy.solution, 0.9999).loc["nu", "upper"] == np.inf
+    assert heavy.profile_intervals(0.9999).loc["nu", "upper"] == np.inf
 
 
 def test_nested_columns_match_statsmodels_in_either_order():

@@ -5,15 +5,13 @@ import statsmodels.formula.api as smf
 from families import model_of, simulate
 
 import bayeslin as bl
-from bayeslin.inference import robust
 
 FORMULA = "y ~ x0 + x1"
 CLUSTERS = np.arange(200) // 7
 
 
 def se(fit, *asked, **named):
-    wald = robust(fit.problem, fit.solution, *asked, **named)
-    return np.linalg.norm(wald.root, axis=0)[: fit.coef.size]
+    return np.ravel(fit.robust(*asked, **named).se, "F")
 
 
 @pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3"])
@@ -100,3 +98,13 @@ def test_a_leverage_of_one_is_refused():
     data = simulate("gaussian")[0].assign(x2=np.arange(200) == 0)
     with pytest.raises(bl.NoEstimateError, match="leverage of 1"):
         se(model_of("gaussian", data).mle())
+
+
+def test_a_saved_fit_keeps_its_robust_errors_but_computes_no_others(tmp_path):
+    fit = model_of("gaussian").mle().robust(cluster=CLUSTERS)
+    fit.save(tmp_path / "fit")
+    loaded = bl.load(tmp_path / "fit")
+    np.testing.assert_allclose(loaded.se, fit.se)
+    assert "29 clusters" in str(loaded)
+    with pytest.raises(bl.SpecError, match="not a loaded one"):
+        loaded.robust()

@@ -7,7 +7,6 @@ from families import model_of, simulate
 from sklearn import linear_model
 
 import bayeslin as bl
-from bayeslin.tuning import penalty_as
 
 RIDGE, LASSO = {"name": "gaussian", "lam": 20}, {"name": "laplace", "lam": 8}
 NET = {"name": "elastic-net", "l1": 5, "l2": 15}
@@ -17,10 +16,6 @@ SCALED = {"standardize": True}
 def fitted(family, prior, **settings):
     data = simulate(family)[0].assign(w=np.resize([1, 2, 4], 200), x1=lambda rows: 3 * rows["x1"])
     return data, model_of(family, data, prior=prior, weights="w", **settings).map()
-
-
-def translated(fit, tool):
-    return penalty_as(fit.problem, fit.solution, fit.blueprint.spec, tool)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +33,7 @@ def translated(fit, tool):
 )
 def test_scikit_learn_finds_the_same_coefficients(family, prior):
     data, fit = fitted(family, prior)
-    settings = translated(fit, "sklearn")
+    settings = fit.penalty_as("sklearn")
     peer = getattr(linear_model, settings.estimator)(**settings.settings)
     tight = {"tol": 1e-11, "max_iter": 20_000, "random_state": 0}
     peer.set_params(**{name: at for name, at in tight.items() if name in peer.get_params()})
@@ -68,7 +63,7 @@ def test_glmnet_finds_the_same_coefficients(tmp_path):
     for number, (family, prior) in enumerate(cases):
         data, fit = fitted(family, prior)
         data.to_csv(tmp_path / f"{number}.csv")
-        call = str(translated(fit, "glmnet")).splitlines()[0].replace("y,", "y, weights=d$w,", 1)
+        call = str(fit.penalty_as("glmnet")).splitlines()[0].replace("y,", "y, weights=d$w,", 1)
         script += [
             f"d <- read.csv('{number}.csv'); x <- cbind(d$x0, d$x1)",
             f"y <- {responses.get(family, 'd$y')}",
@@ -97,4 +92,4 @@ def test_glmnet_finds_the_same_coefficients(tmp_path):
 )
 def test_what_the_peer_cannot_fit_is_refused(family, prior, settings, tool, reason):
     with pytest.raises(bl.SpecError, match=reason):
-        translated(fitted(family, prior, **settings)[1], tool)
+        fitted(family, prior, **settings)[1].penalty_as(tool)
