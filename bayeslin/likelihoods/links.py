@@ -127,9 +127,13 @@ class Probit(Link):
         return special.ndtri(probability)
 
     def pymc_log_cdf(self, z: Tensor) -> Tensor:
-        import pymc as pm
+        import pytensor.tensor as pt
 
-        return pm.logcdf(pm.Normal.dist(), z)
+        # Each branch sees only its own range, so that the unused one's gradient stays finite.
+        x, far = z * -np.sqrt(0.5), z < _PROBIT_TAIL
+        tail, middle = pt.switch(far, x, 1.0), pt.switch(far, 1.0, x)
+        log_erfc = pt.switch(far, pt.log(pt.erfcx(tail)) - tail**2, pt.log(pt.erfc(middle)))
+        return log_erfc - np.log(2)
 
     def slope(self, z: Array) -> Array:
         if z.min(initial=0) > _PROBIT_TAIL:

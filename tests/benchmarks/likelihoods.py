@@ -1,10 +1,12 @@
 """Every family's `mle()`, or `map()` for the hinges, beside the fastest peers that fit it.
 
-Each call starts from arrays. A peer counts only if its slopes are within a twentieth of a standard
-error of ours (0.01 for the hinges); the note names those that are not. Peers that take minutes at
-the large size are left out there.
+Each call starts from arrays. Peers for smooth losses that take a tolerance on the gradient get
+1e-8, for an accuracy like ours. A peer whose slopes miss ours by over a twentieth of a standard
+error (0.01 for the hinges) is named in the note, and counts only if there is no other. The slowest
+peers are left out at the large size.
 """
 
+import gc
 import time
 from functools import partial
 
@@ -25,6 +27,8 @@ from tests.benchmarks.harness import Row, timed
 
 SIZES = {(1_000, 10): 1, (100_000, 20): 2}
 LINKS = sm.families.links
+TOLERANCE = 1e-8
+GLUM = partial(GeneralizedLinearRegressor, alpha=0, gradient_tol=TOLERANCE)
 
 
 def ones(X):
@@ -61,21 +65,23 @@ def binary(link):
 
 def glms(family, scikit_learn, **settings):
     return {
-        "glum": estimator(GeneralizedLinearRegressor, family=family, alpha=0),
+        "glum": estimator(GLUM, family=family),
         **{
-            f"scikit-learn {solver}": estimator(scikit_learn, solver=solver, **settings)
+            f"scikit-learn {solver}": estimator(
+                scikit_learn, solver=solver, tol=TOLERANCE, **settings
+            )
             for solver in ("lbfgs", "newton-cholesky")
         },
     }
 
 
 def glum_binomial(X, data):
-    fit = GeneralizedLinearRegressor(family="binomial", alpha=0).fit
+    fit = GLUM(family="binomial").fit
     return fit(X, data.y / data.trials, sample_weight=data.trials).coef_
 
 
 def glum_exponential(X, data):
-    fit = GeneralizedLinearRegressor(family="poisson", alpha=0).fit
+    fit = GLUM(family="poisson").fit
     return fit(X, data.event, offset=np.log(data.y)).coef_
 
 
@@ -130,7 +136,7 @@ def scipy_optimiser(family, X, data):
     start[0] = level
     lower = np.full(len(start), 1e-9 if likelihood.non_negative else -np.inf)
     lower[width:] = 1e-3 if likelihood.has_intercept else -np.inf
-    bounds, options = optimize.Bounds(lower), {"ftol": 1e-12}
+    bounds, options = optimize.Bounds(lower), {"ftol": 1e-14, "gtol": TOLERANCE}
     found = optimize.minimize(objective, start, jac=True, bounds=bounds, options=options)
     return found.x[width - X.shape[1] : width]
 
@@ -156,7 +162,9 @@ PEERS = {
     "binomial": {"glum": glum_binomial, "statsmodels": binomial(LINKS.Logit())},
     "binomial-cloglog": {"statsmodels": binomial(LINKS.CLogLog())},
     "softmax": {
-        "scikit-learn": contrasts(estimator(linear_model.LogisticRegression, C=np.inf, tol=1e-5)),
+        "scikit-learn": contrasts(
+            estimator(linear_model.LogisticRegression, C=np.inf, tol=TOLERANCE)
+        ),
         "statsmodels": model(sm.MNLogit, disp=0),
     },
     "ordinal": {"statsmodels": ordered},
@@ -194,13 +202,13 @@ def capped(call):
     start = time.perf_counter()
     result = call()
     elapsed = time.perf_counter() - start
-    return (elapsed, result) if elapsed > 1 else timed(call, budget=0.3)
+    return (elapsed, result) if elapsed > 1 else timed(call, budget=0.3, most=10)
 
 
 def measure(family, size, work):
     data = simulate(family, *size)[0]
     X = np.ascontiguousarray(data.filter(like="x"))
-    seconds, fit = timed(partial(ours, family, X, data), budget=0.4)
+    seconds, fit = timed(partial(ours, family, X, data), budget=0.3, most=10)
     likelihood, slopes = bl.likelihoods.Likelihood.parse(FAMILIES[family]), fit.coef[-size[1] :]
     allowed = pd.DataFrame(fit.se[-size[1] :]).fillna(1) / 20 if likelihood.is_density else 0.01
     fallback = {} if likelihood.piecewise_linear else {"SciPy": partial(scipy_optimiser, family)}
@@ -215,6 +223,7 @@ def measure(family, size, work):
 
 
 def cases():
+    gc.freeze()  # The collection before each call would otherwise walk all the peers' modules.
     for size in SIZES:
         for family in FAMILIES:
             yield f"{family}, {size[0]:,} × {size[1]}", partial(measure, family, size)
