@@ -1,7 +1,7 @@
 """The interface through which fits, decisions, scores, plots and files see any model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from bayeslin.likelihoods import support
 from bayeslin.problem import Problem
 from bayeslin.results import forecasts, percentiles
 from bayeslin.results.belief import Belief
+from bayeslin.results.examples import Examples
 from bayeslin.results.new_rows import Block, NewRows
 from bayeslin.spec import ARRAY
 
@@ -43,6 +44,8 @@ class Blueprint:
         The rows used, their summed weights, and the rows left out for a missing value.
     remarks
         What a reader must know to interpret the coefficients.
+    examples
+        Some training rows as they were given, unless the fit was loaded.
     """
 
     title: str
@@ -54,6 +57,7 @@ class Blueprint:
     count: float
     dropped: int
     remarks: tuple[str, ...]
+    examples: Examples | None = field(default=None, kw_only=True)
 
     kind: ClassVar[str]
     registry: ClassVar[dict[str, type["Blueprint"]]] = {}
@@ -173,14 +177,14 @@ class Blueprint:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the blueprint as JSON values."""
-        plain = {item.name: getattr(self, item.name) for item in fields(Blueprint)}
+        plain = {name: getattr(self, name) for name in _SAVED}
         parts = {"layout": self.layout.to_dict(), "encoder": self.encoder.to_dict()}
         return {"kind": self.kind} | plain | parts
 
     @classmethod
     def restore(cls, plain: Mapping[str, Any]) -> dict[str, Any]:
         """Return the value of each field, from what `to_dict` gave."""
-        return {item.name: plain[item.name] for item in fields(Blueprint)} | {
+        return {name: plain[name] for name in _SAVED} | {
             "layout": Layout.from_dict(plain["layout"]),
             "encoder": encoders.from_dict(plain["encoder"]),
             "remarks": tuple(plain["remarks"]),
@@ -191,3 +195,6 @@ class Blueprint:
         """Undo `to_dict`, for any kind of model."""
         cls = Blueprint.registry[plain["kind"]]
         return cls(**cls.restore(plain))
+
+
+_SAVED = [item.name for item in fields(Blueprint) if item.name != "examples"]

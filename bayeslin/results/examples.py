@@ -1,0 +1,61 @@
+"""Some training rows as the user gave them, so that effects need no data argument."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.arrays import Array
+from bayeslin.data.frames import Frame
+from bayeslin.data.partitioned import is_dask
+from bayeslin.data.reading import role_expression
+from bayeslin.data.terms import parse_formula
+from bayeslin.spec import Spec
+
+_MOST_ROWS, _FEWEST_ROWS = 10_000, 100
+_MOST_CELLS = 1 << 21
+
+
+def affordable_rows(columns: int) -> int:
+    """Return how many rows of this many columns are kept, or averaged over, by default."""
+    return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // max(columns, 1)))
+
+
+def some_rows(count: int, most: int) -> Array:
+    """Return the positions of at most `most` of `count` rows, the same ones each time."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False, shuffle=False))
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """A copy of the columns that a formula reads, on a bounded sample of the rows. It is not saved.
+
+    Attributes
+    ----------
+    frame, arrays
+        The columns, and the roles that were given as arrays.
+    """
+
+    frame: pd.DataFrame
+    arrays: Mapping[str, Array]
+
+    @classmethod
+    def of(
+        cls, spec: Spec, variables: tuple[str, ...], data: Any, arrays: Mapping[str, Any]
+    ) -> "Examples | None":
+        """Copy from a frame in memory. A matrix needs no copy, since it is its own design."""
+        if spec.formula is None or isinstance(data, tuple) or is_dask(data):
+            return None
+        frame, response = Frame(data), parse_formula(spec.formula).response
+        names = [*variables, *(response.variables if response else ())]
+        for role in spec.roles.keys() - arrays.keys():
+            names += role_expression(role, spec.roles[role], frame).variables
+        columns = sorted(set(map(frame.position, names)))
+        rows = some_rows(len(frame.data), affordable_rows(len(columns)))
+        sample = frame.data.take(rows) if len(rows) < len(frame.data) else frame.data
+        given = {role: np.asarray(values)[rows] for role, values in arrays.items()}
+        return cls(sample.iloc[:, columns].copy(), given)
