@@ -76,6 +76,8 @@ def _alternate(problem: Problem, program: Program, theta: Array, found: list[Sol
     parameters, penalty = problem.parameters, problem.penalty
     coefs, position, theta = parameters.coefs, parameters.scale_position, theta.copy()
     by_scale, last = position is not None and penalty.convex, None
+    feeds_back = ~penalty.flat & (not penalty.convex)  # What the next round's program depends on.
+    feeds_back[coefs.stop :] = True
     for done in range(_MOST_ROUNDS):
         values, before = parameters.values(theta), theta.copy()
         # Multiplying through by the scale leaves the loss's pieces as they are.
@@ -87,7 +89,7 @@ def _alternate(problem: Problem, program: Program, theta: Array, found: list[Sol
         if position is not None:
             best = _scale(problem, program.loss.total(vertex.theta), theta)
             theta[position] = np.log(best / parameters.unit[position])
-        moved = np.abs(theta - before)[coefs.stop if penalty.convex else 0 :].max(initial=0)
+        moved = np.abs(theta - before)[feeds_back].max(initial=0)
         exact = position is not None and theta[position] == -np.inf
         if exact and not penalty.flat[coefs].all():
             raise existence.collapsed(problem)

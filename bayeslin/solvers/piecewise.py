@@ -21,11 +21,16 @@ def minimise(program: Program, theta: Array, warm: bool = False) -> Vertex:
     if np.count_nonzero(program.l1) > _FEW_PARAMETERS and program.disjoint is None:
         return _on_working_sets(program, theta * (warm | (program.l1 == 0)))
     wide = width > max(count, _FEW_PARAMETERS)
-    if wide and classes * count <= _MOST_DENSE and not program.l1.any():
+    if wide and classes * count <= _MOST_DENSE and _one_ridge_for_all_classes(program):
         return _in_row_space(program, theta)
     if _too_large_to_factorise(program):
         return _by_dual_ascent(program) or multipliers.minimise(program, theta)
     return screening.minimise(program, theta, warm)
+
+
+def _one_ridge_for_all_classes(program: Program) -> bool:
+    by_class = program.coef(program.precision)
+    return not program.l1.any() and bool((by_class == by_class[0]).all())
 
 
 def _by_dual_ascent(program: Program) -> Vertex | None:

@@ -1,7 +1,7 @@
 """The Hessian as a product with vectors, for problems too large to form it, and its solver."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -47,10 +47,11 @@ class HessianProducts:
     def total_curvature(self) -> Array:
         """Return the K by K curvature between the predictors, summed over the rows."""
         axes = np.eye(len(self.parameters.free))[:, :, None]
-        return sum(
-            np.array([curvature.apply(axis * np.ones(len(block))).sum(axis=1) for axis in axes])
+        by_block = [
+            [curvature.apply(axis * np.ones(len(block))).sum(axis=1) for axis in axes]
             for block, curvature in self._blocks
-        )
+        ]
+        return np.sum(by_block, axis=0)
 
     def times(self, direction: Array) -> Array:
         """Return the Hessian times a change in theta."""
@@ -61,7 +62,7 @@ class HessianProducts:
             design, curvature = pair[0].design, pair[1]
             return design.rmatvec(curvature.apply(design.matvec(coef)))
 
-        on_coefs = parameters.pack(sum(parallel_map(on_block, self._blocks)), {})
+        on_coefs = parameters.pack(reduce(np.add, parallel_map(on_block, self._blocks)), {})
         return (on_coefs + self._rest @ change) * self._stretch + self._own * direction
 
 
