@@ -99,26 +99,25 @@ def assemble(prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior]) ->
     """Return the problem with `prior` on the slopes, and `prior_on` wherever it names."""
     likelihood = prepared.likelihood
     on_extras, on_terms = _sort_overrides(prepared, prior, prior_on)
-    # Centring changes the meaning of the intercept and of cutpoints, which only a flat prior allows.
+    # Centring changes what the intercept and cutpoints mean, which only a flat prior allows.
     levels = [INTERCEPT, *(extra.name for extra in likelihood.extras if extra.support == "ordered")]
     if likelihood.non_negative or not all(prior_on.get(name, Uniform()).flat for name in levels):
         prepared = prepared.uncentred
 
     owners = list(_owners(prepared, prior, on_terms))
-    free = np.zeros((*likelihood.predictor_shape, len(prepared.columns.terms)), bool)
-    densities = {}
-    for name, owner, columns in owners:
-        free[..., columns] = True
+    # Each coefficient's owner, by its place in that list; -1 if it is held at zero.
+    holder, densities = np.full((*likelihood.predictor_shape, len(prepared.columns.terms)), -1), {}
+    for at, (name, owner, columns) in enumerate(owners):
+        holder[..., columns] = at
         if likelihood.predictor_shape and (name == INTERCEPT or owner.flat):
-            free[likelihood.reference_class, columns] = False  # Only contrasts are determined.
-        covered = np.nonzero(free)[-1]
-        densities[name] = owner.resolve(_scales(prepared, name, covered[np.isin(covered, columns)]))
+            holder[likelihood.reference_class, columns] = -1  # Only contrasts are determined.
+        densities[name] = owner.resolve(_scales(prepared, name, np.nonzero(holder == at)[-1]))
     hyperpriors = {on.scaled_by: on.hyperprior for on in densities.values() if on.hyperprior}
 
-    parameters, start = _lay_out(prepared, free, hyperpriors)
+    parameters, start = _lay_out(prepared, holder >= 0, hyperpriors)
     placements = []
-    for name, _, columns in owners:
-        density, index = densities[name], np.flatnonzero(np.isin(parameters.column, columns))
+    for at, (name, density) in enumerate(densities.items()):
+        index = np.flatnonzero(holder[parameters.free] == at)
         stretcher = parameters.spans[density.scaled_by].start if density.scaled_by else None
         placements.append(Placement(name, density, index, likelihood.non_negative, stretcher))
     companions = {name: on for each in densities.values() for name, on in each.companions.items()}

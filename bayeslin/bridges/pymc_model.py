@@ -201,7 +201,7 @@ def _labels(problem: Problem, index: Array) -> list[str]:
 def _observe(
     likelihood: Likelihood, name: str, eta: Tensor, y: Observed, extras: dict[str, Any]
 ) -> None:
-    """Add the likelihood: as PyMC's own distribution if one will do, else as a custom one in logs."""
+    """Add the likelihood: PyMC's own distribution if one will do, else a custom one in logs."""
     if not (likelihood.independent_rows and likelihood.is_density):
         pm.Potential(name, -likelihood.pymc_loss(eta, y, extras))
         return

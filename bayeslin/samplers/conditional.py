@@ -5,6 +5,7 @@ work is one Cholesky factor of I + V½ A'A V½ / sigma², or of I + A V A' / sig
 columns than rows. Every method takes a batch: one row of `sd` and of `sigma` for each walker.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,7 +55,7 @@ class Conditional:
         self._flat_inverse, self._flat_rows = linalg.inv(upper[:flat]), rotated[:flat]
         self.A, self.b = np.ascontiguousarray(rotated[flat:, :-1]), rotated[flat:, -1].copy()
         self._count, self._wide = problem.rows.count - flat, len(self.A) < len(self.shrunk)
-        self._gram = None if self._wide else self.A.T @ self.A
+        self._gram = np.empty(0) if self._wide else self.A.T @ self.A
 
     def factor(self, sd: Array, sigma: Array) -> Factored:
         """Factorise for each walker. Where rounding defeats that, the likelihood is 0."""
@@ -81,7 +82,7 @@ class Conditional:
         return Factored(sd, sigma, list(factors), log_likelihood)
 
     def draw(self, given: Factored, rng: np.random.Generator) -> Array:
-        """Draw the shrunk coefficients, less their centres, by fitting data and prior with noise."""
+        """Draw the shrunk coefficients, less their centres: a fit to noisy data and prior."""
         relative = given.sd / given.sigma
         prior = rng.standard_normal(relative.shape)
         data = self.b / given.sigma + rng.standard_normal((len(prior), len(self.b)))
@@ -100,5 +101,5 @@ class Conditional:
         return coef
 
 
-def _solve(factors: "tuple[Array, ...] | list[Array]", targets: Array) -> Array:
+def _solve(factors: Sequence[Array], targets: Array) -> Array:
     return np.array([lapack.dpotrs(*pair)[0] for pair in zip(factors, targets, strict=True)])

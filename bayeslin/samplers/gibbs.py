@@ -28,7 +28,7 @@ def accept(log_ratio: Array, rng: np.random.Generator) -> Array:
 
 
 class _Walkers:
-    """Independent chains. `scales` is the part of theta after the coefficients, which is in logs."""
+    """Independent chains. `scales` is the part of theta after the coefficients, all logs."""
 
     def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
         self.problem = problem = target.problem

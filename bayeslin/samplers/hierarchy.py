@@ -47,7 +47,7 @@ def with_fixed_scales(problem: Problem) -> Problem:
 
 @dataclass(frozen=True)
 class Funnel:
-    """One prior that learns its scale. A point holds theta's coordinates, then logs of local factors.
+    """A prior that learns its scale. A point holds theta's coordinates, then log local factors.
 
     Attributes
     ----------
@@ -68,7 +68,7 @@ class Funnel:
     locals: slice
 
     def guess(self, near: Normal) -> tuple[Array, Array]:
-        """Return a likely value and sd of the scale's coordinate, and then of the local factors'."""
+        """Return a likely value and sd of the scale's coordinate, then of the local factors'."""
         density, index = self.placed.density, self.placed.index
         width = density.width * self.scale_unit / self.unit
         distance = np.abs(near.centre[index] - density.centre / self.unit) / width
@@ -108,7 +108,7 @@ class Funnel:
 
     def _parts(self, points: Array) -> tuple[Array, Array, Array, Any]:
         """Return x less the centre, g, the stretch, and its slope in the scale, in logs."""
-        density, log_reach = self.placed.density, points[..., [self.placed.stretcher]]
+        density, log_reach = self.placed.density, points[..., self.placed.stretcher, None]
         if density.locally_scaled:
             log_reach = log_reach + points[..., self.locals]
         stretch, elasticity = density.stretch(self.scale_unit * np.exp(log_reach))
@@ -125,7 +125,7 @@ def funnels(problem: Problem, fixed: Problem, theta: Array) -> list[Funnel]:
     for placed in problem.penalty.hierarchical:
         last = first + len(placed.index) * placed.density.locally_scaled
         precision = np.maximum(curvature[placed.index], 1e-2)
-        scale_unit = unit[placed.stretcher]
+        scale_unit = float(unit[placed.stretcher])
         found.append(Funnel(placed, unit[placed.index], scale_unit, precision, slice(first, last)))
         first = last
     return found

@@ -20,7 +20,7 @@ _BATCH_NUMBERS, _BATCH_WORK, _SMALLEST_BATCH = 1 << 18, 5e10, 1024
 
 
 def accept(current: float, log_weights: Array, rng: np.random.Generator) -> Array:
-    """Return the proposal that is held after each step, or -1 for the state with weight `current`."""
+    """Return the proposal held after each step, or -1 for the state with weight `current`."""
     thresholds = log_weights + rng.standard_exponential(len(log_weights))
     moves, weights = [], log_weights.tolist()
     for step, threshold in enumerate(thresholds.tolist()):

@@ -27,8 +27,8 @@ _PILOT_WORK = 2e7
 class Proposal:
     """Student's t about a normal, with `df` and `width`, mixed with a `share` of defensive draws.
 
-    A defensive draw comes from a wide Cauchy. In many dimensions that seldom lands far along any one
-    axis, so most of them instead widen only the coordinates `skewed`, if there are any.
+    A defensive draw comes from a wide Cauchy. In many dimensions that seldom lands far along any
+    one axis, so most of them instead widen only the coordinates `skewed`, if there are any.
     """
 
     normal: Normal

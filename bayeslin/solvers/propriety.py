@@ -132,18 +132,22 @@ def _require_confining_prior(problem: Problem) -> None:
     heavy, flat = heavy[heavy < parameters.coefs.stop], np.flatnonzero(penalty.flat)
     if len(flat) != 1 or not len(heavy) or problem.likelihood.non_negative:
         return
-    reach = problem.rows.fold(partial(_needed_levels, parameters, flat[0], heavy), np.maximum)
+    reach = problem.rows.fold(partial(_needed_levels, parameters, flat[0], heavy), _larger)
     if (separating := (reach.sum(axis=-1) < -1e-9).any(axis=-1)).any():
         names = listing(parameters.names[j] for j in heavy[separating])
         raise NoEstimateError(
             f"The posterior is improper: {names} separates the classes completely, and a Cauchy "
-            f"prior cannot confine it while '{parameters.names[flat[0]]}' has a flat one. Give that "
-            "a proper prior through prior_on, or use the 'student' prior with nu=3."
+            f"prior cannot confine it while '{parameters.names[flat[0]]}' has a flat one. Give "
+            "that a proper prior through prior_on, or use the 'student' prior with nu=3."
         )
 
 
+def _larger(one: Array, other: Array) -> Array:
+    return np.maximum(one, other)
+
+
 def _needed_levels(parameters: Parameters, level: int, entries: Array, block: Rows) -> Array:
-    """Return how far the level must rise, and fall, to fit every row as each entry moves by ±1."""
+    """Return how far the level must rise, and fall, to fit all rows as each entry moves by ±1."""
     needed = np.full((len(entries), 2, 2), np.inf)
     if block.y.derived(parameters.likelihood.recession) is None:
         return needed
