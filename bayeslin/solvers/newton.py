@@ -17,11 +17,11 @@ from bayeslin.problem import Expansion, Problem
 from bayeslin.solvers import quadratic
 
 TOLERANCE = 1e-16  # 1e-8 standard errors
-_LARGE_TOLERANCE = 1e-13  # With no fresh Hessian, each further digit costs a pass or more.
+_LARGE_TOLERANCE = 1e-14  # With no fresh Hessian, each further digit costs a pass or more.
 _STALL = 1e-6  # Below this, a decrement that stops falling has met the rounding of the gradient.
 _MOST_STEPS = 200
 _LONGEST_LOG_STEP = 2.0
-_COSTLY_HESSIAN = 1e8  # rows × parameters²
+_COSTLY_HESSIAN = 2e7  # rows × parameters²
 
 
 @dataclass(frozen=True)

@@ -130,6 +130,8 @@ def race(family, shape, target, work, l1=0, l2=0, formula=False):
                 break
         times[name] = min(timeit.repeat(partial(make(tolerance).fit, X, y), number=1, repeat=2))
         notes += [f"{name} stops {excess:.0e} above our objective"] * (excess >= 1e-6)
+    slower = sorted(times, key=times.get)[1:]
+    notes += [f"{times[name] / seconds:.1f}× against {name}" for name in slower]
     if formula:
         frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
         through, _ = timed(partial(ours, family, frame, y, l1, l2), budget=1)
