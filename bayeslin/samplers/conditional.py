@@ -64,8 +64,7 @@ class Conditional:
             matrices = np.array([scaled @ scaled.T for scaled in (self.A * r for r in relative)])
         else:
             matrices = self._gram * relative[:, :, None] * relative[:, None, :]
-        diagonal = np.einsum("wii->wi", matrices)
-        diagonal += 1
+        np.einsum("wii->wi", matrices)[:] += 1
         factors, failed = zip(
             *(lapack.dpotrf(matrix.T, clean=False, overwrite_a=True) for matrix in matrices),
             strict=True,
@@ -76,7 +75,8 @@ class Conditional:
         else:  # The penalised sum of squares at its minimum, in which nothing cancels.
             fit = _solve(factors, relative * (self.b @ self.A))
             misfit = np.sum((target - (relative * fit) @ self.A.T) ** 2, axis=1) + (fit**2).sum(1)
-        log_likelihood = -np.log(diagonal).sum(axis=1) - self._count * np.log(sigma[:, 0])
+        diagonals = [factor.diagonal() for factor in factors]
+        log_likelihood = -np.log(diagonals).sum(axis=1) - self._count * np.log(sigma[:, 0])
         log_likelihood -= misfit / (2 * sigma[:, 0] ** 2)
         log_likelihood[np.array(failed, bool) | np.isnan(log_likelihood)] = -np.inf
         return Factored(sd, sigma, list(factors), log_likelihood)

@@ -91,10 +91,27 @@ def test_flat_priors_give_students_t():
 
 @pytest.mark.parametrize("engine", ["metropolis", "hmc", "gibbs"])
 @pytest.mark.parametrize("shape", SHAPES[:2])
-def test_markov_engines_find_the_closed_form(engine, shape):
-    prior = {"name": "gauss-gamma", "lam": 2, "shape": 6, "rate": 4}
-    model = bl.Model.from_arrays(*data(*shape), prior=prior)
+@pytest.mark.parametrize(
+    "priors",
+    [
+        {"prior": {"name": "gauss-gamma", "lam": 2, "shape": 6, "rate": 4}},
+        {
+            "prior": {"name": "gaussian", "scale": 0.3},
+            "prior_on": {"sigma": {"name": "gamma", "shape": 6, "rate": 4}},
+        },
+    ],
+)
+def test_markov_engines_find_the_closed_form(engine, shape, priors):
+    model = bl.Model.from_arrays(*data(*shape), **priors)
     exact, found = model.sample(seed=1), model.sample(2500, seed=1, engine=engine)
     assert np.abs((found.vector - exact.vector) / exact.spread).max() < 0.08
     assert found.spread == pytest.approx(exact.spread, rel=0.08)
     assert found.log_evidence == pytest.approx(exact.log_evidence, abs=0.02)
+
+
+@pytest.mark.parametrize("prior", ["horseshoe", {"name": "laplace", "lam": "learn"}], ids=str)
+def test_gibbs_and_hmc_agree_on_a_learnt_scale(prior):
+    model = bl.Model.from_arrays(*data(15, 4), prior=prior)
+    gibbs, hmc = (model.sample(seed=1, engine=name).draws.reported for name in ("gibbs", "hmc"))
+    below = np.mean(gibbs < np.median(hmc, axis=(0, 1)), axis=(0, 1))
+    assert np.abs(below - 0.5).max() < 0.06
