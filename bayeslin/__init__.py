@@ -1,8 +1,9 @@
 """Declare a linear model once; get its MLE, MAP and posterior side by side."""
 
-from bayeslin import datasets, likelihoods, priors
+from bayeslin import datasets, generative, likelihoods, priors
 from bayeslin.catalogue import table
 from bayeslin.errors import BayeslinError, ConvergenceError, DataError, NoEstimateError, SpecError
+from bayeslin.generative import LDA, Counting, NaiveBayes
 from bayeslin.model import Model
 from bayeslin.results.comparison import Comparison
 from bayeslin.results.point_fit import PointFit
@@ -11,17 +12,21 @@ from bayeslin.results.storage import load
 from bayeslin.spec import Spec
 
 __all__ = [
+    "LDA",
     "BayeslinError",
     "Comparison",
     "ConvergenceError",
+    "Counting",
     "DataError",
     "Model",
+    "NaiveBayes",
     "NoEstimateError",
     "PointFit",
     "Posterior",
     "Spec",
     "SpecError",
     "datasets",
+    "generative",
     "likelihoods",
     "load",
     "priors",

@@ -1,0 +1,123 @@
+"""Naive Bayes, linear discriminant analysis and plain counting: each is a choice of parts."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.matrix import Matrix
+from bayeslin.data.table import Encoder
+from bayeslin.errors import DataError, SpecError, listing, unknown
+from bayeslin.generative.continuous import Correlated, Independent
+from bayeslin.generative.discrete import Binary, Categorical, Cells, Words, is_not_binary, name_cell
+from bayeslin.generative.model import Generative
+from bayeslin.generative.part import Part, dense
+
+_FEATURES = ("auto", "binary", "categorical", "continuous", "counts")
+
+
+class NaiveBayes(Generative):
+    """Features that are independent given the class: binary, categorical, continuous or counts.
+
+    The arguments are those of `Generative`, and these.
+
+    Parameters
+    ----------
+    features
+        What the numeric features are. "auto" takes a column of 0 and 1 as "binary" and any other as
+        "continuous"; a sparse matrix is "binary" if it holds only 0 and 1, and else word "counts".
+        "binary" reads any positive number as 1, and "categorical" each number as a level.
+    share_prior
+        The prior on the classes' shares: "uniform", or a "dirichlet" or "beta".
+
+    Examples
+    --------
+    >>> voters = bl.datasets.load("anes96")
+    >>> fit = bl.NaiveBayes("vote ~ party + age", voters).map()
+    """
+
+    title: ClassVar[str] = "Naive Bayes"
+    defaults: ClassVar[dict[str, Any]] = Generative.defaults | {"features": "auto"}
+
+    def _parts(self, encoder: Encoder, X: Matrix, options: dict[str, Any]) -> list[Part]:
+        kind = options["features"]
+        if not isinstance(kind, str) or kind not in _FEATURES:
+            raise SpecError(unknown("kind of features", kind, _FEATURES))
+        factors = _factors(encoder)
+        numeric = np.delete(np.arange(X.shape[1]), list(factors))
+        parts = [_categorical(encoder, X, column) for column in factors]
+        return [*parts, *(part for part in _numeric(encoder, X, numeric, kind) if part.names)]
+
+
+def _numeric(encoder: Encoder, X: Matrix, columns: Array, kind: str) -> Iterator[Part]:
+    def own(columns: Array) -> tuple[Array, tuple[str, ...]]:
+        terms, every = encoder.terms, len(columns) == X.shape[1]
+        return columns, terms if every else tuple(terms[column] for column in columns)
+
+    if kind == "categorical":
+        yield from (_categorical(encoder, X, column) for column in columns)
+    elif kind == "binary":
+        yield Binary(*own(columns), presence=True)
+    elif kind != "auto":
+        yield (Words if kind == "counts" else Independent)(*own(columns))
+    elif isinstance(X, np.ndarray):
+        measured = is_not_binary(X).any(axis=0)[columns]
+        yield from (Binary(*own(columns[~measured])), Independent(*own(columns[measured])))
+    else:
+        yield (Words if is_not_binary(X.data).any() else Binary)(*own(columns))
+
+
+def _categorical(encoder: Encoder, X: Matrix, column: int) -> Part:
+    name = encoder.terms[column]
+    if levels := _levels(encoder).get(name):
+        keys = list(range(len(levels)))
+    else:
+        keys = np.unique(dense(X[:, [column]])).tolist()
+        levels = [format(key, ".15g") for key in keys]
+    labels = tuple(f"{name}[{level}]" for level in levels)
+    return Categorical(np.array([column]), (name,), tuple([key] for key in keys), labels)
+
+
+class LDA(Generative):
+    """Linear discriminant analysis: normal features, with one covariance shared by all classes.
+
+    The arguments are those of `Generative`, and `share_prior` as for `NaiveBayes`. `coef` holds the
+    classes' means, and `extras` the "covariance" and the classes' "shares".
+    """
+
+    title: ClassVar[str] = "Linear discriminant analysis"
+
+    def _parts(self, encoder: Encoder, X: Matrix, options: dict[str, Any]) -> list[Part]:
+        if factors := _levels(encoder):
+            raise DataError(
+                f"LDA takes numbers, and {listing(factors)} is categorical. Use NaiveBayes, or "
+                "write a test such as I(g == 'a')."
+            )
+        return [Correlated(np.arange(X.shape[1]), encoder.terms)]
+
+
+class Counting(Generative):
+    """P(class | x) as the class's share of the training rows that have exactly this x.
+
+    The arguments are those of `Generative`. It assumes nothing, and so it knows nothing of an x
+    that it has not seen: prediction then raises `NoEstimateError`.
+    """
+
+    title: ClassVar[str] = "Counting"
+    defaults: ClassVar[dict[str, Any]] = {}
+
+    def _parts(self, encoder: Encoder, X: Matrix, options: dict[str, Any]) -> list[Part]:
+        names, keys = encoder.terms, np.unique(dense(X), axis=0)
+        levels = tuple(_levels(encoder).get(name, ()) for name in names)
+        labels = tuple(name_cell(names, levels, key) for key in keys)
+        return [Cells(np.arange(len(names)), names, tuple(keys.tolist()), labels, levels)]
+
+
+def _levels(encoder: Encoder) -> dict[str, Any]:
+    """Return the levels of each categorical feature. A matrix has none."""
+    return getattr(encoder, "levels", {})
+
+
+def _factors(encoder: Encoder) -> list[int]:
+    return [encoder.terms.index(name) for name in _levels(encoder)]

@@ -1,0 +1,152 @@
+"""The parts whose features are normal within each class."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from bayeslin.arrays import Array
+from bayeslin.data.matrix import Matrix
+from bayeslin.errors import DataError, listing
+from bayeslin.generative.conjugates import Conjugate, Values
+from bayeslin.generative.normals import Normals
+from bayeslin.generative.part import Labels, Part, Rule, dense, linear
+from bayeslin.generative.priors import Priors
+from bayeslin.limits import require_memory
+
+
+@dataclass(frozen=True, eq=False)
+class Continuous(Part):
+    """A part whose coef holds each class's means."""
+
+    conjugate: ClassVar[type[Conjugate]] = Normals
+    meaning: ClassVar[str] = "the class's mean for a continuous feature"
+
+    def _overall(self, labels: Labels, means: Array, squares: Array) -> tuple[Array, Array, Array]:
+        """Return each feature's mean, its variance, and its variance within classes."""
+        shares, within = labels.totals / labels.totals.sum(), squares / labels.totals.sum()
+        mean = means[0] + shares @ (means - means[0])
+        total = within + shares @ (means - mean) ** 2
+        if len(huge := np.flatnonzero(~np.isfinite(total))):
+            names = listing(self.names[j] for j in huge)
+            raise DataError(f"The values of {names} are too large to square. Rescale them.")
+        return mean, total, within
+
+
+def _centred(X: Matrix, labels: Labels) -> Iterator[tuple[Array, Array]]:
+    """Yield each class's mean, and its rows' deviations times the roots of their weights."""
+    X = dense(X)
+    for code, total in enumerate(labels.totals):
+        members = np.flatnonzero(labels.codes == code)
+        weights = np.ones(len(members)) if labels.weights is None else labels.weights[members]
+        rows, first = X[members], X[members[0]]
+        rows -= first  # A constant column is then exactly zero.
+        mean = weights @ rows / total
+        rows -= mean
+        yield first + mean, rows if labels.weights is None else rows * np.sqrt(weights)[:, None]
+
+
+def _log_student(squares: Array, df: Array, d: int, axis: int | tuple[()] = ()) -> Array:
+    """Return a standard d-dimensional Student log density, summed along an axis of the squares."""
+    constant = special.gammaln((df + d) / 2) - special.gammaln(df / 2) - d / 2 * np.log(df * np.pi)
+    return np.sum(constant - (df + d) / 2 * np.log1p(squares / df), axis=axis)
+
+
+@dataclass(frozen=True, eq=False)
+class Independent(Continuous):
+    """Features with a mean and a variance of their own in each class."""
+
+    kind: ClassVar[str] = "continuous"
+    extras: ClassVar[Mapping[str, tuple[str, ...]]] = {"variance": ("feature", "class")}
+
+    def learn(self, X: Matrix, labels: Labels, priors: Priors) -> Conjugate:
+        by_class = [(mean, np.einsum("ij,ij->j", rows, rows)) for mean, rows in _centred(X, labels)]
+        means, squares = np.array(by_class).swapaxes(0, 1)
+        mean, total, within = self._overall(labels, means, squares.sum(axis=0))
+        if len(constant := np.flatnonzero(total == 0)):
+            raise DataError(
+                f"{listing(self.names[j] for j in constant)} is constant, so it has no normal "
+                "distribution and says nothing of the class. Leave it out."
+            )
+        counts = np.broadcast_to(labels.totals[:, None, None], (*means.shape, 1))
+        statistics = counts, means[..., None, None], squares[..., None, None]
+        overall = mean[:, None], total[:, None], within[:, None]
+        return Normals.under(priors.normal, statistics, overall)
+
+    def report(self, values: Values) -> dict[str, Array]:
+        return {"coef": values[0][..., 0, 0].mT, "variance": values[1][..., 0, 0].mT}
+
+    def rule(self, reported: Mapping[str, Array]) -> Rule:
+        means, variances = (np.moveaxis(reported[name], -1, 0) for name in ("coef", "variance"))
+        constants = np.log(2 * np.pi * variances).sum(axis=-1).T[..., None]
+
+        def score(X: Matrix) -> Array:
+            X = dense(X)
+            squares = [
+                (np.square(X - mean[:, None]) @ (1 / variance)[..., None])[..., 0]
+                for mean, variance in zip(means, variances, strict=True)
+            ]
+            return np.asarray(-(np.stack(squares, axis=1) + constants) / 2)
+
+        return score
+
+    def predictive(self, posterior: Normals) -> Rule:
+        df, stretch = (array[..., 0] for array in posterior.predictive())
+        means = posterior.posterior.centre[..., 0, 0]
+        variances = posterior.posterior.psi[..., 0, 0] * stretch
+
+        def score(X: Matrix) -> Array:
+            X = dense(X)
+            densities = [
+                _log_student(np.square(X - mean) / variance, own, 1, axis=1)
+                for mean, variance, own in zip(means, variances, df, strict=True)
+            ]
+            return np.asarray(densities - np.log(variances).sum(axis=1)[:, None] / 2)[None]
+
+        return score
+
+
+@dataclass(frozen=True, eq=False)
+class Correlated(Continuous):
+    """Features with a mean for each class, and one covariance that all classes share."""
+
+    kind: ClassVar[str] = "correlated"
+    extras: ClassVar[Mapping[str, tuple[str, ...]]] = {"covariance": ("feature", "other")}
+
+    def learn(self, X: Matrix, labels: Labels, priors: Priors) -> Conjugate:
+        width = len(self.names)
+        require_memory(80 * width**2, f"The covariance of {width:,} features", "Use NaiveBayes.")
+        means, scatter = np.empty((labels.count, width)), np.zeros((width, width))
+        for code, (mean, rows) in enumerate(_centred(X, labels)):
+            means[code] = mean
+            scatter += rows.T @ rows
+        overall = self._overall(labels, means, np.diag(scatter))
+        return Normals.under(priors.normal, (labels.totals, means, scatter), overall)
+
+    def report(self, values: Values) -> dict[str, Array]:
+        return {"coef": values[0].mT, "covariance": values[1]}
+
+    def rule(self, reported: Mapping[str, Array]) -> Rule:
+        """Leave out the term that is quadratic in x, which is the same in every class."""
+        origin = reported["coef"].mean(axis=(0, 2))
+        means = reported["coef"] - origin[:, None]
+        slopes = np.linalg.solve(reported["covariance"], means)
+        score = linear(slopes, -(means * slopes).sum(axis=1) / 2)
+        return lambda X: score(dense(X) - origin)
+
+    def predictive(self, posterior: Normals) -> Rule:
+        df, stretch = (array[:, None] for array in posterior.predictive())
+        at, d = posterior.posterior, len(self.names)
+        whitener, origin = np.linalg.inv(np.linalg.cholesky(at.psi)).T, at.centre.mean(axis=0)
+        means = (at.centre - origin) @ whitener
+
+        def score(X: Matrix) -> Array:
+            rows = (dense(X) - origin) @ whitener
+            squares = np.array([np.square(rows - mean).sum(axis=1) for mean in means])
+            return np.asarray(_log_student(squares / stretch, df, d) - d / 2 * np.log(stretch))[
+                None
+            ]
+
+        return score

@@ -1,0 +1,304 @@
+"""The verbs of every generative model, written once over its parts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.data import matrix, variables
+from bayeslin.data.matrix import Matrix
+from bayeslin.data.table import Encoder, Table
+from bayeslin.data.terms import parse_formula
+from bayeslin.errors import (
+    ConvergenceError,
+    DataError,
+    NoEstimateError,
+    SpecError,
+    listing,
+    unknown,
+)
+from bayeslin.generative.blueprint import GenerativeBlueprint, lay_out
+from bayeslin.generative.conjugates import Conjugate, Values
+from bayeslin.generative.discrete import Shares
+from bayeslin.generative.part import Labels, Part
+from bayeslin.generative.posterior import ExactPosterior, evidence
+from bayeslin.generative.priors import Priors
+from bayeslin.likelihoods import support
+from bayeslin.limits import require_memory
+from bayeslin.results.new_rows import Block
+from bayeslin.results.point_fit import PointFit
+from bayeslin.results.posterior import Posterior
+from bayeslin.results.tables import Report, Shown
+from bayeslin.samplers import diagnostics, running
+from bayeslin.samplers.base import Request
+from bayeslin.solvers.uncertainty import Wald
+from bayeslin.spec import BALANCED
+from bayeslin.threads import computing
+from bayeslin.verbs import Estimable, Seed, checked, refuse_keywords
+
+_MOST_WALD = 2000  # Parameters, of which the covariance is a dense matrix.
+_LARGEST_GAP = 1e-5  # Between find_MAP's objective and the exact mode's.
+
+
+class Generative(Estimable, Shown):
+    """A classifier with conjugate priors. It keeps the data's sufficient statistics, and no rows.
+
+    Parameters
+    ----------
+    formula
+        Such as ``"label ~ a + b"``. Each term is one feature.
+    data
+        A pandas or Polars frame, a PyArrow table or a dict of columns.
+    prior
+        "beta", "dirichlet", "normal-inverse-wishart" or "uniform", as a name, a dict or an object
+        from `bl.generative`; or a list of them. What it does not cover keeps its default.
+    weights
+        Frequency weights: a column's name, an array, or "balanced" to even out the classes.
+    missing
+        "raise", or "drop" to leave out the rows with a gap in a column that is used.
+    **options
+        Those that the model's class lists.
+    """
+
+    blueprint: GenerativeBlueprint
+    title: ClassVar[str]
+    defaults: ClassVar[dict[str, Any]] = {"share_prior": "uniform"}
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        prior: Any = None,
+        weights: Any = None,
+        missing: str = "raise",
+        **options: Any,
+    ) -> None:
+        if not isinstance(formula, str) or parse_formula(formula).response is None:
+            raise SpecError(
+                "A model starts with a formula such as 'y ~ x'. For arrays, use "
+                f"{type(self).__name__}.from_arrays."
+            )
+        encoder, table = variables.learn(formula, data, _roles(weights), missing=missing)
+        self._learn(formula, encoder, table, prior, weights, options)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        X: Any,
+        y: Any,
+        *,
+        prior: Any = None,
+        weights: Any = None,
+        missing: str = "raise",
+        **options: Any,
+    ) -> Self:
+        """Make the model from a dense or sparse matrix, whose columns are x0, x1, ..."""
+        if y is None:
+            raise DataError("The response y is missing.")
+        encoder, table = matrix.learn(X, y, _roles(weights), missing=missing)
+        matrix.refuse_non_finite(table.features, encoder.terms)
+        return cls.__new__(cls)._learn(None, encoder, table, prior, weights, options)
+
+    def _parts(self, encoder: Encoder, X: Matrix, options: dict[str, Any]) -> list[Part]:
+        """Return the parts that model these features."""
+        raise NotImplementedError
+
+    def _learn(
+        self,
+        formula: str | None,
+        encoder: Encoder,
+        table: Table,
+        prior: Any,
+        weights: Any,
+        options: dict[str, Any],
+    ) -> Self:
+        refuse_keywords(
+            options.keys() - self.defaults.keys(), ["prior", "weights", "missing", *self.defaults]
+        )
+        if not encoder.terms:
+            raise SpecError(f"{self.title} needs at least one feature.")
+        assert table.response is not None
+        options, priors = self.defaults | options, Priors.parse(prior)
+        classes = support.several_levels(table.response, None)
+        labels, X = _labels(table, classes, _is_balanced(weights)), table.features
+        if isinstance(X, list):
+            X = Block.of(table, 0, len(labels.codes)).features
+        parts = self._parts(encoder, X, options)
+        entries = len(classes) * sum(len(part.terms) for part in parts)
+        require_memory(64 * entries, f"A model of {entries:,} parameters", "Use fewer features.")
+        with computing():
+            conjugates = [part.learn(part.select(X), labels, priors) for part in parts]
+        meanings = "; ".join(dict.fromkeys(part.meaning for part in parts))
+        if "share_prior" in options:
+            parts.append(Shares(np.empty(0, int), ()))
+            conjugates.append(parts[-1].learn(X, labels, Priors.parse(options["share_prior"])))
+        self._conjugates = tuple(conjugates)
+        self.blueprint = GenerativeBlueprint(
+            title=self.title,
+            formula=formula,
+            layout=lay_out(tuple(parts), classes),
+            encoder=encoder,
+            response=str(table.response.name),
+            rows=len(labels.codes),
+            count=float(labels.totals.sum()),
+            dropped=table.dropped,
+            remarks=(f"A coefficient is {meanings}.",),
+            parts=tuple(parts),
+            shares=tuple((labels.totals / labels.totals.sum()).tolist()),
+            weights=weights if isinstance(weights, str) and weights != BALANCED else None,
+        )
+        return self
+
+    def mle(self) -> PointFit:
+        """Return the maximum likelihood estimate: counts and averages.
+
+        Raises
+        ------
+        NoEstimateError
+            If a variance is 0, or nothing was counted in some table.
+        """
+        return self._mode("MLE", [conjugate.flat() for conjugate in self._conjugates])
+
+    def map(self, engine: str = "auto") -> PointFit:
+        """Return the joint mode: in closed form, or with engine="pymc" from `pm.find_MAP`."""
+        if engine not in ("auto", "core", "pymc"):
+            raise SpecError(unknown("engine", engine, ["auto", "core", "pymc"]))
+        exact = self._mode("MAP", self._conjugates)
+        if engine != "pymc":
+            return exact
+        found = self._point("MAP", self._conjugates, self._compiled().find_map())
+        gap = found.objective - exact.objective
+        if not gap < _LARGEST_GAP:
+            raise ConvergenceError(
+                f"pm.find_MAP stopped with an objective higher by {gap:.2g}. map() is exact."
+            )
+        return replace(found, engine="pm.find_MAP", optimality=max(gap, 0.0))
+
+    def _mode(self, kind: str, conjugates: Sequence[Conjugate]) -> PointFit:
+        with computing():
+            modes = [conjugate.mode() for conjugate in conjugates]
+        for conjugate, mode in zip(conjugates, modes, strict=True):
+            if np.isnan(mode[0].sum()):
+                labels = np.array(self.blueprint.layout.labels, object)
+                where = listing(labels[np.isnan(self.blueprint.vectors(modes))])
+                raise NoEstimateError(f"There is no {kind} for {where}: {conjugate.no_mode}.")
+        return self._point(kind, conjugates, modes)
+
+    def _point(self, kind: str, conjugates: Sequence[Conjugate], values: list[Values]) -> PointFit:
+        with computing():
+            logs = [at.log_densities(own) for at, own in zip(conjugates, values, strict=True)]
+        loglik, log_prior = map(sum, zip(*logs, strict=True))
+        return PointFit(
+            blueprint=replace(self.blueprint),
+            problem=None,
+            kind=kind,
+            estimate=self.blueprint.vectors(values),
+            engine="closed form",
+            loglik=loglik,
+            objective=-loglik - (log_prior if kind == "MAP" else 0),
+            optimality=0.0,
+            criterion="objective gap",
+            parameter_count=sum(conjugate.freedom for conjugate in conjugates),
+            residual_se=None,
+            notes=(),
+            uncertainty=partial(_wald, self.blueprint, conjugates),
+        )
+
+    def sample(
+        self, draws: int = 1000, chains: int = 4, seed: Seed = None, engine: str = "auto"
+    ) -> Posterior:
+        """Return the exact posterior, or with engine="pymc" NUTS's draws from the compiled model.
+
+        The exact posterior's draws are made only when something reads them. Under either engine,
+        predictions and the evidence are exact.
+
+        Raises
+        ------
+        NoEstimateError
+            If a flat prior leaves the posterior improper.
+        """
+        if engine not in ("auto", "conjugate", "pymc"):
+            raise SpecError(unknown("engine", engine, ["auto", "conjugate", "pymc"]))
+        request, blueprint = self._request(draws, chains, seed), self._updated()
+        if engine != "pymc":
+            return ExactPosterior.of(blueprint, request)
+        chains, length = running.checked_shape(request)
+        record = self._compiled().sample(length, chains, request.rng)
+        with computing():
+            run = running.Run(record, diagnostics.measure(record["reported"]), thin=1)
+        diverged, fault = running.divergences(record["diverging"].sum(), record["diverging"].size)
+        drawn = run.draws(request, "pymc", f"PyMC's NUTS on the compiled model; {diverged}", fault)
+        drawn = replace(drawn, evidence=partial(evidence, blueprint))
+        return checked(Posterior(blueprint, None, drawn))
+
+    def _request(self, draws: int, chains: int, seed: Seed) -> Request:
+        """Check a request as for one draw, since memory is needed only when the draws are read."""
+        least = (min(n, 1) if isinstance(n, Integral) else n for n in (draws, chains))
+        return replace(super()._request(*least, seed), draws=int(draws), chains=int(chains))  # type: ignore[call-arg]
+
+    def _updated(self) -> GenerativeBlueprint:
+        """Return the blueprint with the parts' posteriors."""
+        if not all(conjugate.proper for conjugate in self._conjugates):
+            raise NoEstimateError(
+                "The posterior is improper: under a flat prior, a class has too few rows, or a "
+                "feature is constant or collinear within classes. Use the default prior."
+            )
+        return replace(self.blueprint, posteriors=self._conjugates)
+
+    def _compiled(self) -> Any:
+        from bayeslin.generative.compiled import Compiled
+
+        return Compiled(self._updated())
+
+    def to_pymc(self) -> Any:
+        """Return an ordinary `pm.Model` of this model, to read, extend and sample."""
+        return self._compiled().model
+
+    def describe(self) -> Report:
+        """Return the model's name, each part with its prior, and the rows used."""
+        blueprint = self.blueprint
+        parts = [
+            (part.kind, listing(part.names or blueprint.classes, most=4), conjugate.describe())
+            for part, conjugate in zip(blueprint.parts, self._conjugates, strict=True)
+        ]
+        frame = pd.DataFrame(parts, columns=["part", "of", "prior"]).set_index("part")
+        return Report(blueprint.heading, frame, (*blueprint.remarks, f"{blueprint.rows_text}."))
+
+    def _report(self) -> Report:
+        return self.describe()
+
+
+def _is_balanced(weights: Any) -> bool:
+    return isinstance(weights, str) and weights == BALANCED
+
+
+def _roles(weights: Any) -> dict[str, Any]:
+    return {} if weights is None or _is_balanced(weights) else {"weights": weights}
+
+
+def _labels(table: Table, classes: tuple[Any, ...], balanced: bool) -> Labels:
+    codes, given = support.codes(table.response, classes), table.roles.get("weights")
+    if balanced:
+        return Labels(codes, len(classes), len(codes) / len(classes) / np.bincount(codes)[codes])
+    return Labels(codes, len(classes), None if given is None else given.to_numpy(float))
+
+
+def _wald(blueprint: GenerativeBlueprint, conjugates: Sequence[Conjugate]) -> Wald:
+    """Return the inverse curvature at the mode, in which the parts are independent."""
+    size = blueprint.layout.size
+    if size > _MOST_WALD:
+        note = f"There are no standard errors for {size:,} parameters. sample().sd is exact."
+        return Wald(None, note=note)
+    with computing():
+        roots = [conjugate.wald_root() for conjugate in conjugates]
+    blocks = [np.zeros((len(root[0]), size)) for root in roots]
+    for at, (part, root, block) in enumerate(zip(blueprint.parts, roots, blocks, strict=True)):
+        views = list(blueprint.split(block))[at]
+        for name, array in part.report(root).items():
+            views[name][...] = array
+    return Wald(np.vstack(blocks))

@@ -1,0 +1,113 @@
+"""The priors that a user gives to a generative model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.choice import Choice
+from bayeslin.errors import SpecError, listing
+
+
+@dataclass(frozen=True, repr=False)
+class ConjugatePrior(Choice):
+    """A prior under which the posterior has a closed form."""
+
+    kind: ClassVar[str] = "prior"
+    registry: ClassVar[dict[str, Any]] = {}
+    aliases: ClassVar[Mapping[str, str]] = {"gaussian": "'normal-inverse-wishart'"}
+
+
+@dataclass(frozen=True, repr=False)
+class Uniform(ConjugatePrior):
+    """Flat on probabilities, means and covariances, so that the MAP is the MLE."""
+
+    name: ClassVar[str] = "uniform"
+
+
+@dataclass(frozen=True, repr=False)
+class Beta(ConjugatePrior):
+    """Beta(a, b) on the probability of a 1. If a = b, it is `Dirichlet` on longer tables too."""
+
+    a: float = 2
+    b: float = 2
+
+    name: ClassVar[str] = "beta"
+
+    def __post_init__(self) -> None:
+        self._check_number("a", above=0)
+        self._check_number("b", above=0)
+
+
+@dataclass(frozen=True, repr=False)
+class Dirichlet(ConjugatePrior):
+    """Dirichlet(alpha, ..., alpha) on probabilities. The MAP adds alpha - 1 to each count."""
+
+    alpha: float = 2
+
+    name: ClassVar[str] = "dirichlet"
+
+    def __post_init__(self) -> None:
+        self._check_number("alpha", above=0)
+
+
+@dataclass(frozen=True, repr=False)
+class NormalInverseWishart(ConjugatePrior):
+    """Σ ~ InverseWishart(nu, scale² I), and each class's mean ~ Normal(mean, Σ / kappa).
+
+    For d features that share a covariance, `nu` defaults to d + 2, which makes scale² the prior
+    mean of a variance. `mean` defaults to each feature's own, `scale` to its sd within classes, and
+    `kappa` to a hundredth of the smallest share of a feature's variance that lies within classes.
+    """
+
+    mean: float | None = None
+    kappa: float | None = None
+    nu: float | None = None
+    scale: float | None = None
+
+    name: ClassVar[str] = "normal-inverse-wishart"
+
+    def __post_init__(self) -> None:
+        self._check_number("mean", also=[None])
+        for parameter in ("kappa", "nu", "scale"):
+            self._check_number(parameter, above=0, also=[None])
+
+
+Kind = TypeVar("Kind", bound=ConjugatePrior)
+
+
+@dataclass(frozen=True)
+class Priors:
+    """At most one prior of each kind. A part takes the one that suits it, or else the default."""
+
+    given: tuple[ConjugatePrior, ...]
+
+    @classmethod
+    def parse(cls, value: Any) -> "Priors":
+        """Read None, one prior or a list of them."""
+        listed = () if value is None else value if isinstance(value, list | tuple) else [value]
+        given = tuple(map(ConjugatePrior.parse, listed))
+        if len({prior.name for prior in given}) < len(given):
+            raise SpecError(f"Give each kind of prior once, not {listing(p.name for p in given)}.")
+        return cls(given)
+
+    def _find(self, kind: type[Kind]) -> Kind | None:
+        return next((prior for prior in self.given if isinstance(prior, kind)), None)
+
+    def concentration(self, outcomes: int) -> Array:
+        """Return the Dirichlet's parameters for a table. Of two outcomes, the second is the 1."""
+        beta, dirichlet = self._find(Beta), self._find(Dirichlet)
+        if beta and outcomes == 2:
+            return np.array([beta.b, beta.a], float)
+        if dirichlet is None and beta and beta.a == beta.b:
+            dirichlet = Dirichlet(beta.a)
+        default = Dirichlet(1) if self._find(Uniform) else Dirichlet()
+        return np.full(outcomes, float((dirichlet or default).alpha))
+
+    @property
+    def normal(self) -> NormalInverseWishart | None:
+        """The prior on means and covariances, or None if it is flat."""
+        default = None if self._find(Uniform) else NormalInverseWishart()
+        return self._find(NormalInverseWishart) or default
