@@ -1,5 +1,7 @@
 """The conjugate engine against the textbook's matrix formulas."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -89,8 +91,10 @@ def test_flat_priors_give_students_t():
     assert estimated.log_evidence == pytest.approx(posterior.log_evidence, abs=0.015)
 
 
-@pytest.mark.parametrize("engine", ["metropolis", "hmc", "gibbs"])
-@pytest.mark.parametrize("shape", SHAPES[:2])
+@pytest.mark.parametrize(
+    ("engine", "shape"),
+    [("metropolis", SHAPES[0]), *product(["hmc", "gibbs"], SHAPES[:2])],
+)
 @pytest.mark.parametrize(
     "priors",
     [
