@@ -11,13 +11,15 @@ import pandas as pd
 from bayeslin import binding, description, samplers
 from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError, unknown
 from bayeslin.find_map import find_map
+from bayeslin.results.analysis.predictive import prior_data
 from bayeslin.results.blueprint import LinearBlueprint
+from bayeslin.results.examples import Examples
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.tables import Report
 from bayeslin.source import Binder, Source
 from bayeslin.spec import Spec, separate_arrays
-from bayeslin.stages import Stages
+from bayeslin.stages import Stage, Stages
 from bayeslin.tuning import Path, Tuning
 from bayeslin.tuning.path import trace
 from bayeslin.verbs import Estimable, Seed, checked, refuse_keywords
@@ -152,12 +154,16 @@ class Model(Estimable):
 
     def _read(self, spec: Spec, source: Source) -> Self:
         self._bound, self._source = source.bind(spec), source.snapshot()
+        self._examples = Examples.of(spec, self._bound.encoder, source.data, source.arrays)
         return self._declare(spec)
 
     def _declare(self, spec: Spec) -> Self:
         self._stages, self.spec = Stages(self._bound, spec), spec
         self.blueprint = replace(self._stages.declared.blueprint, spec=spec)
         return self
+
+    def _blueprint(self, stage: Stage) -> LinearBlueprint:
+        return replace(stage.blueprint, examples=self._examples)
 
     def replace(self, **changes: Any) -> Self:
         """Return the model with some settings changed.
@@ -211,7 +217,7 @@ class Model(Estimable):
         """
         refuse_keywords(unknowns, ["solver"])
         stage = self._stages.flat
-        return PointFit.of(stage.blueprint, stage.problem, stage.solve(solver), "MLE")
+        return PointFit.of(self._blueprint(stage), stage.problem, stage.solve(solver), "MLE")
 
     def map(self, engine: str = "auto", *, solver: str = "auto", **unknowns: Any) -> PointFit:
         """Return the maximum a posteriori estimate: the joint mode of the density as declared.
@@ -237,7 +243,7 @@ class Model(Estimable):
         solution = stage.solve(solver)
         if engine == "pymc":
             solution = find_map(stage.problem, solution)
-        fit = PointFit.of(stage.blueprint, stage.problem, solution, "MAP")
+        fit = PointFit.of(self._blueprint(stage), stage.problem, solution, "MAP")
         return replace(fit, tuning=self.tuning)
 
     def sample(
@@ -270,7 +276,12 @@ class Model(Estimable):
         refuse_keywords(unknowns, ["draws", "chains", "seed", "engine"])
         request, stage = self._request(draws, chains, seed), self._stages.for_posterior
         drawn = samplers.sample(stage.problem, request, engine)
-        return checked(Posterior(stage.blueprint, stage.problem, drawn, tuning=self.tuning))
+        return checked(Posterior(self._blueprint(stage), stage.problem, drawn, tuning=self.tuning))
+
+    def prior_predictive(self, draws: int = 500, seed: Seed = None) -> Any:
+        """Return ArviZ data drawn from the prior alone. See `Posterior.prior_predictive`."""
+        stage = self._stages.for_posterior
+        return prior_data(stage.blueprint, stage.problem, draws, seed)
 
     def to_pymc(self) -> Any:
         """Return an ordinary `pm.Model` of this model, to read, extend and sample."""

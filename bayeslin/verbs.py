@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeslin.errors import BayeslinError, ConvergenceError, DataError, SpecError, unknown
 from bayeslin.limits import require_memory
+from bayeslin.results.analysis.predictive import generator
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.comparison import Comparison
 from bayeslin.results.point_fit import PointFit
@@ -93,12 +94,7 @@ class Estimable:
             f"{chains:,} × {draws:,} draws of {size:,} parameters",
             "Ask for fewer draws.",
         )
-        try:
-            return Request(int(draws), int(chains), np.random.default_rng(seed))
-        except (TypeError, ValueError):
-            raise SpecError(
-                f"'seed' must be a whole number from 0 up, or a Generator, not {seed!r}."
-            ) from None
+        return Request(int(draws), int(chains), generator(seed))
 
 
 def checked(posterior: Posterior) -> Posterior:

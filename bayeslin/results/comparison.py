@@ -7,6 +7,9 @@ from typing import Any
 import pandas as pd
 
 from bayeslin import plots
+from bayeslin.errors import NoEstimateError
+from bayeslin.results import refits, scoring
+from bayeslin.results.analysis.predictive import generator
 from bayeslin.results.belief import check_level
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.fit import Fit
@@ -92,6 +95,65 @@ class Comparison(Shown):
         if "find_MAP" in tables:  # It is a check on the MAP, whose interval it would only repeat.
             tables["find_MAP"] = tables["find_MAP"].assign(lower=float("nan"), upper=float("nan"))
         return plots.forest(tables, terms, level, self.blueprint.heading, ax)
+
+    @property
+    def _estimators(self) -> dict[str, Fit]:
+        """The estimates that exist, without find_MAP, which is a check on the MAP."""
+        fits = {name: fit for name, fit in self.fits.items() if name != "find_MAP"}
+        if not fits:
+            raise NoEstimateError("There is no estimate to judge. The comparison's notes say why.")
+        return fits
+
+    def score(
+        self, new: Any, y: Any = None, *, metric: str | None = None, **roles: Any
+    ) -> pd.Series:
+        """Return each estimator's mean loss on rows whose response is known. See `Fit.score`."""
+        name = scoring.choose(self.blueprint, metric)
+        fits = self._estimators.items()
+        return pd.Series(
+            {key: fit.score(new, y, metric=name, **roles) for key, fit in fits}, name=name
+        )
+
+    def cross_validate(self, folds: int = 10, metric: str | None = None, seed: Any = 0) -> Report:
+        """Return each estimator's mean loss on held-out folds, which are the same for all.
+
+        Parameters
+        ----------
+        folds, metric
+            How many folds, and the loss, as for `Fit.score`.
+        seed
+            The seed of the posteriors' draws.
+        """
+        return refits.cross_validate(self._estimators, folds, metric, generator(seed))
+
+    def learning_curve(
+        self, sizes: Any = None, level: float = 0.95, seed: Any = 0
+    ) -> refits.LearningCurve:
+        """Return each estimator's coefficients on ever more rows. Its `plot` shows them meet.
+
+        Parameters
+        ----------
+        sizes
+            The numbers of rows: by default ten, from a few up to all.
+        level, seed
+            The intervals' coverage, and the seed of the rows' order and of the draws.
+        """
+        return refits.learning_curve(self._estimators, sizes, check_level(level), generator(seed))
+
+    def plot_predictions(
+        self, variable: str, data: Any = None, *, ax: Any = None, **settings: Any
+    ) -> Any:
+        """Draw each estimator's `Fit.effect` of a variable, under those settings, on one axes."""
+        effects = {
+            name: fit.effect(variable, data, **settings) for name, fit in self._estimators.items()
+        }
+        curves = {
+            f"{name}, {group}" if group else name: curve
+            for name, effect in effects.items()
+            for group, curve in effect.curves().items()
+        }
+        any_one = next(iter(effects.values()))
+        return plots.curves(curves, any_one.meaning, "", any_one.heading, any_one.discrete, ax)
 
 
 def _estimates(fit: PointFit) -> pd.Series:

@@ -11,6 +11,7 @@ from bayeslin.arrays import Array
 from bayeslin.data.frames import Frame
 from bayeslin.data.partitioned import is_dask
 from bayeslin.data.reading import role_expression
+from bayeslin.data.table import Encoder
 from bayeslin.data.terms import parse_formula
 from bayeslin.spec import Spec
 
@@ -45,13 +46,13 @@ class Examples:
 
     @classmethod
     def of(
-        cls, spec: Spec, variables: tuple[str, ...], data: Any, arrays: Mapping[str, Any]
+        cls, spec: Spec, encoder: Encoder, data: Any, arrays: Mapping[str, Any]
     ) -> "Examples | None":
         """Copy from a frame in memory. A matrix needs no copy, since it is its own design."""
         if spec.formula is None or isinstance(data, tuple) or is_dask(data):
             return None
         frame, response = Frame(data), parse_formula(spec.formula).response
-        names = [*variables, *(response.variables if response else ())]
+        names = [*encoder.variables, *(response.variables if response else ())]
         for role in spec.roles.keys() - arrays.keys():
             names += role_expression(role, spec.roles[role], frame).variables
         columns = sorted(set(map(frame.position, names)))

@@ -12,6 +12,9 @@ from bayeslin import plots
 from bayeslin.arrays import Array
 from bayeslin.problem import Problem
 from bayeslin.results import decisions, pictures, scoring
+from bayeslin.results.analysis import effects, training
+from bayeslin.results.analysis.cases import Cases
+from bayeslin.results.analysis.ratios import ratios
 from bayeslin.results.belief import Belief, check_level
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.new_rows import eagerly_or_lazily
@@ -31,11 +34,14 @@ class Fit(Shown):
         A linear model with its training rows, unless the fit was loaded without them.
     tuning
         How `lam` was chosen, if it was chosen from the data.
+    saved_fingerprint
+        The `fingerprint` of a fit that was loaded.
     """
 
     blueprint: Blueprint
     problem: Problem | None
     tuning: Any = field(default=None, kw_only=True)
+    saved_fingerprint: str | None = field(default=None, kw_only=True)
 
     @property
     def vector(self) -> Array:
@@ -72,6 +78,13 @@ class Fit(Shown):
     def informed(self) -> Blueprint:
         """The blueprint, with all that prediction needs to know of the training rows."""
         return self.blueprint.informed(self.problem, self.vector)
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        """A hash of the training rows' responses and weights, by which `bl.compare` knows them."""
+        return (
+            self.saved_fingerprint if self.problem is None else training.fingerprint(self.problem)
+        )
 
     def belief(self, *, spread: bool = False) -> Belief:
         """Return what prediction needs of the estimate; with `spread`, what intervals need too."""
@@ -149,7 +162,7 @@ class Fit(Shown):
             "log_loss", "error_rate" or "squared_error". The default is the squared error for
             Gaussian and robust regression, the error rate for a hinge loss, and else the log loss.
         """
-        return scoring.score(self.blueprint, self.belief(), metric, _with_response(roles, y), new)
+        return scoring.score(self.blueprint, self.belief(), metric, with_response(roles, y), new)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """Return the numbers of `summary`. The first column is the estimate."""
@@ -168,6 +181,60 @@ class Fit(Shown):
         table = self.to_frame(level).iloc[layout.spans["coef"]]
         terms = np.resize(np.array(layout.coords[layout.dims["coef"][0]], object), len(table))
         return table[["lower", "upper"]].assign(term=terms, estimate=table.iloc[:, 0].to_numpy())
+
+    def ratios(self, level: float = 0.95) -> Report:
+        """Return the odds, rate or hazard ratios with their intervals, if the link gives any."""
+        intervals = f"{100 * check_level(level):g}% intervals: {self.interval_kind}."
+        table, draws = self.coefficient_table(level), self.belief().draws
+        if draws is None:
+            return ratios(self.blueprint, table, intervals)
+        medians = np.median(draws[:, self.blueprint.layout.spans["coef"]], axis=0)
+        return ratios(
+            self.blueprint, table.assign(estimate=medians), "Posterior medians.", intervals
+        )
+
+    def marginal_effects(
+        self, data: Any = None, variables: Any = None, level: float = 0.95, **roles: Any
+    ) -> Report:
+        """Return each variable's average effect on the mean, or on each class's probability.
+
+        Parameters
+        ----------
+        data, **roles
+            The rows to average over, as for `predict`: by default up to 10,000 training rows.
+        variables, level
+            Columns of the data, by default all that the formula uses, and the intervals' coverage.
+        """
+        cases, belief = self._cases(data, roles), self.belief(spread=True)
+        return effects.marginal_effects(cases, belief, variables, check_level(level))
+
+    def effect(
+        self,
+        variable: str,
+        data: Any = None,
+        *,
+        by: str | None = None,
+        values: Any = None,
+        level: float = 0.95,
+        **roles: Any,
+    ) -> effects.Effect:
+        """Return the average prediction as one variable is set to each of some values.
+
+        Parameters
+        ----------
+        variable, values
+            A column of the data, and its values: by default its levels, or a grid over its range.
+        by
+            Another column, for one curve at each of its levels or at three of its percentiles.
+        data, level, **roles
+            As for `marginal_effects`. At most 1,000 of the rows are averaged over.
+        """
+        cases, belief = self._cases(data, roles), self.belief(spread=True)
+        return effects.effect(cases, belief, variable, by, values, check_level(level))
+
+    def _cases(self, data: Any, roles: dict[str, Any]) -> Cases:
+        blueprint = self.blueprint if self.blueprint.classes else self.informed
+        return Cases.of(blueprint, self.problem, data, roles)
 
     def plot(self, terms: Any = None, level: float = 0.95, ax: Any = None) -> Any:
         """Draw the coefficients with their intervals, and return the Matplotlib axes.
@@ -194,7 +261,7 @@ class Fit(Shown):
         kind
             "fitted" for residuals against fitted values, or "qq" against normal quantiles.
         """
-        rows = pictures.Known(self.problem, data, _with_response(roles, y))
+        rows = pictures.Known(self.problem, data, with_response(roles, y))
         return pictures.residuals(self.informed, self.vector, rows, kind, ax)
 
     def plot_calibration(
@@ -204,7 +271,7 @@ class Fit(Shown):
 
         The rows are as for `plot_residuals`. Held-out ones make the fairer test.
         """
-        rows = pictures.Known(self.problem, data, _with_response(roles, y))
+        rows = pictures.Known(self.problem, data, with_response(roles, y))
         return pictures.calibration(self.blueprint, self.belief().points, rows, bins, ax)
 
     def plot_boundary(
@@ -239,5 +306,6 @@ class Fit(Shown):
         save(self, path, data)
 
 
-def _with_response(roles: dict[str, Any], y: Any) -> dict[str, Any]:
+def with_response(roles: dict[str, Any], y: Any) -> dict[str, Any]:
+    """Add the response of a model made from arrays to the roles, if it was given."""
     return roles if y is None else roles | {"response": y}

@@ -1,6 +1,6 @@
 """A posterior distribution, held as draws."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, Self
@@ -8,56 +8,26 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayeslin import samplers
 from bayeslin.arrays import Array
 from bayeslin.errors import SpecError
+from bayeslin.problem import Problem
+from bayeslin.results import updating
+from bayeslin.results.analysis import predictive as checks
+from bayeslin.results.analysis import sensitivity
+from bayeslin.results.analysis.loo import Loo, leave_one_out
 from bayeslin.results.belief import Belief, Ellipse, check_level, tails
-from bayeslin.results.fit import Fit
+from bayeslin.results.blueprint import LinearBlueprint
+from bayeslin.results.diagnostics import Diagnostics
+from bayeslin.results.fit import Fit, with_response
 from bayeslin.results.tables import Report
 from bayeslin.samplers import diagnostics
-from bayeslin.samplers.base import Draws, Evidence
+from bayeslin.samplers.base import Draws, Evidence, Request
 from bayeslin.samplers.diagnostics import Mixing
+from bayeslin.solvers import ridge
 from bayeslin.threads import computing
 
 LARGEST_CLOSED_FORM = 1000  # In parameters. Beyond it the draws are cheaper to use and to keep.
-
-
-class Diagnostics(str):
-    """How the sampling went, in plain words. It is a string that carries its numbers.
-
-    Attributes
-    ----------
-    r_hat, ess_bulk, ess_tail : float
-        The worst of each, over the parameters.
-    divergences : int
-        How many transitions diverged.
-    passed : bool
-        Whether the draws passed their engine's checks.
-    table : DataFrame
-        R-hat and both effective sample sizes of every parameter.
-    """
-
-    r_hat: float
-    ess_bulk: float
-    ess_tail: float
-    divergences: int
-    passed: bool
-    table: pd.DataFrame
-
-    @classmethod
-    def of(cls, draws: Draws, mixing: Mixing, labels: list[str]) -> Self:
-        """Describe some draws."""
-        fault = f" The draws failed their checks: {draws.fault}." if draws.fault else ""
-        self = cls(f"{draws.account} {mixing}.{fault}")
-        columns = {name: getattr(mixing, name) for name in ("r_hat", "ess_bulk", "ess_tail")}
-        self.table = pd.DataFrame(columns, labels, copy=True)
-        self.r_hat = float(self.table["r_hat"].max())
-        self.ess_bulk, self.ess_tail = map(float, self.table[["ess_bulk", "ess_tail"]].min())
-        self.divergences = int(np.sum(draws.statistics.get("diverging", 0)))
-        self.passed = not draws.fault
-        return self
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,9 +38,13 @@ class Posterior(Fit):
     ----------
     draws
         The sampler's output.
+    triangle
+        A conjugate model on a few rows that stand for all, once it is updated or loaded.
     """
 
     draws: Draws
+    triangle: Problem | None = field(default=None, kw_only=True)
+    _loos: dict[int, Loo] = field(default_factory=dict, init=False)
 
     @property
     def engine(self) -> str:
@@ -115,14 +89,116 @@ class Posterior(Fit):
     @property
     def idata(self) -> Any:
         """A copy of the draws in the installed ArviZ's own container. Keep it to extend it."""
-        from bayeslin.bridges.arviz_data import container
+        return self.to_arviz()
 
-        layout = self.blueprint.layout
-        groups = {
-            "posterior": layout.split(self.draws.reported.copy()),
+    def to_arviz(
+        self,
+        *,
+        log_likelihood: bool = False,
+        predictive: bool = False,
+        prior: bool = False,
+        seed: Any = None,
+    ) -> Any:
+        """Return `idata` with the groups that ArviZ's checks need. Each holds draws × rows numbers.
+
+        Parameters
+        ----------
+        log_likelihood
+            Add that group, for ``az.loo`` and ``az.compare``.
+        predictive
+            Add ``posterior_predictive``, for predictive checks.
+        prior
+            Add ``prior`` and ``prior_predictive``, as `prior_predictive` gives them.
+        seed
+            One seed gives one result.
+        """
+        model, draws, rng, notes = self.blueprint, self.draws.reported, checks.generator(seed), None
+        groups = self._groups()
+        if log_likelihood or predictive:
+            replicas = checks.Replicas(model, self.problem, "A check on the training rows")
+            groups |= replicas.observed()
+            groups["log_likelihood"] = replicas.log_likelihood(draws) if log_likelihood else {}
+            groups["posterior_predictive"] = replicas.simulated(draws, rng) if predictive else {}
+        if prior:
+            drawn, notes = checks.prior_groups(model, self.problem, draws.shape[1], rng)
+            groups |= drawn
+        return checks.to_arviz(model, groups, notes)
+
+    def _groups(self) -> checks.Groups:
+        return {
+            "posterior": self.blueprint.layout.split(self.draws.reported.copy()),
             "sample_stats": {name: at.copy() for name, at in self.draws.statistics.items()},
         }
-        return container(groups, layout.coords, layout.dims)
+
+    def posterior_predictive(self, new: Any = None, *, seed: Any = None, **roles: Any) -> Any:
+        """Return ArviZ data with one simulated response for each draw and row.
+
+        The training rows' are in ``posterior_predictive``, beside ``observed_data``. Those of `new`
+        rows, which are as for `predict`, are in ``predictions``.
+        """
+        if new is None and not roles:
+            return self.to_arviz(predictive=True, seed=seed)
+        drawn = checks.on_new_rows(self.blueprint, self.draws.reported, new, roles, seed)
+        return checks.to_arviz(self.blueprint, self._groups() | {"predictions": drawn})
+
+    def prior_predictive(self, draws: int = 500, seed: Any = None) -> Any:
+        """Return ArviZ data with ``prior``, ``prior_predictive`` and ``observed_data``.
+
+        A parameter with a flat prior is held at its intercept-only estimate, and the groups'
+        ``attrs["note"]`` say so.
+        """
+        return checks.prior_data(self.blueprint, self.problem, draws, seed)
+
+    def sensitivity(self) -> Report:
+        """Return how far each parameter moves as the prior is raised to a power, with no refit."""
+        return sensitivity.power_scaling(
+            self.blueprint, self.triangle or self.problem, self._pooled
+        )
+
+    def loo(self, refit: int = 20) -> Loo:
+        """Return the leave-one-out predictive score: exact if conjugate, or else by reweighting.
+
+        Parameters
+        ----------
+        refit
+            The most rows with a bad Pareto k to sample again without, the worst first.
+        """
+        if not isinstance(refit, Integral) or isinstance(refit, bool) or refit < 0:
+            raise SpecError(f"'refit' is the most rows to refit: a whole number, not {refit!r}.")
+        if refit not in self._loos:
+            self._loos[refit] = leave_one_out(self.blueprint, self.problem, self.draws, refit)
+        return replace(self._loos[refit], pointwise=self._loos[refit].to_frame())
+
+    def update(self, new: Any, y: Any = None, *, seed: Any = None, **roles: Any) -> "Posterior":
+        """Return the exact posterior of a conjugate model after more rows. This one is unchanged.
+
+        The prior and the formula's levels, knots and scalings stay as the first rows set them.
+
+        Parameters
+        ----------
+        new, y, **roles
+            Rows as for `score`, in memory or in Dask.
+        seed
+            The seed of the new draws.
+        """
+        model, problem = self.blueprint, self.triangle or self.problem
+        if problem is None or not isinstance(model, LinearBlueprint):
+            objection: str | None = "the fit holds neither its rows nor their triangle"
+        else:
+            objection = ridge.objection(problem)
+        if objection:
+            raise SpecError(
+                f"update() continues a 'gaussian' likelihood under Gaussian or flat priors, and "
+                f"here {objection}. Fit the model again on all the rows."
+            )
+        assert problem is not None
+        assert isinstance(model, LinearBlueprint)
+        chains, length, _ = self.draws.reported.shape
+        request = Request(length, chains, checks.generator(seed))
+        with computing():
+            model, problem = updating.extend(model, problem, new, with_response(roles, y))
+        draws = samplers.sample(problem, request, "conjugate")
+        return Posterior(model, None, draws, tuning=self.tuning, triangle=problem)
 
     @cached_property
     def evidence(self) -> Evidence:

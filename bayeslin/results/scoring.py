@@ -34,29 +34,45 @@ def _squared_error(blueprint: Blueprint, belief: Belief, block: Block) -> Array:
 _LOSSES = {"log_loss": _log_loss, "error_rate": _error_rate, "squared_error": _squared_error}
 
 
-def score(
-    blueprint: Blueprint, belief: Belief, metric: str | None, arrays: Mapping[str, Any], new: Any
-) -> float:
-    """Return the weighted mean loss of the usable rows."""
+def choose(blueprint: Blueprint, metric: str | None) -> str:
+    """Return a metric that the model offers: by default its first."""
     offered = blueprint.metrics
     if not offered:
         raise SpecError("A ranking is judged on pairs. Compare the scores that predict() gives.")
-    metric = offered[0] if metric is None else metric
-    if metric not in offered:
+    if metric is not None and metric not in offered:
         raise SpecError(
             f"This model ({blueprint.title}) is scored by {listing(offered)}, not '{metric}'."
             if metric in _LOSSES
             else unknown("metric", metric, offered)
         )
-    rows = blueprint.read(new, arrays, "everything")
-    if metric == "partial_log_loss":
-        return blueprint.joint_loss(belief.centre, rows)
+    return metric or offered[0]
+
+
+def score(
+    blueprint: Blueprint, belief: Belief, metric: str | None, arrays: Mapping[str, Any], new: Any
+) -> float:
+    """Return the weighted mean loss of the usable rows."""
+    metric, rows = choose(blueprint, metric), blueprint.read(new, arrays, "everything")
+    if metric not in _LOSSES:
+        return of_block(blueprint, belief, metric, rows.whole())
     weighed = partial(_weighed, partial(_LOSSES[metric], blueprint, belief))
-    depth = len(belief.points) * max(len(blueprint.classes), 1)
-    table = rows.apply(weighed, ["loss", "weight"], depth).dropna(subset="weight")
+    table = rows.apply(weighed, ["loss", "weight"], _depth(blueprint, belief))
+    table = table.dropna(subset="weight")
     if table.empty:
         raise DataError("No row of the new data is complete, so there is nothing to score.")
     return float(np.average(table["loss"], weights=table["weight"]))
+
+
+def of_block(blueprint: Blueprint, belief: Belief, metric: str, block: Block) -> float:
+    """Return the weighted mean loss of rows that are already encoded."""
+    if metric not in _LOSSES:
+        return blueprint.joint_loss(belief.centre, block)
+    losses = block.by_parts(partial(_LOSSES[metric], blueprint, belief), _depth(blueprint, belief))
+    return float(np.average(losses, weights=block.weights))
+
+
+def _depth(blueprint: Blueprint, belief: Belief) -> int:
+    return len(belief.points) * max(len(blueprint.classes), 1)
 
 
 def _weighed(loss: Any, block: Block) -> list[Array]:

@@ -13,7 +13,7 @@ from bayeslin.data.design import INTERCEPT, Columns, Design
 from bayeslin.data.rows import Observed, Rows
 from bayeslin.errors import BayeslinError, DataError, SpecError
 from bayeslin.problem import Problem
-from bayeslin.results import archive
+from bayeslin.results import archive, updating
 from bayeslin.results.archive import Group
 from bayeslin.results.blueprint import Blueprint, LinearBlueprint
 from bayeslin.results.fit import Fit
@@ -21,6 +21,7 @@ from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import LARGEST_CLOSED_FORM, Posterior
 from bayeslin.samplers.base import Draws, Evidence
 from bayeslin.samplers.diagnostics import Mixing
+from bayeslin.solvers import ridge
 from bayeslin.solvers.uncertainty import Wald
 from bayeslin.tuning import Tuning
 
@@ -46,6 +47,11 @@ def save(fit: Fit, path: str | PathLike[str], data: bool) -> None:
     record, groups = _pack_point(fit) if isinstance(fit, PointFit) else _pack_posterior(fit)
     record["blueprint"] = fit.informed.to_dict()
     record["tuning"] = fit.tuning.to_dict() if fit.tuning else None
+    # On Dask a fingerprint would cost a pass, so it is kept only if it is already known.
+    at_hand = (
+        fit.problem is None or isinstance(fit.problem.rows, Rows) or "fingerprint" in vars(fit)
+    )
+    record["fingerprint"] = fit.fingerprint if at_hand else None
     if data:
         if fit.problem is None:
             raise SpecError("This fit holds no training rows. Save it with data=False.")
@@ -70,7 +76,8 @@ def load(path: str | PathLike[str]) -> PointFit | Posterior:
         problem = _unpack_rows(blueprint, record, arrays) if "training_design" in arrays else None
         unpack = _unpack_point if "point" in record else _unpack_posterior
         tuning = Tuning.from_dict(record["tuning"]) if record["tuning"] else None
-        return replace(unpack(blueprint, problem, record, arrays), tuning=tuning)
+        fit = unpack(blueprint, problem, record, arrays)
+        return replace(fit, tuning=tuning, saved_fingerprint=record.get("fingerprint"))
     except (BayeslinError, PermissionError):
         raise
     except (OSError, RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
@@ -114,14 +121,19 @@ def _pack_posterior(fit: Posterior) -> tuple[Record, dict[str, Group]]:
     cheap = "evidence" in vars(fit) or (
         draws.closed_form is not None and draws.evidence is not None
     )
-    record = {
+    record: Record = {
         "draws": {name: getattr(draws, name) for name in _DRAWS_FIELDS},
         "evidence": asdict(fit.evidence) if cheap else None,
     }
     batch = dict(zip(("chain", "draw"), map(range, draws.reported.shape), strict=False))
     dims = {name: (*batch, *dims) for name, dims in layout.dims.items()}
     small = layout.size <= LARGEST_CLOSED_FORM
+    problem, triangle = fit.triangle or fit.problem, {}
+    # The triangle of no more rows than columns is those very rows.
+    if problem and small and fit.blueprint.rows > layout.size + 1 and not ridge.objection(problem):
+        record["triangle"], triangle = updating.pack(problem)
     return record, {
+        "triangle": Group(triangle),
         "posterior": Group(layout.split(draws.reported), dims, {**batch, **layout.coords}),
         "sample_stats": Group(draws.statistics, dict.fromkeys(draws.statistics, (*batch,)), batch),
         "moments": Group({"mean": fit.vector, "sd": fit.spread}),
@@ -144,7 +156,10 @@ def _unpack_posterior(
         closed_form=arrays["closed_form"].copy if "closed_form" in arrays else None,
         **{name: record["draws"][name] for name in _DRAWS_FIELDS},
     )
-    return Posterior(blueprint, problem, draws)
+    triangle = None
+    if "triangle" in arrays and isinstance(blueprint, LinearBlueprint):
+        triangle = updating.unpack(blueprint, record["triangle"], arrays["triangle"])
+    return Posterior(blueprint, problem, draws, triangle=triangle)
 
 
 def _pack_rows(problem: Problem) -> tuple[Record, dict[str, Group]]:

@@ -147,7 +147,7 @@ class Blueprint:
         truth = support.codes(block.response, self.classes)
         return self.log_probabilities(vectors, block)[:, truth, np.arange(len(block))]
 
-    def joint_loss(self, vector: Array, rows: NewRows) -> float:
+    def joint_loss(self, vector: Array, block: Block) -> float:
         """Return the loss per row of a model that ties the rows together."""
         raise NotImplementedError
 

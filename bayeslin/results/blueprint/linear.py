@@ -15,7 +15,7 @@ from bayeslin.problem import Problem
 from bayeslin.results import forecasts, percentiles, responses, survival
 from bayeslin.results.belief import Belief
 from bayeslin.results.blueprint.base import Blueprint, Need
-from bayeslin.results.new_rows import Block, NewRows
+from bayeslin.results.new_rows import Block
 from bayeslin.results.predictor import Predictor
 from bayeslin.spec import ARRAY, Spec
 
@@ -110,8 +110,8 @@ class LinearBlueprint(Blueprint):
         eta, y = at.eta(vectors, block), at.observed(block)
         return self.likelihood.log_density(eta, y, at.extras(vectors))
 
-    def joint_loss(self, vector: Array, rows: NewRows) -> float:
-        at, block, point = self.predictor, rows.whole(), vector[None]
+    def joint_loss(self, vector: Array, block: Block) -> float:
+        at, point = self.predictor, vector[None]
         y = Observed(at.observed(block).columns, block.weights)
         return float(self.likelihood.loss(at.eta(point, block), y, at.extras(point))[0]) / y.count
 

@@ -1,0 +1,158 @@
+"""The rows that an effect is averaged over, with their variables as the user knows them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pandas as pd
+from scipy import sparse
+
+from bayeslin.arrays import Array
+from bayeslin.data.expressions import parse_expression
+from bayeslin.data.formula import FormulaReader
+from bayeslin.data.frames import to_pandas
+from bayeslin.errors import DataError, SpecError, listing, unknown
+from bayeslin.limits import require_memory
+from bayeslin.problem import Problem
+from bayeslin.results.blueprint import Blueprint
+from bayeslin.results.examples import affordable_rows, some_rows
+from bayeslin.results.new_rows import Block, NewRows
+
+_STEPWISE = re.compile(r"[<>%]|[=!]=|//|\b(floor|ceil|round|sign)\(")
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Complete rows, in which any variable can be set to other values.
+
+    Attributes
+    ----------
+    frame, arrays
+        The columns by name, and the roles that no column holds.
+    shares
+        The rows' weights, which sum to 1.
+    origin
+        Which rows these are, in words.
+    """
+
+    blueprint: Blueprint
+    frame: pd.DataFrame
+    arrays: Mapping[str, Any]
+    shares: Array
+    origin: str
+
+    @classmethod
+    def of(
+        cls, blueprint: Blueprint, problem: Problem | None, data: Any, arrays: Mapping[str, Any]
+    ) -> Self:
+        """Return the rows of `data`, or else those that the fit keeps of its training rows."""
+        if data is not None:
+            rows = blueprint.read(data, arrays)
+            weights = arrays.get("weights", blueprint.roles("everything").get("weights"))
+            named = blueprint.formula and isinstance(weights, str)
+            if "weights" in arrays or (named and weights in to_pandas(data)):
+                rows = NewRows(rows.encoder, data, {**rows.roles, "weights": weights})
+            return cls._complete(blueprint, rows, arrays, None)
+        if arrays:
+            raise SpecError(f"'{next(iter(arrays))}' describes rows, so pass their data too.")
+        if blueprint.examples:
+            frame, arrays = blueprint.examples.frame, blueprint.examples.arrays
+            rows = blueprint.read(frame, arrays, "everything")
+            return cls._complete(blueprint, rows, arrays, blueprint.rows)
+        if blueprint.formula or problem is None:
+            raise SpecError(
+                "This fit keeps no rows as they were given, as after loading, updating or Dask. "
+                "Pass the data to average over."
+            )
+        block = blueprint.training(problem, affordable_rows(len(blueprint.encoder.terms)))
+        return cls._of_block(blueprint, block, blueprint.rows)
+
+    @classmethod
+    def _complete(
+        cls, blueprint: Blueprint, rows: NewRows, arrays: Mapping[str, Any], total: int | None
+    ) -> Self:
+        table = rows.table()
+        block = Block.of(table, 0, int(table.kept.sum()))
+        if not len(block):
+            raise DataError("No row of the data is complete, so there is nothing to average over.")
+        if not blueprint.formula:
+            return cls._of_block(blueprint, block, total)
+        frame = to_pandas(rows.data).rename(columns=str)[table.kept].reset_index(drop=True)
+        given = {role: block.roles[role].to_numpy() for role in arrays.keys() & block.roles.keys()}
+        return cls(blueprint, frame, given, _shares(block.weights), _origin(len(block), total))
+
+    @classmethod
+    def _of_block(cls, blueprint: Blueprint, block: Block, total: int | None) -> Self:
+        X = block.features
+        require_memory(24.0 * X.shape[0] * X.shape[1], "A dense copy of the rows", "Pass fewer.")
+        frame = pd.DataFrame(
+            X.toarray() if sparse.issparse(X) else X, None, blueprint.encoder.terms
+        )
+        given = {"offset": block.roles["offset"].to_numpy()} if "offset" in block.roles else {}
+        return cls(blueprint, frame, given, _shares(block.weights), _origin(len(block), total))
+
+    def thinned(self, most: int) -> "Cases":
+        """Return at most this many of the rows."""
+        if len(self.frame) <= most:
+            return self
+        rows = some_rows(len(self.frame), most)
+        arrays = {role: values[rows] for role, values in self.arrays.items()}
+        origin = f"a fixed sample of {most:,} from {self.origin}"
+        frame = self.frame.iloc[rows]
+        return Cases(self.blueprint, frame, arrays, _shares(self.shares[rows]), origin)
+
+    def block(self, changes: Mapping[str, Any]) -> Block:
+        """Return the encoded rows, with some variables set to a value or to an array."""
+        frame = self.frame.copy(deep=False)
+        for name, values in changes.items():
+            frame[name] = values
+        data = frame if self.blueprint.formula else frame.to_numpy(float)
+        block = self.blueprint.read(data, self.arrays).whole()
+        if len(block) < len(frame):
+            raise DataError(f"The formula has no value at some settings of {listing(changes)}.")
+        return block
+
+    def check(self, variable: object) -> str:
+        """Return the name of a variable that the model's features are made from."""
+        if not isinstance(variable, str) or variable not in self.blueprint.encoder.variables:
+            raise SpecError(unknown("variable", variable, self.blueprint.encoder.variables))
+        return variable
+
+    def levels(self, variable: str) -> list[Any] | None:
+        """Return a variable's levels, the reference first, or None if it is used as a number."""
+        column, learned = self.frame[variable], self._learned(variable)
+        seen = column.drop_duplicates().sort_values().tolist()
+        for levels in learned:
+            if set(seen) <= set(levels) and isinstance(seen[0], bool) == isinstance(
+                levels[0], bool
+            ):
+                return list(levels)
+        return None if column.dtype.kind in "iuf" else seen
+
+    def has_steps(self, variable: str) -> bool:
+        """Whether a factor such as I(x > 3) is made from a variable that is used as a number."""
+        factors = (part for term in self.blueprint.encoder.groups for part in term.split(":"))
+        cut = any(variable in factor and _STEPWISE.search(factor) for factor in factors)
+        return (cut or bool(self._learned(variable))) and self.levels(variable) is None
+
+    def _learned(self, variable: str) -> list[Any]:
+        encoder = self.blueprint.encoder
+        factors = encoder.memory.levels if isinstance(encoder, FormulaReader) else {}
+        return [
+            levels
+            for name, levels in factors.items()
+            if name == variable
+            or (name not in encoder.variables and variable in parse_expression(name).variables)
+        ]
+
+
+def _shares(weights: Array) -> Array:
+    return weights / weights.sum()
+
+
+def _origin(count: int, total: int | None) -> str:
+    if total is None:
+        return f"the {count:,} rows given"
+    training = f"the {total:,} training rows"
+    return training if count == total else f"a fixed sample of {count:,} of {training}"

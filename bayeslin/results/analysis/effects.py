@@ -1,0 +1,146 @@
+"""Average marginal effects and effect curves.
+
+Both set a variable to other values and run the formula again, so that interactions, splines and
+offsets need no case of their own.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin import plots
+from bayeslin.arrays import Array
+from bayeslin.errors import SpecError, listing
+from bayeslin.results.analysis.cases import Cases
+from bayeslin.results.analysis.outcome import Outcome
+from bayeslin.results.belief import Belief
+from bayeslin.results.tables import Report
+from bayeslin.threads import computing
+
+_STEP = 1e-5  # Of a slope's finite difference, in sds of the variable.
+_JUMP = 0.1  # A move of the features, relative to their sizes, that no such step can make.
+_CURVE_ROWS, _CURVE_POINTS, _MOST_GROUPS = 1000, 41, 12
+
+
+def marginal_effects(cases: Cases, belief: Belief, variables: Any, level: float) -> Report:
+    """Return each number's average slope, and each level's average contrast with the reference."""
+    blueprint, tables = cases.blueprint, []
+    chosen = blueprint.encoder.variables if variables is None else variables
+    names = [cases.check(name) for name in (chosen if np.ndim(chosen) else [chosen])]
+    if not names:
+        raise SpecError("The model has no variable whose effect could be measured.")
+    outcome = Outcome(blueprint, belief, len(cases.frame))
+    suffixes = [f"[{label}]" for label in outcome.classes] if outcome.classes[1:] else [""]
+    with computing():
+        for name in names:
+            for label, change in _changes(cases, outcome, name):
+                labels = [label + suffix for suffix in suffixes]
+                tables.append(pd.DataFrame(outcome.summarise(change, level), labels))
+    meaning = (
+        f"Effects on {outcome.meaning}: for a number its slope, per unit, and for a level its "
+        "difference from the reference level."
+    )
+    stepped = [name for name in names if cases.has_steps(name)]
+    steps = (
+        f"The slope of {listing(stepped)} leaves out its jumps: see effect()." if stepped else ""
+    )
+    frame = pd.concat(tables).rename(columns={"estimate": "effect"})
+    return Report(blueprint.heading, frame, (meaning, steps, *outcome.notes(cases, level)))
+
+
+def _changes(cases: Cases, outcome: Outcome, name: str) -> Iterator[tuple[str, Array]]:
+    if (levels := cases.levels(name)) is not None:
+        reference, *others = (outcome.total(cases.block({name: at}), cases.shares) for at in levels)
+        for level, other in zip(levels[1:], others, strict=True):
+            yield f"{name}: {level} - {levels[0]}", other - reference
+        return
+    x = cases.frame[name].to_numpy(float)
+    step = np.full(len(x), _STEP * (x.std() or abs(x[0]) or 1))
+    if (x > 0).all():  # A log bends on the scale of the value itself.
+        step = np.minimum(step, 10 * _STEP * x)
+    # A spline may not reach beyond the data, so the difference is one-sided at the two ends.
+    ends = (x.min(), x.max()) if np.ptp(x) else (-np.inf, np.inf)
+    low, high = np.clip([x - step, x + step], *ends)
+    below, above = cases.block({name: low}), cases.block({name: high})
+    shares = cases.shares
+    if cases.has_steps(name):  # A row that sits on a jump has no slope.
+        sizes = np.asarray(abs(above.features).sum(axis=0)) / len(x)
+        moved = abs(above.features - below.features) @ (1 / np.where(sizes > 0, sizes, 1))
+        shares = shares * (moved < _JUMP) / (shares @ (moved < _JUMP))
+    yield name, outcome.change(below, above, shares / (high - low))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Effect(Report):
+    """The average outcome with one variable set to each of some values.
+
+    The frame's index is those values. Its columns are any grouping variable and "class", and then
+    "estimate", "se" or "sd", "lower" and "upper".
+    """
+
+    meaning: str = ""
+    groups: tuple[str, ...] = ()
+    discrete: bool = False
+
+    def curves(self) -> dict[str, pd.DataFrame]:
+        """Return the table of each group, under its name."""
+        if not self.groups:
+            return {"": self.frame}
+        parts = self.frame.groupby(
+            [self.frame[name].to_numpy() for name in self.groups], sort=False
+        )
+        return {", ".join(map(_text, key)): part for key, part in parts}
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the curves with their intervals, and return the Matplotlib axes."""
+        key = ", ".join(self.groups)
+        return plots.curves(self.curves(), self.meaning, key, self.heading, self.discrete, ax)
+
+
+def _text(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def effect(
+    cases: Cases, belief: Belief, variable: Any, by: Any, values: Any, level: float
+) -> Effect:
+    """Return the average outcome along one variable, at each of a few values of another."""
+    blueprint, name = cases.blueprint, cases.check(variable)
+    levels = cases.levels(name)
+    if by is not None and cases.check(by) == name:
+        raise SpecError(f"'by' must name another variable than '{name}'.")
+    if values is None:
+        column = cases.frame[name]
+        values = levels or np.unique(np.linspace(column.min(), column.max(), _CURVE_POINTS))
+    if np.ndim(values) != 1 or not len(values):
+        raise SpecError(f"'values' must be a list of values of '{name}', not {values!r}.")
+    index = pd.Index(values, name=name)
+    settings = [{}] if by is None else [{by: at} for at in _few_values(cases, by)]
+    cases = cases.thinned(_CURVE_ROWS)
+    outcome, tables = Outcome(blueprint, belief, len(cases.frame) * len(index)), []
+    classes = [{"class": label} for label in outcome.classes] if outcome.classes[1:] else [{}]
+    with computing():
+        for setting in settings:
+            totals = [
+                outcome.total(cases.block({name: at} | setting), cases.shares) for at in index
+            ]
+            for keys, curve in zip(classes, np.transpose(totals), strict=True):
+                summary = outcome.summarise(curve, level, bounded=True)
+                tables.append(pd.DataFrame(setting | keys | summary, index))
+    meaning = f"Estimates of {outcome.meaning}, with every row's {name} set to the value shown."
+    notes, groups = (meaning, *outcome.notes(cases, level)), (*settings[0], *classes[0])
+    frame = pd.concat(tables)
+    return Effect(blueprint.heading, frame, notes, outcome.meaning, groups, levels is not None)
+
+
+def _few_values(cases: Cases, name: str) -> list[Any]:
+    """Return a factor's levels, or a number's 10th, 50th and 90th percentiles."""
+    levels = cases.levels(name)
+    if levels is None:
+        return cases.frame[name].quantile([0.1, 0.5, 0.9], "nearest").unique().tolist()
+    if len(levels) > _MOST_GROUPS:
+        raise SpecError(f"'{name}' has {len(levels):,} levels, too many for one curve each.")
+    return levels

@@ -1,0 +1,244 @@
+"""Several models of one response, ranked, weighted and averaged."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayeslin import plots
+from bayeslin.arrays import Array
+from bayeslin.errors import BayeslinError, ConvergenceError, DataError, SpecError, listing, unknown
+from bayeslin.results.analysis.loo import standard_error
+from bayeslin.results.analysis.ratios import predictor_scale
+from bayeslin.results.blueprint import LinearBlueprint
+from bayeslin.results.fit import Fit
+from bayeslin.results.point_fit import PointFit
+from bayeslin.results.posterior import Posterior
+from bayeslin.results.tables import Report, number
+
+_WEIGHTS = {"stacking": "stacking", "evidence": "probability", "aic": "aic_weight"}
+_WEIGHTS |= {"bic": "bic_weight"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelComparison(Report):
+    """What `bl.compare` returns: a table with the best model first, and the fits by name."""
+
+    fits: Mapping[str, Fit] | None = None
+
+    @property
+    def best(self) -> str:
+        """The name of the model with the highest elpd, or the lowest AIC."""
+        return self.frame.index[0]
+
+    def weights(self, kind: str | None = None) -> pd.Series:
+        """Return "stacking" (the default) or "evidence" weights; of point fits "aic" or "bic"."""
+        offered = [name for name, column in _WEIGHTS.items() if column in self.frame]
+        kind = offered[0] if kind is None else kind
+        if kind not in offered:
+            why = [
+                note for note in self.notes if kind == "evidence" and note.startswith("No Bayes")
+            ]
+            raise SpecError(" ".join([unknown("kind of weights", kind, offered), *why]))
+        return self.frame[_WEIGHTS[kind]].rename(kind)
+
+    def predict(self, new: Any, kind: str | None = None, **roles: Any) -> pd.DataFrame:
+        """Return the models' ``mean`` of each new row, averaged under this kind of `weights`."""
+        assert self.fits is not None
+        classes = {fit.blueprint.classes for fit in self.fits.values()}
+        if len(classes) > 1 or len(classes.pop()) > 2:
+            raise SpecError("These models' means are of different things. Use predict_proba().")
+        return self._average(lambda fit: fit.predict(new, None, **roles)[["mean"]], kind)
+
+    def predict_proba(self, new: Any, kind: str | None = None, **roles: Any) -> pd.DataFrame:
+        """Return each class's probability, averaged under this kind of `weights`."""
+        return self._average(lambda fit: fit.predict_proba(new, **roles), kind)
+
+    def _average(self, predict: Callable[[Fit], Any], kind: str | None) -> pd.DataFrame:
+        assert self.fits is not None
+        shares = self.weights(kind)
+        first, *others = (predict(self.fits[name]) * at for name, at in shares.items() if at)
+        return sum((other[first.columns] for other in others), first)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each model's distance from the best, and return the Matplotlib axes."""
+        frame = self.frame
+        if "elpd" in frame:
+            centre, reach = frame["elpd_diff"], 2 * frame["diff_se"]
+            label = "elpd less the best model's, ± 2 standard errors (higher is better)"
+            return plots.ranking({"elpd": centre}, reach, label, self.heading, ax)
+        gaps = {name.upper(): frame[name] - frame[name].min() for name in ("aic", "bic")}
+        return plots.ranking(
+            gaps, None, "Excess over the lowest (lower is better)", self.heading, ax
+        )
+
+
+def compare(fits: Mapping[str, Fit], *, evidence: bool = True) -> ModelComparison:
+    """Rank models of the same response on the same rows.
+
+    Posteriors get leave-one-out scores, stacking weights and Bayes factors. Point fits get AIC, BIC
+    and their weights.
+
+    Parameters
+    ----------
+    fits
+        Two or more posteriors, or two or more point fits, by name.
+    evidence
+        False skips the Bayes factors, which may cost as much as sampling did.
+
+    Raises
+    ------
+    DataError
+        If the fits are of different rows, responses or weights.
+    """
+    named = isinstance(fits, Mapping) and all(isinstance(fit, Fit) for fit in fits.values())
+    if not named or len(fits) < 2:
+        raise SpecError(
+            "compare() takes two or more fits by name, such as {'small': small.mle(), "
+            "'large': large.mle()}. For one model's estimators, use model.compare()."
+        )
+    posteriors = {name: fit for name, fit in fits.items() if isinstance(fit, Posterior)}
+    points = {name: fit for name, fit in fits.items() if isinstance(fit, PointFit)}
+    if posteriors and points:
+        raise SpecError(
+            f"{listing(posteriors)} and {listing(points)} mix posteriors with point fits, which "
+            "share no criterion. Use sample() for all, or mle() for all."
+        )
+    _require_same_data(fits)
+    frame, notes = _by_loo(posteriors) if posteriors else _by_criteria(points)
+    if posteriors and evidence:
+        factors, note = _bayes_factors(posteriors)
+        frame, notes = frame.assign(**factors), [*notes, note]
+    first = next(iter(fits.values())).blueprint
+    heading = f"Models of {first.response or 'the preferences'}, on {first.rows_text}"
+    return ModelComparison(heading, frame, tuple(notes), dict(fits))
+
+
+def _require_same_data(fits: Mapping[str, Fit]) -> None:
+    measures = {}
+    for name, fit in fits.items():
+        model = fit.blueprint
+        if not isinstance(model, LinearBlueprint) or not model.probabilistic:
+            raise SpecError(
+                f"'{name}' ({model.title}) is fitted by no likelihood of the response given the "
+                "features. Compare it by score() on held-out rows."
+            )
+        if fit.fingerprint is None:
+            raise SpecError(f"'{name}' has no record of its rows. Fit it again on all of them.")
+        likelihood = model.likelihood
+        measure = "probabilities" if likelihood.discrete else "densities"
+        measures[name] = measure if likelihood.independent_rows else "a partial likelihood"
+    (first, one), *others = fits.items()
+    for name, fit in others:
+        if fit.fingerprint != one.fingerprint:
+            mine, theirs = (
+                f"{each.response} on {each.rows_text}" for each in (one.blueprint, fit.blueprint)
+            )
+            raise DataError(
+                f"'{first}' ({mine}) and '{name}' ({theirs}) differ in their rows, the rows' order, "
+                "their responses or their weights. Fit both to one frame and one response, and "
+                "drop incomplete rows first."
+            )
+        if measures[name] != measures[first]:
+            raise SpecError(
+                f"'{first}' gives {measures[first]} and '{name}' gives {measures[name]}, which "
+                "are not on one scale. Compare them by score() on held-out rows."
+            )
+
+
+def _by_criteria(fits: Mapping[str, PointFit]) -> tuple[pd.DataFrame, list[str]]:
+    rows = [(fit.loglik, fit.parameter_count, fit.aic, fit.bic) for fit in fits.values()]
+    frame = pd.DataFrame(rows, list(fits), ["loglik", "parameters", "aic", "bic"])
+    if len(exact := frame.index[~np.isfinite(frame["loglik"])]):
+        raise DataError(
+            f"{listing(exact)} fits exactly, so it has no finite likelihood to compare."
+        )
+    for name in ("aic", "bic"):
+        frame[f"{name}_weight"] = special.softmax(-frame[name] / 2)
+    notes = ["Lower is better. A weight is proportional to exp(-criterion / 2)."]
+    if shrunk := [name for name, fit in fits.items() if fit.kind == "MAP"]:
+        notes.append(
+            f"The MAP of {listing(shrunk)} is charged in full for each coefficient that is not 0, "
+            "however far it is shrunk. Posteriors compare priors more fairly."
+        )
+    return frame.sort_values("aic", kind="stable"), notes
+
+
+def _by_loo(fits: Mapping[str, Posterior]) -> tuple[pd.DataFrame, list[str]]:
+    loos = {name: fit.loo() for name, fit in fits.items()}
+    loos = dict(sorted(loos.items(), key=lambda item: -item[1].elpd))
+    pointwise = np.array([loo.pointwise["elpd"] for loo in loos.values()])
+    weights = next(iter(loos.values())).pointwise["weight"].to_numpy()
+    rows = [(loo.elpd, loo.se, loo.p) for loo in loos.values()]
+    frame = pd.DataFrame(rows, list(loos), ["elpd", "se", "p_loo"]).assign(
+        elpd_diff=(pointwise - pointwise[0]) @ weights,
+        diff_se=[standard_error(each - pointwise[0], weights) for each in pointwise],
+        stacking=_stack(pointwise, weights),
+    )
+    meaning = (
+        "elpd: the leave-one-out log predictive density; higher is better. A difference within "
+        "two of its standard errors is weak. stacking: the mixture that predicts best."
+    )
+    troubled = {name: loo for name, loo in loos.items() if loo.unreliable}
+    return frame, [meaning, *(f"{name}: {loo.account}" for name, loo in troubled.items())]
+
+
+def _stack(pointwise: Array, weights: Array) -> Array:
+    """Return the mixture of the models' densities that has the highest leave-one-out score."""
+    from scipy.optimize import minimize
+
+    densities, shares = np.exp(pointwise - pointwise.max(axis=0)), weights / weights.sum()
+
+    def loss(mixture: Array) -> tuple[float, Array]:
+        """The mixture's sum enters as a Lagrange term, whose multiplier is known to be 1."""
+        mixed = mixture @ densities
+        return mixture.sum() - shares @ np.log(mixed), 1 - densities @ (shares / mixed)
+
+    size, least = len(densities), 1e-12
+    settings = {"method": "L-BFGS-B", "options": {"ftol": 0, "gtol": 1e-10}}
+    found = minimize(
+        loss, np.full(size, 1 / size), jac=True, bounds=[(least, 2)] * size, **settings
+    )
+    if loss(found.x)[1].min() < -1e-5:  # By concavity this bounds the score still to be gained.
+        raise ConvergenceError("The stacking weights did not converge. Compare fewer models.")
+    mixture = np.where(found.x > 2 * least, found.x, 0)
+    return mixture / mixture.sum()
+
+
+def _bayes_factors(fits: Mapping[str, Posterior]) -> tuple[dict[str, pd.Series], str]:
+    flat = {name: _flat_priors(fit) for name, fit in fits.items()}
+    if len(set(flat.values())) > 1:
+        each = "; ".join(
+            f"{name}: {listing(sorted(on)) or 'none'}" for name, (on, _) in flat.items()
+        )
+        return {}, (
+            "No Bayes factors: a flat prior has an arbitrary constant, which cancels only if every "
+            f"model has it, on the same scale. The flat priors are, in {each}. "
+            "Give proper priors to those that differ."
+        )
+    try:
+        evidences = {name: fit.evidence for name, fit in fits.items()}
+    except BayeslinError as error:
+        return {}, f"No Bayes factors: {error}"
+    logs = pd.Series({name: float(evidence.value) for name, evidence in evidences.items()})
+    error = max(evidence.se for evidence in evidences.values())
+    note = (
+        "log_bf: the log Bayes factor against the likeliest model"
+        + (f", with Monte Carlo errors up to {number(error, 2)}" if error else "")
+        + ". probability: under equal prior odds. Both depend on the priors' widths, "
+        "however weak those are."
+    )
+    if tuned := [name for name, fit in fits.items() if fit.tuning]:
+        note += f" They favour {listing(tuned)}, whose lam was chosen on these rows."
+    odds = np.exp(logs - logs.max())
+    return {"log_bf": logs - logs.max(), "probability": odds / odds.sum()}, note
+
+
+def _flat_priors(fit: Posterior) -> tuple[frozenset[str], object]:
+    """Return the names of the parameters with flat priors, and the scale that they are on."""
+    assert fit.problem is not None
+    names = frozenset(np.array(fit.problem.parameters.names)[fit.problem.penalty.flat].tolist())
+    return names, predictor_scale(fit.problem.likelihood) if names else None

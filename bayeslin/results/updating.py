@@ -1,0 +1,157 @@
+"""Continues a conjugate posterior on new rows.
+
+The old rows and the new are each reduced to a triangle, and the two are stacked. Under the prior as
+it was first resolved, the stack has the very likelihood of all the rows.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayeslin.binding.recipe import Recipe
+from bayeslin.data.dask_arrays import ArraySource
+from bayeslin.data.dask_frames import FrameSource
+from bayeslin.data.design import INTERCEPT, Columns, Design
+from bayeslin.data.partitioned import is_dask
+from bayeslin.data.rows import Observed, Rows
+from bayeslin.data.table import Table
+from bayeslin.errors import DataError
+from bayeslin.parameters import Parameters
+from bayeslin.penalty import Penalty, Placement
+from bayeslin.priors.base import Density
+from bayeslin.problem import Problem
+from bayeslin.results.blueprint import LinearBlueprint
+from bayeslin.solvers.reduction import reduced
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Rows that stand for `length` rows of data, and how many more were dropped."""
+
+    rows: Rows | None
+    length: int
+    dropped: int
+
+
+def extend(
+    blueprint: LinearBlueprint, problem: Problem, new: Any, arrays: Mapping[str, Any]
+) -> tuple[LinearBlueprint, Problem]:
+    """Return the blueprint and the reduced problem of the old rows and the new together."""
+    old, columns, encoder = condensed(problem), problem.parameters.columns, blueprint.encoder
+    recipe = Recipe(
+        blueprint.likelihood, encoder, str(blueprint.response), columns.intercept, columns.shift
+    )
+    reading = blueprint.read(new, arrays, "everything")
+    if is_dask(new):
+        roles, settings = (
+            dict(reading.roles),
+            {"missing": blueprint.spec.missing, "classifies": False},
+        )
+        if blueprint.formula:
+            opened: Any = partial(FrameSource.open, blueprint.formula, new)
+        else:
+            opened = partial(ArraySource.open, new, roles.pop("response", None))
+        source, partitions = opened(roles, intercept=columns.intercept, **settings)
+        batch = partitions.reduce(partial(_partition, old, recipe, source), partial(_join, old))
+    else:
+        batch = _read(old, recipe, reading.table())
+    if batch.rows is None:
+        raise DataError("No row of the new data is complete, so there is nothing to update with.")
+    assert isinstance(old.rows, Rows)
+    both = _join(old, _Batch(old.rows, blueprint.rows, blueprint.dropped), batch)
+    assert both.rows is not None
+    count = float(f"{both.rows.count:.13g}")  # Shares of a whole count may not quite sum to it.
+    counts = {"rows": both.length, "count": count, "dropped": both.dropped}
+    return replace(blueprint, examples=None, **counts), old.on(both.rows)
+
+
+def condensed(problem: Problem) -> Problem:
+    """Return a problem with the same posterior on a few dense rows in memory."""
+    few = reduced(problem).rows
+    rows = few if isinstance(few, Rows) else few.sample(len(few))
+    observed = {"y": rows.target, "precision": rows.y.columns.get("precision", np.ones(len(rows)))}
+    y = Observed(observed, rows.y.weigh(np.ones(len(rows))))
+    return problem.on(Rows(Design(rows.design.dense()), y))
+
+
+def _partition(problem: Problem, recipe: Recipe, source: Any, _: int, pieces: Any) -> _Batch:
+    return _read(problem, recipe, source.table(recipe.encoder, pieces))
+
+
+def _read(problem: Problem, recipe: Recipe, table: Table) -> _Batch:
+    if not table.kept.any():
+        return _Batch(None, 0, table.dropped)
+    rows, _ = recipe.prepare(table)
+    return _Batch(_few(problem, rows), len(rows), table.dropped)
+
+
+def _few(problem: Problem, rows: Rows) -> Rows:
+    return condensed(problem.on(rows)).rows.collect("An update")
+
+
+def _join(problem: Problem, *batches: _Batch) -> _Batch:
+    parts = [batch.rows for batch in batches if batch.rows is not None]
+    stacked = [np.concatenate(arrays) for arrays in zip(*map(_arrays, parts), strict=True)]
+    # In a triangle the intercept's column no longer holds ones, so it is a column like any other.
+    columns = replace(problem.parameters.columns, intercept=False)
+    plain = replace(problem, parameters=replace(problem.parameters, columns=columns))
+    rows = _few(plain, _rows(*stacked)) if parts else None
+    return _Batch(rows, sum(b.length for b in batches), sum(b.dropped for b in batches))
+
+
+def _arrays(rows: Rows) -> tuple[Any, ...]:
+    return rows.design.matrix, rows.y["y"], rows.y["precision"], rows.y.weights
+
+
+def _rows(matrix: Any, y: Any, precision: Any, weights: Any) -> Rows:
+    return Rows(Design(matrix), Observed({"y": y, "precision": precision}, weights))
+
+
+_STORED = ("matrix", "y", "precision", "weights")
+_MOMENTS = ("shift", "mean", "sd")
+
+
+def pack(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the resolved priors as JSON values, and the triangle and the columns as arrays."""
+    parameters, rows = problem.parameters, condensed(problem).rows.collect("Saving")
+    record = {
+        "placements": [_plain(placed) for placed in problem.penalty.placements],
+        "response_size": problem.response_size,
+    }
+    arrays = dict(zip(_STORED, _arrays(rows), strict=True))
+    moments = {name: getattr(parameters.columns, name) for name in _MOMENTS}
+    return record, arrays | moments | {"unit": parameters.unit, "start": problem.start}
+
+
+def unpack(blueprint: LinearBlueprint, record: Mapping[str, Any], arrays: Any) -> Problem:
+    """Undo `pack`."""
+    terms, likelihood = blueprint.layout.coords["term"], blueprint.likelihood
+    intercept = len(terms) > len(blueprint.encoder.terms) and terms[0] == INTERCEPT
+    columns = Columns(terms, intercept, *(arrays[name] for name in _MOMENTS))
+    free = np.ones(len(terms), bool)
+    parameters = Parameters(likelihood, columns, free, likelihood.extras, arrays["unit"])
+    penalty = Penalty(tuple(map(_restored, record["placements"])), len(parameters))
+    rows = _rows(*(arrays[name] for name in _STORED))
+    return Problem(parameters, rows, penalty, arrays["start"], float(record["response_size"]))
+
+
+def _plain(value: Any) -> Any:
+    if not is_dataclass(value):
+        return value
+    parts = {item.name: _plain(getattr(value, item.name)) for item in fields(value)}
+    return {"class": type(value).__name__, "fields": parts}
+
+
+def _restored(value: Any) -> Any:
+    """Undo `_plain`. A file can name no class but a placement or a density."""
+    if not isinstance(value, dict):
+        return np.array(value) if isinstance(value, list) else value
+    classes = {cls.__name__: cls for cls in (Placement, *_with_subclasses(Density))}
+    return classes[value["class"]](**{name: _restored(at) for name, at in value["fields"].items()})
+
+
+def _with_subclasses(cls: type) -> list[type]:
+    return [cls, *(each for child in cls.__subclasses__() for each in _with_subclasses(child))]
