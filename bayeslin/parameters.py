@@ -13,6 +13,8 @@ reported
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -24,8 +26,8 @@ from bayeslin.likelihoods.base import Extra, Likelihood
 
 def spans(extras: tuple[Extra, ...], first: int) -> dict[str, slice]:
     """Return where each extra lies in a vector that holds them in order from `first`."""
-    ends = first + np.cumsum([extra.size for extra in extras], dtype=int)
-    return {e.name: slice(int(end) - e.size, int(end)) for e, end in zip(extras, ends, strict=True)}
+    edges = pairwise(accumulate((extra.size for extra in extras), initial=first))
+    return {extra.name: slice(*ends) for extra, ends in zip(extras, edges, strict=True)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,15 +116,12 @@ class Parameters:
 
     def values(self, theta: Array) -> Array:
         """Return the values at theta."""
-        values = theta * self.unit
-        values[..., self.logged] = np.exp(theta[..., self.logged]) * self.unit[self.logged]
-        return values
+        return np.exp(theta, out=theta.astype(float), where=self.logged) * self.unit
 
     def theta(self, values: Array) -> Array:
         """Invert `values`."""
         theta = values / self.unit
-        theta[..., self.logged] = np.log(theta[..., self.logged])
-        return theta
+        return np.log(theta, out=theta, where=self.logged)
 
     def stretch(self, values: Array) -> Array:
         """Return the derivative of each value in its entry of theta."""
@@ -157,13 +156,13 @@ class Parameters:
         if self.columns.intercept:
             level = coef @ self.columns.shift  # (x - shift) w = x w - level
             coef[..., 0] -= level
-            for name, span in spans(self.extras, 0).items():
-                if self._having("ordered")[self.spans[name].start]:
+            for extra, span in zip(self.extras, spans(self.extras, 0).values(), strict=True):
+                if extra.support == "ordered":
                     extras[..., span] += level[..., None]
             coef = coef if likelihood.has_intercept else coef[..., 1:]
         if likelihood.predictor_shape:
             reference = likelihood.reference_class
             coef = np.delete(coef - coef[..., [reference], :], reference, axis=-2)
         return np.concatenate(
-            [coef.reshape(*batch, int(np.prod(coef.shape[len(batch) :]))), extras], axis=-1
+            [coef.reshape(*batch, prod(coef.shape[len(batch) :])), extras], axis=-1
         )

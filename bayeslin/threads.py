@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, reduce
 from typing import Self, TypeVar
 
 import numpy as np
@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _THREAD_NAME = "bayeslin"
+_TASKS = 16  # Fixed, so that sums are added in one order on any number of cores.
 
 
 class _BlasLimit:
@@ -66,3 +67,14 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         return list(map(quiet, items))
     with _shared() as shared:
         return list((map if shared.cores == 1 else shared.pool.map)(quiet, items))
+
+
+def parallel_reduce(
+    function: Callable[[Item], Result],
+    combine: Callable[[Result, Result], Result],
+    items: Sequence[Item],
+) -> Result:
+    """Apply `function` to the items and combine the results in order, holding few at a time."""
+    step = -(-len(items) // _TASKS)
+    tasks = [items[start : start + step] for start in range(0, len(items), step)]
+    return reduce(combine, parallel_map(lambda task: reduce(combine, map(function, task)), tasks))

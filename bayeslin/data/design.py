@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from operator import iadd
+from operator import add, iadd
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,12 @@ from scipy import sparse
 
 from bayeslin.arrays import Array
 from bayeslin.data.table import Features
-from bayeslin.threads import parallel_map
+from bayeslin.threads import parallel_map, parallel_reduce
 
 INTERCEPT = "Intercept"
-_BLOCK_ELEMENTS = 1 << 16  # Half a megabyte: a block and its weighted copy stay in the L2 cache.
+_STRIP_ELEMENTS = 1 << 16  # Half a megabyte: a strip and a copy of it stay in the L2 cache.
+_BLOCK_ELEMENTS = 1 << 19  # A block stays in the L3 cache, and outweighs the calls that it costs.
+_NARROW = 64  # Up to here, products are so much faster by column that transposing pays.
 _WIDE = 4096
 
 
@@ -39,7 +41,7 @@ class Design:
             return 1 << 16
         width = max(self.matrix.shape[1], 1)
         # Adding up Gram matrices needs tall blocks, but so wide a design never forms one.
-        return 128 if width > _WIDE else min(max(_BLOCK_ELEMENTS // width, 2048), 8192)
+        return 128 if width > _WIDE else min(max(_BLOCK_ELEMENTS // width, 2048), 16_000)
 
     @cached_property
     def _transposed(self) -> Array | sparse.csc_array:
@@ -110,7 +112,7 @@ class Design:
         return Design(sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape))
 
     def _strips(self) -> list[slice]:
-        step = max(1, _BLOCK_ELEMENTS // max(self.matrix.shape[1], 1))
+        step = max(1, _STRIP_ELEMENTS // max(self.matrix.shape[1], 1))
         return [slice(start, start + step) for start in range(0, max(len(self), 1), step)]
 
     def scaled(self, per_row: Array) -> "Design":
@@ -127,7 +129,10 @@ class Design:
 
     def take(self, rows: slice | Array) -> "Design":
         """Return some of the rows."""
-        return Design(self.matrix[rows])
+        X = self.matrix
+        if isinstance(rows, slice) or not (isinstance(X, np.ndarray) and X.flags.f_contiguous):
+            return Design(X[rows])
+        return Design(X.T.take(np.flatnonzero(rows) if rows.dtype == bool else rows, axis=1).T)
 
     def select(self, columns: Array) -> "Design":
         """Return some of the columns."""
@@ -144,7 +149,9 @@ class Design:
         """Return the weighted sums of each column and of its squares, stacked."""
         X = self.matrix
         if weights is None and isinstance(X, np.ndarray):
-            return np.stack([np.ones(len(X)) @ X, np.einsum("ij,ij->j", X, X)])
+            by_column = X.strides[0] == X.itemsize
+            squares = np.vecdot(X.T, X.T) if by_column else np.einsum("ij,ij->j", X, X)
+            return np.array([np.ones(len(X)) @ X, squares])
         weights = np.ones(len(self)) if weights is None else weights
         return np.stack([self.rmatvec(weights), Design(X).gram_diagonal(weights)])
 
@@ -226,14 +233,15 @@ def choose_shift(features: Features, intercept: bool) -> Array:
     if not intercept or not _width(features):
         return np.zeros(_width(features) + intercept)
     rows = len(features[0]) if isinstance(features, list) else features.shape[0]
-    step = max(1, rows // (64 if _width(features) > _WIDE else 1024))
+    step = max(1, rows // (64 if _width(features) > _WIDE else 256))
     if isinstance(features, list):
         sample = np.array([column[::step] for column in features]).T
     else:
         sample = features[::step]
     if isinstance(sample, np.ndarray):
         # Measuring from the first row makes a constant column's shift exact.
-        return np.r_[0.0, sample[0] + (sample - sample[0]).mean(axis=0)]
+        mean = np.ones(len(sample)) @ (sample - sample[0]) / len(sample)
+        return np.append(0.0, sample[0] + mean)
     filled = np.bincount(sample.indices, minlength=sample.shape[1]) == sample.shape[0]
     return np.r_[0.0, np.where(filled, sample.mean(axis=0), 0.0)]
 
@@ -259,25 +267,31 @@ def build_design(
         design = design.shifted(-shift) if shift.any() else design
         return design, design.moments(weights) if measure else np.zeros(())
 
-    by_column = isinstance(features, list) or features.flags.f_contiguous
+    by_column = isinstance(features, list) or features.flags.f_contiguous or len(shift) <= _NARROW
     matrix = np.empty((rows, len(shift)), order="F" if by_column else "C")
+    step = 1 << 13 if by_column else max(1, 2 * _STRIP_ELEMENTS // len(shift))
 
-    def fill(span: slice) -> Array:
+    def fill(start: int) -> Array:
+        span = slice(start, start + step)
         block = matrix[span]
         block[:, :first] = 1
-        if isinstance(features, list):
-            for position, column in enumerate(features, first):
-                np.subtract(column[span], shift[position], out=block[:, position])
-        else:
-            np.subtract(features[span], shift[first:], out=block[:, first:])
+        _subtract(features, span, shift[first:], block[:, first:])
         if not measure:
             return np.zeros(())
         return Design(block).moments(None if weights is None else weights[span])
 
-    step = 1 << 15 if by_column else max(1, 2 * _BLOCK_ELEMENTS // max(len(shift), 1))
+    return Design(matrix), parallel_reduce(fill, add, range(0, max(rows, 1), step))
 
-    def fill_all(starts: Array) -> Array:
-        return sum(fill(slice(start, start + step)) for start in starts)
 
-    starts = np.arange(0, max(rows, 1), step)
-    return Design(matrix), sum(parallel_map(fill_all, np.array_split(starts, min(len(starts), 16))))
+def _subtract(features: list[Array] | Array, span: slice, shift: Array, out: Array) -> None:
+    """Write some rows of the features, less the shift, into `out`."""
+    if isinstance(features, list):
+        for position, column in enumerate(features):
+            np.subtract(column[span], shift[position], out=out[:, position])
+    elif features.flags.f_contiguous or out.strides[0] > out.itemsize:
+        np.subtract(features[span], shift, out=out)
+    else:  # Transposing is quick only on as few rows as the nearest cache holds.
+        given = features[span]
+        for start in range(0, len(out), 256):
+            out[start : start + 256] = given[start : start + 256]
+        out -= shift

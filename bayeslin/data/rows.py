@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.design import Design
-from bayeslin.threads import parallel_map
+from bayeslin.threads import parallel_reduce
 
 Result = TypeVar("Result")
 
 _BATCH_BLOCK_ROWS = 512  # With 128 points at a time, a near-square product that fits the cache.
-_TASKS = 16  # Fixed, so that sums are added in one order on any number of cores.
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -150,11 +150,7 @@ class Rows:
         size = _BATCH_BLOCK_ROWS if batch >= 128 else self.design.block_rows
         if self.coupled or len(self) <= size:
             return function(self)
-        blocks = self._split(size)
-        step = -(-len(blocks) // _TASKS)
-        tasks = [blocks[start : start + step] for start in range(0, len(blocks), step)]
-        partial = parallel_map(lambda task: reduce(combine, map(function, task)), tasks)
-        return reduce(combine, partial)
+        return parallel_reduce(function, combine, self._split(size))
 
     def _split(self, size: int) -> list["Rows"]:
         if size not in self._blocks:
@@ -170,8 +166,11 @@ class Rows:
         """Return `size` of the rows, or all of them if that is no dearer than copying some."""
         if len(self) <= size or len(self) <= min(4 * size, self.design.matrix.shape[1] // 4):
             return self
-        chosen = np.random.default_rng(0).choice(len(self), size, replace=False, shuffle=False)
-        return self.take(np.sort(chosen))
+        # One row from each of `size` stretches. The places k² φ mod 1 follow no period of the data.
+        edges = np.arange(size + 1) * len(self) // size
+        places = np.arange(size) ** 2 * _GOLDEN
+        places -= np.floor(places)
+        return self.take(edges[:-1] + (places * (edges[1:] - edges[:-1])).astype(int))
 
     def collect(self, purpose: str) -> "Rows":
         """Return these rows: they are in memory already."""

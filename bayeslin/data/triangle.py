@@ -206,7 +206,7 @@ def _reduce(rows: Dataset, columns: Columns) -> tuple[Array, Array]:
         return design.dense(), target
     what = f"A dense factor of {width - 1:,} columns"
     require_memory(32 * width * min(width, len(rows)), what, "Use fewer columns.")
-    level = float(rows.sample(256).target.mean()) if columns.intercept else 0.0
+    level = float(rows.sample(32).target.mean()) if columns.intercept else 0.0
     factor = _factor(rows, level, width)
     matrix, target = factor[:, :-1], factor[:, -1]
     return matrix, target + level * matrix[:, 0] if level else target

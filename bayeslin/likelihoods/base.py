@@ -7,6 +7,7 @@ that a scalar extra broadcasts against the rows. Second derivatives are asked at
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
@@ -170,7 +171,7 @@ class Likelihood(Choice):
         """The extras that are estimated: those that were not given a number."""
         return tuple(extra for extra in self.parameters if extra.name not in self.fixed)
 
-    @property
+    @cached_property
     def fixed(self) -> dict[str, float]:
         """The extras that were given a number."""
         given = {extra.name: getattr(self, extra.name, None) for extra in self.parameters}

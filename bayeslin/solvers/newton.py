@@ -8,6 +8,8 @@ On large data a Hessian costs several gradients, so it is kept for as long as it
 """
 
 from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,6 +58,23 @@ class Descent:
     moving: Array | None = None
 
 
+class _Hessian(Enum):
+    """Where the Hessian at hand was formed."""
+
+    FRESH = auto()  # At this point.
+    KEPT = auto()  # At an earlier one.
+    GUESSED = auto()  # On a sample of the rows, so that it can certify nothing.
+
+
+class _Step(NamedTuple):
+    """The quadratic model's minimum and the decrement, with `Descent`'s factor and mask."""
+
+    target: Array
+    decrement: float
+    factor: Array | None
+    moving: Array
+
+
 def smooth_gradient(problem: Problem, theta: Array, gradient: Array) -> Array:
     """Take the kinks' part out of the objective's gradient."""
     return gradient - problem.l1 * np.sign(theta)
@@ -97,32 +116,40 @@ def descend(
 ) -> Descent:
     """Run Newton's method from theta to a local minimum. `guess` is a rough Hessian to begin on."""
     costly, tolerance = _costly(problem), scaled_tolerance(problem, tolerance)
-    guess = guess if costly else None
-    at, fresh, previous = _evaluate(problem, theta, guess), guess is None, np.inf
-    factor, moving = None, np.ones(len(problem), bool)
-    trace, converged, last_fresh = [at.value], False, np.inf
-    for _ in range(_MOST_STEPS):
-        if not (np.isfinite(at.value) and np.isfinite(at.hessian).all()):
+    origin = _Hessian.GUESSED if costly and guess is not None else _Hessian.FRESH
+    at = _evaluate(problem, theta, None if origin is _Hessian.FRESH else guess)
+    step, trace = _Step(theta, np.inf, None, np.ones(len(problem), bool)), [at.value]
+    converged, last_fresh = False, np.inf
+    while len(trace) <= _MOST_STEPS and np.isfinite(at.value) and np.isfinite(at.hessian).all():
+        previous, step = step.decrement, _model_minimum(problem, at)
+        converged = step.decrement <= tolerance and origin is not _Hessian.GUESSED
+        if origin is _Hessian.FRESH:
+            converged |= 0.9 * last_fresh <= step.decrement <= _STALL
+            last_fresh = step.decrement
+        if converged:
             break
-        target, decrement, factor, moving = _model_minimum(problem, at)
-        guessed = at.hessian is guess
-        converged = decrement <= tolerance or (fresh and 0.9 * last_fresh <= decrement <= _STALL)
-        last_fresh = decrement if fresh else last_fresh
-        if converged and not guessed:
-            break
-        # A guess serves until the point is near, where one true Hessian then serves to the end.
-        near, fast = decrement < 1e-4 * problem.rows.count, decrement < 1e-2 * previous
-        keep = costly and (fast and not near if guessed else near and (fresh or fast))
-        reached = None if converged else _line_search(problem, at, target, decrement, keep)
-        if reached is None and fresh:
-            converged = decrement <= _STALL
+        keep = costly and _still_serves(origin, step.decrement, previous, problem.rows.count)
+        reached = _line_search(problem, at, step, keep)
+        if reached is None and origin is _Hessian.FRESH:
+            converged = step.decrement <= _STALL
             break
         reached = reached or problem.expand(at.theta)
-        fresh, at = reached.hessian is not at.hessian, reached
-        previous, converged = decrement, False
+        if reached.hessian is not at.hessian:
+            origin = _Hessian.FRESH
+        elif origin is _Hessian.FRESH:
+            origin = _Hessian.KEPT
+        at = reached
         trace.append(at.value)
     found = (at.theta, at.value, at.gradient, converged, optimality(problem, at), trace)
-    return Descent(*found, at.hessian, fresh, factor, moving)
+    return Descent(*found, at.hessian, origin is _Hessian.FRESH, step.factor, step.moving)
+
+
+def _still_serves(origin: _Hessian, decrement: float, previous: float, count: float) -> bool:
+    """A guess serves until the point is near, where one true Hessian then serves to the end."""
+    near, fast = decrement < 1e-4 * count, decrement < 1e-2 * previous
+    if origin is _Hessian.GUESSED:
+        return fast and not near
+    return near and (fast or origin is _Hessian.FRESH)
 
 
 def _evaluate(problem: Problem, theta: Array, kept: Array | None) -> Expansion:
@@ -132,18 +159,19 @@ def _evaluate(problem: Problem, theta: Array, kept: Array | None) -> Expansion:
     return Expansion(theta, float(value), gradient, kept)
 
 
-def _model_minimum(problem: Problem, at: Expansion) -> tuple[Array, float, Array | None, Array]:
-    """Return the quadratic model's minimum, the decrement, and `Descent`'s factor and mask."""
+def _model_minimum(problem: Problem, at: Expansion) -> _Step:
     theta, l1, bounded = at.theta, problem.l1, problem.parameters.bounded
     if not problem.kinked.any():
         _, factor, definite = quadratic.positive_definite(at.hessian)
         step = quadratic.solve(factor, at.gradient)
-        return theta - step, float(step @ at.gradient), factor if definite else None, ~bounded
+        return _Step(
+            theta - step, float(step @ at.gradient), factor if definite else None, ~bounded
+        )
     gradient, target = smooth_gradient(problem, theta, at.gradient), theta.copy()
     pulled = shortest_subgradient(problem, theta, at.gradient) != 0
     moving = (theta != 0) | ~problem.kinked | pulled
     if not moving.any():
-        return target, 0.0, np.empty((0, 0)), moving
+        return _Step(target, 0.0, np.empty((0, 0)), moving)
     hessian, factor, definite = quadratic.positive_definite(at.hessian[moving][:, moving])
     target[moving] = quadratic.minimise(
         hessian, factor, gradient[moving], theta[moving], l1[moving], bounded[moving]
@@ -153,17 +181,15 @@ def _model_minimum(problem: Problem, at: Expansion) -> tuple[Array, float, Array
     fall = -gradient @ step - l1 @ (np.abs(target) - np.abs(theta))
     rounding = 1e-13 * l1 @ np.abs(theta)
     decrement = max(float(np.sum((factor @ step[moving]) ** 2)), fall - rounding)
-    return target, decrement, factor if definite else None, moving
+    return _Step(target, decrement, factor if definite else None, moving)
 
 
-def _line_search(
-    problem: Problem, at: Expansion, target: Array, decrement: float, keep: bool
-) -> Expansion | None:
+def _line_search(problem: Problem, at: Expansion, planned: _Step, keep: bool) -> Expansion | None:
     """Return the first of ever shorter steps that lowers the objective enough."""
-    step = target - at.theta
+    step, decrement = planned.target - at.theta, planned.decrement
     length = longest_length(problem, at.theta, step)
     # The first try nearly always succeeds, so its derivatives are computed in the same pass.
-    theta = target if length == 1 else at.theta + length * step
+    theta = planned.target if length == 1 else at.theta + length * step
     trial = _evaluate(problem, theta, at.hessian if keep else None)
     if trial.value <= at.value - 1e-4 * length * decrement:
         return trial

@@ -84,7 +84,9 @@ def _best_descent(problem: Problem) -> Descent:
     trial = problem.subsampled(size) if len(problem.rows) > 4 * size else problem
     points = starts.starting_points(trial)
     for point in points:
-        existence.refuse_collapse(problem, point)
+        # A sample that is far from collapsing speaks for all the rows.
+        if trial is problem or existence.collapse_rate(trial, point) > -problem.rows.count / 4:
+            existence.refuse_collapse(problem, point)
     if trial is problem:
         return _lowest([descend(problem, point) for point in points])
     runs = [descend(trial, point, 1e-2) for point in points]
