@@ -53,7 +53,7 @@ class Prepared:
         """The spread and the root mean square of what a location family's predictor explains."""
         if not self.likelihood.location:
             return 1.0, 1.0
-        level = float(self.rows.sample(256).target[0])
+        level = float(self.rows.sample(1).target[0])
         mean, square = self.rows.fold(partial(_target_moments, level)) / self.rows.count
         sd = np.sqrt(max(square - mean**2, 0))
         size = float(np.hypot(mean + level, sd)) or 1.0
@@ -67,6 +67,15 @@ class Prepared:
             members = self.members(term)
             spread[members] = np.linalg.norm(self.columns.size[members])
         return spread
+
+    @cached_property
+    def start(self) -> tuple[Any, Mapping[str, Any]]:
+        """The constant predictor and the extras of the model with no features, roughly."""
+        sample = self.rows.sample(8192)
+        level, extras = self.likelihood.start(sample.y)
+        if sample.offset is not None and not self.likelihood.non_negative:
+            level = level - sample.y.mean(sample.offset)
+        return level, extras
 
     def members(self, name: str) -> Array:
         """Return the columns that a term or a column's name stands for."""
@@ -208,11 +217,8 @@ def _lay_out(
     prepared: Prepared, free: Array, hyperpriors: Mapping[Any, Density]
 ) -> tuple[Parameters, Array]:
     """Choose the units of theta, and the starting point."""
-    likelihood, columns, sample = prepared.likelihood, prepared.columns, prepared.rows.sample(8192)
-    unit = prepared.response_scale[0]
-    level, start_extras = likelihood.start(sample.y)
-    if sample.offset is not None and not likelihood.non_negative:
-        level = level - sample.y.mean(sample.offset)
+    likelihood, columns = prepared.likelihood, prepared.columns
+    unit, (level, start_extras) = prepared.response_scale[0], prepared.start
     coef = np.zeros(free.shape)
     if likelihood.non_negative:  # Inside the bounds, sharing the level among the columns.
         coef += level / (columns.size * len(columns.terms))

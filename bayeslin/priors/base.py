@@ -159,6 +159,14 @@ class Density:
         """Update the mixture's latent variables, which start at 1, given the values."""
         return local
 
+    def draw(self, rng: np.random.Generator, s: Array, positive: bool) -> Array:
+        """Draw the values once for each row of s, a column of `scaled_by`'s values or of ones."""
+        return self.centre + (self.unstretched_draws(rng, len(s), positive) - self.centre) * s
+
+    def unstretched_draws(self, rng: np.random.Generator, count: int, positive: bool) -> Array:
+        """Return (count, parameters) independent draws at a stretch of 1."""
+        raise SpecError("This prior is no distribution to draw from. Use a proper one.")
+
     def describe(self, position: int) -> str:
         """Write out the density of one parameter."""
         return "flat"

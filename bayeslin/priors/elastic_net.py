@@ -8,7 +8,7 @@ from scipy.special import erfcx
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.priors.base import Density, Prior, Scales
-from bayeslin.priors.gaussian import Gaussian
+from bayeslin.priors.gaussian import Gaussian, NormalDensity
 from bayeslin.priors.laplace import Laplace, draw_laplace_variance
 
 
@@ -86,6 +86,10 @@ class ElasticDensity(Density):
 
     def draw_local(self, rng: np.random.Generator, values: Array, local: Array, s: Any) -> Array:
         return draw_laplace_variance(rng, self.rate * np.abs(values))
+
+    def unstretched_draws(self, rng: np.random.Generator, count: int, positive: bool) -> Array:
+        sizes = NormalDensity(self.sd, -self.rate * self.sd**2).unstretched_draws(rng, count, True)
+        return sizes if positive else sizes * rng.choice([-1, 1], sizes.shape)
 
     def describe(self, position: int) -> str:
         return f"ElasticNet(l1 {self.rate[position]:.4g}, l2 {self.sd[position] ** -2:.4g})"

@@ -76,6 +76,9 @@ class GammaDensity(Density):
     def log_constant(self, positive: bool) -> Array:
         return self.shape * np.log(self.rate) - gammaln(self.shape)
 
+    def unstretched_draws(self, rng: np.random.Generator, count: int, positive: bool) -> Array:
+        return rng.gamma(self.shape, 1 / self.rate, (count, len(self.rate))) ** (1 / self.power)
+
     def describe(self, position: int) -> str:
         return f"Gamma(shape {self.shape:.4g}, rate {self.rate[position]:.4g})"
 

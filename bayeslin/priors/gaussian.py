@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, ndtri_exp
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.priors.base import Density, Scales, Shrinkage, coefficient_text, units
@@ -81,6 +81,11 @@ class NormalDensity(Density):
 
     def variance(self, local: Array, s: Any) -> Array:
         return local * (self.scale * s) ** 2
+
+    def unstretched_draws(self, rng: np.random.Generator, count: int, positive: bool) -> Array:
+        kept = log_ndtr(self.mean / self.scale) if positive else 0
+        log_above = kept - rng.standard_exponential((count, len(self.scale)))
+        return self.mean - self.scale * ndtri_exp(log_above)
 
     def describe(self, position: int) -> str:
         stretch = f"·{self.scaled_by}" if self.scaled_by else ""

@@ -111,6 +111,10 @@ class HorseshoeDensity(NormalDensity):
             e = np.where((1 + cap / proposed) * np.exp(2 * threshold) > 1 + cap / e, proposed, e)
         return e**-0.5
 
+    def draw(self, rng: np.random.Generator, s: Array, positive: bool) -> Array:
+        local = np.abs(rng.standard_cauchy((len(s), len(self.scale))))
+        return super().draw(rng, self.stretch(s * local)[0], positive)
+
     def describe(self, position: int) -> str:
         scale = self.scale[position]
         slab = scale * self.slab[position]

@@ -74,6 +74,10 @@ class LaplaceDensity(Density):
     def draw_local(self, rng: np.random.Generator, values: Array, local: Array, s: Any) -> Array:
         return draw_laplace_variance(rng, np.abs(values) / (self.scale * s))
 
+    def unstretched_draws(self, rng: np.random.Generator, count: int, positive: bool) -> Array:
+        values = rng.laplace(0, self.scale, (count, len(self.scale)))
+        return np.abs(values) if positive else values
+
     def describe(self, position: int) -> str:
         stretch = f"·{self.scaled_by}" if self.scaled_by else ""
         return f"Laplace(scale {self.scale[position]:.4g}{stretch})"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import betaln, stdtr
+from scipy.special import betaln, stdtr, stdtrit
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.priors.base import Density, Prior, Scales, coefficient_text, units
@@ -91,6 +91,11 @@ class StudentDensity(Density):
     def draw_local(self, rng: np.random.Generator, values: Array, local: Array, s: Any) -> Array:
         square = ((values - self.mean) / self.scale) ** 2
         return (self.nu + square) / rng.chisquare(self.nu + 1, square.shape)
+
+    def unstretched_draws(self, rng: np.random.Generator, count: int, positive: bool) -> Array:
+        kept = stdtr(self.nu, self.mean / self.scale) if positive else 1
+        above = kept * rng.random((count, len(self.scale)))
+        return self.mean - self.scale * stdtrit(self.nu, above)
 
     def describe(self, position: int) -> str:
         mean, scale = self.mean[position], self.scale[position]

@@ -59,6 +59,14 @@ def test_pymc_has_the_same_density(prior, positive):
     assert found == pytest.approx(log_density(density, positive, value)[0], abs=1e-6)
 
 
+@pytest.mark.parametrize(("prior", "positive"), CASES, ids=str)
+def test_draws_follow_the_density(prior, positive):
+    density = resolve(prior, positive)
+    values = density.draw(np.random.default_rng(0), np.ones((20_000, 1)), positive)
+    for point in (0.1, 0.6, 1.5):
+        assert np.mean(values < point) == pytest.approx(mass(density, positive, point), abs=0.012)
+
+
 @pytest.mark.parametrize("prior", PRIORS, ids=str)
 def test_the_mixture_is_the_density(prior):
     density, rng, local = resolve(prior), np.random.default_rng(0), np.ones((20_000, 1))
