@@ -89,7 +89,9 @@ class Prepared:
         if min(self.rows.count, len(self.rows)) <= rank:
             return Noise(spread**2 / 2, rank, saturated=True)
         variance = reduced.rss(coef) / (self.rows.count - rank)
-        return Noise(max(variance, (1e-13 * size) ** 2), rank, saturated=False)
+        # On an exact fit, the floor keeps sigma well clear of the residuals' rounding.
+        floor = 1e-11 * (size + np.abs(coef) @ self.columns.size)
+        return Noise(max(variance, floor**2), rank, saturated=False)
 
     @cached_property
     def uncentred(self) -> "Prepared":
