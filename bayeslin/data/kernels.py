@@ -3,9 +3,15 @@
 With landmarks L and K(L, L) = U S U', the features Phi(x) = K(x, L) U S^(-1/2) satisfy
 Phi(x) Phi(z)' = K(x, z) whenever x or z is a landmark. If every training row is a landmark the fit
 is the kernel machine's own; otherwise it is Nystrom's approximation.
+
+Away from the landmarks, |Phi(x)|^2 falls short of K(x, x). The root of that remainder is one more
+feature, which is zero on the training rows. Its coefficient therefore keeps its prior, whatever the
+prior and the likelihood are, and adds to a new row just the variance that a Gaussian process has
+there.
 """
 
 from dataclasses import dataclass
+from math import comb
 
 import numpy as np
 
@@ -41,11 +47,26 @@ class Kernel:
 
     def __call__(self, points: Array, others: Array) -> Array:
         """Return the kernel between every pair of rows."""
-        gamma = 1 / points.shape[1] if self.gamma is None else self.gamma
+        pairs = squared_distances(points, others) if self.kind == "rbf" else points @ others.T
+        return self._of(pairs, points.shape[1])
+
+    def diagonal(self, points: Array) -> Array:
+        """Return the kernel between each row and itself."""
+        pairs = np.zeros(len(points)) if self.kind == "rbf" else np.square(points).sum(axis=1)
+        return self._of(pairs, points.shape[1])
+
+    def dimension(self, columns: int) -> float:
+        """Return how many features reproduce the kernel everywhere."""
+        if self.kind == "polynomial":
+            return comb(columns - (self.coef0 == 0) + self.degree, self.degree)
+        return columns if self.kind == "linear" else np.inf
+
+    def _of(self, pairs: Array, columns: int) -> Array:
+        """Return the kernel, given squared distances for "rbf" and else inner products."""
+        gamma = 1 / columns if self.gamma is None else self.gamma
         if self.kind == "rbf":
-            return np.asarray(np.exp(-gamma * squared_distances(points, others)))
-        inner: Array = points @ others.T
-        return inner if self.kind == "linear" else (gamma * inner + self.coef0) ** self.degree
+            return np.asarray(np.exp(-gamma * pairs))
+        return pairs if self.kind == "linear" else (gamma * pairs + self.coef0) ** self.degree
 
 
 @dataclass(frozen=True)
@@ -84,3 +105,12 @@ class KernelMap:
             rows = slice(start, start + _BLOCK_ROWS)
             features[rows] = self.kernel(points[rows], self.landmarks) @ self.projection
         return features
+
+    def with_remainder(self, points: Array, *, training: bool) -> Array:
+        """Return the features and the remainder's root, unless they leave no remainder anywhere."""
+        features = self(points)
+        if features.shape[1] >= self.kernel.dimension(points.shape[1]):
+            return features
+        remainder = self.kernel.diagonal(points) - np.einsum("ij,ij->i", features, features)
+        root = np.zeros(len(points)) if training else np.sqrt(remainder.clip(min=0))
+        return np.vstack([features.T, root]).T

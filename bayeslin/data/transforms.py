@@ -169,13 +169,15 @@ def _kernel(
     degree: int = 3,
     coef0: float = 1,
     rank: int | None = None,
+    remainder: bool = True,
 ) -> Basis:
     points, _, state = sample
-    kernel = Kernel(kind, gamma, degree, coef0)
-    if not state:
+    kernel, training = Kernel(kind, gamma, degree, coef0), not state
+    if training:
         learned = KernelMap.learn(kernel, points, rank)
         state.update(landmarks=learned.landmarks, projection=learned.projection)
-    return Basis(KernelMap(kernel, state["landmarks"], state["projection"])(points).T)
+    phi = KernelMap(kernel, state["landmarks"], state["projection"])
+    return Basis((phi.with_remainder(points, training=training) if remainder else phi(points)).T)
 
 
 SCALINGS: dict[str, Callable[..., Any]] = {
@@ -218,8 +220,9 @@ def _choice(*choices: str) -> _Rule:
 
 
 _WIDTH = _count(limits.MAX_BASIS_COLUMNS)
+_FLAG: _Rule = "True or False", lambda v: type(v) is bool
 _RULES: dict[str, _Rule] = {
-    **dict.fromkeys(("raw", "include_intercept"), ("True or False", lambda v: type(v) is bool)),
+    **dict.fromkeys(("raw", "include_intercept", "remainder"), _FLAG),
     **dict.fromkeys(("lower_bound", "upper_bound"), ("a number", _is_number)),
     **dict.fromkeys(("gamma", "width"), ("above zero", lambda v: _is_number(v) and v > 0)),
     **dict.fromkeys(("ddof", "coef0"), ("zero or more", lambda v: _is_number(v) and v >= 0)),
