@@ -6,6 +6,7 @@ from bayeslin.errors import BayeslinError, ConvergenceError, DataError, NoEstima
 from bayeslin.generative import LDA, Counting, NaiveBayes
 from bayeslin.model import Model
 from bayeslin.results.comparison import Comparison
+from bayeslin.results.model_comparison import ModelComparison, compare
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.storage import load
@@ -19,12 +20,14 @@ __all__ = [
     "Counting",
     "DataError",
     "Model",
+    "ModelComparison",
     "NaiveBayes",
     "NoEstimateError",
     "PointFit",
     "Posterior",
     "Spec",
     "SpecError",
+    "compare",
     "datasets",
     "generative",
     "likelihoods",

@@ -1,0 +1,208 @@
+"""scikit-learn estimators for any likelihood and prior. Importing this loads scikit-learn."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+
+from bayeslin.arrays import Array
+from bayeslin.errors import DataError, SpecError, unknown
+from bayeslin.likelihoods.base import Likelihood
+from bayeslin.likelihoods.classes import Classifier
+from bayeslin.model import Model
+from bayeslin.priors.base import Prior
+
+__all__ = ["BayeslinClassifier", "BayeslinRegressor"]
+
+_ESTIMATES = ("map", "mle", "posterior")
+_WEAK_RIDGE = {"lam": 0.01, "standardize": True}  # An sd of 10 sigma for one sd of a column.
+
+
+class _Estimator(BaseEstimator):
+    """What the regressor and the classifier share."""
+
+    def __init__(
+        self,
+        likelihood: Any = "auto",
+        prior: Any = "auto",
+        *,
+        lam: float | str | None = None,
+        estimate: str = "map",
+        prior_on: Mapping[str, Any] | None = None,
+        fit_intercept: bool = True,
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+    ) -> None:
+        self.likelihood = likelihood
+        self.prior = prior
+        self.lam = lam
+        self.estimate = estimate
+        self.prior_on = prior_on
+        self.fit_intercept = fit_intercept
+        self.draws = draws
+        self.chains = chains
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _declared(self, automatic: Any) -> Likelihood:
+        return Likelihood.parse(automatic if self.likelihood == "auto" else self.likelihood)
+
+    def _prior(self, likelihood: Likelihood) -> dict[str, Any]:
+        given = {} if self.lam is None else {"lam": self.lam}
+        if self.prior != "auto":
+            return Prior.parse(self.prior).to_dict() | given
+        if likelihood.quadratic and likelihood.extras:  # This has a mode even if X interpolates y.
+            return {"name": "gauss-gamma"} | (given or _WEAK_RIDGE)
+        return {"name": "gaussian"} | given
+
+    def _fit(self, X: Any, y: Array, weights: Any, likelihood: Likelihood) -> tuple[Array, Any]:
+        """Set `fit_`, and return the slopes and the intercept, with classes on the last axis."""
+        if self.estimate not in _ESTIMATES:
+            raise SpecError(unknown("estimate", self.estimate, _ESTIMATES))
+        model = Model.from_arrays(
+            X,
+            y,
+            intercept=self.fit_intercept,
+            likelihood=likelihood,
+            prior=self._prior(likelihood),
+            prior_on=self.prior_on,
+            weights=None if weights is None else np.asarray(weights),
+        )
+        if self.estimate == "posterior":
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
+            self.fit_ = model.sample(self.draws, self.chains, seed)
+        else:
+            self.fit_ = getattr(model, self.estimate)()
+        coef = self.fit_.blueprint.layout.split(self.fit_.vector)["coef"]
+        first = len(coef) - X.shape[1]
+        return coef[first:], coef[:first].sum(axis=0)
+
+    def _new(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return validate_data(self, X, accept_sparse="csr", dtype=float, reset=False)
+
+
+class BayeslinRegressor(RegressorMixin, _Estimator):
+    """A bayeslin model of a number.
+
+    Parameters
+    ----------
+    likelihood, prior, prior_on
+        As for `bl.Model`, with the columns named x0, x1, ... The "auto" likelihood is "gaussian".
+        The "auto" prior is a weak "gauss-gamma" under Gaussian noise, and else "gaussian".
+    lam
+        The prior's `lam`, apart from it so that a grid can vary either. None leaves it as it is.
+    estimate
+        "map", "mle" or "posterior".
+    fit_intercept
+        Whether to add an intercept.
+    draws, chains, random_state
+        For the posterior.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        The estimate, or the posterior mean.
+    fit_ : PointFit or Posterior
+        The fit itself, for its summary, intervals and plots.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A row's weight counts copies of it."""
+        X, y = validate_data(
+            self, X, y, accept_sparse="csr", dtype=float, y_numeric=True, ensure_min_samples=2
+        )
+        likelihood = self._declared("gaussian")
+        if isinstance(likelihood, Classifier):
+            raise SpecError(f"The {likelihood.name} likelihood needs BayeslinClassifier.")
+        self.coef_, self.intercept_ = self._fit(X, y, sample_weight, likelihood)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Return each row's expected response, averaged over the posterior if there is one."""
+        X = self._new(X)
+        if self.fit_.blueprint.likelihood.location:
+            return np.asarray(X @ self.coef_ + self.intercept_)
+        return self.fit_.predict(X, level=None)["mean"].to_numpy(copy=True)
+
+
+def _is_density(classifier: "BayeslinClassifier") -> bool:
+    return classifier._declared("bernoulli").is_density
+
+
+class BayeslinClassifier(ClassifierMixin, _Estimator):
+    """A bayeslin model of a class. The parameters are those of `BayeslinRegressor`.
+
+    The "auto" likelihood is "bernoulli" for two classes and "softmax" for more.
+
+    Attributes
+    ----------
+    classes_
+        The sorted labels of the rows that have any weight.
+    coef_, intercept_
+        One row for two classes or an ordinal model. Otherwise one a class, as a contrast with the
+        reference class, whose row is zero.
+    fit_ : PointFit or Posterior
+        The fit itself, for its summary, intervals, costs and plots.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A row's weight counts copies of it."""
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float)
+        check_classification_targets(y)
+        labels = np.unique(y)
+        if len(labels) < 2:
+            raise DataError(f"y holds one class only, {labels[0]!r}.")
+        likelihood = self._declared("bernoulli" if len(labels) == 2 else "softmax")
+        if not isinstance(likelihood, Classifier):
+            raise SpecError(f"The {likelihood.name} likelihood needs BayeslinRegressor.")
+        slopes, intercept = self._fit(X, y, sample_weight, likelihood)
+        bound = self.fit_.blueprint.likelihood
+        self._order = np.argsort(bound.classes)
+        self.classes_ = np.array(bound.classes, y.dtype)[self._order]
+        table = np.column_stack([intercept, np.atleast_2d(slopes.T)])
+        if bound.predictor_shape:
+            table = np.insert(table, bound.reference_class, 0, axis=0)[self._order]
+            table = np.diff(table, axis=0) if len(table) == 2 else table
+        elif len(self.classes_) == 2 and self._order[0]:  # The event is the first sorted label.
+            table = -table
+        self.intercept_, self.coef_ = table[:, 0], table[:, 1:]
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Return each row's best class."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0) * 1 if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    def decision_function(self, X: Any) -> Array:
+        """Return a score for each class, or of two for the second: the largest wins.
+
+        It is the log probability up to a constant, or for two classes the log odds. For a hinge
+        loss it is the linear predictor.
+        """
+        X = self._new(X)
+        likelihood = self.fit_.blueprint.likelihood
+        logit = likelihood.name == "bernoulli" and likelihood.link == "logit"
+        linear = logit or likelihood.name == "softmax"  # The predictor is then the log odds.
+        if not likelihood.is_density or (linear and self.estimate != "posterior"):
+            scores = X @ self.coef_.T + self.intercept_
+            return np.asarray(scores[:, 0] if len(self.coef_) == 1 else scores)
+        logs = np.log(self._probabilities(X) + np.finfo(float).tiny)
+        return np.asarray(logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs)
+
+    @available_if(_is_density)
+    def predict_proba(self, X: Any) -> Array:
+        """Return each class's probability, averaged over the posterior if there is one."""
+        return self._probabilities(self._new(X))
+
+    def _probabilities(self, X: Any) -> Array:
+        return np.asarray(self.fit_.predict_proba(X).to_numpy()[:, self._order])
