@@ -138,9 +138,9 @@ def _require_same_data(fits: Mapping[str, Fit]) -> None:
                 f"{each.response} on {each.rows_text}" for each in (one.blueprint, fit.blueprint)
             )
             raise DataError(
-                f"'{first}' ({mine}) and '{name}' ({theirs}) differ in their rows, the rows' order, "
-                "their responses or their weights. Fit both to one frame and one response, and "
-                "drop incomplete rows first."
+                f"'{first}' ({mine}) and '{name}' ({theirs}) differ in their rows, the rows' "
+                "order, their responses or their weights. Fit both to one frame and one response, "
+                "and drop incomplete rows first."
             )
         if measures[name] != measures[first]:
             raise SpecError(
@@ -224,10 +224,10 @@ def _bayes_factors(fits: Mapping[str, Posterior]) -> tuple[dict[str, pd.Series],
     except BayeslinError as error:
         return {}, f"No Bayes factors: {error}"
     logs = pd.Series({name: float(evidence.value) for name, evidence in evidences.items()})
-    error = max(evidence.se for evidence in evidences.values())
+    worst = max(evidence.se for evidence in evidences.values())
     note = (
         "log_bf: the log Bayes factor against the likeliest model"
-        + (f", with Monte Carlo errors up to {number(error, 2)}" if error else "")
+        + (f", with Monte Carlo errors up to {number(worst, 2)}" if worst else "")
         + ". probability: under equal prior odds. Both depend on the priors' widths, "
         "however weak those are."
     )

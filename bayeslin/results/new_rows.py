@@ -71,6 +71,7 @@ class Block:
         """Join `function`'s values on parts of the rows, given how many numbers a row takes."""
         step = max(_FEWEST_ROWS, _BLOCK_ELEMENTS // depth)
         parts = [self.take(slice(first, first + step)) for first in range(0, len(self), step)]
+        keep_freed_memory()
         return np.concatenate(parallel_map(function, parts), axis=-1)
 
     @property
@@ -139,6 +140,7 @@ class NewRows:
             last = min(first + step, len(usable))
             values[:, usable[first:last]] = function(Block.of(table, first, last))
 
+        keep_freed_memory()
         parallel_map(fill, range(0, len(usable), step))
         return pd.DataFrame(values.T, table.index.copy(), names, copy=False)
 
@@ -158,6 +160,15 @@ class NewRows:
             span = slice(first, first + step)
             roles = {**self.roles, **{role: values[span] for role, values in arrays.items()}}
             yield replace(self, data=frame.iloc[span], roles=roles).table()
+
+
+def keep_freed_memory() -> None:
+    """Stop the allocator from handing each block's temporaries back to the system.
+
+    glibc keeps free memory up to twice the largest allocation that it has seen freed. Without this
+    one, which is never touched, page faults take longer than the arithmetic does.
+    """
+    np.empty(8 * _BLOCK_ELEMENTS)
 
 
 def eagerly_or_lazily(function: Callable[[Any], Any], new: Any) -> Any:

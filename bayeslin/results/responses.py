@@ -149,7 +149,9 @@ class Simulated(Mean):
 
     def _interpolated(self, block: Block, level: float) -> Array:
         values = self.linked(self.belief.points, block)
-        centre, spread = values.mean(axis=0), values.std(axis=0)
+        centre = values.mean(axis=0)
+        values -= centre
+        spread = np.sqrt(np.einsum("sn,sn->n", values, values) / len(values))
         spread = np.maximum(self.se(block) if self.belief.ellipse else spread, 1e-12)
         spread = 2 ** (np.round(_NODES_PER_DOUBLING * np.log2(spread)) / _NODES_PER_DOUBLING)
         sides = (np.floor(centre * _NODES_PER_UNIT) + np.array([[0], [1]])) / _NODES_PER_UNIT

@@ -128,7 +128,7 @@ def _pack_posterior(fit: Posterior) -> tuple[Record, dict[str, Group]]:
     batch = dict(zip(("chain", "draw"), map(range, draws.reported.shape), strict=False))
     dims = {name: (*batch, *dims) for name, dims in layout.dims.items()}
     small = layout.size <= LARGEST_CLOSED_FORM
-    problem, triangle = fit.triangle or fit.problem, {}
+    problem, triangle = fit.triangle or fit.problem, dict[str, Any]()
     # The triangle of no more rows than columns is those very rows.
     if problem and small and fit.blueprint.rows > layout.size + 1 and not ridge.objection(problem):
         record["triangle"], triangle = updating.pack(problem)

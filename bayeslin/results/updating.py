@@ -19,6 +19,7 @@ from bayeslin.data.partitioned import is_dask
 from bayeslin.data.rows import Observed, Rows
 from bayeslin.data.table import Table
 from bayeslin.errors import DataError
+from bayeslin.limits import require_memory
 from bayeslin.parameters import Parameters
 from bayeslin.penalty import Penalty, Placement
 from bayeslin.priors.base import Density
@@ -64,14 +65,16 @@ def extend(
     both = _join(old, _Batch(old.rows, blueprint.rows, blueprint.dropped), batch)
     assert both.rows is not None
     count = float(f"{both.rows.count:.13g}")  # Shares of a whole count may not quite sum to it.
-    counts = {"rows": both.length, "count": count, "dropped": both.dropped}
-    return replace(blueprint, examples=None, **counts), old.on(both.rows)
+    grown = replace(blueprint, examples=None, rows=both.length, count=count, dropped=both.dropped)
+    return grown, old.on(both.rows)
 
 
 def condensed(problem: Problem) -> Problem:
     """Return a problem with the same posterior on a few dense rows in memory."""
     few = reduced(problem).rows
     rows = few if isinstance(few, Rows) else few.sample(len(few))
+    size = 8.0 * len(rows) * problem.parameters.coefs.stop
+    require_memory(size, "A dense triangle of the rows", "Fit the model again on all the rows.")
     observed = {"y": rows.target, "precision": rows.y.columns.get("precision", np.ones(len(rows)))}
     y = Observed(observed, rows.y.weigh(np.ones(len(rows))))
     return problem.on(Rows(Design(rows.design.dense()), y))
@@ -85,6 +88,13 @@ def _read(problem: Problem, recipe: Recipe, table: Table) -> _Batch:
     if not table.kept.any():
         return _Batch(None, 0, table.dropped)
     rows, _ = recipe.prepare(table)
+    # A kernel's left-over feature is for prediction alone: it is 0 on every row that is fitted.
+    columns, encoder = problem.parameters.columns, recipe.encoder
+    kernels = np.isin(
+        columns.terms, [t for name in encoder.isotropic for t in encoder.groups[name]]
+    )
+    if (unused := kernels & (columns.sd == 0) & (columns.mean == 0)).any():
+        rows = replace(rows, design=Design(rows.design.dense() * ~unused))
     return _Batch(_few(problem, rows), len(rows), table.dropped)
 
 
@@ -149,9 +159,9 @@ def _restored(value: Any) -> Any:
     """Undo `_plain`. A file can name no class but a placement or a density."""
     if not isinstance(value, dict):
         return np.array(value) if isinstance(value, list) else value
-    classes = {cls.__name__: cls for cls in (Placement, *_with_subclasses(Density))}
+    classes: dict[str, Any] = {cls.__name__: cls for cls in (Placement, *_with_subclasses(Density))}
     return classes[value["class"]](**{name: _restored(at) for name, at in value["fields"].items()})
 
 
-def _with_subclasses(cls: type) -> list[type]:
+def _with_subclasses(cls: type[Density]) -> list[type[Density]]:
     return [cls, *(each for child in cls.__subclasses__() for each in _with_subclasses(child))]

@@ -53,6 +53,11 @@ def test_a_default_prior_stays_as_the_first_rows_set_it():
     assert after["shape"] == pytest.approx(before["shape"] + 50)
 
 
+def test_a_kernels_left_over_feature_learns_nothing_from_a_batch():
+    first = bl.Model("y ~ kernel(x0, x1, rank=8)", DATA[:40], prior="gauss-gamma").sample(seed=0)
+    assert first.update(DATA[40:]).coef.iloc[-1] == pytest.approx(0, abs=1e-9)
+
+
 def test_dask_batches_and_arrays():
     dd, da = pytest.importorskip("dask.dataframe"), pytest.importorskip("dask.array")
     first, rest = (dd.from_pandas(part, npartitions=3) for part in (DATA[:40], DATA[40:]))

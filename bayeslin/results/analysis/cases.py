@@ -84,7 +84,7 @@ class Cases:
 
     @classmethod
     def _of_block(cls, blueprint: Blueprint, block: Block, total: int | None) -> Self:
-        X = block.features
+        X: Any = block.features
         require_memory(24.0 * X.shape[0] * X.shape[1], "A dense copy of the rows", "Pass fewer.")
         frame = pd.DataFrame(
             X.toarray() if sparse.issparse(X) else X, None, blueprint.encoder.terms

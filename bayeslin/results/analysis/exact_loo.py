@@ -106,9 +106,9 @@ def _on_own_grid(shared: _Grid, row: Rows) -> float:
     if weights[-1, 0] > weights.max() - _COVERED:
         return np.nan
     # The numerator lies where sigma does with the row, so one grid must cover both.
-    ends = np.log([min(sigma[0, 0], shared.sigma[0, 0]), max(sigma[-1, 0], shared.sigma[-1, 0])])
-    step = min(np.log(grid[1, 0] / grid[0, 0]) for grid in (sigma, shared.sigma))
-    both = np.exp(np.linspace(*ends, int(min(np.ptp(ends) / step, 100_000)) + 2))[:, None]
+    logs = np.log([sigma[:, 0], shared.sigma[:, 0]])
+    count = int(min(np.ptp(logs) / np.diff(logs).min(), 100_000)) + 2
+    both = np.exp(np.linspace(logs.min(), logs.max(), count))[:, None]
     weights, held_out, _ = _Grid(algebra, both).integrands(row)
     return float(_log_mean(held_out, weights)[0])
 

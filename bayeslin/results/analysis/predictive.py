@@ -103,7 +103,8 @@ def _by_spans(
         f"{len(vectors):,} draws of {rows:,} rows",
         "Keep fewer draws with thinned(), or use loo() and predict(), which work in blocks.",
     )
-    values, spans = np.empty((rows, len(vectors)), kind), training.spans(rows, len(vectors))
+    values: Array = np.empty((rows, len(vectors)), kind)
+    spans = training.spans(rows, len(vectors))
 
     def fill(task: tuple[slice, np.random.Generator]) -> None:
         span, stream = task
