@@ -79,7 +79,7 @@ class _Estimator(BaseEstimator):
         )
         if self.estimate == "posterior":
             seed = check_random_state(self.random_state).randint(2**31 - 1)
-            self.fit_ = model.sample(self.draws, self.chains, seed)
+            self.fit_: Any = model.sample(self.draws, self.chains, seed)
         else:
             self.fit_ = getattr(model, self.estimate)()
         coef = self.fit_.blueprint.layout.split(self.fit_.vector)["coef"]

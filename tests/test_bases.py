@@ -60,7 +60,7 @@ def test_kernel_ridge_is_scikit_learns(kind, rows):
     [
         ("gamma=2", kernels.RBF(0.5)),
         ("kind='polynomial', gamma=1", kernels.DotProduct(1) ** 3),
-        ("kind='linear'", kernels.DotProduct(0)),
+        ("kind='linear'", kernels.DotProduct(0, "fixed")),
     ],
 )
 def test_the_posterior_is_the_gaussian_processs_near_and_far(options, kernel, rows):

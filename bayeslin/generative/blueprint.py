@@ -105,7 +105,7 @@ class GenerativeBlueprint(Blueprint):
         return self.probabilities_at(None if self.posteriors else vectors, block)
 
     def probabilities_at(self, vectors: Array | None, block: Block) -> Array:
-        """Return (points, classes, rows) probabilities, or with no vectors the predictive ones."""
+        """Return the probabilities at each vector, or with no vectors the predictive ones."""
         odds = np.exp(self._log_odds(vectors, block))
         odds /= odds.sum(axis=1, keepdims=True)
         return odds
@@ -131,7 +131,7 @@ class GenerativeBlueprint(Blueprint):
         """Return the parts' rules. The last ones are kept, since each block of rows wants them."""
         key = np.empty(0) if vectors is None else vectors
         known = self._memo.get(vectors is None)
-        if known and np.array_equal(known[0], key):
+        if known and (known[0] is key or np.array_equal(known[0], key)):
             return known[1]
         if vectors is None:
             rules = [

@@ -15,6 +15,9 @@ from bayeslin.generative.model import Generative
 from bayeslin.generative.part import Part, dense
 
 _FEATURES = ("auto", "binary", "categorical", "continuous", "counts")
+_GLANCE = (
+    4096  # Rows or stored values, which are nearly always enough to show one that is not 0 or 1.
+)
 
 
 class NaiveBayes(Generative):
@@ -62,10 +65,12 @@ def _numeric(encoder: Encoder, X: Matrix, columns: Array, kind: str) -> Iterator
     elif kind != "auto":
         yield (Words if kind == "counts" else Independent)(*own(columns))
     elif isinstance(X, np.ndarray):
-        measured = is_not_binary(X).any(axis=0)[columns]
+        measured = is_not_binary(X[:_GLANCE]).any(axis=0)[columns]
+        measured[~measured] = is_not_binary(X[_GLANCE:, columns[~measured]]).any(axis=0)
         yield from (Binary(*own(columns[~measured])), Independent(*own(columns[measured])))
     else:
-        yield (Words if is_not_binary(X.data).any() else Binary)(*own(columns))
+        counted = is_not_binary(X.data[:_GLANCE]).any() or is_not_binary(X.data).any()
+        yield (Words if counted else Binary)(*own(columns))
 
 
 def _categorical(encoder: Encoder, X: Matrix, column: int) -> Part:

@@ -1,6 +1,6 @@
 """The parts whose features are normal within each class."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,9 +12,12 @@ from bayeslin.data.matrix import Matrix
 from bayeslin.errors import DataError, listing
 from bayeslin.generative.conjugates import Conjugate, Values
 from bayeslin.generative.normals import Normals
-from bayeslin.generative.part import Labels, Part, Rule, dense, linear
+from bayeslin.generative.part import Labels, Part, Rule, dense, linear_odds
 from bayeslin.generative.priors import Priors
 from bayeslin.limits import require_memory
+from bayeslin.threads import parallel_map
+
+_FEWEST_THREADED = 1 << 18  # Values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,17 +38,24 @@ class Continuous(Part):
         return mean, total, within
 
 
-def _centred(X: Matrix, labels: Labels) -> Iterator[tuple[Array, Array]]:
-    """Yield each class's mean, and its rows' deviations times the roots of their weights."""
+def _by_class(X: Matrix, labels: Labels, square: Callable[[Array], Array]) -> tuple[Array, Array]:
+    """Return each class's mean, and `square` of its weighted deviations from that."""
     X = dense(X)
-    for code, total in enumerate(labels.totals):
+
+    def summarise(code: int) -> tuple[Array, Array]:
         members = np.flatnonzero(labels.codes == code)
         weights = np.ones(len(members)) if labels.weights is None else labels.weights[members]
         rows, first = X[members], X[members[0]]
         rows -= first  # A constant column is then exactly zero.
-        mean = weights @ rows / total
+        mean = weights @ rows / labels.totals[code]
         rows -= mean
-        yield first + mean, rows if labels.weights is None else rows * np.sqrt(weights)[:, None]
+        if labels.weights is not None:
+            rows *= np.sqrt(weights)[:, None]
+        return first + mean, square(rows)
+
+    run = parallel_map if X.size > _FEWEST_THREADED else map
+    means, squares = zip(*run(summarise, range(labels.count)), strict=True)
+    return np.array(means), np.array(squares)
 
 
 def _log_student(squares: Array, df: Array, d: int, axis: int | tuple[()] = ()) -> Array:
@@ -62,8 +72,7 @@ class Independent(Continuous):
     extras: ClassVar[Mapping[str, tuple[str, ...]]] = {"variance": ("feature", "class")}
 
     def learn(self, X: Matrix, labels: Labels, priors: Priors) -> Conjugate:
-        by_class = [(mean, np.einsum("ij,ij->j", rows, rows)) for mean, rows in _centred(X, labels)]
-        means, squares = np.array(by_class).swapaxes(0, 1)
+        means, squares = _by_class(X, labels, lambda rows: np.einsum("ij,ij->j", rows, rows))
         mean, total, within = self._overall(labels, means, squares.sum(axis=0))
         if len(constant := np.flatnonzero(total == 0)):
             raise DataError(
@@ -117,11 +126,10 @@ class Correlated(Continuous):
 
     def learn(self, X: Matrix, labels: Labels, priors: Priors) -> Conjugate:
         width = len(self.names)
-        require_memory(80 * width**2, f"The covariance of {width:,} features", "Use NaiveBayes.")
-        means, scatter = np.empty((labels.count, width)), np.zeros((width, width))
-        for code, (mean, rows) in enumerate(_centred(X, labels)):
-            means[code] = mean
-            scatter += rows.T @ rows
+        what = f"The covariance of {width:,} features"
+        require_memory((80 + 16 * labels.count) * width**2, what, "Use NaiveBayes.")
+        means, squares = _by_class(X, labels, lambda rows: rows.T @ rows)
+        scatter = squares.sum(axis=0)
         overall = self._overall(labels, means, np.diag(scatter))
         return Normals.under(priors.normal, (labels.totals, means, scatter), overall)
 
@@ -133,7 +141,7 @@ class Correlated(Continuous):
         origin = reported["coef"].mean(axis=(0, 2))
         means = reported["coef"] - origin[:, None]
         slopes = np.linalg.solve(reported["covariance"], means)
-        score = linear(slopes, -(means * slopes).sum(axis=1) / 2)
+        score = linear_odds(slopes, -(means * slopes).sum(axis=1) / 2)
         return lambda X: score(dense(X) - origin)
 
     def predictive(self, posterior: Normals) -> Rule:

@@ -13,7 +13,7 @@ from bayeslin.arrays import Array
 from bayeslin.data.matrix import Matrix
 from bayeslin.errors import DataError, NoEstimateError, listing
 from bayeslin.generative.conjugates import Conjugate, Tables, Values
-from bayeslin.generative.part import Labels, Part, Rule, dense, linear, stored
+from bayeslin.generative.part import Labels, Part, Rule, dense, linear, linear_odds, stored
 from bayeslin.generative.priors import Priors
 
 
@@ -93,8 +93,8 @@ class Binary(Discrete):
         return {"coef": values[0][..., 1].mT}
 
     def rule(self, reported: Mapping[str, Array]) -> Rule:
-        def form(on: Array, off: Array) -> Rule:
-            return linear(on - off, off.sum(axis=1))
+        def form(on: Array, off: Array) -> tuple[Array, ...]:
+            return np.subtract(on, off, out=on), off.sum(axis=1)
 
         score = _in_logs(form, reported["coef"], 1 - reported["coef"])
         return lambda X: score(self._ones(X))
@@ -115,14 +115,15 @@ class Words(Discrete):
 
     def _checked(self, X: Matrix) -> Matrix:
         rule = 'not be negative to be counts. For measurements, give features="continuous"'
-        self._refuse(X, lambda values: values < 0, rule)
+        if stored(X).min(initial=0) < 0:
+            self._refuse(X, lambda values: values < 0, rule)
         return X
 
     def counts(self, X: Matrix, labels: Labels) -> Array:
         return labels.sums(self._checked(X))
 
     def rule(self, reported: Mapping[str, Array]) -> Rule:
-        score = _in_logs(linear, reported["coef"])
+        score = _in_logs(lambda logs: (logs,), reported["coef"])
         return lambda X: score(self._checked(X))
 
     def predictive(self, posterior: Tables) -> Rule:
@@ -252,10 +253,10 @@ def _log_rising(a: Array, x: Array) -> Array:
     return np.asarray(special.gammaln(a + x) - special.gammaln(a))
 
 
-def _in_logs(form: Callable[..., Rule], *chances: Array) -> Rule:
-    """Return a rule that is linear in the logs of some probabilities, with 0 log 0 = 0."""
+def _in_logs(form: Callable[..., tuple[Array, ...]], *chances: Array) -> Rule:
+    """Return the linear rule that `form` makes of the logs of probabilities, with 0 log 0 = 0."""
     if all(table.min() > 0 for table in chances):
-        return form(*map(np.log, chances))
-    finite = form(*(np.log(np.where(table > 0, table, 1)) for table in chances))
-    zeros = form(*((table <= 0) * 1.0 for table in chances))
+        return linear_odds(*form(*map(np.log, chances)))
+    finite = linear_odds(*form(*(np.log(np.where(table > 0, table, 1)) for table in chances)))
+    zeros = linear(*form(*((table <= 0) * 1.0 for table in chances)))
     return lambda X: np.where(zeros(X) > 0, -np.inf, finite(X))

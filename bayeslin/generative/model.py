@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin.data import matrix, variables
+from bayeslin.data.columns import surely_finite
 from bayeslin.data.matrix import Matrix
 from bayeslin.data.table import Encoder, Table
 from bayeslin.data.terms import parse_formula
@@ -24,7 +25,7 @@ from bayeslin.errors import (
 from bayeslin.generative.blueprint import GenerativeBlueprint, lay_out
 from bayeslin.generative.conjugates import Conjugate, Values
 from bayeslin.generative.discrete import Shares
-from bayeslin.generative.part import Labels, Part
+from bayeslin.generative.part import Labels, Part, stored
 from bayeslin.generative.posterior import ExactPosterior, evidence
 from bayeslin.generative.priors import Priors
 from bayeslin.likelihoods import support
@@ -101,7 +102,8 @@ class Generative(Estimable, Shown):
         if y is None:
             raise DataError("The response y is missing.")
         encoder, table = matrix.learn(X, y, _roles(weights), missing=missing)
-        matrix.refuse_non_finite(table.features, encoder.terms)
+        if not surely_finite(stored(table.features)):
+            matrix.refuse_non_finite(table.features, encoder.terms)
         return cls.__new__(cls)._learn(None, encoder, table, prior, weights, options)
 
     def _parts(self, encoder: Encoder, X: Matrix, options: dict[str, Any]) -> list[Part]:

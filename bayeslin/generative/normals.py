@@ -97,7 +97,7 @@ class Normals(Conjugate):
         statistics: tuple[Array, Array, Array],
         overall: tuple[Array, Array, Array],
     ) -> Self:
-        """Resolve a prior, given each feature's mean, total variance and variance within classes."""
+        """Resolve a prior, given each feature's mean and its variance, total and within classes."""
         (mean, total, within), (groups, d) = overall, statistics[1].shape[-2:]
         if prior is None:
             zero = np.zeros(())

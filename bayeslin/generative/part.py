@@ -13,9 +13,13 @@ from bayeslin.data.matrix import Matrix
 from bayeslin.generative.conjugates import Conjugate, Values
 from bayeslin.generative.priors import Priors
 from bayeslin.limits import require_memory
+from bayeslin.threads import parallel_map
 
 Rule = Callable[[Matrix], Array]
-"""Turns a part's columns of some rows into its log probability, as (points, classes, rows)."""
+"""Turns a part's columns of some rows into its log probability, as (points, classes, rows).
+
+It may leave out any term that is the same for all classes.
+"""
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,10 @@ class Labels:
 
     def sums(self, X: Matrix) -> Array:
         """Return each class's weighted sum of rows, as (classes, columns)."""
+        weights = np.ones(len(self.codes)) if self.weights is None else self.weights
+        if self.count == 2:  # A pass a class is then quicker than sorting the values out.
+            return np.array(parallel_map(lambda code: (weights * (self.codes == code)) @ X, [0, 1]))
         if isinstance(X, np.ndarray):
-            weights = np.ones(len(X)) if self.weights is None else self.weights
             members = (weights, self.codes, np.arange(len(X) + 1))
             return np.asarray(sparse.csc_array(members, (self.count, len(X))) @ X)
         lengths = np.diff(X.indptr)
@@ -109,7 +115,9 @@ class Part:
     @staticmethod
     def from_dict(plain: Mapping[str, Any]) -> "Part":
         """Undo `to_dict`, for any kind of part."""
-        given = {name: tuple(at) if isinstance(at, list) else at for name, at in plain.items()}
+        given: dict[str, Any] = {
+            name: tuple(at) if isinstance(at, list) else at for name, at in plain.items()
+        }
         cls, given["columns"] = Part.registry[given.pop("kind")], np.array(plain["columns"], int)
         return cls(**given)
 
@@ -123,13 +131,21 @@ def dense(X: Matrix) -> Array:
     return X.toarray()
 
 
-def stored(X: Matrix) -> Array:
+def stored(X: Any) -> Array:
     """Return the values that a matrix holds, which leaves out a sparse one's zeros."""
     return X if isinstance(X, np.ndarray) else X.data
 
 
 def linear(weights: Array, constant: Array | float = 0.0) -> Rule:
-    """Return the rule X w + constant, for (points, terms, classes) and (points, classes)."""
+    """Return X w + constant, for (points, terms, classes) and (points, classes)."""
     points, terms, classes = weights.shape
     matrix = np.ascontiguousarray(weights.transpose(1, 0, 2)).reshape(terms, -1)
     return lambda X: ((X @ matrix).reshape(-1, points, classes) + constant).transpose(1, 2, 0)
+
+
+def linear_odds(weights: Array, constant: Array | float = 0.0) -> Rule:
+    """Return `linear` up to a term that the classes share. Two classes then take one product."""
+    if weights.shape[-1] != 2:
+        return linear(weights, constant)
+    second, shift = linear(np.diff(weights)), np.reshape(constant, (*np.shape(constant), 1))
+    return lambda X: second(X) * np.array([[0], [1]]) + shift

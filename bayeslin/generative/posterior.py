@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ class DeferredDraws(Draws):
     """Draws that `make` makes when `reported` is first read."""
 
     make: Callable[[], Array] = field(kw_only=True)
-    reported: Array = field(init=False, default=cached_property(lambda self: self.make()))  # type: ignore[assignment]
+    reported: Any = field(init=False, default=cached_property(lambda self: self.make()))
 
     __repr__ = object.__repr__
 

@@ -58,9 +58,10 @@ def model_of(name, data=FRAME, **settings):
         (CODES, "categorical", naive_bayes.CategoricalNB()),
     ],
 )
-def test_the_default_map_is_scikit_learns_smoothing(X, features, peer, weights):
-    fit = bl.NaiveBayes.from_arrays(X, Y, features=features, weights=weights).map()
-    assert_allclose(fit.predict_proba(X), peer.fit(X, Y, weights).predict_proba(X), atol=1e-12)
+@pytest.mark.parametrize("y", [Y, Y % 2])
+def test_the_default_map_is_scikit_learns_smoothing(X, features, peer, weights, y):
+    fit = bl.NaiveBayes.from_arrays(X, y, features=features, weights=weights).map()
+    assert_allclose(fit.predict_proba(X), peer.fit(X, y, weights).predict_proba(X), atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -70,8 +71,9 @@ def test_the_default_map_is_scikit_learns_smoothing(X, features, peer, weights):
         (bl.LDA, LinearDiscriminantAnalysis(solver="lsqr")),
     ],
 )
-def test_normal_mles_are_scikit_learns(cls, peer):
-    X, y = NORMAL[:-2], Y[:-2]
+@pytest.mark.parametrize("classes", [2, 3])
+def test_normal_mles_are_scikit_learns(cls, peer, classes):
+    X, y = NORMAL[:-2], Y[:-2] % classes
     expected = peer.fit(X, y).predict_proba(X)
     assert_allclose(cls.from_arrays(X, y).mle().predict_proba(X), expected, atol=1e-10)
     assert_allclose(cls.from_arrays(X + 1e7, y).mle().predict_proba(X + 1e7), expected, atol=1e-6)
@@ -174,6 +176,12 @@ def test_fits_predict_print_and_come_back_from_a_file(name, verb, tmp_path):
         pd.testing.assert_frame_equal(copy.predict(FRAME), table)
         assert_allclose(copy.predict_proba(FRAME), chances)
         assert copy.score(FRAME) == pytest.approx(fit.score(FRAME))
+
+
+def test_a_posteriors_effects_carry_its_uncertainty():
+    model = model_of("lda", prior=None)
+    drawn = model.sample(seed=0).marginal_effects(FRAME).to_frame()
+    assert_allclose(drawn["sd"], model.mle().marginal_effects(FRAME).to_frame()["se"], rtol=0.25)
 
 
 def test_class_shares_replace_the_training_shares():
