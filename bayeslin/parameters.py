@@ -144,7 +144,8 @@ class Parameters:
     def pack(self, coef: Array, extras: Mapping[str, Any]) -> Array:
         """Invert `unpack`, for values or for derivatives. An extra that is left out is 0."""
         packed = np.zeros((*coef.shape[: coef.ndim - self.free.ndim], len(self)))
-        packed[..., self.coefs] = coef[..., self.free]
+        flat = coef.reshape(*packed.shape[:-1], self.free.size)
+        packed[..., self.coefs] = flat.take(self.positions, axis=-1)
         for name in self.spans.keys() & extras.keys():
             packed[..., self.spans[name]] = extras[name]
         return packed

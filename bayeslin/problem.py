@@ -151,7 +151,8 @@ class Problem:
         self.penalty.add_curvature(values, hessian)
         hessian *= stretch
         hessian *= stretch[:, None]
-        hessian.flat[:: len(self) + 1] += gradient * parameters.logged  # exp is its own derivative.
+        if parameters.spans:  # exp is its own derivative.
+            hessian.flat[:: len(self) + 1] += gradient * parameters.logged
         return Expansion(theta, float(value), gradient, hessian)
 
     def log_jacobian(self, theta: Array) -> Array:
@@ -171,7 +172,7 @@ class Problem:
         return (loss_gradient + self.penalty.slope(values)) * self.parameters.stretch(values)
 
     def _within_support(self, theta: Array, value: Array) -> Array:
-        outside = (theta[..., self.parameters.bounded] < 0).any(axis=-1)
+        outside = (theta < 0) @ self.parameters.bounded
         return np.where(outside | np.isnan(value), np.inf, value)
 
     def _fold(self, evaluate: Callable[..., tuple[Array, ...]], values: Array) -> tuple[Array, ...]:

@@ -74,7 +74,8 @@ class Design:
         """Return the diagonal of `gram`, for a batch of weights."""
         if self.is_sparse:
             return self._squared.rmatvec(weights)
-        return sum(Design(self.matrix[at] ** 2).rmatvec(weights[..., at]) for at in self._strips())
+        parts = (Design(self.matrix[at] ** 2).rmatvec(weights[..., at]) for at in self._strips())
+        return reduce(add, parts)
 
     def row_lengths(self, scale: Array) -> Array:
         """Return each row's Euclidean length, with the columns multiplied by `scale`."""
@@ -98,12 +99,15 @@ class Design:
     def disjoint_columns(self) -> Array:
         """A mask of a large set of non-empty sparse columns of which no two share a row."""
         X = sparse.csr_array(self.matrix)
-        width, filled = X.shape[1], X.data != 0
-        counts = np.bincount(X.indices[filled], minlength=width)
+        if not X.data.all():
+            X = X.copy()
+            X.eliminate_zeros()
+        width, columns = X.shape[1], X.indices.astype(np.intp)
+        counts = np.bincount(columns, minlength=width)
         # Each row goes to its rarest column, and a column must win all its rows.
-        key = np.where(filled, counts[X.indices], len(self) + 1) * width + X.indices
+        key = (counts * width + np.arange(width)).take(columns)
         winners = np.minimum.reduceat(key, X.indptr[:-1][np.diff(X.indptr) > 0])
-        won = np.bincount(winners[winners // width <= len(self)] % width, minlength=width)
+        won = np.bincount(winners % width, minlength=width)
         return (won == counts) & (counts > 0)
 
     @cached_property
@@ -130,9 +134,17 @@ class Design:
     def take(self, rows: slice | Array) -> "Design":
         """Return some of the rows."""
         X = self.matrix
-        if isinstance(rows, slice) or not (isinstance(X, np.ndarray) and X.flags.f_contiguous):
+        if isinstance(X, np.ndarray):
+            if isinstance(rows, slice) or not X.flags.f_contiguous:
+                return Design(X[rows])
+            return Design(X.T.take(np.flatnonzero(rows) if rows.dtype == bool else rows, axis=1).T)
+        if not isinstance(rows, slice) or rows.step is not None:
             return Design(X[rows])
-        return Design(X.T.take(np.flatnonzero(rows) if rows.dtype == bool else rows, axis=1).T)
+        first, last, _ = rows.indices(len(self))  # SciPy would copy entry by entry.
+        starts = X.indptr[first : max(first, last) + 1]
+        data, indices = X.data[starts[0] : starts[-1]], X.indices[starts[0] : starts[-1]]
+        shape = len(starts) - 1, X.shape[1]
+        return Design(sparse.csr_array((data, indices, starts - starts[0]), shape))
 
     def select(self, columns: Array) -> "Design":
         """Return some of the columns."""
@@ -140,10 +152,16 @@ class Design:
 
     def shifted(self, shift: Array) -> "Design":
         """Return a copy with `shift` added to every row."""
-        if not self.is_sparse:
-            return Design(self.matrix + shift)
-        ones = sparse.csr_array(np.ones((self.matrix.shape[0], 1)))
-        return Design(self.matrix + ones @ sparse.csr_array(shift[None, :]))
+        X = self.matrix
+        if isinstance(X, np.ndarray):
+            return Design(X + shift)
+        added = shift.take(X.indices)
+        if X.has_canonical_format and np.count_nonzero(added != 0) == len(self) * np.sum(
+            shift != 0
+        ):
+            added += X.data  # Only full columns move, so no entry is new.
+            return Design(sparse.csr_array((added, X.indices, X.indptr), X.shape))
+        return Design(X + _ones(len(self)) @ sparse.csr_array(shift[None, :]))
 
     def moments(self, weights: Array | None) -> Array:
         """Return the weighted sums of each column and of its squares, stacked."""
@@ -154,6 +172,11 @@ class Design:
             return np.array([np.ones(len(X)) @ X, squares])
         weights = np.ones(len(self)) if weights is None else weights
         return np.stack([self.rmatvec(weights), Design(X).gram_diagonal(weights)])
+
+
+def _ones(rows: int) -> sparse.csr_array:
+    starts = np.arange(rows + 1, dtype=np.int32)
+    return sparse.csr_array((np.ones(rows), np.zeros(rows, np.int32), starts), (rows, 1))
 
 
 def _last_axis_product(left: Array, right: Any, transposed: Any) -> Array:
@@ -261,8 +284,8 @@ def build_design(
     """
     first = len(shift) - _width(features)
     if not isinstance(features, list | np.ndarray):
-        ones = sparse.csr_array(np.ones((rows, first)))
-        design = Design(sparse.hstack([ones, features], format="csr", dtype=float))
+        parts = [_ones(rows), features] if first else [features]
+        design = Design(sparse.hstack(parts, format="csr", dtype=float))
         design.matrix.sum_duplicates()  # type: ignore[union-attr]
         design = design.shifted(-shift) if shift.any() else design
         return design, design.moments(weights) if measure else np.zeros(())

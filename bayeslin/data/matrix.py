@@ -45,10 +45,10 @@ class MatrixEncoder:
         """The columns' names, made on demand since there may be millions."""
         return tuple([f"x{column}" for column in range(self.width)])
 
-    @cached_property
+    @property
     def groups(self) -> Mapping[str, tuple[str, ...]]:
-        """Each column is a term of its own."""
-        return {term: (term,) for term in self.terms}
+        """None, since there is no formula whose terms expand to several columns."""
+        return {}
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
@@ -66,9 +66,10 @@ class MatrixEncoder:
                 f"{matrix.shape[1]:,}. Give one row as a matrix of shape (1, {self.width})."
             )
         others = {role: values for role, values in roles.items() if role != "response"}
-        y = roles["response"] if response else None
-        _, table = _select(matrix, index, y, others, self.missing, scan=True)
-        _refuse_non_finite(table.features, None, index[table.kept])
+        y, doubtful = roles["response"] if response else None, not _surely_finite(matrix)
+        _, table = _select(matrix, index, y, others, self.missing, scan=doubtful)
+        if doubtful:
+            _refuse_non_finite(table.features, None, index[table.kept])
         return table
 
     def to_dict(self) -> dict[str, Any]:
@@ -156,9 +157,13 @@ def _refuse_non_finite(matrix: Any, terms: Sequence[str] | None, index: pd.Index
             )
 
 
+def _surely_finite(matrix: Any) -> bool:
+    return surely_finite(matrix if isinstance(matrix, np.ndarray) else matrix.data)
+
+
 def _cells(matrix: Any, test: np.ufunc) -> tuple[Array, Array]:
     """Return the rows and the columns of the values that are NaN, or that are infinite."""
-    if surely_finite(matrix if isinstance(matrix, np.ndarray) else matrix.data):
+    if _surely_finite(matrix):
         return np.empty(0, dtype=int), np.empty(0, dtype=int)
     if isinstance(matrix, np.ndarray):
         return np.nonzero(test(matrix))
@@ -220,7 +225,7 @@ def _read_matrix(
     if sparse.issparse(given):
         given = given.reshape(-1, 1) if given.ndim == 1 else given
         matrix = sparse.csr_array(given, dtype=_real(given.dtype))
-        if not matrix.has_canonical_format:
+        if not (given if given.format == "csr" else matrix).has_canonical_format:
             matrix = matrix.copy()  # the next step works in place, on arrays that are the caller's
             matrix.sum_duplicates()
         return matrix, pd.RangeIndex(matrix.shape[0]), ()

@@ -103,7 +103,7 @@ class _SparseTriangle(Triangle):
     def _scaled(self) -> tuple[Design, Array]:
         design, target = _weighted(self._rows)
         X = sparse.csr_array(design.matrix)
-        entries = (X.data / self.columns.size[X.indices], X.indices, X.indptr)
+        entries = (X.data / self.columns.size.take(X.indices), X.indices, X.indptr)
         return Design(sparse.csr_array(entries, X.shape)), target
 
     @cached_property
@@ -148,12 +148,12 @@ class _Elimination:
         levels, others = design.select(self.disjoint), design.select(~self.disjoint)
         width = others.matrix.shape[1]
         require_memory(32 * width**2, f"The rank of {width:,} columns", "Use fewer columns.")
+        if others.matrix.size > len(design) * width / 4:
+            others = Design(others.dense())
         self.squares = levels.moments(None)[1]
-        overlap = levels.matrix.T @ others.matrix
+        overlap, gram = levels.matrix.T @ others.matrix, others.gram()
         self.means = sparse.diags_array(1 / self.squares) @ overlap
-        filled = others.matrix.size > len(design) * width / 4
-        gram = (Design(others.dense()) if filled else others).gram()
-        self.values, self.vectors = np.linalg.eigh(gram - (overlap.T @ self.means).toarray())
+        self.values, self.vectors = np.linalg.eigh(gram - Design(overlap.T @ self.means).dense())
         self.kept = self.values > 1e-12 * np.diag(gram).max(initial=0)
 
     def _complete(self, on_others: Array, on_levels: Array | float = 0.0) -> Array:

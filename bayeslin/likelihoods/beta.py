@@ -79,7 +79,7 @@ class Beta(Likelihood):
 
     def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
         a, b = (np.maximum(extras["precision"] * share, 1e-300) for share in _shares(eta))
-        return rng.beta(a, b)
+        return rng.beta(a, b).clip(np.finfo(float).tiny, np.nextafter(1, 0))  # Never 0 or 1.
 
     def pymc_distribution(
         self, eta: Tensor, y: Observed, extras: Extras

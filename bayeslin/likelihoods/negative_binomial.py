@@ -99,8 +99,10 @@ class NegativeBinomial(Counts):
         r, small = 1 / pt.maximum(d, _SERIES_BELOW / 2), pt.minimum(d, 2 * _SERIES_BELOW)
         by_gamma = pt.gammaln(count + r) - pt.gammaln(r) - count * pt.log(r)
         by_stirling = (1 / small + count - 0.5) * pt.log1p(count * small) - count
-        by_stirling += _series(small / (1 + count * small), _STIRLING_SERIES, 0)
-        by_stirling -= _series(small, _STIRLING_SERIES, 0)
+        # PyTensor's rewrites of the gradient may never end on Horner's form of the series.
+        powers = np.flatnonzero(_STIRLING_SERIES)
+        terms = (small / (1 + count * small))[..., None] ** powers - small[..., None] ** powers
+        by_stirling += pt.dot(terms, _STIRLING_SERIES[powers])
         kernel = count * eta - (count + 1 / d) * pt.softplus(eta + pt.log(d))
         return kernel + pt.switch(d < _SERIES_BELOW, by_stirling, by_gamma) - pt.gammaln(count + 1)
 
@@ -109,9 +111,9 @@ def _dispersion(extras: Extras) -> Array:
     return np.maximum(np.atleast_1d(extras["dispersion"]), _TINY)
 
 
-def _series(x: Any, coefficients: Array, order: int) -> Any:
+def _series(x: Array, coefficients: Array, order: int) -> Array:
     """Return a derivative of a power series, by Horner's rule."""
-    value = 0.0
+    value = np.zeros_like(x)
     for power in reversed(range(order, len(coefficients))):
         value = value * x + coefficients[power] * perm(power, order)
     return value

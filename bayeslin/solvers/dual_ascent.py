@@ -1,4 +1,4 @@
-"""Dual coordinate ascent, for one kink a row under an L2 penalty on sparse data. Loads Numba.
+"""Dual coordinate ascent, for one kink a row under an L2 penalty on many columns. Loads Numba.
 
 A row's loss is the largest of u · (eta - kink) + a constant, over an interval of slopes u. Given
 all the u, the best coefficients are centre - variance · X'u, and one row's best u has a closed

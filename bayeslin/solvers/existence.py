@@ -21,7 +21,7 @@ class CollapseError(NoEstimateError):
 def require_full_rank(problem: Problem) -> None:
     """Refuse flat coefficients whose columns are linearly dependent."""
     columns = problem.parameters.columns
-    among = np.unique(problem.parameters.column[problem.flat_coefs])
+    among = np.flatnonzero(np.bincount(problem.parameters.column[problem.flat_coefs]))
     if not problem.likelihood.has_intercept and columns.intercept and not _pins_level(problem):
         among = np.r_[0, among]  # Cutpoints or a baseline hazard absorb a constant.
     if len(among) <= columns.intercept:

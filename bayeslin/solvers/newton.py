@@ -23,7 +23,7 @@ _LARGE_TOLERANCE = 1e-14  # With no fresh Hessian, each further digit costs a pa
 _STALL = 1e-6  # Below this, a decrement that stops falling has met the rounding of the gradient.
 _MOST_STEPS = 200
 _LONGEST_LOG_STEP = 2.0
-_COSTLY_HESSIAN = 2e7  # rows × parameters²
+_COSTLY_HESSIAN, _LARGE = 2e6, 2e7  # rows × parameters²
 
 
 @dataclass(frozen=True)
@@ -101,21 +101,24 @@ def longest_length(problem: Problem, theta: Array, step: Array) -> float:
     return min(1.0, float((longest / np.abs(step)).min()))
 
 
-def _costly(problem: Problem) -> bool:
-    large = len(problem) > 10 and len(problem.rows) * len(problem) ** 2 > _COSTLY_HESSIAN
-    return large and isinstance(problem.rows, Rows)
+def _hessian_work(problem: Problem) -> int:
+    """Return rows × parameters², or 0 where a pass costs much the same with a Hessian or none."""
+    matters = len(problem) > 10 and isinstance(problem.rows, Rows)
+    return matters * len(problem.rows) * len(problem) ** 2
 
 
 def scaled_tolerance(problem: Problem, tolerance: float) -> float:
     """Return the squared distance to stop at, allowing for the problem's size and its weights."""
-    return max(tolerance, _costly(problem) * _LARGE_TOLERANCE) * min(1.0, problem.rows.count)
+    least = _LARGE_TOLERANCE if _hessian_work(problem) > _LARGE else 0
+    return max(tolerance, least) * min(1.0, problem.rows.count)
 
 
 def descend(
     problem: Problem, theta: Array, tolerance: float = TOLERANCE, guess: Array | None = None
 ) -> Descent:
     """Run Newton's method from theta to a local minimum. `guess` is a rough Hessian to begin on."""
-    costly, tolerance = _costly(problem), scaled_tolerance(problem, tolerance)
+    costly = _hessian_work(problem) > _COSTLY_HESSIAN
+    tolerance = scaled_tolerance(problem, tolerance)
     origin = _Hessian.GUESSED if costly and guess is not None else _Hessian.FRESH
     at = _evaluate(problem, theta, None if origin is _Hessian.FRESH else guess)
     step, trace = _Step(theta, np.inf, None, np.ones(len(problem), bool)), [at.value]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
 from bayeslin.arrays import Array
 from bayeslin.data.design import Design
@@ -13,6 +14,7 @@ from bayeslin.solvers.program import Program, Vertex
 _FEW_PARAMETERS = 300
 _MOST_DENSE, _MOST_SPARSE = 2500, 1000  # Parameters for which the interior point is the quicker.
 _MOST_UNCURVED = 6000
+_MOST_ROWS_FACTORISED = 500  # In the dual form, before coordinate ascent is tried.
 
 
 def minimise(program: Program, theta: Array, warm: bool = False) -> Vertex:
@@ -24,7 +26,8 @@ def minimise(program: Program, theta: Array, warm: bool = False) -> Vertex:
     if wide and classes * count <= _MOST_DENSE and _one_ridge_for_all_classes(program):
         return _in_row_space(program, theta)
     if _too_large_to_factorise(program):
-        return _by_dual_ascent(program) or multipliers.minimise(program, theta)
+        found = _by_dual_ascent(program) if program.design.is_sparse else None
+        return found or multipliers.minimise(program, theta)
     return screening.minimise(program, theta, warm)
 
 
@@ -36,7 +39,7 @@ def _one_ridge_for_all_classes(program: Program) -> bool:
 def _by_dual_ascent(program: Program) -> Vertex | None:
     one_kink_a_row = program.slopes.shape[:3] == (1, 2, 1) and program.free.all()
     curved = np.sum(program.precision == 0) <= 10 and not program.l1.any()
-    if not (one_kink_a_row and curved and program.design.is_sparse):
+    if not (one_kink_a_row and curved):
         return None
     from bayeslin.solvers import dual_ascent
 
@@ -79,23 +82,26 @@ def _in_row_space(program: Program, theta: Array) -> Vertex:
     classes, scale = len(program.free), np.zeros(program.free.shape[1])
     shrunk = program.precision > 0
     scale[program.column[shrunk]] = (program.unit / np.sqrt(program.precision))[shrunk]
-    values, vectors = np.linalg.eigh(program.design.kernel(scale))
-    spanned = values > 1e-14 * values[-1]
-    roots, vectors = np.sqrt(values[spanned]), vectors[:, spanned]
+    # Cholesky's factor, with pivoting, gives each row's coordinates in a basis of that span.
+    kernel = program.design.kernel(scale)
+    factor, order, rank, _ = linalg.lapack.dpstrf(kernel, 1e-14 * kernel.diagonal().max(), lower=1)
+    factor, order = np.tril(factor)[:, :rank], order - 1
 
     flat, _ = program.select(np.flatnonzero(scale == 0))
-    free = np.c_[flat.free, np.ones((classes, len(roots)), bool)]
+    free = np.c_[flat.free, np.ones((classes, rank), bool)]
     new = np.nonzero(free)[1] >= flat.free.shape[1]
     unit, start = np.ones(len(new)), np.zeros(len(new))
     unit[~new], start[~new] = flat.unit, theta[~shrunk]
-    design = Design(np.c_[flat.design.dense(), vectors * roots])
+    design = Design(np.c_[flat.design.dense(), factor[np.argsort(order)]])
     levels, zeros = program.loss.heights(program.centre), np.zeros(len(new))
     small = Program(
         design, free, unit, program.slopes, levels, program.weights, zeros, 1.0 * new, zeros
     )
-    vertex = kinks.minimise(small, start)
+    found = _by_dual_ascent(small) if rank > _MOST_ROWS_FACTORISED else None
+    vertex = found or kinks.minimise(small, start)
 
-    per_row = vertex.theta[new].reshape(classes, -1) / roots @ vectors.T
+    per_row, in_basis = np.zeros((classes, len(order))), vertex.theta[new].reshape(classes, -1)
+    per_row[:, order[:rank]] = linalg.solve_triangular(factor[:rank].T, in_basis.T).T
     theta = (
         program.centre + (program.design.rmatvec(per_row) * scale**2)[program.free] / program.unit
     )

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
 from bayeslin.arrays import Array
 from bayeslin.data.rows import Rows
-from bayeslin.likelihoods.curvature import Curvature
+from bayeslin.likelihoods.curvature import Curvature, RowBlocks
 from bayeslin.parameters import Parameters
 from bayeslin.problem import Problem, extras_hessian
 from bayeslin.threads import parallel_map
@@ -46,12 +46,8 @@ class HessianProducts:
 
     def total_curvature(self) -> Array:
         """Return the K by K curvature between the predictors, summed over the rows."""
-        axes = np.eye(len(self.parameters.free))[:, :, None]
-        by_block = [
-            [curvature.apply(axis * np.ones(len(block))).sum(axis=1) for axis in axes]
-            for block, curvature in self._blocks
-        ]
-        return np.sum(by_block, axis=0)
+        curvatures = (cast(RowBlocks, curvature) for _, curvature in self._blocks)
+        return np.sum([curvature.blocks.sum(axis=-1) for curvature in curvatures], axis=0)
 
     def times(self, direction: Array) -> Array:
         """Return the Hessian times a change in theta."""

@@ -17,7 +17,7 @@ from bayeslin.solvers import quadratic
 from bayeslin.solvers.reduction import reduced
 from bayeslin.threads import parallel_map
 from bayeslin.tuning.folds import Folds, strata_of
-from bayeslin.tuning.ladder import Ladder, at_scale
+from bayeslin.tuning.ladder import Ladder, at_scale, next_start
 
 _MOST_CROSS_PRODUCTS = 1 << 22
 
@@ -51,11 +51,13 @@ class Refits:
         rows = problem.rows.collect("Cross-validation of this model")
         self._ladder = ladder
         self._folds = Folds(rows, size, strata_of(problem.likelihood, rows.y), has_copies(problem))
+        self._lams: list[float] = []
         self._paths: list[list[Array]] = [[] for _ in range(len(self._folds))]
         self.counts = np.array([self._folds.held_out(k).count for k in range(len(self._folds))])
 
     def losses(self, lams: Array) -> Array:
         """Return the (folds, lams) summed losses, up to the first lam that some fold cannot fit."""
+        self._lams.extend(lams)
         problems = [self._ladder.at(lam) for lam in lams]
         parts = parallel_map(partial(self._walk, problems), range(len(self.counts)))
         return np.array([part[: min(map(len, parts))] for part in parts])
@@ -65,7 +67,8 @@ class Refits:
         rows, first = reduced(training).rows, len(path)
         for problem in problems:
             try:
-                path.append(solvers.solve(problem.on(rows), start=path[-1] if path else None).theta)
+                start = next_start(path, self._lams)
+                path.append(solvers.solve(problem.on(rows), start=start).theta)
             except (NoEstimateError, ConvergenceError) as error:
                 if path:
                     break
@@ -135,32 +138,41 @@ class CrossProducts:
         strengths = np.where(ladder.tuned, lams[:, None], 1.0)
         l1s, curved = strengths * problem.l1, ladder.precision[ladder.tuned].any()
         path, theta = list[Array](), self._thetas[fold]
+        signs = np.sign(theta)
         while (at := len(path)) < len(lams):
             if curved or not at:
                 precision = strengths[at] * ladder.precision
                 hessian, factor, _ = quadratic.positive_definite(gram + np.diag(precision))
                 at_zero = -gram @ problem.start - pull - precision * centre
-            gradient = at_zero + hessian @ theta
-            path.append(quadratic.minimise(hessian, factor, gradient, theta, l1s[at], bounded))
-            if not curved and len(path) < len(lams):
-                path.extend(_same_signs(hessian, at_zero, path[-1], l1s[at + 1 :]))
+            # The signs that the last failure suggests are usually right, and need no search.
+            found, signs = _with_signs(
+                hessian, at_zero, signs, l1s[at : at + 1 if curved else None]
+            )
+            if not len(found):
+                gradient = at_zero + hessian @ theta
+                found = quadratic.minimise(hessian, factor, gradient, theta, l1s[at], bounded)[None]
+                signs = np.sign(found[0])
+            path.extend(found)
             theta = path[-1]
         self._thetas[fold] = theta
         return np.array(path)
 
 
-def _same_signs(hessian: Array, at_zero: Array, theta: Array, l1s: Array) -> Array:
-    """Return the minima under the next L1 weights, for as long as they keep the signs of theta.
+def _with_signs(hessian: Array, at_zero: Array, signs: Array, l1s: Array) -> tuple[Array, Array]:
+    """Return the minima under these L1 weights while they have these signs, and the next signs.
 
     On a fixed support the minimum is linear in the weights, so one solve gives them all.
     """
-    signs, kinked = np.sign(theta), l1s.any(axis=0)
-    support = (theta != 0) | ~kinked
-    factor = quadratic.positive_definite(hessian[support][:, support])[1]
-    points = np.zeros_like(l1s)
-    points[:, support] = -quadratic.solve(factor, (at_zero + l1s * signs)[:, support].T).T
-    optimal = np.where(support, points * signs > 0, np.abs(at_zero + points @ hessian) <= l1s)
-    return points[: np.argmin(np.r_[optimal[:, kinked].all(axis=1), False])]
+    smooth = l1s[0] == 0
+    support = np.flatnonzero((signs != 0) | smooth)
+    _, factor, definite = quadratic.positive_definite(hessian.take(support, 0).take(support, 1))
+    points = np.zeros(l1s.shape)
+    points[:, support] = -quadratic.solve(factor, (at_zero + l1s * signs).T[support]).T
+    pull = -at_zero - points @ hessian
+    wanted = np.where(signs, signs * (points * signs > 0), np.sign(pull) * (np.abs(pull) > l1s))
+    optimal = ((wanted == signs) | smooth).all(axis=1) & definite
+    last = len(l1s) if optimal.all() else optimal.argmin()
+    return points[:last], wanted[min(last, len(l1s) - 1)]
 
 
 def _fold_products(coef: Array, size: int, copies: bool, block: Rows) -> tuple[Array, Array]:

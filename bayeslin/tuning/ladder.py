@@ -203,6 +203,19 @@ class Ladder:
         return top * (1 + 1e-9)  # Clear of the rounding that would let one coefficient in.
 
 
+def next_start(path: list[Array], lams: list[float]) -> Array | None:
+    """Return where to start at the lam that follows the path's solutions.
+
+    The path is continued along its last chord, since under L1 it is nearly linear in lam. An entry
+    that would reach or cross zero stops there.
+    """
+    if len(path) < 2:
+        return path[-1] if path else None
+    before, last, new = lams[len(path) - 2 : len(path) + 1]
+    start = path[-1] + (path[-1] - path[-2]) * min((new - last) / (last - before), 1)
+    return np.where(start * path[-1] > 0, start, 0)
+
+
 def fixing(prepared: Prepared, held: Any) -> Prepared:
     """Return the data under the likelihood with some extras, by name, fixed at numbers."""
     return replace(prepared, likelihood=replace(prepared.likelihood, **held)) if held else prepared

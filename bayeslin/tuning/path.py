@@ -21,7 +21,7 @@ from bayeslin.solvers.reduction import reduced
 from bayeslin.spec import Spec
 from bayeslin.threads import computing
 from bayeslin.tuning.choose import as_ridge
-from bayeslin.tuning.ladder import Ladder, with_lam
+from bayeslin.tuning.ladder import Ladder, next_start, with_lam
 from bayeslin.tuning.record import lam_axes
 
 _ROWS_SHOWN = 12
@@ -144,7 +144,7 @@ def _walk(ladder: Ladder, lams: Array) -> tuple[Array, tuple[str, ...]]:
     rows, thetas = reduced(ladder.base).rows, list[Array]()
     for lam in lams:
         try:
-            start = thetas[-1] if thetas else None
+            start = next_start(thetas, list(lams))
             thetas.append(solvers.solve(ladder.at(lam).on(rows), start=start).theta)
         except (NoEstimateError, ConvergenceError) as error:
             if not thetas:

@@ -3,11 +3,13 @@
 Each call starts from arrays. Peers for smooth losses that take a tolerance on the gradient get
 1e-8, for an accuracy like ours. A peer whose slopes miss ours by over a twentieth of a standard
 error (0.01 for the hinges) is named in the note, and counts only if there is no other. The slowest
-peers are left out at the large size.
+peers are left out at the large size. Where no library fits the model, the peer is SciPy on our own
+loss and gradient. The commonest families are also run on correlated columns in uneven units.
 """
 
 import gc
 import time
+from contextlib import redirect_stdout
 from functools import partial
 
 import numpy as np
@@ -19,6 +21,7 @@ from lifelines import CoxPHFitter, WeibullAFTFitter
 from scipy import optimize
 from sklearn import linear_model, svm
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.miscmodels.tmodel import TLinearModel
 from statsmodels.othermod.betareg import BetaModel
 
 import bayeslin as bl
@@ -26,6 +29,7 @@ from bayeslin.data.rows import Observed
 from tests.benchmarks.harness import Row, timed
 
 SIZES = {(1_000, 10): 1, (100_000, 20): 2}
+COMMONEST = ("gaussian", "bernoulli", "poisson", "gamma", "huber", "softmax")
 LINKS = sm.families.links
 TOLERANCE = 1e-8
 GLUM = partial(GeneralizedLinearRegressor, alpha=0, gradient_tol=TOLERANCE)
@@ -87,6 +91,15 @@ def glum_exponential(X, data):
 
 def weighted(X, data):
     return linear_model.LinearRegression().fit(X, data.y, sample_weight=data.precision).coef_
+
+
+def student(nu):
+    def slopes(X, data):
+        with redirect_stdout(None):  # It announces itself.
+            fit = TLinearModel(data.y.to_numpy(), ones(X), fix_df=nu).fit(method="bfgs", disp=0)
+        return fit.params[1:][: X.shape[1]]
+
+    return slopes
 
 
 def ordered(X, data):
@@ -153,6 +166,8 @@ PEERS = {
     "gaussian-precision": {"scikit-learn": weighted},
     "laplace": {"statsmodels": model(sm.QuantReg)},
     "quantile": {"statsmodels": model(sm.QuantReg, q=0.8)},
+    "student": {"statsmodels": student(4)},
+    "student-nu": {"statsmodels": student(False)},
     "bernoulli": glms("binomial", linear_model.LogisticRegression, C=np.inf)
     | {"statsmodels": model(sm.Logit, disp=0)},
     "probit": {"statsmodels": model(sm.Probit, disp=0)},
@@ -205,9 +220,17 @@ def capped(call):
     return (elapsed, result) if elapsed > 1 else timed(call, budget=0.3, most=10)
 
 
-def measure(family, size, work):
+def mixed(X):
+    """Return columns of the same span: neighbours correlate at 0.7; units vary a hundredfold."""
+    places = np.arange(X.shape[1])
+    root = np.linalg.cholesky(0.7 ** np.abs(places - places[:, None]))
+    return (X @ root.T + 1) * np.geomspace(0.1, 10, len(places))
+
+
+def measure(family, size, work, columns=np.ascontiguousarray):
+    gc.freeze()  # The collection before each call would otherwise walk all the peers' modules.
     data = simulate(family, *size)[0]
-    X = np.ascontiguousarray(data.filter(like="x"))
+    X = columns(data.filter(like="x").to_numpy())
     seconds, fit = timed(partial(ours, family, X, data), budget=0.3, most=10)
     likelihood, slopes = bl.likelihoods.Likelihood.parse(FAMILIES[family]), fit.coef[-size[1] :]
     allowed = pd.DataFrame(fit.se[-size[1] :]).fillna(1) / 20 if likelihood.is_density else 0.01
@@ -223,7 +246,11 @@ def measure(family, size, work):
 
 
 def cases():
-    gc.freeze()  # The collection before each call would otherwise walk all the peers' modules.
     for size in SIZES:
         for family in FAMILIES:
             yield f"{family}, {size[0]:,} × {size[1]}", partial(measure, family, size)
+    for family in COMMONEST:
+        yield (
+            f"{family}, 100,000 × 20, correlated",
+            partial(measure, family, max(SIZES), columns=mixed),
+        )

@@ -1,9 +1,11 @@
 """Point estimates beside their peers, from the user's data to the coefficients.
 
 Each peer runs at the loosest of a few tolerances that gets within 1e-6 of our objective, and our
-objective must be no worse than any peer's.
+objective must be no worse than any peer's. A peer that never gets there, as liblinear with its
+penalised intercept, runs at the loosest that gets within 1e-6 of its own best.
 """
 
+import gc
 import shutil
 import subprocess
 import tempfile
@@ -15,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
-from sklearn import linear_model, svm
+from sklearn import clone, linear_model, svm
 
 import bayeslin as bl
 from tests.benchmarks.harness import Row, timed
@@ -117,18 +119,27 @@ def race(family, shape, target, work, l1=0, l2=0, formula=False):
         penalty = l1 * np.abs(coef).sum() + l2 * np.sum(coef**2) / 2
         return LOSSES[family](np.squeeze(X @ coef.T + intercept), y) + penalty
 
+    rivals = peers(family, X, l1, l2)
+    gc.freeze()  # The collection before each call would otherwise walk all the peers' modules.
     seconds, fit = timed(partial(ours, family, X, y, l1, l2), budget=1)
     coef = fit.coef.to_numpy()
     value = fit.objective if family == "softmax" else objective(coef[0], coef[1:])
     times, notes = {}, []
-    for name, make in peers(family, X, l1, l2).items():
-        for tolerance in (1e-4, 1e-6, 1e-8):
-            peer = make(tolerance).fit(X, y)
+    for name, make in rivals.items():
+        tried = []
+        for tolerance in (1e-4, 1e-5, 1e-6, 1e-8):
+            peer = make(tolerance)
+            took = timeit.timeit(partial(peer.fit, X, y), number=1)
             excess = float(objective(peer.intercept_, peer.coef_) / value - 1)
             assert excess > -1e-8, f"{name} found a lower objective, by {-excess:.1e}"
-            if excess < 1e-6 or family == "hinge":
+            if tried and family == "hinge" and tried[-1][-1] - excess < 1e-6:
                 break
-        times[name] = min(timeit.repeat(partial(make(tolerance).fit, X, y), number=1, repeat=2))
+            tried.append((peer, took, excess))
+            if excess < 1e-6:
+                break
+        peer, took, excess = tried[-1]
+        again = timeit.repeat(partial(clone(peer).fit, X, y), number=1, repeat=1 + 2 * (took < 0.5))
+        times[name] = min(took, *again)
         notes += [f"{name} stops {excess:.0e} above our objective"] * (excess >= 1e-6)
     slower = sorted(times, key=times.get)[1:]
     notes += [f"{times[name] / seconds:.1f}× against {name}" for name in slower]

@@ -43,7 +43,11 @@ AS_IN_FORMULAIC = [
     "0 + cr(x, df=4) + cc(z, df=3, constraints='center')",
     "I((x > 0) & (z < 1.5)) + I(g == 'a')",
 ]
-OURS = ["cr(x, df=4):g", "rbf(x, z, centers=5) + kernel(scale(x), z, rank=20)", "poly(scale(x), 2)"]
+OURS = [
+    "cr(x, df=4):g",
+    "rbf(x, z, centers=5) + kernel(scale(x), z, rank=20, remainder=False)",
+    "poly(scale(x), 2)",
+]
 
 
 def matrix(table):
