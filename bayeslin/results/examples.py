@@ -11,6 +11,7 @@ from bayeslin.arrays import Array
 from bayeslin.data.frames import Frame
 from bayeslin.data.partitioned import is_dask
 from bayeslin.data.reading import role_expression
+from bayeslin.data.selection import per_row
 from bayeslin.data.table import Encoder
 from bayeslin.data.terms import parse_formula
 from bayeslin.spec import Spec
@@ -37,12 +38,12 @@ class Examples:
 
     Attributes
     ----------
-    frame, arrays
-        The columns, and the roles that were given as arrays.
+    columns, arrays
+        The columns by name, and the roles that were given as arrays.
     """
 
-    frame: pd.DataFrame
-    arrays: Mapping[str, Array]
+    columns: Mapping[str, Any]
+    arrays: Mapping[str, Any]
 
     @classmethod
     def of(
@@ -55,8 +56,12 @@ class Examples:
         names = [*encoder.variables, *(response.variables if response else ())]
         for role in spec.roles.keys() - arrays.keys():
             names += role_expression(role, spec.roles[role], frame).variables
-        columns = sorted(set(map(frame.position, names)))
-        rows = some_rows(len(frame.data), affordable_rows(len(columns)))
-        sample = frame.data.take(rows) if len(rows) < len(frame.data) else frame.data
-        given = {role: np.asarray(values)[rows] for role, values in arrays.items()}
-        return cls(sample.iloc[:, columns].copy(), given)
+        names, index = list(dict.fromkeys(names)), frame.data.index
+        rows = some_rows(len(index), affordable_rows(len(names)))
+        given = {role: per_row(role, values, index)[rows] for role, values in arrays.items()}
+        return cls({name: frame[name][rows] for name in names}, given)
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The columns as a frame, which costs too much to make for every small fit."""
+        return pd.DataFrame(self.columns)

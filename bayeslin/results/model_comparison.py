@@ -19,8 +19,13 @@ from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.tables import Report, number
 
-_WEIGHTS = {"stacking": "stacking", "evidence": "probability", "aic": "aic_weight"}
-_WEIGHTS |= {"bic": "bic_weight"}
+_WEIGHTS = {
+    "stacking": "stacking",
+    "evidence": "probability",
+    "aic": "aic_weight",
+    "bic": "bic_weight",
+}
+_RESTARTS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -197,14 +202,16 @@ def _stack(pointwise: Array, weights: Array) -> Array:
         mixed = mixture @ densities
         return mixture.sum() - shares @ np.log(mixed), 1 - densities @ (shares / mixed)
 
-    size, least = len(densities), 1e-12
-    settings = {"method": "L-BFGS-B", "options": {"ftol": 0, "gtol": 1e-10}}
-    found = minimize(
-        loss, np.full(size, 1 / size), jac=True, bounds=[(least, 2)] * size, **settings
-    )
-    if loss(found.x)[1].min() < -1e-5:  # By concavity this bounds the score still to be gained.
+    least, mixture = 1e-12, np.full(len(densities), 1 / len(densities))
+    settings = {"bounds": [(least, 2)] * len(mixture), "options": {"ftol": 0, "gtol": 1e-10}}
+    for _ in range(_RESTARTS):
+        mixture = mixture * (1 - loss(mixture)[1])  # A step of EM, which leaves any steep edge.
+        mixture = minimize(loss, mixture, method="L-BFGS-B", jac=True, **settings).x
+        if loss(mixture)[1].min() > -1e-5:  # By concavity this bounds the score still to be gained.
+            break
+    else:
         raise ConvergenceError("The stacking weights did not converge. Compare fewer models.")
-    mixture = np.where(found.x > 2 * least, found.x, 0)
+    mixture[mixture < 2 * least] = 0
     return mixture / mixture.sum()
 
 

@@ -159,7 +159,8 @@ def _restored(value: Any) -> Any:
     """Undo `_plain`. A file can name no class but a placement or a density."""
     if not isinstance(value, dict):
         return np.array(value) if isinstance(value, list) else value
-    classes: dict[str, Any] = {cls.__name__: cls for cls in (Placement, *_with_subclasses(Density))}
+    allowed: list[Any] = [Placement, *_with_subclasses(Density)]
+    classes = {cls.__name__: cls for cls in allowed}
     return classes[value["class"]](**{name: _restored(at) for name, at in value["fields"].items()})
 
 

@@ -89,7 +89,7 @@ def test_a_prior_that_scales_with_sigma_is_drawn_jointly():
 
 
 def test_draws_by_rows_that_would_not_fit_are_refused(monkeypatch):
-    fit = model_of("gaussian", simulate("gaussian", 2000)[0]).sample(seed=1)
+    fit = model_of("gaussian", simulate("gaussian", 2000)[0], prior="gauss-gamma").sample(seed=1)
     monkeypatch.setattr(limits, "available_memory", lambda: 10**7)
     with pytest.raises(bl.BayeslinError, match="4,000 draws of 2,000 rows"):
         fit.to_arviz(log_likelihood=True)

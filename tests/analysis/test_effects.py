@@ -104,6 +104,23 @@ def test_weights_dropped_rows_offsets_and_arrays_all_agree():
         assert report.to_frame().to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-4)
 
 
+def test_one_row_gets_every_contrast_and_a_constant_offset_is_kept():
+    data = grouped("poisson").assign(flag=lambda d: d.trials > 4)
+    fit = bl.Model("y ~ g + flag", data, likelihood="poisson", offset=0.5).mle()
+    expected = fit.marginal_effects(data, offset=0.5).to_frame()
+    assert fit.marginal_effects().to_frame().equals(expected)
+    assert fit.marginal_effects(data[:1], offset=0.5).to_frame().index.equals(expected.index)
+
+
+def test_a_generative_posteriors_curve_averages_its_exact_predictive():
+    data = simulate("bernoulli")[0]
+    fit = bl.NaiveBayes("y ~ x0 + x1", data).sample(seed=1)
+    curve = fit.effect("x0", data, values=[1.0]).to_frame().iloc[0]
+    exact = fit.predict_proba(data.assign(x0=1.0))[1].mean()
+    assert curve["estimate"] == pytest.approx(exact, abs=0.01)
+    assert curve["lower"] < exact - 0.02 < exact + 0.02 < curve["upper"]
+
+
 def test_the_kept_rows_are_a_bounded_copy_that_is_not_saved(tmp_path):
     data = simulate("poisson", 12_000)[0]
     fit = model_of("poisson", data).mle()
@@ -114,7 +131,7 @@ def test_the_kept_rows_are_a_bounded_copy_that_is_not_saved(tmp_path):
     data.loc[:, "x0"] = 9.0
     assert fit.marginal_effects().to_frame().equals(before.to_frame())
     assert "sample of 10,000 of the 12,000" in repr(before)
-    assert list(fit.blueprint.examples.frame) == ["y", "x0", "x1"]
+    assert set(fit.blueprint.examples.frame) == {"y", "x0", "x1"}
     with pytest.raises(bl.SpecError, match="Pass the data"):
         loaded.marginal_effects()
 

@@ -54,6 +54,14 @@ def test_exact_loo_with_more_columns_than_rows(case):
     )
 
 
+@pytest.mark.parametrize("formula", ["y ~ I(1e13 * x0) + x1", "y ~ x0 + x1 + I(x0 - x1)"])
+def test_exact_loo_with_uneven_or_collinear_columns(formula):
+    data = simulate("gaussian", 15)[0].assign(w=1.0)
+    expected = [by_evidence("grid", data, row, formula=formula) for row in range(3)]
+    elpd = conjugate("grid", data, formula).loo().pointwise["elpd"]
+    assert elpd[:3].tolist() == pytest.approx(expected)
+
+
 def test_a_row_that_alone_determines_a_flat_coefficient_is_named():
     data = simulate("gaussian", 20)[0].assign(g=["a"] * 19 + ["b"])
     with pytest.raises(bl.NoEstimateError, match="position 19"):

@@ -62,8 +62,8 @@ class Cases:
             return cls._complete(blueprint, rows, arrays, blueprint.rows)
         if blueprint.formula or problem is None:
             raise SpecError(
-                "This fit keeps no rows as they were given, as after loading, updating or Dask. "
-                "Pass the data to average over."
+                "This fit keeps no rows as they were given. Pass the data to average over, in "
+                "memory: a sample of it will do."
             )
         block = blueprint.training(problem, affordable_rows(len(blueprint.encoder.terms)))
         return cls._of_block(blueprint, block, blueprint.rows)
@@ -120,7 +120,7 @@ class Cases:
         return variable
 
     def levels(self, variable: str) -> list[Any] | None:
-        """Return a variable's levels, the reference first, or None if it is used as a number."""
+        """Return a variable's levels, in order, or None if it is used as a number."""
         column, learned = self.frame[variable], self._learned(variable)
         seen = column.drop_duplicates().sort_values().tolist()
         for levels in learned:
@@ -128,6 +128,8 @@ class Cases:
                 levels[0], bool
             ):
                 return list(levels)
+        if isinstance(seen[0], bool):
+            return [False, True]
         return None if column.dtype.kind in "iuf" else seen
 
     def has_steps(self, variable: str) -> bool:

@@ -26,7 +26,7 @@ _CURVE_ROWS, _CURVE_POINTS, _MOST_GROUPS = 1000, 41, 12
 
 
 def marginal_effects(cases: Cases, belief: Belief, variables: Any, level: float) -> Report:
-    """Return each number's average slope, and each level's average contrast with the reference."""
+    """Return each number's average slope, and each level's average contrast with the first."""
     blueprint, tables = cases.blueprint, []
     chosen = blueprint.encoder.variables if variables is None else variables
     names = [cases.check(name) for name in (chosen if np.ndim(chosen) else [chosen])]
@@ -41,7 +41,7 @@ def marginal_effects(cases: Cases, belief: Belief, variables: Any, level: float)
                 tables.append(pd.DataFrame(outcome.summarise(change, level), labels))
     meaning = (
         f"Effects on {outcome.meaning}: for a number its slope, per unit, and for a level its "
-        "difference from the reference level."
+        "difference from the first level."
     )
     stepped = [name for name in names if cases.has_steps(name)]
     steps = (

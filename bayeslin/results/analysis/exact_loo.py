@@ -72,7 +72,11 @@ def _residuals(algebra: Ridge, sigma: Array, rows: Rows, weight: Array) -> tuple
     X, singular, kept = rows.design.dense(), algebra.singular, algebra.kept(sigma)
     flat = X[:, algebra.flat] @ algebra.flat_inverse
     shrunk = X[:, algebra.shrunk] * algebra.prior_sd - flat @ algebra.flat_overlap
-    inverse = np.where(singular > _ALONE * singular.max(initial=0), 1 / singular, 0)
+    # Collinear columns leave directions that are rounding beside both the data and the prior.
+    prior = np.sqrt(algebra.t(algebra.problem.parameters.unit[-1]))
+    inverse = np.where(
+        singular > _ALONE * min(singular.max(initial=0), 1e5 * prior), 1 / singular, 0
+    )
     left = inverse[:, None] * (algebra.right @ shrunk.T)
     flat_rest = 1 - weight * np.sum(flat**2, axis=1)
     rest = flat_rest - weight * np.sum(left**2, axis=0)

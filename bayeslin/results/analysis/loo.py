@@ -87,8 +87,10 @@ class Loo(Shown):
         return plots.pointwise(self.pointwise["elpd"].to_numpy(), bad, self.heading, ax)
 
     def _report(self) -> Report:
-        frame = pd.DataFrame({"elpd": self.elpd, "se": self.se, "p": self.p}, ["leave-one-out"])
-        meaning = "elpd: the summed log predictive density. p: the effective number of parameters."
+        frame = pd.DataFrame({"elpd": self.elpd, "se": self.se, "p_loo": self.p}, ["leave-one-out"])
+        meaning = (
+            "elpd: the summed log predictive density. p_loo: the effective number of parameters."
+        )
         return Report(self.heading, frame, (meaning, self.account))
 
 
@@ -139,7 +141,8 @@ def _by_importance(log_densities: Any, rows: Rows) -> Array:
     weights = np.exp(logs * -training.one_copy(rows)[:, None])
     k = pareto.smooth(weights[:, tail::-1])
     held_out = np.log(np.einsum("ns,ns->n", weights, densities) / weights.sum(axis=1))
-    return np.stack([held_out + highest[:, 0], fitted, k])
+    # An average is no less than its least term, even where every product has underflowed.
+    return np.stack([np.maximum(held_out + highest[:, 0], lowest[:, 0]), fitted, k])
 
 
 def _by_both(without: Array, within: Array, weight: float) -> float:

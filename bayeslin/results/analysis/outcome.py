@@ -108,7 +108,7 @@ class Outcome:
     def _part(self, block: Block, weights: Array, span: slice) -> Array:
         rows = block.take(span)
         if self.classes and not isinstance(self._forecast, Event):  # An event's mean is quicker.
-            values = self.blueprint.probabilities(self._vectors, rows)[:, -len(self.classes) :]
+            values = self.blueprint.probabilities_at(self._vectors, rows)[:, -len(self.classes) :]
         else:
             values = self._forecast.quantity(self._vectors, rows)[:, None]
         return values @ weights[span]

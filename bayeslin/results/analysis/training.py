@@ -24,8 +24,9 @@ def require_rows(problem: Problem | None, purpose: str) -> Problem:
     """Return the problem of a fit that holds its training rows."""
     if problem is None:
         raise SpecError(
-            f"{purpose} needs a linear model with its training rows, and this fit holds none. "
-            "A loaded fit has them only if it was saved with data=True, and an updated one never."
+            f"{purpose} needs training rows, and this fit holds none. A generative or an updated "
+            "fit never has them, and a loaded one only if it was saved with data=True. "
+            "Use score() on held-out rows."
         )
     return problem
 

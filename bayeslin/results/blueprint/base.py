@@ -138,6 +138,10 @@ class Blueprint:
         """Return the probabilities of the classes, as (points, classes, rows)."""
         return np.exp(self.log_probabilities(vectors, block))
 
+    def probabilities_at(self, vectors: Array, block: Block) -> Array:
+        """Return them at these very vectors, even if `probabilities` has an exact average."""
+        return self.probabilities(vectors, block)
+
     def scores(self, vectors: Array, block: Block) -> Array:
         """Return (points, classes, rows) numbers, of which the largest marks the best class."""
         return self.log_probabilities(vectors, block)
