@@ -81,6 +81,16 @@ class Penalty:
         return self.gather(lambda placed: placed.density.l1)
 
     @cached_property
+    def selected(self) -> Array:
+        """Which parameters pay a fixed charge for not being zero."""
+        return self.gather(lambda placed: placed.density.selects, False)
+
+    @cached_property
+    def joint(self) -> bool:
+        """Whether the objective has a prior that depends on the rows, which `value` leaves out."""
+        return any(placed.density.joint for placed in self.proper)
+
+    @cached_property
     def centre(self) -> Array:
         """The point that each parameter is pulled towards."""
         return self.gather(lambda placed: placed.density.centre)

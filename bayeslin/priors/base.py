@@ -43,6 +43,8 @@ class Scales:
         Roughly the standard error of a standardised column's coefficient.
     scale_name
         The name of the extra that holds the prior's own scale, should it learn one.
+    count
+        The number of rows, counting each as often as its weight.
     """
 
     spread: Array
@@ -51,6 +53,7 @@ class Scales:
     positive: bool = False
     resolution: float = 1.0
     scale_name: str = "prior_scale"
+    count: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +80,8 @@ class Density:
     power: ClassVar[int] = 1  # The density is declared on v to this power.
     normal_mixture: ClassVar[bool] = False  # `variance` and `draw_local` are defined.
     locally_scaled: ClassVar[bool] = False  # Each parameter multiplies s by a factor of its own.
+    selects: ClassVar[bool] = False  # The penalty is a fixed charge for each non-zero value.
+    joint: ClassVar[bool] = False  # It depends on the rows, so `Problem` adds it and not `Penalty`.
 
     @property
     def no_mode(self) -> str | None:
@@ -202,6 +207,9 @@ class Prior(Choice):
 
     # What the model is called under a quadratic likelihood, if it has a name of its own.
     regression_name: ClassVar[str | None] = None
+    main_only: ClassVar[bool] = False  # It can be the model's `prior`, and not in ``prior_on``.
+    on_contrasts: ClassVar[bool] = False  # With several classes, it sees only their differences.
+    joint: ClassVar[bool] = False  # It covers all the coefficients at once, the intercept too.
 
     @property
     def flat(self) -> bool:
