@@ -43,7 +43,7 @@ class PointFit(Fit):
     optimality, criterion
         How far from optimal it is, and whether that is a gradient, a KKT residual or a duality gap.
     parameter_count
-        The parameters that AIC and BIC charge for: those that are not exactly zero under L1.
+        The parameters that AIC and BIC charge for: those that are not zero under L1 or L0.
     residual_se
         For Gaussian noise, sqrt(RSS / (n - rank)).
     notes
@@ -79,7 +79,9 @@ class PointFit(Fit):
         with computing():
             values = parameters.values(solution.theta)
             loglik = float(problem.penalty.value(values)) - solution.value
-        zeros = int(np.sum((problem.l1 > 0) & (solution.theta == 0)))
+            if problem.penalty.joint:  # Then the penalty's value is not all that was added.
+                loglik = -float(problem.loss(solution.theta))
+        zeros = int(np.sum(((problem.l1 > 0) | problem.penalty.selected) & (solution.theta == 0)))
         residual_se = None
         if problem.likelihood.quadratic:
             spare = count - (parameters.coefs.stop - zeros)

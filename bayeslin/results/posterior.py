@@ -76,6 +76,16 @@ class Posterior(Fit):
         """The coefficients' posterior standard deviations."""
         return self.blueprint.layout.coef(self.spread)
 
+    @property
+    def inclusion(self) -> pd.Series | pd.DataFrame:
+        """Each coefficient's probability of not being zero, which only "l0" puts below 1."""
+        return self.blueprint.layout.coef(self._inclusion)
+
+    @property
+    def _inclusion(self) -> Array:
+        exact = (self.closed_form or {}).get("inclusion")
+        return (self._pooled != 0).mean(axis=0) if exact is None else exact
+
     @cached_property
     def mixing(self) -> Mixing:
         """R-hat and the bulk and tail effective sample sizes of every parameter."""
@@ -270,8 +280,10 @@ class Posterior(Fit):
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         lower, upper = tails(self._pooled, check_level(level))
         columns = {"mean": self.vector, "sd": self.spread, "lower": lower, "upper": upper}
-        checks = {"r_hat": self.mixing.r_hat, "ess": self.mixing.ess_bulk}
-        return pd.DataFrame(columns | checks, self.blueprint.layout.labels)
+        if isinstance(self.blueprint, LinearBlueprint) and (self._pooled == 0).any():
+            columns["inclusion"] = self._inclusion
+        mixing = {"r_hat": self.mixing.r_hat, "ess": self.mixing.ess_bulk}
+        return pd.DataFrame(columns | mixing, self.blueprint.layout.labels)
 
     def summary(self, level: float = 0.95) -> Report:
         frame = self.to_frame(level)

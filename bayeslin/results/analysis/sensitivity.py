@@ -24,6 +24,11 @@ _POWERS = 2.0 ** (0.5 ** np.arange(7))  # 2, its square root, and so on.
 def power_scaling(blueprint: Blueprint, problem: Problem | None, draws: Array) -> Report:
     """Return how each parameter's posterior moves as the prior weakens and strengthens."""
     problem = training.require_rows(problem, "Prior sensitivity")
+    if problem.penalty.joint or problem.penalty.selected.any():
+        raise SpecError(
+            "The 'jeffreys' and 'l0' priors are no product of densities to raise to a power. "
+            "Fit again under another prior, and compare the two."
+        )
     if not problem.penalty.proper:
         raise SpecError("Every prior of this model is flat, and no power changes a flat prior.")
     with computing():
