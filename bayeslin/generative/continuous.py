@@ -15,9 +15,6 @@ from bayeslin.generative.normals import Normals
 from bayeslin.generative.part import Labels, Part, Rule, dense, linear_odds
 from bayeslin.generative.priors import Priors
 from bayeslin.limits import require_memory
-from bayeslin.threads import parallel_map
-
-_FEWEST_THREADED = 1 << 18  # Values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +50,7 @@ def _by_class(X: Matrix, labels: Labels, square: Callable[[Array], Array]) -> tu
             rows *= np.sqrt(weights)[:, None]
         return first + mean, square(rows)
 
-    run = parallel_map if X.size > _FEWEST_THREADED else map
-    means, squares = zip(*run(summarise, range(labels.count)), strict=True)
+    means, squares = zip(*labels.each(summarise, X.size), strict=True)
     return np.array(means), np.array(squares)
 
 

@@ -15,6 +15,8 @@ from bayeslin.generative.priors import Priors
 from bayeslin.limits import require_memory
 from bayeslin.threads import parallel_map
 
+_FEWEST_THREADED = 1 << 18
+
 Rule = Callable[[Matrix], Array]
 """Turns a part's columns of some rows into its log probability, as (points, classes, rows).
 
@@ -35,11 +37,15 @@ class Labels:
         """Each class's weight."""
         return np.bincount(self.codes, self.weights, self.count).astype(float)
 
+    def each(self, function: Callable[[int], Any], work: int) -> list[Any]:
+        """Call a function for each class, on threads if it has this many values to work on."""
+        return list((parallel_map if work > _FEWEST_THREADED else map)(function, range(self.count)))
+
     def sums(self, X: Matrix) -> Array:
         """Return each class's weighted sum of rows, as (classes, columns)."""
         weights = np.ones(len(self.codes)) if self.weights is None else self.weights
         if self.count == 2:  # A pass a class is then quicker than sorting the values out.
-            return np.array(parallel_map(lambda code: (weights * (self.codes == code)) @ X, [0, 1]))
+            return np.array(self.each(lambda code: (weights * (self.codes == code)) @ X, X.size))
         if isinstance(X, np.ndarray):
             members = (weights, self.codes, np.arange(len(X) + 1))
             return np.asarray(sparse.csc_array(members, (self.count, len(X))) @ X)
