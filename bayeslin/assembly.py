@@ -12,12 +12,15 @@ from bayeslin.data.design import INTERCEPT, Columns
 from bayeslin.data.rows import Dataset, Rows
 from bayeslin.data.triangle import triangle
 from bayeslin.errors import SpecError, unknown
+from bayeslin.firth import FirthProblem
+from bayeslin.information import information_of
 from bayeslin.likelihoods.base import Extra, Likelihood
 from bayeslin.parameters import Parameters
 from bayeslin.penalty import Penalty, Placement
 from bayeslin.priors.base import Density, Noise, Prior, Scales
 from bayeslin.priors.uniform import Uniform
 from bayeslin.problem import Problem
+from bayeslin.saturation import saturated
 
 SLOPES = "slopes"
 
@@ -86,7 +89,7 @@ class Prepared:
         """Estimate the residual variance by least squares."""
         reduced, (spread, size) = triangle(self.rows, self.columns), self.response_scale
         coef, rank = reduced.least_squares()
-        if min(self.rows.count, len(self.rows)) <= rank:
+        if saturated(self.rows, self.columns, size):
             return Noise(spread**2 / 2, rank, saturated=True)
         variance = reduced.rss(coef) / (self.rows.count - rank)
         # On an exact fit, the floor keeps sigma well clear of the residuals' rounding.
@@ -110,6 +113,8 @@ def assemble(prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior]) ->
     """Return the problem with `prior` on the slopes, and `prior_on` wherever it names."""
     likelihood = prepared.likelihood
     on_extras, on_terms = _sort_overrides(prepared, prior, prior_on)
+    if prior.joint:
+        information_of(likelihood)  # This refuses a family that has none.
     # Centring changes what the intercept and cutpoints mean, which only a flat prior allows.
     levels = [INTERCEPT, *(extra.name for extra in likelihood.extras if extra.support == "ordered")]
     if likelihood.non_negative or not all(prior_on.get(name, Uniform()).flat for name in levels):
@@ -120,7 +125,7 @@ def assemble(prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior]) ->
     holder, densities = np.full((*likelihood.predictor_shape, len(prepared.columns.terms)), -1), {}
     for at, (name, owner, columns) in enumerate(owners):
         holder[..., columns] = at
-        if likelihood.predictor_shape and (name == INTERCEPT or owner.flat):
+        if likelihood.predictor_shape and (name == INTERCEPT or owner.flat or owner.on_contrasts):
             holder[likelihood.reference_class, columns] = -1  # Only contrasts are determined.
         densities[name] = owner.resolve(_scales(prepared, name, np.nonzero(holder == at)[-1]))
     hyperpriors = {on.scaled_by: on.hyperprior for on in densities.values() if on.hyperprior}
@@ -140,7 +145,8 @@ def assemble(prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior]) ->
         )
     placements += [_place_extra(parameters, e, on_extras, defaults) for e in parameters.extras]
     penalty = Penalty(tuple(placed for placed in placements if len(placed.index)), len(parameters))
-    return Problem(parameters, prepared.rows, penalty, start, prepared.response_scale[1])
+    kind = FirthProblem if penalty.joint else Problem
+    return kind(parameters, prepared.rows, penalty, start, prepared.response_scale[1])
 
 
 def _sort_overrides(
@@ -164,6 +170,16 @@ def _sort_overrides(
             )
         if name not in extras and name not in terms:
             raise SpecError(unknown("prior_on name", name, [*terms, *extras]))
+        if prior_on[name].main_only:
+            raise SpecError(
+                f"The '{prior_on[name].name}' prior cannot be put on '{name}' alone. Make it the "
+                "model's `prior`."
+            )
+        if prior.joint:
+            raise SpecError(
+                f"The '{prior.name}' prior covers all the coefficients together, '{name}' among "
+                "them. Leave out prior_on, or use the 'gaussian' prior beside it."
+            )
         if prior_on[name].learns_scale and name in (*extras, INTERCEPT):
             raise SpecError(
                 f"A prior cannot learn its scale from '{name}' alone. Give it a 'gaussian', "
@@ -190,7 +206,8 @@ def _owners(
     if prepared.columns.intercept:
         taken[0] = True
         if prepared.likelihood.has_intercept:
-            yield INTERCEPT, on_terms.get(INTERCEPT, Uniform()), np.array([0])
+            default = prior if prior.joint else Uniform()
+            yield INTERCEPT, on_terms.get(INTERCEPT, default), np.array([0])
     members = {name: prepared.members(name) for name in on_terms}
     for name in sorted(members, key=lambda name: len(members[name])):
         columns = members[name][~taken[members[name]]]
@@ -212,7 +229,7 @@ def _scales(prepared: Prepared, name: str, columns: Array) -> Scales:
     noise = prepared.noise if conjugate else None
     resolution = (unit if likelihood.location else _NOISE_ON_LINK) / np.sqrt(prepared.rows.count)
     spread, positive = prepared.spread[columns], likelihood.non_negative
-    return Scales(spread, weak, noise, positive, resolution, _scale_name(name))
+    return Scales(spread, weak, noise, positive, resolution, _scale_name(name), prepared.rows.count)
 
 
 def _lay_out(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeslin.errors import ConvergenceError, NoEstimateError
+from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
 from bayeslin.problem import Problem
 from bayeslin.samplers.normal import normal_near
 from bayeslin.solvers import newton
@@ -21,6 +21,11 @@ def find_map(problem: Problem, core: Solution) -> Solution:
     find_MAP must then converge. At a kink or a bound it cannot, and its optimality is the amount
     by which its objective exceeds the core's.
     """
+    if problem.penalty.selected.any():
+        raise SpecError(
+            "find_MAP follows gradients, and a count of non-zero coefficients has none. Use map()."
+        )
+
     from bayeslin.bridges import pymc_runs
 
     if not np.isfinite(core.theta).all():

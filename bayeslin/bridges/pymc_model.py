@@ -11,12 +11,15 @@ from pymc.logprob.transforms import Transform
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.design import INTERCEPT
-from bayeslin.data.rows import Observed
+from bayeslin.data.rows import Observed, Rows
+from bayeslin.firth import FirthProblem, term_designs
+from bayeslin.information import information_of, trials
 from bayeslin.layout import Layout
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.limits import require_memory
 from bayeslin.penalty import Placement
 from bayeslin.problem import Problem
+from bayeslin.solvers.joint import require_information
 
 
 class Scaled(Transform):
@@ -82,6 +85,8 @@ class Compiled:
                 extra.name: self._declared[extra.name] for extra in problem.likelihood.extras
             }
             _observe(problem.likelihood, self._fresh(response, "_observed"), eta, rows.y, extras)
+            if isinstance(problem, FirthProblem):
+                pm.Potential(self._fresh("jeffreys"), _log_jeffreys(problem, rows, eta))
 
     def point(self, values: Array) -> dict[str, Array]:
         """Return PyMC's own unbounded coordinates at the given values."""
@@ -196,6 +201,17 @@ def _labels(problem: Problem, index: Array) -> list[str]:
         return [parameters.names[at] for at in index]
     predictor = parameters.positions // parameters.free.shape[-1]
     return [f"{parameters.names[at]}, {classes[predictor[at]]}" for at in index]
+
+
+def _log_jeffreys(problem: FirthProblem, rows: Rows, eta: Tensor) -> Tensor:
+    """Return half the log determinant of the information, which is formed in theta's units."""
+    require_information(problem)
+    parameters, information = problem.parameters, information_of(problem.likelihood)
+    D = term_designs(parameters, information.contrasts, rows.design.dense())
+    weights = (information.pymc_weights(pt.atleast_2d(eta)) * trials(rows.y)).ravel()
+    level = weights.sum()  # Taken out of every row, so that the determinant cannot overflow.
+    log_det = pt.log(pt.abs(pt.linalg.det(pt.dot(D.T * (weights / level), D))))
+    return (log_det + len(problem) * pt.log(level)) / 2 - np.log(parameters.unit).sum()
 
 
 def _observe(

@@ -6,6 +6,8 @@ from bayeslin.priors.gamma import Gamma as Gamma
 from bayeslin.priors.gauss_gamma import GaussGamma as GaussGamma
 from bayeslin.priors.gaussian import Gaussian as Gaussian
 from bayeslin.priors.horseshoe import Horseshoe as Horseshoe
+from bayeslin.priors.jeffreys import Jeffreys as Jeffreys
+from bayeslin.priors.l0 import L0 as L0
 from bayeslin.priors.laplace import Laplace as Laplace
 from bayeslin.priors.student import Student as Student
 from bayeslin.priors.uniform import Uniform as Uniform

@@ -58,9 +58,12 @@ class GaussGamma(Tunable):
     @property
     def penalty_text(self) -> str:
         vector, lam = coefficient_text(self.standardize, self.mean), self.strength
-        ridge = f"‖({vector})/scale‖²" if lam is None else f"{lam:g}·‖{vector}‖²"
+        scaled = f"({vector})/scale" if self.mean else "w/scale"
+        ridge = f"½·‖{scaled}‖²" if lam is None else f"({lam:g}/2)·‖{vector}‖²"
+        extra = 2 * self.shape - 2
+        count = f"(len(w) {'+' if extra > 0 else '-'} {abs(extra):g})" if extra else "len(w)"
         rate = "rate" if self.rate is None else f"{self.rate:g}"
-        return f"({ridge}/2 + {rate})/sigma² + (len(w) + {2 * self.shape - 2:g})·log sigma"
+        return f"({ridge} + {rate})/sigma² + {count}·log sigma"
 
     def resolve(self, scales: Scales) -> Density:
         if scales.noise is None:

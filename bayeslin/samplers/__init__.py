@@ -6,17 +6,21 @@ from functools import partial
 from bayeslin.errors import SpecError, unknown
 from bayeslin.problem import Problem
 from bayeslin.samplers import evidence
-from bayeslin.samplers.base import DeclinedError, Draws, Request, Sampler
+from bayeslin.samplers.base import DeclinedError, Draws, Evidence, Request, Sampler
 from bayeslin.samplers.conjugate import CONJUGATE
 from bayeslin.samplers.gibbs import GIBBS
 from bayeslin.samplers.hmc import HMC
 from bayeslin.samplers.laplace import LAPLACE
 from bayeslin.samplers.metropolis import METROPOLIS
 from bayeslin.samplers.nuts import NUTS
+from bayeslin.samplers.spike_slab import SPIKE_AND_SLAB
 from bayeslin.samplers.target import Target
 from bayeslin.threads import computing
 
-SAMPLERS = {sampler.name: sampler for sampler in (CONJUGATE, METROPOLIS, GIBBS, HMC, NUTS, LAPLACE)}
+SAMPLERS = {
+    sampler.name: sampler
+    for sampler in (CONJUGATE, METROPOLIS, GIBBS, HMC, NUTS, LAPLACE, SPIKE_AND_SLAB)
+}
 _MOST_FOR_HMC_FIRST = 1000
 
 
@@ -29,6 +33,9 @@ def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
     draws, reasons, request = None, [], replace(request, insist=engine != "auto")
     with computing():
         target = Target(problem)
+        if problem.penalty.selected.any():
+            _require_subset_sampler(target, engine)
+            engine = SPIKE_AND_SLAB.name
         for sampler in _order(target) if engine == "auto" else [SAMPLERS[engine]]:
             try:
                 objection = sampler.objection(target)
@@ -41,10 +48,27 @@ def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
             reasons.append(f"'{sampler.name}' cannot, because {objection}")
     if draws is None:
         raise SpecError(f"The engine {'; '.join(reasons)}. Use engine='auto'.")
-    estimate = partial(evidence.estimate, target, int(request.rng.integers(2**63)))
+    estimate = partial(_estimate_evidence, target, int(request.rng.integers(2**63)))
     return replace(
         draws, account=draws.account + _caveat(problem), evidence=draws.evidence or estimate
     )
+
+
+def _require_subset_sampler(target: Target, engine: str) -> None:
+    """Refuse to move continuously through a posterior that has mass at exactly zero."""
+    if objection := SPIKE_AND_SLAB.objection(target):
+        raise SpecError(f"This prior is sampled as spike-and-slab, and {objection}.")
+    if engine not in ("auto", SPIKE_AND_SLAB.name):
+        raise SpecError(f"The '{engine}' engine cannot draw exact zeros. Use engine='auto'.")
+
+
+def _estimate_evidence(target: Target, seed: int) -> Evidence:
+    if target.problem.penalty.joint:
+        raise SpecError(
+            "There is no evidence: this prior is known only up to a constant that depends on the "
+            "columns. Compare such models by loo()."
+        )
+    return evidence.estimate(target, seed)
 
 
 def _order(target: Target) -> list[Sampler]:

@@ -89,7 +89,9 @@ def _normal_scores(values: Array) -> tuple[Array, Array]:
 def _r_hat(chains: Array) -> Array:
     within = chains.var(axis=2, ddof=1).mean(axis=1)
     between = chains.mean(axis=2).var(axis=1, ddof=1)
-    return np.sqrt(1 - 1 / chains.shape[2] + between / within)
+    # Chains that never move agree only if they all hold one value, as at a spike.
+    ratio = np.divide(between, within, out=np.where(between > 0, np.inf, 0.0), where=within > 0)
+    return np.sqrt(1 - 1 / chains.shape[2] + ratio)
 
 
 def _ess(chains: Array) -> Array:

@@ -108,3 +108,11 @@ def test_a_term_can_learn_its_own_scale():
 def test_misplaced_priors_are_refused(settings, words):
     with pytest.raises(bl.SpecError, match=words):
         bl.Model("y ~ x0 + x1", DATA, **settings)
+
+
+def test_the_default_gauss_gamma_treats_weights_as_copies_on_a_saturated_fit():
+    rng, counts = np.random.default_rng(0), np.arange(15) % 3 + 1
+    X, y = rng.random((15, 30)), rng.random(15)
+    weighted = bl.Model.from_arrays(X, y, prior="gauss-gamma", weights=counts)
+    copied = bl.Model.from_arrays(X.repeat(counts, 0), y.repeat(counts), prior="gauss-gamma")
+    np.testing.assert_allclose(weighted.map().vector, copied.map().vector, rtol=1e-6)

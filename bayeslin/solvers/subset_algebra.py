@@ -1,0 +1,88 @@
+"""Ridge regression on any subset of some columns, and what one column more or fewer would change."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bayeslin.arrays import Array
+from bayeslin.data.triangle import triangle
+from bayeslin.problem import Problem
+
+Subset = tuple[int, ...]
+
+
+class Candidates:
+    """A quadratic problem's selectable columns, with its other, flat, columns projected out.
+
+    Each column is multiplied by its `scale`, and its coefficient then costs its square.
+    """
+
+    def __init__(self, problem: Problem, scale: Array) -> None:
+        factor, self.scale = triangle(problem.rows, problem.parameters.columns), scale
+        self.index, self.flat = np.flatnonzero(problem.penalty.selected), problem.flat_coefs
+        basis, self.flat_factor = np.linalg.qr(factor.matrix[:, self.flat])
+        stacked = np.column_stack([factor.matrix[:, self.index] * scale, factor.target])
+        self.overlap = basis.T @ stacked
+        self.stacked = np.asfortranarray(stacked - basis @ self.overlap)
+        self.lengths = np.sum(self.stacked**2, axis=0)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def augmented(self, subset: Subset) -> Array:
+        """Return [A y; I 0] for a subset A of the columns."""
+        return np.concatenate([self.stacked[:, [*subset, -1]], np.eye(len(subset) + 1)[:-1]])
+
+
+@dataclass(frozen=True, eq=False)
+class SubsetFit:
+    """The minimum of |y - A w|² + |w|² on one subset, by QR, which loses no digits to squaring."""
+
+    candidates: Candidates
+    subset: Subset
+
+    @cached_property
+    def upper(self) -> Array:
+        """The triangular factor of the augmented columns."""
+        return np.linalg.qr(self.candidates.augmented(self.subset), mode="r")
+
+    @property
+    def minimum(self) -> float:
+        """The penalised sum of squares."""
+        return float(self.upper[-1, -1] ** 2)
+
+    @property
+    def log_det(self) -> float:
+        """The log determinant of A'A + I."""
+        return float(np.log(self.upper.diagonal()[:-1] ** 2).sum())
+
+    @cached_property
+    def root(self) -> Array:
+        """S with S S' the inverse of A'A + I."""
+        return lapack.dtrtri(self.upper[:-1, :-1])[0] if self.subset else np.empty((0, 0))
+
+    @property
+    def coef(self) -> Array:
+        """The w at the minimum."""
+        return self.root @ self.upper[:-1, -1]
+
+    def drops(self) -> tuple[Array, Array]:
+        """Return the minimum without each member, and the factor on the determinant."""
+        variances = np.einsum("ij,ij->i", self.root, self.root)
+        return self.minimum + self.coef**2 / variances, variances
+
+    def additions(self) -> tuple[Array, Array]:
+        """Return the same with each candidate added. A member's own entries mean nothing."""
+        stacked, lengths = self.candidates.stacked, self.candidates.lengths
+        basis, upper = np.linalg.qr(self.candidates.augmented(self.subset))
+        inside, residual = basis[:, :-1], basis[:, -1] * upper[-1, -1]
+        shares = inside[: len(stacked)].T @ stacked
+        left = lengths - np.einsum("kp,kp->p", shares, shares)
+        close = np.flatnonzero(left < 1e-6 * lengths)  # There the difference has cancelled.
+        outside = inside @ shares[:, close]
+        outside[: len(stacked)] -= stacked[:, close]
+        left[close] = np.sum(outside**2, axis=0)
+        minimum, gain = upper[-1, -1] ** 2, (residual[: len(stacked)] @ stacked) ** 2 / (left + 1)
+        return np.maximum(minimum - gain, 1e-15 * minimum)[:-1], left[:-1] + 1
