@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayeslin.arrays import Array
-from bayeslin.data.design import Columns
+from bayeslin.data.design import Columns, Design
 from bayeslin.data.frames import to_pandas
 from bayeslin.data.matrix import MatrixEncoder
 from bayeslin.data.partitioned import is_dask, map_partitions
@@ -40,7 +40,7 @@ class Block:
             features = np.array([column[span] for column in features], float)
             features = features.reshape(len(features), last - first).T
         else:
-            features = features[span]
+            features = Design(features).take(span).matrix
         roles = {role: column.iloc[span] for role, column in table.roles.items()}
         return cls(features, roles, None if response is None else response.iloc[span])
 

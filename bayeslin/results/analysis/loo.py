@@ -17,6 +17,7 @@ from bayeslin.results.analysis import exact_loo, pareto, training
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.tables import Report, Shown
 from bayeslin.samplers.base import Draws, Request
+from bayeslin.solvers import ridge
 from bayeslin.threads import computing
 
 
@@ -103,7 +104,7 @@ def leave_one_out(blueprint: Blueprint, problem: Problem | None, draws: Draws, r
     """Leave out one copy of each row, or all of a row whose weight is below 1."""
     problem = training.require_row_densities(blueprint, problem, "Leave-one-out")
     vectors = np.asfortranarray(draws.reported.reshape(-1, blueprint.layout.size))
-    exact, good_k = draws.engine == "conjugate", pareto.largest_good_k(max(len(vectors), 2))
+    exact, good_k = not ridge.objection(problem), pareto.largest_good_k(max(len(vectors), 2))
     at = partial(training.log_densities, problem, blueprint.layout)
     with computing():
         weights = training.by_row(problem.rows, training.weights_of, 1)
