@@ -206,7 +206,9 @@ def _reduce(rows: Dataset, columns: Columns) -> tuple[Array, Array]:
         return design.dense(), target
     what = f"A dense factor of {width - 1:,} columns"
     require_memory(32 * width * min(width, len(rows)), what, "Use fewer columns.")
-    level = float(rows.sample(32).target.mean()) if columns.intercept else 0.0
+    sample = rows.sample(32)  # In rows that were reduced already, the intercept's column is not 1.
+    has_ones = columns.intercept and (sample.design.select(np.arange(1)).dense() == 1).all()
+    level = float(sample.target.mean()) if has_ones else 0.0
     factor = _factor(rows, level, width)
     matrix, target = factor[:, :-1], factor[:, -1]
     return matrix, target + level * matrix[:, 0] if level else target

@@ -35,7 +35,7 @@ def wald(solution: Solution) -> Wald:
     """Return the inverse of the observed information, of all parameters together."""
     problem, theta = solution.problem, solution.theta
     parameters, likelihood = problem.parameters, problem.likelihood
-    if problem.l1.any():
+    if problem.l1.any() or problem.penalty.selected.any():
         return Wald(
             None,
             note="A penalty that selects coefficients leaves no valid Wald standard errors: "

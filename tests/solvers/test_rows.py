@@ -8,6 +8,8 @@ from sklearn.svm import SVC
 import bayeslin as bl
 from bayeslin.data.design import Design, build_design
 from bayeslin.data.rows import Observed, Rows
+from bayeslin.data.triangle import triangle
+from bayeslin.solvers.reduction import reduced
 
 
 @pytest.mark.parametrize("period", [2, 5, 10, 20])
@@ -36,6 +38,15 @@ def test_every_storage_takes_and_shifts_alike(store):
         np.testing.assert_array_equal(design.take(rows).dense(), X[rows])
     for shift in np.eye(7)[:2]:
         np.testing.assert_array_equal(design.shifted(shift).dense(), X + shift)
+
+
+def test_reduced_rows_can_be_cut_to_some_columns_and_reduced_again():
+    X = np.random.default_rng(0).normal(size=(50, 6))
+    problem = bl.Model.from_arrays(X[:, 1:], 100 + X[:, 0]).mle().solution.problem
+    part, _ = reduced(problem).restricted(np.arange(3))
+    coef, _ = triangle(part.rows, part.parameters.columns).least_squares()
+    design = np.c_[np.ones(50), X[:, 1:3] - part.parameters.columns.shift[1:]]
+    np.testing.assert_allclose(coef, np.linalg.lstsq(design, 100 + X[:, 0])[0])
 
 
 def test_a_wide_hinge_on_many_rows_matches_libsvm():
