@@ -130,7 +130,7 @@ def test_arviz_takes_every_engines_output(engine, prior):
     idata = fit.to_arviz(log_likelihood=True, predictive=True, prior=True, seed=1)
     assert az.summary(idata, round_to=8)["mean"].to_numpy() == pytest.approx(fit.vector, abs=0.03)
     null = bl.Model("y ~ 1", data).sample(500, 2, seed=1).to_arviz(log_likelihood=True)
-    table = az.compare({"null": null, "slope": idata})
+    table = az.compare({"null": null, "slope": idata}, **{} if OLD else {"round_to": "none"})
     assert table.index[0] == "slope"
     assert table["elpd_loo" if OLD else "elpd"].iloc[0] == pytest.approx(fit.loo().elpd, abs=0.6)
     predictive = az.plot_ppc if OLD else az.plot_ppc_dist
