@@ -126,7 +126,11 @@ def test_reweighted_means_are_those_of_the_refit_and_a_weak_prior_drives_nothing
 )
 def test_arviz_takes_every_engines_output(engine, prior):
     data = simulate("gaussian", 30)[0]
-    fit = bl.Model("y ~ x0", data, prior=prior).sample(500, 2, seed=1, engine=engine)
+    # A normal approximation's draws would not match the exact LOO that a conjugate model gets.
+    likelihood = "student" if engine == "laplace" else "gaussian"
+    fit = bl.Model("y ~ x0", data, likelihood=likelihood, prior=prior).sample(
+        500, 2, seed=1, engine=engine
+    )
     idata = fit.to_arviz(log_likelihood=True, predictive=True, prior=True, seed=1)
     assert az.summary(idata, round_to=8)["mean"].to_numpy() == pytest.approx(fit.vector, abs=0.03)
     null = bl.Model("y ~ 1", data).sample(500, 2, seed=1).to_arviz(log_likelihood=True)
