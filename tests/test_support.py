@@ -19,6 +19,7 @@ from bayeslin.threads import computing
 
 PAGE = Path(__file__).parents[1] / "docs" / "support.md"
 MARK = "<!-- generated -->\n"
+LIKELIHOODS = sorted(Likelihood.registry)
 PRIORS = sorted(Prior.registry, key=lambda name: (name != "uniform", name))
 
 
@@ -79,8 +80,7 @@ def tables():
         return text + "".join(f" ({number})" for number in sorted(numbers))
 
     rows = [["Likelihood", *(f"`{prior}`" for prior in PRIORS)], ["---"] * (len(PRIORS) + 1)]
-    for name in sorted(Likelihood.registry):
-        rows.append([f"`{name}`", *(cell(name, prior) for prior in PRIORS)])
+    rows += [[f"`{name}`", *(cell(name, prior) for prior in PRIORS)] for name in LIKELIHOODS]
     lines = [f"| {' | '.join(row)} |" for row in rows]
     return "\n".join(["", *lines, "", *(f"{at}. {reason}" for reason, at in notes.items()), ""])
 
@@ -89,7 +89,7 @@ def fresh_page():
     return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + tables()
 
 
-@pytest.mark.parametrize("likelihood", Likelihood.registry)
+@pytest.mark.parametrize("likelihood", LIKELIHOODS)
 def test_each_pair_works_or_says_why_and_what_to_do(likelihood):
     for prior in PRIORS:
         for reason in refusals(likelihood, prior).values():

@@ -1,7 +1,7 @@
 """A Gaussian likelihood under a spike-and-slab prior, with all but the subset integrated out.
 
-Each coefficient is non-zero with prior odds exp(-lam). Given a subset of k, the prior is the default
-Gauss-Gamma: w ~ N(0, (scale · sigma)²) and 1 / sigma² ~ Gamma(1, s² (1 + k / 2)), where s² is the
+Each coefficient is non-zero with prior odds exp(-lam). Any k such have the default Gauss-Gamma
+prior: w ~ N(0, (weak · sigma / s)²) and 1 / sigma² ~ Gamma(1, s² (1 + k / 2)), where s² is the
 residual variance on all the columns. A fixed sigma takes the place of s.
 """
 
@@ -37,9 +37,7 @@ class Slab:
         assert isinstance(spike, SpikeDensity)
         self.problem, self._lam = problem, spike.lam
         self._noise = spike.noise() if spike.noise else None
-        (self._s,) = (
-            [self._noise.variance**0.5] if self._noise else problem.likelihood.fixed.values()
-        )
+        self._s = self._noise.variance**0.5 if self._noise else problem.likelihood.fixed["sigma"]
         self.candidates = candidates = Candidates(problem, spike.weak / self._s)
         self._spare = problem.rows.count - len(candidates.flat)
         self._constant = (

@@ -19,6 +19,7 @@ _NAME = "spike-and-slab"
 _MOST_ENUMERATED = 18
 _WARM_UP, _MOST_THINNING = 200, 16
 _REMEMBERED_NUMBERS = 1 << 23
+_PATIENCE = 50
 _BATCHES = 20
 
 
@@ -74,14 +75,27 @@ def by_gibbs(slab: Slab, request: Request) -> Draws:
 
 
 class _Chains:
-    """Chains that start at random subsets of different sizes, so that a trap shows in R-hat."""
+    """Chains that start at a good subset, each with a different number of random columns added."""
 
     def __init__(self, slab: Slab, count: int, rng: np.random.Generator) -> None:
         self.slab, self.rng, width = slab, rng, len(slab.candidates)
         self.neighbours = lru_cache(_REMEMBERED_NUMBERS // (width + 100))(slab.neighbours)
         sizes = np.linspace(0, min(width, len(slab.candidates.stacked) // 2, 50), count).astype(int)
-        self.subsets = [tuple(sorted(rng.permutation(width)[:size].tolist())) for size in sizes]
+        peak = self._greedy_peak()
+        self.subsets = [tuple(sorted({*peak, *rng.permutation(width)[:k].tolist()})) for k in sizes]
         self.advance(1, _WARM_UP)
+
+    def _greedy_peak(self) -> Subset:
+        """Add columns well past the point where they pay: on a close fit, only all of them do."""
+        candidates, subset = self.slab.candidates, tuple[int, ...]()
+        best, highest = subset, self.neighbours(subset)[0]
+        while len(subset) < min(len(best) + _PATIENCE, len(candidates), len(candidates.stacked)):
+            scores = self.neighbours(subset)[1].copy()
+            scores[list(subset)] = -np.inf
+            subset = (*subset, int(scores.argmax()))
+            if scores.max() > highest:
+                best, highest = subset, scores.max()
+        return best
 
     def advance(self, count: int, thin: int) -> running.Record:
         """Take count · thin sweeps in every chain, and draw the rest at every `thin`-th."""
@@ -116,7 +130,7 @@ class _Chains:
 
 
 def _evidence(slab: Slab, included: Array) -> Evidence:
-    """p(y) = p(y, S) / p(S | y) for any set S of subsets: half the chains pick S, half measure it."""
+    """p(y) = p(y, S) / p(S | y) for any set S of subsets: some chains pick S, others measure it."""
     picking, measuring = (
         [tuple(np.flatnonzero(row).tolist()) for row in half.reshape(-1, half.shape[-1])]
         for half in np.array_split(included, 2)

@@ -1,4 +1,4 @@
-"""Ridge regression on any subset of some columns, and what one column more or fewer would change."""
+"""Ridge regression on any subset of the columns, and what one column more or fewer changes."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -85,4 +85,7 @@ class SubsetFit:
         outside[: len(stacked)] -= stacked[:, close]
         left[close] = np.sum(outside**2, axis=0)
         minimum, gain = upper[-1, -1] ** 2, (residual[: len(stacked)] @ stacked) ** 2 / (left + 1)
-        return np.maximum(minimum - gain, 1e-15 * minimum)[:-1], left[:-1] + 1
+        minima = (minimum - gain)[:-1]
+        for column in np.flatnonzero(minima < 1e-8 * minimum).tolist():  # And there this one.
+            minima[column] = SubsetFit(self.candidates, (*self.subset, column)).minimum
+        return minima, left[:-1] + 1

@@ -104,7 +104,7 @@ class Losses:
 
 
 class SquaredLosses(Losses):
-    """Under a quadratic loss and flat priors, one factorisation scores all a subset's neighbours."""
+    """Under a quadratic loss and flat priors, one factorisation scores a subset's neighbours."""
 
     def __init__(self, problem: Problem, solve: Solve) -> None:
         super().__init__(problem, solve)

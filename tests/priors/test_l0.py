@@ -171,6 +171,13 @@ def test_wide_data_with_coefficients_that_are_always_zero(tmp_path):
         pd.testing.assert_series_equal(again.inclusion, posterior.inclusion)
 
 
+def test_copies_of_a_column_share_an_exact_fit():
+    X, _ = correlated(60, 25)
+    X[:, 1] = X[:, 0]
+    inclusion = l0(X, 1 + X[:, 0] - X[:, 2]).sample(seed=0).inclusion
+    np.testing.assert_allclose(inclusion[:5], [1, 0.5, 0.5, 1, 0], atol=0.04)
+
+
 def test_weights_are_copies():
     (X, y), counts = correlated(20, 5), np.arange(20) % 3 + 1
     models = l0(X, y, weights=counts), l0(X.repeat(counts, 0), y.repeat(counts))
