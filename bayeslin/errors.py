@@ -1,7 +1,9 @@
 """The errors that bayeslin raises. Each message names the cause, the place and the way out."""
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from functools import wraps
 from typing import Any
 
 
@@ -49,3 +51,29 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> str:
     hint = f" Did you mean '{known[nearest[0]]}'?" if nearest else ""
     offer = f" The choices are {listing(known.values(), most=24)}." if known else ""
     return f"Unknown {kind} '{name}'.{hint}{offer}"
+
+
+class KeywordChecked:
+    """A base whose subclasses' public methods answer a misspelt keyword with the right one."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name, method in list(vars(cls).items()):
+            if inspect.isfunction(method) and not name.startswith("_"):
+                setattr(cls, name, _checking_keywords(method))
+
+
+def _checking_keywords(method: Callable[..., Any]) -> Callable[..., Any]:
+    arguments = inspect.getfullargspec(method)
+    known = arguments.args[1:] + arguments.kwonlyargs
+
+    @wraps(method)
+    def checked(*given: Any, **named: Any) -> Any:
+        for name in named:  # A method with **keywords judges all but the near misses itself.
+            if name not in known and (
+                not arguments.varkw or get_close_matches(name, known, n=1, cutoff=0.75)
+            ):
+                raise SpecError(unknown("keyword", name, known))
+        return method(*given, **named)
+
+    return checked
