@@ -22,7 +22,7 @@ from bayeslin.spec import Spec, separate_arrays
 from bayeslin.stages import Stage, Stages
 from bayeslin.tuning import Path, Tuning
 from bayeslin.tuning.path import trace
-from bayeslin.verbs import Estimable, Seed, checked, refuse_keywords
+from bayeslin.verbs import Estimable, Seed, checked
 
 
 class Model(Estimable):
@@ -98,7 +98,8 @@ class Model(Estimable):
         **settings
             As for `Model`, with an array wherever that takes a column's name.
         """
-        refuse_keywords(settings.keys() & {"formula"}, [])
+        if "formula" in settings:
+            raise SpecError("Arrays take no formula. For a frame, use Model(formula, data).")
         settings["intercept"] = intercept
         return cls.__new__(cls)._bind(binding.bind_arrays, (X, y), settings)
 
@@ -158,6 +159,7 @@ class Model(Estimable):
         return self._declare(spec)
 
     def _declare(self, spec: Spec) -> Self:
+        spec = spec.respelt(self._bound.prepared.groups)
         self._stages, self.spec = Stages(self._bound, spec), spec
         self.blueprint = replace(self._stages.declared.blueprint, spec=spec)
         return self
@@ -186,7 +188,7 @@ class Model(Estimable):
         """How lam="cv" or lam="evidence" came out. It is computed once, when it is first needed."""
         return self._stages.tuning
 
-    def path(self, lams: Any = None, n: int = 50, **unknowns: Any) -> Path:
+    def path(self, lams: Any = None, n: int = 50) -> Path:
         """Return the MAP at falling strengths of a gaussian, laplace or elastic-net prior.
 
         A free scale is held fixed along the path: at 1 for Gaussian and Laplace noise, which gives
@@ -199,10 +201,9 @@ class Model(Estimable):
         n
             How many there are by default.
         """
-        refuse_keywords(unknowns, ["lams", "n"])
         return trace(self._bound.prepared, self._stages.declared.blueprint.spec, lams, n)
 
-    def mle(self, *, solver: str = "auto", **unknowns: Any) -> PointFit:
+    def mle(self, *, solver: str = "auto") -> PointFit:
         """Return the maximum likelihood estimate. No prior plays a part, not even that on ``nu``.
 
         Parameters
@@ -215,11 +216,10 @@ class Model(Estimable):
         NoEstimateError
             If the estimate does not exist or is not unique.
         """
-        refuse_keywords(unknowns, ["solver"])
         stage = self._stages.flat
         return PointFit.of(self._blueprint(stage), stage.problem, stage.solve(solver), "MLE")
 
-    def map(self, engine: str = "auto", *, solver: str = "auto", **unknowns: Any) -> PointFit:
+    def map(self, engine: str = "auto", *, solver: str = "auto") -> PointFit:
         """Return the maximum a posteriori estimate: the joint mode of the density as declared.
 
         Under lam="cv" or lam="evidence", a free scale is held at the estimate made with lam.
@@ -236,7 +236,6 @@ class Model(Estimable):
         NoEstimateError
             If there is no mode.
         """
-        refuse_keywords(unknowns, ["engine", "solver"])
         if engine not in ("auto", "core", "pymc"):
             raise SpecError(unknown("engine", engine, ["auto", "core", "pymc"]))
         stage = self._stages.for_mode
@@ -247,12 +246,7 @@ class Model(Estimable):
         return replace(fit, tuning=self.tuning)
 
     def sample(
-        self,
-        draws: int = 1000,
-        chains: int = 4,
-        seed: Seed = None,
-        engine: str = "auto",
-        **unknowns: Any,
+        self, draws: int = 1000, chains: int = 4, seed: Seed = None, engine: str = "auto"
     ) -> Posterior:
         """Return draws from the posterior.
 
@@ -273,7 +267,6 @@ class Model(Estimable):
         ConvergenceError
             If no engine's draws pass their checks. The draws are attached.
         """
-        refuse_keywords(unknowns, ["draws", "chains", "seed", "engine"])
         request, stage = self._request(draws, chains, seed), self._stages.for_posterior
         drawn = samplers.sample(stage.problem, request, engine)
         return checked(Posterior(self._blueprint(stage), stage.problem, drawn, tuning=self.tuning))

@@ -1,7 +1,7 @@
 """The frozen description of a model, which holds no data."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from os import PathLike
 from pathlib import Path
@@ -9,7 +9,8 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from bayeslin.data.selection import check_missing
-from bayeslin.errors import SpecError, unknown
+from bayeslin.data.terms import spelling_among
+from bayeslin.errors import SpecError, listing, unknown
 from bayeslin.likelihoods import Likelihood
 from bayeslin.priors import Prior
 
@@ -76,6 +77,13 @@ class Spec:
             "offset": self.offset,
         }
         return {role: at for role, at in given.items() if at is not None} | self.likelihood.roles
+
+    def respelt(self, terms: Collection[str]) -> Self:
+        """Return the spec with `prior_on`'s names, such as "z:I(x^2)", spelt as the terms are."""
+        names = [spelling_among(name, terms) for name in self.prior_on]
+        if len(set(names)) < len(names):
+            raise SpecError(f"prior_on names one term twice, among {listing(self.prior_on)}.")
+        return replace(self, prior_on=dict(zip(names, self.prior_on.values(), strict=True)))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the spec as plain values, leaving out what is unset."""

@@ -1,12 +1,12 @@
 """The verbs that every kind of model has, and `compare`, which calls them all."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from bayeslin.errors import BayeslinError, ConvergenceError, DataError, SpecError, unknown
+from bayeslin.errors import BayeslinError, ConvergenceError, DataError, KeywordChecked, SpecError
 from bayeslin.limits import require_memory
 from bayeslin.results.analysis.predictive import generator
 from bayeslin.results.blueprint import Blueprint
@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 Seed = int | np.random.Generator | None
 
 
-class Estimable:
+class Estimable(KeywordChecked):
     """A model bound to data. A subclass supplies the blueprint, `mle`, `map` and `sample`."""
 
     blueprint: Blueprint
@@ -45,7 +45,6 @@ class Estimable:
         draws: int = 1000,
         chains: int = 4,
         seed: Seed = None,
-        **unknowns: Any,
     ) -> Comparison:
         """Return the MLE, the MAP, find_MAP's and the posterior, in one table and one plot.
 
@@ -59,7 +58,6 @@ class Estimable:
         draws, chains, seed
             As for `sample`.
         """
-        refuse_keywords(unknowns, ["find_map", "draws", "chains", "seed"])
         self._request(draws, chains, seed)
         if not isinstance(find_map, bool | np.bool_):
             raise SpecError(f"'find_map' must be True or False, not {find_map!r}.")
@@ -107,9 +105,3 @@ def checked(posterior: Posterior) -> Posterior:
             posterior,
         )
     return posterior
-
-
-def refuse_keywords(given: Iterable[str], known: list[str]) -> None:
-    """Raise for a keyword that a call does not take, with the nearest one that it does."""
-    for name in given:
-        raise SpecError(unknown("keyword", name, known))

@@ -46,12 +46,12 @@ class Contrast:
                 f"{_MOST_LEVELS.get(kind, limits.MAX_COLUMNS):,}. Merge levels, or change contrast."
             )
         named = {"base" if key == "reference" else key: v for key, v in self.named.items()}
-        levels = list(levels)
-        for base in [*self.given, *named.values()] if kind in ("treatment", "SAS") else ():
-            if base not in levels:
-                raise SpecError(unknown(f"level of '{factor}'", base, levels))
+        given, levels = self.given, list(levels)
+        if kind in ("treatment", "SAS"):
+            given = [_level(factor, base, levels) for base in given]
+            named = {key: _level(factor, base, levels) for key, base in named.items()}
         try:
-            contrast = getattr(ContrastsRegistry, kind)(*self.given, **named)
+            contrast = getattr(ContrastsRegistry, kind)(*given, **named)
             if kind == "custom" and not reduced:  # without an intercept, every level needs a column
                 contrast = ContrastsRegistry.treatment()
             with np.errstate(all="ignore"):
@@ -68,3 +68,11 @@ class Contrast:
         template = contrast.get_factor_format(levels, reduced)
         labels = contrast.get_coding_column_names(levels, reduced)
         return [template.format(name=factor, field=label) for label in labels], matrix
+
+
+def _level(factor: str, written: Any, levels: list[Level]) -> Level:
+    """Find a level by its value or, as R does, by its text."""
+    for level in levels:
+        if written in (level, str(level)):
+            return level
+    raise SpecError(unknown(f"level of '{factor}'", written, levels))

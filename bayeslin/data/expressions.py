@@ -5,7 +5,7 @@ Nothing here or later calls `eval`. What has no node below cannot happen.
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
@@ -111,6 +111,8 @@ class _Checker:
         name = ast.unparse(tree)
         if isinstance(tree, ast.Call) and self.word(tree.func) in _FACTOR_FUNCTIONS:
             return self.factor(name, tree)
+        if isinstance(tree, ast.Call) and self.word(tree.func) == "relevel":
+            return self.releveled(name, tree)
         node = self.call(tree, outermost=True) if isinstance(tree, ast.Call) else self.node(tree)
         is_column = isinstance(tree, ast.Name) and isinstance(node, Word)
         return column(self.word(tree)) if is_column else Expression(name, node)
@@ -157,7 +159,7 @@ class _Checker:
     def call(self, tree: ast.Call, *, outermost: bool) -> Node:
         written = self.word(tree.func) or ast.unparse(tree.func)
         function = written.removeprefix("np.").removeprefix("numpy.")
-        if written in (*_FACTOR_FUNCTIONS, *BASES) and not outermost:
+        if written in (*_FACTOR_FUNCTIONS, "relevel", *BASES) and not outermost:
             raise SpecError(f"{written}() makes several columns, so nothing can be applied to it.")
         if written in STATEFUL:
             return self.transform(written, tree)
@@ -198,6 +200,13 @@ class _Checker:
         contrast = self.contrast(given["contrasts"]) if "contrasts" in given else Contrast()
         return Expression(name, self.node(given["data"]), contrast, levels)
 
+    def releveled(self, name: str, tree: ast.Call) -> Expression:
+        given, named = self.literals(tree, skip=1)
+        if not tree.args or len(given) + len(named) != 1 or named.keys() - {"ref"}:
+            raise SpecError(f"Cannot read '{name[:80]}'. Write relevel(x, ref='level').")
+        contrast = Contrast(given=[*given, *named.values()])
+        return replace(self.expression(tree.args[0]), name=name, contrast=contrast)
+
     def contrast(self, tree: ast.expr) -> Contrast:
         if isinstance(tree, ast.List | ast.Dict):
             return Contrast("contr.custom", [self.literal(tree)])
@@ -230,6 +239,8 @@ class _Checker:
             case ast.UnaryOp(op=ast.USub(), operand=ast.Name(id=spelling)) if spelling[0].isdigit():
                 return -self.atoms[spelling]
             case ast.List(elts=items) | ast.Tuple(elts=items):
+                return [self.literal(item) for item in items]
+            case ast.Call(func=func, args=items, keywords=[]) if self.word(func) == "c":
                 return [self.literal(item) for item in items]
             case ast.Dict(keys=keys, values=values) if all(keys):
                 pairs = zip(keys, values, strict=True)

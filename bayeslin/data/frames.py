@@ -80,6 +80,7 @@ class Frame:
         if name not in self.positions:
             spelt_with = [other for other in self.positions if name in other.split()]
             hint = f" In a formula, write `{spelt_with[0]}` with backticks." if spelt_with else ""
+            hint += " For the constant, write np.pi." * (name == "pi")
             raise DataError(unknown("column", name, self.positions) + hint)
         position = self.positions[name]
         if position is None:

@@ -14,8 +14,12 @@ def _round(x: Array, digits: Any = 0.0) -> Array:
     return np.asarray(np.rint(x * scale) / scale)
 
 
+def _log(x: Array, base: Array | None = None) -> Array:
+    return np.asarray(np.log(x) if base is None else np.log(x) / np.log(base))
+
+
 _UFUNCS = (
-    "log log2 log10 log1p exp exp2 expm1 sqrt cbrt square reciprocal abs absolute fabs sign floor "
+    "log2 log10 log1p exp exp2 expm1 sqrt cbrt square reciprocal abs absolute fabs sign floor "
     "ceil trunc rint sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh "
     "deg2rad rad2deg radians degrees negative positive add subtract multiply divide floor_divide "
     "mod power hypot arctan2 logaddexp minimum maximum heaviside less less_equal greater "
@@ -35,6 +39,7 @@ ELEMENTWISE: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
         name: (getattr(np, ufunc), (getattr(np, ufunc).nin,))
         for name, ufunc in ({name: name for name in _UFUNCS.split()} | _R_NAMES).items()
     },
+    "log": (_log, (1, 2)),
     "exp10": (special.exp10, (1,)),
     "logit": (special.logit, (1,)),
     "expit": (special.expit, (1,)),
@@ -61,8 +66,10 @@ ADVICE = {
     "Surv": 'Put the time on the left, and pass event="..." to the likelihood.',
     "cbind": 'Put the successes on the left, and pass trials="..." to the binomial likelihood.',
     "isin": "Write I(x in [...]).",
-    "relevel": "Write C(x, contr.treatment('level')).",
+    "cut": "Add a column made by pd.cut to the data.",
+    "interaction": "Write a:b.",
+    "ordered": "Write C(x, contr.poly), or C(x, levels=[...]) for an ordinal response.",
+    **dict.fromkeys(("numeric", "integer", "astype"), "Convert the column in the data."),
     "ns": "Write cr(x, df=...) for a natural cubic spline.",
     "s": "Write cr(x, df=...) or bs(x, df=...) for a spline.",
-    "c": "Write a list as [1, 2, 3].",
 }

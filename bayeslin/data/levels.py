@@ -22,8 +22,9 @@ def refuse_disguised_numbers(name: str, labels: Labels) -> None:
     numerals = [level for level in sample if NUMERAL.fullmatch(level)]
     if 2 * len(numerals) <= len(sample):
         return
-    if all(map(str.isdecimal, levels)) and 2 * len(levels) <= len(labels):
-        return  # whole numbers that repeat are codes, such as postcodes
+    whole = all(level.removesuffix("+").isdecimal() for level in levels)
+    if whole and 2 * len(levels) <= len(labels):
+        return  # whole numbers that repeat are codes, such as postcodes or "0", "1", "2+"
     words = [level for level in levels if not NUMERAL.fullmatch(level)]
     cause = f"also the text {listing(words, most=5)}" if words else "as text"
     raise DataError(

@@ -6,7 +6,7 @@ swapped for a placeholder. The tree is multiplied out here, where its growth can
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import chain, combinations, product
@@ -157,6 +157,18 @@ def expand(formula: Formula, others: tuple[str, ...]) -> Expansion:
     if formula.response and frozenset([formula.response]) in terms:
         raise SpecError(f"The response '{formula.response.name}' is also on the right side.")
     return Expansion(formula, others, tuple(sorted(terms.values(), key=len)), intercept)
+
+
+def spelling_among(text: str, terms: Collection[str]) -> str:
+    """Return the name of the term that `text` writes another way, or else `text`."""
+    if text in terms:
+        return text
+    try:
+        (term,) = expand(parse_formula(f"~ {text}"), ()).terms
+    except ValueError:  # It is no formula, or not one term.
+        return text
+    parts = sorted(":".join(factor.name for factor in term).split(":"))
+    return next((name for name in terms if sorted(name.split(":")) == parts), text)
 
 
 class _Algebra:

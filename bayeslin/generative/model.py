@@ -39,7 +39,7 @@ from bayeslin.samplers.base import Request
 from bayeslin.solvers.uncertainty import Wald
 from bayeslin.spec import BALANCED
 from bayeslin.threads import computing
-from bayeslin.verbs import Estimable, Seed, checked, refuse_keywords
+from bayeslin.verbs import Estimable, Seed, checked
 
 _MOST_WALD = 2000  # Parameters, of which the covariance is a dense matrix.
 _LARGEST_GAP = 1e-5  # Between find_MAP's objective and the exact mode's.
@@ -119,9 +119,9 @@ class Generative(Estimable, Shown):
         weights: Any,
         options: dict[str, Any],
     ) -> Self:
-        refuse_keywords(
-            options.keys() - self.defaults.keys(), ["prior", "weights", "missing", *self.defaults]
-        )
+        for name in options.keys() - self.defaults.keys():
+            known = ["prior", "weights", "missing", *self.defaults]
+            raise SpecError(unknown("keyword", name, known))
         if not encoder.terms:
             raise SpecError(f"{self.title} needs at least one feature.")
         assert table.response is not None
