@@ -14,7 +14,8 @@ from bayeslin.arrays import Array
 from bayeslin.errors import ConvergenceError, SpecError
 from bayeslin.samplers import hmc, running
 from bayeslin.samplers.base import Evidence
-from bayeslin.samplers.proposal import HEAVIEST_TAIL, Proposal, pareto_k, tune
+from bayeslin.samplers.pilot import Mixture, best_pilot
+from bayeslin.samplers.proposal import HEAVIEST_TAIL, Proposal, pareto_k
 from bayeslin.samplers.target import Target
 
 _WANTED_SE = 0.003
@@ -30,21 +31,21 @@ def estimate(target: Target, seed: int) -> Evidence:
             f"There is no evidence: the {likelihood.name} loss is not a probability of the data. "
             "Compare such models by cross-validation, or use 'bernoulli' or 'softmax'."
         )
-    efficiency, proposal = tune(target, rng).best
-    if efficiency > 0.05:
-        batches = min((1 / efficiency - 1) / _WANTED_SE**2, _MOST_WORK / target.work) / _BATCH
-        log_weights = _log_weights(target, proposal, rng, int(np.clip(batches, 1, _MOST_BATCHES)))
+    pilot = best_pilot(target, rng)
+    if pilot.efficiency > 0.05 or target.modes:
+        wanted = min((1 / pilot.efficiency - 1) / _WANTED_SE**2, _MOST_WORK / target.work)
+        batches = int(np.clip(wanted / _BATCH, 1, _MOST_BATCHES))
+        log_weights = _log_weights(pilot.target, pilot.proposal, rng, batches)
         if pareto_k(log_weights) < HEAVIEST_TAIL:
             return _by_importance(log_weights)
     return by_bridge(target, rng)
 
 
 def _log_weights(
-    target: Target, proposal: Proposal, rng: np.random.Generator, batches: int
+    target: Target, proposal: Mixture, rng: np.random.Generator, batches: int
 ) -> Array:
     count = running.progress(batches, "Evidence")
-    weights = [proposal.sample(target, rng, _BATCH).log_weights for _ in count]
-    return np.concatenate(weights) + proposal.normal.log_volume
+    return np.concatenate([proposal.sample(target, rng, _BATCH)[1] for _ in count])
 
 
 def _by_importance(log_weights: Array) -> Evidence:
@@ -63,10 +64,11 @@ def by_bridge(target: Target, rng: np.random.Generator) -> Evidence:
         running.record(walkers.move, _STEPS, 1, "Evidence")["points"].reshape(-1, len(target))
         for _ in range(2)
     )
+    if missed := target.missed_mode(target.report(held_out)):
+        raise ConvergenceError(f"There is no estimate of the evidence: {missed}. Use loo().")
     normal = walkers.normal.matching_moments(walkers.normal.whiten(fitted), np.ones(len(fitted)))
-    proposal = Proposal(normal, target.skewed, share=0.02)
-    log_proposal = proposal.log_density(normal.whiten(held_out)) - normal.log_volume
-    from_posterior = target.log_density(held_out) - log_proposal
+    proposal = Mixture([Proposal(normal, target.skewed, share=0.02)], np.ones(1))
+    from_posterior = target.log_density(held_out) - proposal.log_density(held_out)
     from_proposal = _log_weights(target, proposal, rng, ceil(4 * len(held_out) / _BATCH))
 
     # At the right level, each sample is taken for the other equally often.

@@ -158,7 +158,8 @@ def run(target: Target, request: Request) -> Draws:
     walkers = _Walkers(target, count, request.rng)
     walkers.warm_up()
     done = running.until_mixed(walkers.advance, count, request, 2, _MOST_THINNING)
-    return done.draws(request, "gibbs", f"Gibbs sampling with {count} walkers", None)
+    fault = target.missed_mode(done.chains["reported"])
+    return done.draws(request, "gibbs", f"Gibbs sampling with {count} walkers", fault)
 
 
 GIBBS = Sampler("gibbs", objection, run)

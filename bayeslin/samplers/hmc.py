@@ -141,6 +141,7 @@ def run(target: Target, request: Request) -> Draws:
         diverged, fault = running.divergences(walkers.divergences, walkers.trajectories)
         if not fault:
             break
+    fault = fault or target.missed_mode(done.chains["reported"])
     return done.draws(request, "hmc", f"Whitened HMC with {count} walkers; {diverged}", fault)
 
 

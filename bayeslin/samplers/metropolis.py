@@ -12,7 +12,8 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.samplers import running
 from bayeslin.samplers.base import DeclinedError, Draws, Request, Sampler
-from bayeslin.samplers.proposal import HEAVIEST_TAIL, Sample, pareto_k, tune
+from bayeslin.samplers.pilot import Pilot, best_pilot
+from bayeslin.samplers.proposal import HEAVIEST_TAIL, pareto_k
 from bayeslin.samplers.target import Target
 
 _CHEAP = 5e3  # Work for each proposal, below which the checks cost more than the proposals.
@@ -35,11 +36,13 @@ def accept(current: float, log_weights: Array, rng: np.random.Generator) -> Arra
 class _Chains:
     """Chains that start from the pilot's draws, resampled by weight, and so need no warm-up."""
 
-    def __init__(self, target: Target, pilot: Sample, request: Request) -> None:
-        self.target, self.proposal, self.rng = target, pilot.best[1], request.rng
-        first = self.rng.choice(len(pilot.z), running.checked_shape(request)[0], p=pilot.weights)
+    def __init__(self, pilot: Pilot, request: Request) -> None:
+        self.target, self.proposal, self.rng = pilot.target, pilot.proposal, request.rng
+        first = self.rng.choice(
+            len(pilot.points), running.checked_shape(request)[0], p=pilot.weights
+        )
         self.points = pilot.points[first]
-        self.log_weights = pilot.log_target[first] - self.proposal.log_density(pilot.z[first])
+        self.log_weights = pilot.log_target[first] - self.proposal.log_density(self.points)
         self.moves, self.steps, self.tail = 0, 0, 0.0
 
     def advance(self, count: int, thin: int) -> running.Record:
@@ -54,35 +57,41 @@ class _Chains:
         return {"reported": np.concatenate(kept, axis=1)}
 
     def _step(self, steps: int, thin: int) -> Array:
-        sample = self.proposal.sample(self.target, self.rng, len(self.points) * steps)
+        proposed, log_weights = self.proposal.sample(
+            self.target, self.rng, len(self.points) * steps
+        )
         kept = []
-        for chain, weights in enumerate(sample.log_weights.reshape(-1, steps)):
+        for chain, weights in enumerate(log_weights.reshape(-1, steps)):
             held = accept(self.log_weights[chain], weights, self.rng)
             self.moves += int(np.count_nonzero(np.diff(held, prepend=-1)))
             held = held[thin - 1 :: thin]
-            points = sample.points[chain * steps + held]
+            points = proposed[chain * steps + held]
             points[held < 0] = self.points[chain]
             if held[-1] >= 0:
                 self.points[chain], self.log_weights[chain] = points[-1], weights[held[-1]]
             kept.append(points)
-        self.steps += len(sample.z)
-        self.tail += pareto_k(sample.log_weights) * len(sample.z)
+        self.steps += len(proposed)
+        self.tail += pareto_k(log_weights) * len(proposed)
         return np.array(kept)
 
 
 def run(target: Target, request: Request) -> Draws:
     """Tune the proposal and run the chains, thinned so that the draws are nearly independent."""
-    pilot, cheap = tune(target, request.rng), target.work < _CHEAP
+    pilot = best_pilot(target, request.rng)
+    # No other engine crosses between modes, so here any slow chain is worth its cost.
+    cheap = target.work < _CHEAP or target.modes is not None
     if pilot.efficiency < (0.02 if cheap else 0.25) and not request.insist:
         raise DeclinedError("its proposal fits the posterior too poorly")
     memory = 2 / max(pilot.efficiency, 0.02) - 0.8  # Steps to an independent draw, roughly.
     thin, most = (round(1.5 * memory), 200) if cheap else (ceil(0.45 * memory), 12)
     most *= 4 if request.insist else 1
-    chains = _Chains(target, pilot, request)
+    chains = _Chains(pilot, request)
     done = running.until_mixed(chains.advance, len(chains.points), request, thin, most)
     k = chains.tail / chains.steps
     fault = f"the proposal's tails are too light (Pareto k is {k:.2f})"
     account = f"Batched Metropolis accepted {chains.moves / chains.steps:.0%} of its proposals"
+    if target.modes and len(target.modes.shares) > 1:
+        account += f" about {len(target.modes.shares)} separate modes"
     return done.draws(request, "metropolis", account, None if k <= HEAVIEST_TAIL else fault)
 
 

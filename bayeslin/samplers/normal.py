@@ -69,8 +69,12 @@ def normal_near(problem: Problem, mode: Solution | None) -> Normal:
     theta = problem.start if mode is None else mode.theta
     if mode is not None and mode.root is not None:
         return Normal(theta, mode.root)
-    known = None if mode is None else mode.hessian
-    hessian = problem.expand(theta).hessian if known is None else known
+    return normal_at(problem, theta, None if mode is None else mode.hessian)
+
+
+def normal_at(problem: Problem, theta: Array, hessian: Array | None = None) -> Normal:
+    """Return the normal with the curvature at theta, which is `hessian` if that is at hand."""
+    hessian = problem.expand(theta).hessian if hessian is None else hessian
     # A Laplace prior has no curvature, so it stands in as the normal of the same variance.
     # At a bound, the posterior falls away as an exponential whose rate is the gradient.
     stand_in = problem.l1**2 / 2

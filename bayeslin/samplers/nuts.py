@@ -30,6 +30,7 @@ def run(target: Target, request: Request) -> Draws:
         diverged, fault = running.divergences(record["diverging"].sum(), record["diverging"].size)
         if done.mixing.passed and not fault:
             break
+    fault = fault or target.missed_mode(done.chains["reported"])
     return done.draws(request, "pymc", f"PyMC's NUTS on the compiled model; {diverged}", fault)
 
 

@@ -21,6 +21,7 @@ HEAVIEST_TAIL = 0.7  # The Pareto k above which weights cannot be trusted.
 _TAILS = (2, 4, 8, 16, 40, 150, 2000)
 _WIDTHS = (1.0, 1.1, 1.3, 1.7, 2.5)
 _PILOT_WORK = 2e7
+_GOOD_ENOUGH = 0.95  # An efficiency that refitting could not raise by as much as it costs.
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ def tune(target: Target, rng: np.random.Generator) -> Sample:
     """Return the pilot sample of the best normal found. Its `best` holds the proposal to use."""
     count = int(np.clip(_PILOT_WORK / target.work, 256, 4096))
     best = latest = Proposal(target.first_guess, target.skewed).sample(target, rng, count)
-    for attempt in range(4):
+    for attempt in range(4 if best.efficiency < _GOOD_ENOUGH else 0):
         normal = _follow_gradients(target, latest.proposal.normal, rng)
         if normal is None:
             break

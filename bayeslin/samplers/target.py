@@ -12,6 +12,7 @@ from bayeslin.penalty import Penalty
 from bayeslin.problem import Problem
 from bayeslin.samplers import hierarchy
 from bayeslin.samplers.bounds import Bounds
+from bayeslin.samplers.modes import Modes, find_modes, searchable
 from bayeslin.samplers.normal import Normal, normal_near
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.propriety import mode_if_proper
@@ -57,6 +58,17 @@ class Target:
     def mode(self) -> Solution | None:
         """The mode of `fixed`, if there is one. Asking for it refuses an improper posterior."""
         return mode_if_proper(self.fixed)
+
+    @cached_property
+    def modes(self) -> Modes | None:
+        """The separate modes, if a search finds any but `mode`. Points are then theta itself."""
+        if not searchable(self.problem) or self.mode is None:
+            return None
+        return find_modes(self.problem, self.mode.theta)
+
+    def missed_mode(self, reported: Array) -> str | None:
+        """Say so if these draws neglect one of `modes`."""
+        return self.modes.missed(self.problem, reported) if self.modes else None
 
     @cached_property
     def near_mode(self) -> Normal:

@@ -1,0 +1,95 @@
+"""Finds the separate modes of a posterior that is not log-concave.
+
+Chains that all start in one mode agree with each other, so no check of theirs can tell that there
+is another. Under heavy-tailed noise, a cluster of outliers makes one: the fit that follows them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from bayeslin.arrays import Array
+from bayeslin.problem import Problem
+from bayeslin.samplers.normal import Normal, normal_at
+from bayeslin.solvers import existence, starts
+from bayeslin.solvers.descent import descend
+
+_MOST_PARAMETERS, _SEARCHED_ROWS = 100, 2000
+_EXACT_FITS, _MOST_DESCENTS = 48, 6
+_SEGMENT = np.linspace(0, 1, 8)[:, None]
+_NEGLIGIBLE, _NOTABLE = 1e-4, 0.02  # Shares of the mass.
+
+
+@dataclass(frozen=True)
+class Modes:
+    """A normal in theta about each of several modes, and the share of the mass that it holds."""
+
+    normals: list[Normal]
+    shares: Array
+
+    def missed(self, problem: Problem, reported: Array) -> str | None:
+        """Say so if some mode has far less than its share of the draws."""
+        parameters, distances = problem.parameters, []
+        for normal in self.normals:
+            points = normal.at(np.r_[np.zeros((1, len(problem))), np.eye(len(problem))])
+            at = parameters.report(parameters.values(points))
+            sd = np.maximum(np.linalg.norm(at[1:] - at[0], axis=0), 1e-100)
+            distances.append(np.sum(((reported - at[0]) / sd) ** 2 / 2 + np.log(sd), axis=-1))
+        counts = np.bincount(np.argmin(distances, axis=0).ravel(), minlength=len(self.shares))
+        if ((self.shares > _NOTABLE) & (counts < self.shares * counts.sum() / 5)).any():
+            return f"the posterior has {len(counts)} separate modes, and the chains miss one"
+        return None
+
+
+def searchable(problem: Problem) -> bool:
+    """Whether there may be several modes, of a smooth location family with few parameters."""
+    likelihood = problem.likelihood
+    smooth = not (likelihood.piecewise_linear or problem.parameters.bounded.any())
+    small = len(problem) <= min(_MOST_PARAMETERS, problem.rows.count)
+    plain = likelihood.location and not problem.penalty.hierarchical
+    return smooth and small and plain and not problem.unimodal
+
+
+def find_modes(problem: Problem, known: Array) -> Modes | None:
+    """Return the modes that hold some mass, or None if that is only the `known` one."""
+    trial, found = problem.subsampled(_SEARCHED_ROWS), [known]
+    candidates = starts.starting_points(trial)
+    candidates += [] if problem.likelihood.convex else _exact_fits(trial)
+    # From a point with a downhill path to a mode that is known, there is nothing to find.
+    hopeful = np.array(candidates)
+    hopeful = hopeful[np.argsort(trial.objective(hopeful))]
+    hopeful = hopeful[_ridge_between(trial, hopeful, known)]
+    for start in hopeful[:: max(1, len(hopeful) // _MOST_DESCENTS)]:
+        run = descend(trial, start, 1e-3)
+        if run.converged and _ridge_between(trial, np.array(found), run.theta, 0.1).all():
+            run = descend(problem, run.theta)
+            if run.converged and _ridge_between(problem, np.array(found), run.theta, 0.1).all():
+                found.append(run.theta)
+    if len(found) == 1:
+        return None
+    normals, points = [normal_at(problem, theta) for theta in found], np.array(found)
+    heights = problem.log_jacobian(points) - problem.objective(points)
+    log_mass = heights + [normal.log_volume for normal in normals]
+    kept = np.flatnonzero(log_mass - logsumexp(log_mass) > np.log(_NEGLIGIBLE))
+    return Modes([normals[at] for at in kept], softmax(log_mass[kept])) if kept.any() else None
+
+
+def _exact_fits(problem: Problem) -> list[Array]:
+    """Return fits through a few random rows each, some of which lie within any large cluster."""
+    rows, rng = problem.rows.sample(_SEARCHED_ROWS), np.random.default_rng(0)
+    X, y = rows.design.dense(), rows.target
+    chosen = rng.integers(len(y), size=(_EXACT_FITS, X.shape[1]))
+    coefs = (np.linalg.pinv(X[chosen]) @ y[chosen, None])[..., 0]
+    # The lower quartile of normal noise's size is 0.32 sds, whatever the other rows do.
+    scales = np.quantile(np.abs(y - coefs @ X.T), 0.25, axis=1) / 0.32
+    return [existence.with_fit(problem, *fit) for fit in zip(coefs, scales, strict=True)]
+
+
+def _ridge_between(problem: Problem, points: Array, end: Array, height: float = 0.0) -> Array:
+    """Return which of the straight paths from the points to `end` cross a ridge of that height."""
+    paths = points[:, None] + _SEGMENT * (end - points[:, None])
+    levels = problem.objective(paths.reshape(-1, len(end))).reshape(len(points), -1)
+    before = np.minimum.accumulate(levels, axis=1)
+    after = np.minimum.accumulate(levels[:, ::-1], axis=1)[:, ::-1]
+    return (levels - np.maximum(before, after)).max(axis=1) > height

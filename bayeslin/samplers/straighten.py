@@ -1,0 +1,96 @@
+"""Coordinates that take the skew out of a few directions.
+
+The coefficient of a rare indicator, or of a group with no events, is informed by a handful of rows
+however many there are in all. Its posterior has a wall on one side and a long tail on the other,
+which no ellipse fits. But it is nearly independent of the rest, so the density along one line
+through the mode is nearly its marginal, and that line's quantile function makes it normal.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from bayeslin.arrays import Array
+from bayeslin.samplers.normal import Normal
+from bayeslin.samplers.target import Target
+
+_PROBE = 2.5  # sds
+_LOPSIDED = 2.0  # The ratio of the density's falls on the two sides that counts as skew.
+_MOST_AXES = 64
+_GRID = np.sinh(np.linspace(-4.5, 4.5, 91))  # Fine near the mode, and out to 45 sds.
+_KNOTS = np.linspace(-3.5, 3.5, 15)
+
+
+class Straightened(Target):
+    """A target in whitened coordinates, bent along `axes` by increasing piecewise-linear maps."""
+
+    def __init__(self, target: Target, axes: Array) -> None:
+        self.posed, self.problem, self.fixed = target.posed, target.problem, target.fixed
+        self._target, self._normal, self._axes = target, target.first_guess, axes
+        self._log_volume = self._normal.log_volume
+        lines = self._normal.at(axes[:, None] * _GRID[:, None]).reshape(-1, len(target))
+        self._quantiles = np.array(
+            [_quantiles(line) for line in target.log_density(lines).reshape(len(axes), -1)]
+        )
+        self._slopes = np.maximum(np.diff(self._quantiles) / np.diff(_KNOTS), 1e-9)
+        self._quantiles[:, 1:] = self._quantiles[:, :1] + np.cumsum(
+            self._slopes * np.diff(_KNOTS), axis=1
+        )
+
+    @cached_property
+    def first_guess(self) -> Normal:
+        """The standard normal."""
+        return Normal(np.zeros(len(self)), np.eye(len(self)))
+
+    @cached_property
+    def skewed(self) -> Array:
+        """None: the maps have seen to them."""
+        return np.empty(0, int)
+
+    def report(self, points: Array) -> Array:
+        """Return the reported vectors at the points."""
+        return self._target.report(self._bend(points)[0])
+
+    def log_density(self, points: Array) -> Array:
+        """Return the target's log density, plus the log Jacobian of the maps."""
+        bent, slopes = self._bend(points)
+        return self._target.log_density(bent) + np.log(slopes).sum(axis=-1) + self._log_volume
+
+    def gradient(self, points: Array) -> Array:
+        """Return the gradient, taking the density to be normal along the axes, as it nearly is."""
+        gradient = self._target.gradient(self._bend(points)[0]) @ self._normal.root.T
+        return gradient - (gradient + points) @ self._axes.T @ self._axes
+
+    def _bend(self, points: Array) -> tuple[Array, Array]:
+        along = points @ self._axes.T
+        piece = np.searchsorted(_KNOTS[1:-1], along)
+        at = np.arange(len(self._axes)), piece
+        bent = self._quantiles[at] + self._slopes[at] * (along - _KNOTS[piece])
+        return self._normal.at(points + (bent - along) @ self._axes), self._slopes[at]
+
+
+def skewed_axes(target: Target) -> Array:
+    """Return orthonormal whitened directions, as rows, in which the posterior is lopsided.
+
+    The candidates move one parameter each, and the others by their regression on it.
+    """
+    normal, size = target.first_guess, len(target)
+    candidates = (normal.root / normal.sd).T
+    probes = np.r_[_PROBE * candidates, -_PROBE * candidates, np.zeros((1, size))]
+    level = target.log_density(normal.at(probes))
+    falls = np.maximum(level[-1] - level[:-1], 1e-3).reshape(2, size)
+    skew, axes = np.abs(np.log(falls[0] / falls[1])), np.empty((0, size))
+    for at in np.argsort(-skew)[: np.count_nonzero(skew > np.log(_LOPSIDED))]:
+        fresh = candidates[at] - axes.T @ (axes @ candidates[at])
+        if fresh @ fresh > 0.5 and len(axes) < _MOST_AXES:
+            axes = np.r_[axes, [fresh / np.linalg.norm(fresh)]]
+    return axes
+
+
+def _quantiles(log_density: Array) -> Array:
+    """Return the quantiles at the knots of a density that is known on the grid."""
+    fine = np.sinh(np.linspace(*np.arcsinh(_GRID[[0, -1]]), 20 * len(_GRID)))
+    relative = np.maximum(log_density - log_density.max(), -100)
+    mass = np.exp(np.interp(fine, _GRID, relative)) * np.gradient(fine)
+    return np.interp(ndtr(_KNOTS), (mass.cumsum() - mass / 2) / mass.sum(), fine)
