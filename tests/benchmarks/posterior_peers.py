@@ -74,7 +74,8 @@ def _model(family, prior):
     import numpyro.distributions as dist
 
     def model(X, y, trials, event):
-        shape = (X.shape[1], 3) if family in ("softmax", "multiclass-hinge") else X.shape[1:]
+        many = family in ("softmax", "multiclass-hinge")
+        shape = (X.shape[1], 2) if many else X.shape[1:]
         size = y.std() if family in ("gaussian", "student", "laplace", "huber") else 0.25
         scale = None
         if family in _WITH_SCALE:
@@ -95,6 +96,8 @@ def _model(family, prior):
         if family not in ("ordinal", "cox"):
             law = dist.HalfNormal(10.0) if family == "noisy-or" else dist.Normal(0, 40 * size)
             eta += numpyro.sample("b", law.expand(shape[1:]))
+        if many:  # A reference class, without which NUTS would crawl along a ridge.
+            eta = jnp.pad(eta, ((0, 0), (1, 0)))
         numpyro.factor("fit", _log_likelihood(family, eta, scale, y, trials, event).sum())
 
     return model
