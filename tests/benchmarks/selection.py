@@ -15,7 +15,7 @@ SUBSET_PEERS = {"gaussian": LinearRegression, "bernoulli": LogisticRegression}
 def cases():
     for rows, columns in (200, 10), (100_000, 20):
         yield f"Firth logistic, {rows:,} × {columns}", partial(firth, rows, columns)
-    for rows, columns in (200, 30), (10_000, 100):
+    for rows, columns in (200, 30), (5_000, 100):
         yield f"L0 least squares, {rows:,} × {columns}", partial(subset, "gaussian", rows, columns)
     for rows, columns in (200, 10), (20_000, 30):
         yield f"L0 logistic, {rows:,} × {columns}", partial(subset, "bernoulli", rows, columns)
