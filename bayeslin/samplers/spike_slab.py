@@ -61,7 +61,7 @@ def enumerated(slab: Slab, request: Request) -> Draws:
         _NAME,
         f"Independent draws from the exact average over all {len(log_joint):,} subsets.",
         evidence=partial(Evidence, float(special.logsumexp(log_joint))),
-        closed_form={"inclusion": inclusion.clip(max=1)}.copy,
+        closed_form=partial(dict, inclusion=inclusion.clip(max=1)),
     )
 
 
