@@ -99,9 +99,14 @@ class Parameters:
         return self._having("positive")
 
     @cached_property
+    def shares(self) -> Array:
+        """Which entries of theta lie in [0, 1)."""
+        return self._having("share")
+
+    @cached_property
     def bounded(self) -> Array:
         """Which entries of theta must not be negative."""
-        mask = self._having("non-negative")
+        mask = self._having("non-negative") | self.shares
         mask[self.coefs] = self.likelihood.non_negative
         return mask
 

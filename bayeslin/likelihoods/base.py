@@ -37,7 +37,8 @@ class Extra:
         Its name, which is also that of the likelihood's field that can fix it.
     support
         A "positive" extra is solved for on the log scale. A "non-negative" one is solved for as it
-        is, and may end at 0. "ordered" thresholds on the predictor's scale replace the intercept.
+        is, and may end at 0. So is a "share", which also stays below 1 and is uniform a priori.
+        "ordered" thresholds on the predictor's scale replace the intercept.
     size
         How many numbers it holds.
     is_scale
@@ -47,7 +48,7 @@ class Extra:
     """
 
     name: str
-    support: Literal["positive", "non-negative", "ordered"] = "positive"
+    support: Literal["positive", "non-negative", "share", "ordered"] = "positive"
     size: int = 1
     is_scale: bool = False
     default_prior: Any = "uniform"
@@ -115,8 +116,10 @@ class Likelihood(Choice):
     discrete: ClassVar[bool] = False
     has_intercept: ClassVar[bool] = True
     non_negative: ClassVar[bool] = False  # Coefficients and features are bounded below by zero.
+    extras_scale_mean: ClassVar[bool] = False  # The mean is exp(eta) times a function of extras.
 
     parameters: ClassVar[tuple[Extra, ...]] = ()
+    special_cases: ClassVar[Mapping[str, Extras]] = {}  # The families that these extras make it.
     role_fields: ClassVar[tuple[str, ...]] = ()  # The fields that name a column of the data.
     prediction_roles: ClassVar[tuple[str, ...]] = ()  # Those that `mean` and `simulate` read.
     runaway: ClassVar[str] = "the likelihood rises without limit"  # Words for `recession`.
@@ -258,6 +261,10 @@ class Likelihood(Choice):
         Under a flat prior on the extra, each flat coefficient uses up one such row, and more than
         one must be left for the posterior to be proper.
         """
+        return None
+
+    def confining_rows(self, y: Observed) -> Array | None:
+        """Mark the rows that can confine a flat coefficient, if the others' loss is bounded."""
         return None
 
     def se_factor(self, eta: Array, y: Observed, rank: int, extras: Extras) -> float:

@@ -8,6 +8,7 @@ where G(y, d) is the sum of log(1 + j d) over j < y, and h(x) = log(1 + x) / x. 
 d = 0, which the usual form in gamma functions of 1 / d is not.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import perm
 from typing import Any, ClassVar
@@ -40,6 +41,7 @@ class NegativeBinomial(Counts):
 
     name: ClassVar[str] = "negative-binomial"
     parameters: ClassVar[tuple[Extra, ...]] = (Extra("dispersion", "non-negative"),)
+    special_cases: ClassVar[Mapping[str, Extras]] = {"poisson": {"dispersion": 0.0}}
 
     def __post_init__(self) -> None:
         self._check_number("dispersion", least=0, also=[None])

@@ -19,7 +19,7 @@ _LARGE_COUNT = 1000  # From here on y·eta, exp(eta) and log y! would cancel in 
 
 @dataclass(frozen=True, repr=False)
 class Counts(Likelihood):
-    """A family of counts with mean exp(eta)."""
+    """A family of counts whose mean is proportional to exp(eta)."""
 
     discrete: ClassVar[bool] = True
     runaway: ClassVar[str] = "some rows' counts are all zero and are separated from the rest"

@@ -1,5 +1,6 @@
 """Survival times whose cumulative hazard is exp(eta) t^shape, and the exponential special case."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -121,6 +122,7 @@ class Weibull(PowerHazard):
     name: ClassVar[str] = "weibull"
     # The loss is convex in the shape itself, but not in its log.
     parameters: ClassVar[tuple[Extra, ...]] = (Extra("shape", "non-negative"),)
+    special_cases: ClassVar[Mapping[str, Extras]] = {"exponential": {"shape": 1.0}}
     runaway: ClassVar[str] = (
         f"{Survival.runaway}, or the columns fit the times of the events exactly"
     )

@@ -15,7 +15,7 @@ _PROPER_PRIOR = "a proper prior, such as the default prior='gaussian', for map()
 
 
 class CollapseError(NoEstimateError):
-    """There is no mode because the scale shrinks to zero. The posterior may still exist."""
+    """There is no mode because a scale runs to 0 or a share to 1. The posterior may still exist."""
 
 
 def require_full_rank(problem: Problem) -> None:

@@ -171,6 +171,11 @@ def _refuse_runaway_extras(problem: Problem, theta: Array) -> None:
     for extra in problem.parameters.extras:
         at = theta[problem.parameters.spans[extra.name].start]
         size = at if extra.support == "positive" else np.log(np.abs(at))
+        if extra.support == "share" and -np.log1p(-at) > _RUNAWAY_LOG:
+            raise existence.CollapseError(
+                f"No estimate exists: the fit keeps improving as '{extra.name}' nears 1. "
+                "Fix it at a number, or use sample()."
+            )
         if extra.support != "ordered" and not extra.is_scale and size > _RUNAWAY_LOG:
             raise NoEstimateError(
                 f"No finite estimate exists: the fit keeps improving as '{extra.name}' grows, "

@@ -127,7 +127,8 @@ def test_predictors_beyond_overflow_stay_exact(family):
 @pytest.mark.parametrize("family", SPECS)
 def test_a_batch_equals_its_points(family, weighted):
     likelihood, eta, y, extras = point(family, weighted=weighted)
-    points = [(eta * s, {name: at * s for name, at in extras.items()}) for s in (0.02, 1, 9)]
+    largest = 1.9 if any(extra.support == "share" for extra in likelihood.extras) else 9
+    points = [(eta * s, {name: at * s for name, at in extras.items()}) for s in (0.02, 1, largest)]
     etas = np.stack([eta for eta, _ in points])
     stacked = {name: np.stack([at[name] for _, at in points]) for name in extras}
     close(likelihood.loss(etas, y, stacked), [likelihood.loss(e, y, at) for e, at in points], 1e-11)
