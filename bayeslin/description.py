@@ -58,6 +58,7 @@ def priors(problem: Problem, spec: Spec) -> Iterator[tuple[str, str]]:
         first = {names[at]: position for position, at in reversed(list(enumerate(placed.index)))}
         shown = sorted(first, key=first.__getitem__)[:_MOST_PRIORS_SHOWN]
         bound = ", above 0" if placed.positive else ""
+        bound += " and below 1" if problem.parameters.shares[placed.index].any() else ""
         prior = spec.prior if placed.name == SLOPES else _override(spec, placed.name)
         for name in shown:
             yield name, (_pending(prior) or placed.density.describe(first[name])) + bound

@@ -192,3 +192,13 @@ def test_changing_the_frame_afterwards_changes_nothing():
 def test_a_misspelt_keyword_gets_the_right_one(call, right):
     with pytest.raises(bl.SpecError, match=f"Did you mean '{right}'"):
         call(bl.Model("crop ~ rain", FIELD))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"prior": "beta"}, {"prior": "dirichlet"}, {"share_prior": {"name": "beta", "a": 1, "b": 9}}],
+)
+@pytest.mark.parametrize("cls", [bl.NaiveBayes, bl.LDA])
+def test_a_prior_that_covers_nothing_is_not_ignored(cls, settings):
+    with pytest.raises(bl.SpecError, match="covers nothing"):
+        cls("plot ~ rain", FIELD, **settings)

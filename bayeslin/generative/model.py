@@ -135,10 +135,13 @@ class Generative(Estimable, Shown):
         require_memory(64 * entries, f"A model of {entries:,} parameters", "Use fewer features.")
         with computing():
             conjugates = [part.learn(part.select(X), labels, priors) for part in parts]
+        priors.require_taken("prior")
         meanings = "; ".join(dict.fromkeys(part.meaning for part in parts))
         if "share_prior" in options:
             parts.append(Shares(np.empty(0, int), ()))
-            conjugates.append(parts[-1].learn(X, labels, Priors.parse(options["share_prior"])))
+            on_shares = Priors.parse(options["share_prior"])
+            conjugates.append(parts[-1].learn(X, labels, on_shares))
+            on_shares.require_taken("share_prior")
         self._conjugates = tuple(conjugates)
         self.blueprint = GenerativeBlueprint(
             title=self.title,

@@ -1,7 +1,7 @@
 """The priors that a user gives to a generative model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -83,6 +83,7 @@ class Priors:
     """At most one prior of each kind. A part takes the one that suits it, or else the default."""
 
     given: tuple[ConjugatePrior, ...]
+    _taken: set[ConjugatePrior | None] = field(default_factory=set)
 
     @classmethod
     def parse(cls, value: Any) -> "Priors":
@@ -98,16 +99,28 @@ class Priors:
 
     def concentration(self, outcomes: int) -> Array:
         """Return the Dirichlet's parameters for a table. Of two outcomes, the second is the 1."""
-        beta, dirichlet = self._find(Beta), self._find(Dirichlet)
-        if beta and outcomes == 2:
-            return np.array([beta.b, beta.a], float)
-        if dirichlet is None and beta and beta.a == beta.b:
-            dirichlet = Dirichlet(beta.a)
-        default = Dirichlet(1) if self._find(Uniform) else Dirichlet()
-        return np.full(outcomes, float((dirichlet or default).alpha))
+        beta, dirichlet, flat = self._find(Beta), self._find(Dirichlet), self._find(Uniform)
+        if beta and (outcomes == 2 or (dirichlet is None and beta.a == beta.b)):
+            self._taken.add(beta)
+            return np.array([beta.b] + [beta.a] * (outcomes - 1), float)
+        self._taken.add(dirichlet or flat)
+        return np.full(
+            outcomes, float((dirichlet or (Dirichlet(1) if flat else Dirichlet())).alpha)
+        )
 
     @property
     def normal(self) -> NormalInverseWishart | None:
         """The prior on means and covariances, or None if it is flat."""
-        default = None if self._find(Uniform) else NormalInverseWishart()
-        return self._find(NormalInverseWishart) or default
+        normal, flat = self._find(NormalInverseWishart), self._find(Uniform)
+        self._taken.add(normal or flat)
+        return normal or (None if flat else NormalInverseWishart())
+
+    def require_taken(self, setting: str) -> None:
+        """Refuse priors of which no part took any."""
+        if self.given and self._taken.isdisjoint(self.given):
+            raise SpecError(
+                f"The {setting} {listing(prior.name for prior in self.given)} covers nothing in "
+                "this model. 'beta' is for two outcomes, 'dirichlet' for any number of them, and "
+                "'normal-inverse-wishart' for continuous features. In NaiveBayes, features= says "
+                "what the numeric columns are."
+            )
