@@ -44,10 +44,8 @@ class LikelihoodRatio:
         reference = f"χ²({self.df})"
         if self.at_boundary:
             reference = f"½·χ²({self.df - 1}) + ½·{reference}, since one parameter is at its bound"
-        return (
-            f"Likelihood-ratio test: statistic {self.statistic:.4g}, p = {self.p_value:.3g}, "
-            f"against {reference}."
-        )
+        p = f"p = {self.p_value:.3g}" if self.p_value >= 1e-300 else "p < 1e-300"
+        return f"Likelihood-ratio test: statistic {self.statistic:.4g}, {p},\nagainst {reference}."
 
 
 def lr_test(one: Fitted, other: Fitted) -> LikelihoodRatio:

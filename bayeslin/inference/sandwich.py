@@ -97,7 +97,7 @@ def _membership(cluster: Any, rows: Rows) -> sparse.csr_array:
     if np.shape(cluster) != (len(rows),):
         raise DataError(
             f"'cluster' must hold one label for each of the {len(rows):,} rows that the fit used, "
-            "as in cluster=data['firm']. Rows with a gap or with no weight were not used."
+            "or name a column. Rows with a gap or with no weight were not used."
         )
     codes, labels = pd.factorize(pd.Series(cluster))
     if (codes < 0).any():

@@ -40,8 +40,11 @@ def normal_quantiles(residual: pd.Series, title: str, ax: Any = None) -> Any:
 
 def calibration(curves: Mapping[Any, pd.DataFrame], title: str, ax: Any = None) -> Any:
     """Draw each class's table of "predicted", "observed", "lower" and "upper"."""
-    ax = canvas.prepare(ax, title, "Predicted probability", "Observed share, with its 95% interval")
-    ax.plot([0, 1], [0, 1], **canvas.GUIDE)
+    ax = canvas.prepare(ax, title, "Predicted probability", "Observed share, 95% interval")
+    # The diagonal spans only what is drawn, so that a rare class is not crushed into a corner.
+    drawn = pd.concat(curves.values())[["predicted", "lower", "upper"]].to_numpy()
+    ends = [drawn.min(), drawn.max()]
+    ax.plot(ends, ends, **canvas.GUIDE)
     handles = {}
     for series, (label, bins) in enumerate(curves.items()):
         style = canvas.points(series) | canvas.line(series)

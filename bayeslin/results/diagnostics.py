@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from bayeslin.results.tables import wrapped
 from bayeslin.samplers.base import Draws
 from bayeslin.samplers.diagnostics import Mixing
 
@@ -45,4 +46,4 @@ class Diagnostics(str):
         return self
 
     def __repr__(self) -> str:
-        return str(self)
+        return wrapped(self)

@@ -40,10 +40,16 @@ class Examples:
     ----------
     columns, arrays
         The columns by name, and the roles that were given as arrays.
+    source
+        The whole frame and those roles, in the user's own memory. A pickle leaves them out.
     """
 
     columns: Mapping[str, Any]
     arrays: Mapping[str, Any]
+    source: tuple[pd.DataFrame, Mapping[str, Any]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"source": None}
 
     @classmethod
     def of(
@@ -59,7 +65,8 @@ class Examples:
         names, index = list(dict.fromkeys(names)), frame.data.index
         rows = some_rows(len(index), affordable_rows(len(names)))
         given = {role: per_row(role, values, index)[rows] for role, values in arrays.items()}
-        return cls({name: frame[name][rows] for name in names}, given)
+        source = (frame.data.copy(deep=False), arrays)
+        return cls({name: frame[name][rows] for name in names}, given, source)
 
     @property
     def frame(self) -> pd.DataFrame:

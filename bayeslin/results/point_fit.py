@@ -230,8 +230,13 @@ class PointFit(Fit):
         return penalty_as(*solved, self.blueprint.spec, tool)
 
     def robust(self, kind: str | None = None, cluster: Any = None) -> "PointFit":
-        """Return this fit with sandwich standard errors: "HC0" to "HC3", or by cluster."""
-        sandwich = inference.robust(*self._solved("robust"), kind, cluster)
+        """Return this fit with sandwich standard errors: "HC0" to "HC3", or by cluster.
+
+        `cluster` is a column of the model's frame, or one label for each row that the fit used.
+        """
+        solved = self._solved("robust")
+        labels = self.blueprint.training_column(cluster) if isinstance(cluster, str) else cluster
+        sandwich = inference.robust(*solved, kind, labels)
         return replace(self, uncertainty=partial(replace, sandwich))
 
     def profile_intervals(self, level: float = 0.95) -> pd.DataFrame:

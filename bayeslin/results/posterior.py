@@ -294,4 +294,4 @@ class Posterior(Fit):
     def account(self) -> str:
         """How many draws there are, and their diagnostics."""
         chains, length = self.draws.reported.shape[:2]
-        return f"Posterior by {self.engine}, {chains} × {length:,} draws. {self.diagnostics}"
+        return f"Posterior of {chains} chains × {length:,}. {self.diagnostics}"

@@ -45,7 +45,7 @@ def _refit(fit: Fit, rows: Rows, rng: np.random.Generator) -> Fit | str:
 
 
 def _in_memory(fit: Fit, purpose: str) -> tuple[Problem, Rows]:
-    problem = training.require_rows(fit.problem, purpose)
+    problem = training.require_rows(fit.blueprint, fit.problem, purpose)
     return problem, problem.rows.collect(purpose)
 
 
@@ -55,7 +55,7 @@ def cross_validate(
     """Return each estimator's mean loss on rows that it was not fitted on."""
     if not isinstance(folds, Integral) or folds < 2:
         raise SpecError(f"'folds' must be a whole number from 2 up, not {folds!r}.")
-    blueprint = next(iter(fits.values())).blueprint
+    blueprint = list(fits.values())[-1].blueprint  # The MLE's, which comes first, names no prior.
     metric, notes, losses = scoring.choose(blueprint, metric), {}, {}
     for name, fit in fits.items():
         problem, rows = _in_memory(fit, "Cross-validation")
@@ -105,7 +105,7 @@ def learning_curve(
     fits: Mapping[str, Fit], sizes: Any, level: float, rng: np.random.Generator
 ) -> LearningCurve:
     """Refit each estimator on the first rows of one shuffle."""
-    first = next(iter(fits.values()))
+    first, last = next(iter(fits.values())), list(fits.values())[-1]
     problem, rows = _in_memory(first, "A learning curve")
     if sizes is None:
         fewest = min(max(len(problem) + 2, 5), len(rows))
@@ -131,4 +131,4 @@ def learning_curve(
         *(f"No {name} on {', '.join(map(str, at))} rows." for name, at in absent.items()),
     )
     columns = ["estimator", "parameter", "estimate", "lower", "upper"]
-    return LearningCurve(first.blueprint.heading, frame[columns], notes)
+    return LearningCurve(last.blueprint.heading, frame[columns], notes)

@@ -1,5 +1,7 @@
 """A titled table with notes, shown as text or as HTML."""
 
+import re
+import textwrap
 from dataclasses import dataclass
 from html import escape
 from numbers import Real
@@ -8,7 +10,10 @@ import numpy as np
 import pandas as pd
 
 _MOST_ROWS, _FIRST_ROWS, _LAST_ROWS = 60, 30, 10
-_DIGITS = 4
+_DIGITS, _LINE_WIDTH = 4, 100
+_WRAPPER = textwrap.TextWrapper(
+    _LINE_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+)
 _FORMATS = {"r_hat": ".3f", "ess": ",.0f", "t": "#.3g", "z": "#.3g", "p": ".2g", "distance": ".1e"}
 _SPREADS = ("se", "sd")
 
@@ -48,7 +53,8 @@ class Report:
             for row in rows
         )
         table = "\n".join(line.rstrip() for line in lines)
-        return "\n\n".join(filter(None, [self.heading, table, "\n".join(self._notes)]))
+        notes = "\n".join(map(wrapped, self._notes))
+        return "\n\n".join(filter(None, [wrapped(self.heading), table, notes]))
 
     def _repr_html_(self) -> str:
         header, *rows = self._cells()
@@ -76,7 +82,8 @@ class Report:
     def _notes(self) -> list[str]:
         hidden = len(self.frame) - _FIRST_ROWS - _LAST_ROWS
         abridged = f"{hidden:,} rows are not shown; to_frame() has them all."
-        return [abridged] * (len(self.frame) > _MOST_ROWS) + [note for note in self.notes if note]
+        notes = [abridged] * (len(self.frame) > _MOST_ROWS) + list(self.notes)
+        return list(dict.fromkeys(filter(None, notes)))
 
     def _cells(self) -> list[list[str]]:
         """Return the header and the rows that are shown, as text."""
@@ -99,6 +106,17 @@ class Shown:
 
     def _repr_html_(self) -> str:
         return self._report()._repr_html_()
+
+
+def wrapped(text: str) -> str:
+    """Break prose into lines that fit a terminal: between sentences, or else between words."""
+    lines: list[str] = []
+    for sentence in re.split(r"(?<=\.) ", text):
+        if lines and len(lines[-1]) + len(sentence) < _LINE_WIDTH:
+            lines[-1] += f" {sentence}"
+        else:
+            lines += _WRAPPER.wrap(sentence)
+    return "\n".join(lines)
 
 
 def _format(frame: pd.DataFrame) -> list[list[str]]:

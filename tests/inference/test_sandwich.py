@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -108,3 +110,16 @@ def test_a_saved_fit_keeps_its_robust_errors_but_computes_no_others(tmp_path):
     assert "29 clusters" in str(loaded)
     with pytest.raises(bl.SpecError, match="not a loaded one"):
         loaded.robust()
+
+
+def test_a_cluster_may_be_a_column_that_the_formula_does_not_use():
+    data = simulate("gaussian")[0].assign(firm=CLUSTERS, w=1.0)
+    data.loc[3, "x0"], data.loc[8, "w"] = np.nan, 0
+    data.index = data.index // 2
+    fit = bl.Model("y ~ x0", data, weights=data["w"].to_numpy(), missing="drop").mle()
+    labels = np.delete(CLUSTERS, [3, 8])
+    np.testing.assert_array_equal(se(fit, cluster="firm"), se(fit, cluster=labels))
+    with pytest.raises(bl.DataError, match="firm"):
+        fit.robust(cluster="frim")
+    with pytest.raises(bl.SpecError, match="Pass its values"):
+        pickle.loads(pickle.dumps(fit)).robust(cluster="firm")

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from itertools import product
 from pathlib import Path
 
 import h5py
@@ -134,3 +135,58 @@ def test_files_of_format_1_predict_as_they_did(name):
     expected = json.loads((SAVED / "predictions.json").read_text())
     table = bl.load(SAVED / f"{name}.nc").predict(expected["new"])
     assert table.to_numpy() == pytest.approx(np.array(expected[name]), rel=1e-9)
+
+
+def _other_kind(name):
+    """Return a model beyond the plain families, and rows to predict."""
+    family = {"jeffreys": "bernoulli", "cox": "cox-strata"}.get(name, "gaussian")
+    data = simulate(family, rows=60)[0]
+    priors = {
+        "cv": {"name": "laplace", "lam": "cv"},
+        "evidence": {"name": "gauss-gamma", "lam": "evidence"},
+        "learn": {"name": "gaussian", "lam": "learn"},
+    }
+    if name == "ranking":
+        pairs = np.random.default_rng(0).permutation(60).reshape(-1, 2).tolist()
+        return bl.Model.from_pairs("~ x0 + x1", data, pairs), data
+    if name == "kernel":
+        return bl.Model("y ~ kernel(x0, x1, rank=8)", data, prior="gauss-gamma"), data
+    if name in ("NaiveBayes", "LDA", "Counting"):
+        formula = "y ~ C(stratum)" if name == "Counting" else "y ~ x0 + x1"
+        return getattr(bl, name)(formula, data.assign(y=data["y"] > data["y"].median())), data
+    prior = "gaussian" if name == "cox" else priors.get(name, name)
+    return bl.Model("y ~ x0 + x1", data, likelihood=FAMILIES[family], prior=prior), data
+
+
+WITH_A_MODE = [
+    "cv",
+    "evidence",
+    "l0",
+    "jeffreys",
+    "kernel",
+    "cox",
+    "ranking",
+    "NaiveBayes",
+    "LDA",
+    "Counting",
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "verb"),
+    [*product(WITH_A_MODE, ["map", "sample"]), ("horseshoe", "sample"), ("learn", "sample")],
+)
+def test_every_other_kind_of_fit_comes_back(name, verb, path):
+    model, data = _other_kind(name)
+    fit = model.map() if verb == "map" else model.sample(draws=50, seed=1)
+    for rows in {False, fit.problem is not None}:
+        fit.save(path, data=rows)
+        loaded = bl.load(path)
+        assert_same(loaded, fit, data.head(3))
+        np.testing.assert_equal(
+            {key: np.asarray(at) for key, at in loaded.extras.items()},
+            {key: np.asarray(at) for key, at in fit.extras.items()},
+        )
+        assert loaded.lam == fit.lam
+        if verb == "sample":
+            assert loaded.inclusion.equals(fit.inclusion)

@@ -83,7 +83,7 @@ def test_an_empty_column_has_its_reason():
     )
     assert comparison.to_frame()["MLE"].isna().all()
     assert comparison.to_frame()["mean"].notna().all()
-    assert f"No MLE: {comparison.reasons['MLE']}" in repr(comparison)
+    assert f"No MLE: {comparison.reasons['MLE']}" in " ".join(repr(comparison).split())
 
 
 def test_a_column_may_share_an_extras_name():
@@ -99,7 +99,7 @@ def test_a_tuned_fit_shows_its_choice_and_the_scale_that_it_held():
     fit = comparison.map
     assert fit.lam == fit.tuning.lam > 0
     assert comparison.to_frame().loc["sigma", "MAP"] == fit.extras["sigma"]
-    assert str(fit.tuning) in repr(fit)
+    assert str(fit.tuning) in " ".join(repr(fit).split())
     assert model_of("gaussian", prior={"name": "gaussian", "scale": 0.5}).map().lam == 4
 
 
@@ -123,3 +123,18 @@ def test_changing_what_a_fit_returns_leaves_the_fit_alone():
     form = posterior.closed_form
     posterior.idata.posterior["coef"].values[:] = form["mean"].iloc[:] = 0
     assert (repr(point), repr(posterior), posterior.closed_form["mean"].tolist()) == before
+
+
+def test_notes_are_wrapped_and_said_once():
+    long = "some-long-name " * 20
+    lines = repr(Report(long, pd.DataFrame({"a": [1.0]}), (long, "Once.", "Once."))).splitlines()
+    assert max(map(len, lines)) <= 100
+    assert lines.count("Once.") == 1
+    assert "".join(lines).count("some-long-name") == 40
+
+
+def test_a_generative_fit_does_not_blame_saving_for_its_lack_of_rows():
+    compared = bl.NaiveBayes("vote ~ age", bl.datasets.load("anes96")).compare(find_map=False)
+    for check in (compared.posterior.loo, compared.posterior.sensitivity, compared.learning_curve):
+        with pytest.raises(bl.SpecError, match=r"only sufficient statistics\. Use score"):
+            check()

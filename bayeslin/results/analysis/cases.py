@@ -122,6 +122,8 @@ class Cases:
     def levels(self, variable: str) -> list[Any] | None:
         """Return a variable's levels, in order, or None if it is used as a number."""
         column, learned = self.frame[variable], self._learned(variable)
+        if column.dtype.kind in "iuf" and not learned:
+            return None
         seen = column.drop_duplicates().sort_values().tolist()
         for levels in learned:
             if set(seen) <= set(levels) and isinstance(seen[0], bool) == isinstance(

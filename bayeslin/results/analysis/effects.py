@@ -27,7 +27,7 @@ _CURVE_ROWS, _CURVE_POINTS, _MOST_GROUPS = 1000, 41, 12
 
 def marginal_effects(cases: Cases, belief: Belief, variables: Any, level: float) -> Report:
     """Return each number's average slope, and each level's average contrast with the first."""
-    blueprint, tables = cases.blueprint, []
+    blueprint = cases.blueprint
     chosen = blueprint.encoder.variables if variables is None else variables
     names = [cases.check(name) for name in (chosen if np.ndim(chosen) else [chosen])]
     if not names:
@@ -35,10 +35,9 @@ def marginal_effects(cases: Cases, belief: Belief, variables: Any, level: float)
     outcome = Outcome(blueprint, belief, len(cases.frame))
     suffixes = [f"[{label}]" for label in outcome.classes] if outcome.classes[1:] else [""]
     with computing():
-        for name in names:
-            for label, change in _changes(cases, outcome, name):
-                labels = [label + suffix for suffix in suffixes]
-                tables.append(pd.DataFrame(outcome.summarise(change, level), labels))
+        changes = [change for name in names for change in _changes(cases, outcome, name)]
+        summary = outcome.summarise(np.hstack([values for _, values in changes]), level)
+    labels = [label + suffix for label, _ in changes for suffix in suffixes]
     meaning = (
         f"Effects on {outcome.meaning}: for a number its slope, per unit, and for a level its "
         "difference from the first level."
@@ -47,7 +46,7 @@ def marginal_effects(cases: Cases, belief: Belief, variables: Any, level: float)
     steps = (
         f"The slope of {listing(stepped)} leaves out its jumps: see effect()." if stepped else ""
     )
-    frame = pd.concat(tables).rename(columns={"estimate": "effect"})
+    frame = pd.DataFrame({"effect": summary.pop("estimate"), **summary}, labels)
     return Report(blueprint.heading, frame, (meaning, steps, *outcome.notes(cases, level)))
 
 

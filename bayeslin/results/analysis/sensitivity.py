@@ -23,7 +23,7 @@ _POWERS = 2.0 ** (0.5 ** np.arange(7))  # 2, its square root, and so on.
 
 def power_scaling(blueprint: Blueprint, problem: Problem | None, draws: Array) -> Report:
     """Return how each parameter's posterior moves as the prior weakens and strengthens."""
-    problem = training.require_rows(problem, "Prior sensitivity")
+    problem = training.require_rows(blueprint, problem, "Prior sensitivity")
     if problem.penalty.joint or problem.penalty.selected.any():
         raise SpecError(
             "The 'jeffreys' and 'l0' priors are no product of densities to raise to a power. "

@@ -20,12 +20,11 @@ _ELEMENTS = 1 << 17  # Of a temporary: one megabyte.
 _RADIX = 0x9E3779B97F4A7C15  # Odd, so that no power of it is 0 modulo 2^64.
 
 
-def require_rows(problem: Problem | None, purpose: str) -> Problem:
+def require_rows(blueprint: Blueprint, problem: Problem | None, purpose: str) -> Problem:
     """Return the problem of a fit that holds its training rows."""
     if problem is None:
         raise SpecError(
-            f"{purpose} needs training rows, and this fit holds none. A generative or an updated "
-            "fit never has them, and a loaded one only if it was saved with data=True. "
+            f"{purpose} needs training rows, and this fit holds none. {blueprint.why_no_rows} "
             "Use score() on held-out rows."
         )
     return problem
@@ -38,7 +37,7 @@ def require_row_densities(blueprint: Blueprint, problem: Problem | None, purpose
             f"{purpose} needs each row's probability, and a hinge loss is not one. "
             "Compare error rates with score() or Comparison.cross_validate()."
         )
-    problem = require_rows(problem, purpose)
+    problem = require_rows(blueprint, problem, purpose)
     if not problem.likelihood.independent_rows:
         raise SpecError(
             f"{purpose} needs each row's probability, and a partial likelihood ties the rows "

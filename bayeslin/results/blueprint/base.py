@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data import encoders
+from bayeslin.data.frames import Frame
 from bayeslin.data.table import Encoder
 from bayeslin.errors import SpecError, unknown
 from bayeslin.layout import Layout
@@ -60,6 +61,7 @@ class Blueprint:
     examples: Examples | None = field(default=None, kw_only=True)
 
     kind: ClassVar[str]
+    why_no_rows: ClassVar[str] = "Its model keeps only sufficient statistics."
     registry: ClassVar[dict[str, type["Blueprint"]]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -129,6 +131,15 @@ class Blueprint:
                 )
         given = {role: source for role, source in roles.items() if source is not None}
         return NewRows(self.encoder, new, given, response=need == "everything")
+
+    def training_column(self, name: str) -> Any:
+        """Return any column of the training frame, on the rows that the model used."""
+        if self.examples is None or self.examples.source is None:
+            raise SpecError(
+                f"This fit has no frame in which to find the column '{name}'. Pass its values."
+            )
+        frame, arrays = self.examples.source
+        return Frame(frame)[name][self.read(frame, arrays, "everything").table().kept]
 
     def log_probabilities(self, vectors: Array, block: Block) -> Array:
         """Return (points, classes, rows) log probabilities at (points, entries) vectors."""

@@ -40,6 +40,7 @@ class LinearBlueprint(Blueprint):
     hazards: survival.Hazards | None = field(default=None, kw_only=True)
 
     kind: ClassVar[str] = "linear"
+    why_no_rows = "An updated fit has none, and a loaded one only if it was saved with data=True."
 
     @cached_property
     def predictor(self) -> Predictor:
