@@ -58,6 +58,8 @@ def bind_pairs(spec: Spec, data: tuple[Any, Any], arrays: Mapping[str, Any]) -> 
 
 def _positions(pairs: Any, items: pd.Index) -> Array:
     """Return where each pair's winner and loser stand among the items."""
+    if {"winner", "loser"} <= set(getattr(pairs, "columns", ())):
+        pairs = pairs[["winner", "loser"]]
     labels = np.array(pairs, object)
     if labels.ndim != 2 or labels.shape[1] != 2 or not len(labels):
         raise DataError("'pairs' must hold one (winner, loser) of the items' index labels a row.")

@@ -26,7 +26,8 @@ _SUSPECT_VARIANCE = 1e4  # Of an entry of theta.
 _SUSPECT_INFLATION = 1e8  # Of a variance by the other columns: it costs the Hessian 8 digits.
 _SUSPECT_CURVATURE = 1e-7  # Of one row's loss.
 _RUNAWAY_LOG = 10.0  # An extra that is suspect or unconverged this far out is running to a limit.
-_ROUNDING_LOG = 27.0  # And one this far out was stopped only by rounding.
+_ROUNDING_LOG = 27.0  # And one this far out was stopped only by rounding,
+_ROUNDING_VALUE = 1e13  # as was one this large, however near its start.
 
 
 def objection(problem: Problem) -> str | None:
@@ -106,9 +107,7 @@ def _lowest(runs: list[Descent]) -> Descent:
 
 def _doubtful(problem: Problem, run: Descent, largest: float = _SUSPECT_VARIANCE) -> bool:
     """Whether the curvature barely determines a flat parameter, or has lost too many digits."""
-    parameters = problem.parameters
-    unbounded = parameters.logged & (np.arange(len(problem)) != parameters.scale_position)
-    if (run.theta[unbounded] > _ROUNDING_LOG).any():
+    if _stopped_by_rounding(problem, run.theta).any():
         return True
     if run.hessian is None:
         return _doubtful_rows(problem, run)
@@ -120,6 +119,13 @@ def _doubtful(problem: Problem, run: Descent, largest: float = _SUSPECT_VARIANCE
         variance * run.hessian.diagonal()[run.moving],
     )
     return not ((variance[flat] < largest).all() and (inflation < _SUSPECT_INFLATION).all())
+
+
+def _stopped_by_rounding(problem: Problem, theta: Array) -> Array:
+    """Mark the positive extras, other than a scale, whose gradient is lost in rounding."""
+    parameters = problem.parameters
+    unbounded = parameters.logged & (np.arange(len(problem)) != parameters.scale_position)
+    return unbounded & ((theta > _ROUNDING_LOG) | (parameters.values(theta) > _ROUNDING_VALUE))
 
 
 def _doubtful_rows(problem: Problem, run: Descent) -> bool:
@@ -169,18 +175,21 @@ def _whitened_descent(problem: Problem, run: Descent) -> tuple[Descent, Array | 
 
 def _refuse_runaway_extras(problem: Problem, theta: Array) -> None:
     for extra in problem.parameters.extras:
-        at = theta[problem.parameters.spans[extra.name].start]
+        position = problem.parameters.spans[extra.name].start
+        at = theta[position]
         size = at if extra.support == "positive" else np.log(np.abs(at))
         if extra.support == "share" and -np.log1p(-at) > _RUNAWAY_LOG:
             raise existence.CollapseError(
                 f"No estimate exists: the fit keeps improving as '{extra.name}' nears 1. "
                 "Fix it at a number, or use sample()."
             )
-        if extra.support != "ordered" and not extra.is_scale and size > _RUNAWAY_LOG:
+        far = size > _RUNAWAY_LOG or _stopped_by_rounding(problem, theta)[position]
+        if far and extra.support != "ordered" and not extra.is_scale:
             raise NoEstimateError(
                 f"No finite estimate exists: the fit keeps improving as '{extra.name}' grows, "
-                f"as when the columns fit the response exactly. Fix '{extra.name}' at a number, or "
-                "give it a proper prior through prior_on."
+                "as when the columns fit the response exactly, or the noise has tails no heavier "
+                f"than the normal's. Fix '{extra.name}' at a number, or give it a proper prior "
+                "through prior_on."
             )
 
 

@@ -75,7 +75,10 @@ class Path:
         ax, slopes = lam_axes(ax), self._slopes
         named, others = slopes.iloc[:, :_TERMS_SHOWN], slopes.iloc[:, _TERMS_SHOWN:]
         ax.plot(self.lams, others.loc[:, others.any()].to_numpy(), color="0.8", linewidth=0.8)
-        legend = ax.legend(ax.plot(self.lams, named.to_numpy()), named.columns, frameon=False)
+        lines = ax.plot(self.lams, named.to_numpy())
+        legend = ax.legend(
+            lines, named.columns, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
+        )
         for text in legend.get_texts():
             text.set_parse_math(False)
         ax.set(ylabel="coefficient")

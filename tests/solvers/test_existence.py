@@ -120,3 +120,9 @@ def test_student_collapses_when_most_rows_are_on_a_line():
     x = np.arange(40.0)
     with pytest.raises(bl.NoEstimateError, match="sigma"):
         fit_arrays(x, 2 * x + 9 * (x % 10 == 3), likelihood="student").mle()
+
+
+@pytest.mark.parametrize(("family", "y"), [("gamma", [0.2] * 3), ("beta", [0.3])])
+def test_a_constant_response_leaves_no_finite_shape(family, y):
+    with pytest.raises(bl.NoEstimateError, match="grows"):
+        bl.Model("y ~ 1", {"y": y}, likelihood=family).mle()
