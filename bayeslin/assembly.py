@@ -266,6 +266,11 @@ def _place_extra(
     if extra.name in defaults and extra.name not in given:
         return Placement(extra.name, defaults[extra.name], index, positive)
     prior = given.get(extra.name) or Prior.parse(extra.default_prior)
+    if extra.support == "share" and not prior.flat:
+        raise SpecError(
+            f"'{extra.name}' lies between 0 and 1, and the '{prior.name}' prior does not. Use its "
+            "default, 'uniform', which is proper there, or fix it at a number."
+        )
     weak = _WEAK_ON_RESPONSE * parameters.unit[index]
     if not positive:  # A threshold, like the intercept, must be free to undo the slopes' effects.
         weak = weak * max(

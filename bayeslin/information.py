@@ -15,7 +15,7 @@ from bayeslin.data.rows import Observed
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods import Bernoulli, Binomial, Gamma, Likelihood, NegativeBinomial, Softmax
 from bayeslin.likelihoods.links import Link
-from bayeslin.likelihoods.poisson import Counts
+from bayeslin.likelihoods.poisson import Poisson
 
 _STEP = 1e-4  # Of a central difference that only the Hessian uses: it leaves 9 digits.
 
@@ -119,7 +119,7 @@ def information_of(likelihood: Likelihood) -> Information:
         return _Binary(likelihood.cdf)
     if isinstance(likelihood, Softmax):
         return _Classes(len(likelihood.classes))
-    if isinstance(likelihood, Counts) and not likelihood.extras:
+    if isinstance(likelihood, Poisson | NegativeBinomial) and not likelihood.extras:
         return _Count(likelihood.fixed.get("dispersion", 0.0))
     raise SpecError(f"The 'jeffreys' prior does not suit this likelihood: {_why_not(likelihood)}.")
 

@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
+from scipy.special import logit
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.design import INTERCEPT
@@ -123,6 +124,10 @@ class Compiled:
         extra = next((extra for extra in parameters.extras if extra.name == placed.name), None)
         if extra and extra.support == "ordered":
             return self._declare_ordered(placed)
+        if extra and extra.support == "share":
+            share = pm.Uniform(name, 0, 1)
+            self._track(lambda values: logit(values[placed.index[0]]))
+            return share
 
         density, options = placed.density, dict[str, Any]()
         if len(index) == 1 and (extra or name == INTERCEPT):

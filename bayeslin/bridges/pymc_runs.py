@@ -33,7 +33,8 @@ def whitened(problem: Problem, centre: Array, root: Array, *, jacobian: bool) ->
         return np.concatenate([np.ravel(point[var.name]) for var in source.value_vars])
 
     # PyMC takes logs of bounded variables, so the centre must be clear of the bound.
-    centre = np.where(parameters.bounded, np.hypot(centre, np.linalg.norm(root, axis=0)), centre)
+    clear = np.where(parameters.bounded, np.hypot(centre, np.linalg.norm(root, axis=0)), centre)
+    centre = np.where(parameters.shares, np.minimum(clear, (1 + centre) / 2), clear)
     axes = np.array([unconstrained(centre + d) - unconstrained(centre - d) for d in root / 200])
     shapes = {name: at.shape for name, at in compiled.point(parameters.values(centre)).items()}
 
