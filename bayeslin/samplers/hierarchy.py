@@ -7,7 +7,8 @@ centred form. Where the prior rules, g follows the scale and this is the non-cen
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +46,15 @@ def with_fixed_scales(problem: Problem) -> Problem:
     return replace(problem, parameters=fewer, penalty=penalty, start=problem.start[:size])
 
 
+class Section(NamedTuple):
+    """A funnel at some points: x less the centre, g, the stretch, and the stretch's elasticity."""
+
+    offset: Array
+    g: Array
+    stretch: Array
+    elasticity: Any
+
+
 @dataclass(frozen=True)
 class Funnel:
     """A prior that learns its scale. A point holds theta's coordinates, then log local factors.
@@ -67,6 +77,12 @@ class Funnel:
     precision: Array
     locals: slice
 
+    @cached_property
+    def covered(self) -> slice | Array:
+        """Where its coefficients lie in a point: a span if they can be, which is far quicker."""
+        index = self.placed.index
+        return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
+
     def guess(self, near: Normal) -> tuple[Array, Array]:
         """Return a likely value and sd of the scale's coordinate, then of the local factors'."""
         density, index = self.placed.density, self.placed.index
@@ -77,43 +93,43 @@ class Funnel:
         square = np.mean(distance**2 + (near.sd[index] / width) ** 2)
         return np.log([square]) / 2, np.array([1 / np.sqrt(2 * len(index))])
 
-    def coefficients(self, points: Array) -> Array:
+    def coefficients(self, section: Section) -> Array:
         """Return the covered entries of theta."""
-        offset, g, _, _ = self._parts(points)
-        return self.placed.density.centre / self.unit + offset * g
+        return self.placed.density.centre / self.unit + section.offset * section.g
 
-    def log_density(self, points: Array) -> Array:
+    def log_density(self, points: Array, section: Section) -> Array:
         """Return the log prior, without the density's constant, plus the log Jacobian."""
-        density, (offset, g, stretch, _) = self.placed.density, self._parts(points)
+        density, (offset, g, stretch, _) = self.placed.density, section
         ratio = g / stretch
         total = np.log(ratio) - density.penalty(density.centre + offset * ratio * self.unit)
         if density.locally_scaled:
             total += density.local_log_density(points[..., self.locals])[0]
         return total.sum(axis=-1)
 
-    def pull_back(self, points: Array, gradient: Array) -> None:
+    def pull_back(self, points: Array, section: Section, gradient: Array) -> None:
         """Carry a gradient in theta over to the points, in place, and add `log_density`'s."""
-        density, index = self.placed.density, self.placed.index
-        offset, g, stretch, elasticity = self._parts(points)
+        density, index = self.placed.density, self.covered
+        offset, g, stretch, elasticity = section
         to_standard = g / stretch * self.unit
         from_prior = density.slope(density.centre + offset * to_standard) * to_standard
         from_rest = gradient[..., index] * g
         gradient[..., index] = from_rest - from_prior
         # In logs, g has slope 1 - g² in the stretch, so g / stretch has slope -g².
-        by_reach = elasticity * (from_rest * offset * (1 - g**2) + (from_prior * offset - 1) * g**2)
+        by_reach = elasticity * (from_rest * offset - (gradient[..., index] * offset + 1) * g**2)
         gradient[..., self.placed.stretcher] += by_reach.sum(axis=-1)
         if density.locally_scaled:
             own = density.local_log_density(points[..., self.locals])[1]
             gradient[..., self.locals] = by_reach + own
 
-    def _parts(self, points: Array) -> tuple[Array, Array, Array, Any]:
-        """Return x less the centre, g, the stretch, and its slope in the scale, in logs."""
+    def section(self, points: Array) -> Section:
+        """Return what the other methods share at these points."""
         density, log_reach = self.placed.density, points[..., self.placed.stretcher, None]
         if density.locally_scaled:
             log_reach = log_reach + points[..., self.locals]
         stretch, elasticity = density.stretch(self.scale_unit * np.exp(log_reach))
-        g = (1 + (self.unit / (density.width * stretch)) ** 2 / self.precision) ** -0.5
-        return points[..., self.placed.index] - density.centre / self.unit, g, stretch, elasticity
+        g = 1 / np.sqrt(1 + (self.unit / density.width) ** 2 / self.precision / stretch**2)
+        offset = points[..., self.covered] - density.centre / self.unit
+        return Section(offset, g, stretch, elasticity)
 
 
 def funnels(problem: Problem, fixed: Problem, theta: Array) -> list[Funnel]:

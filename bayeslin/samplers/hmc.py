@@ -54,20 +54,19 @@ class Walkers:
 
     def move(self) -> running.Record:
         """Take one trajectory each, and return their statistics."""
-        rng, root, count = self.rng, self.normal.root, len(self.points)
+        rng, normal, count = self.rng, self.normal, len(self.points)
         leaps = min(ceil(self.duration / self.step_size * rng.uniform(0.6, 1.2)), _MOST_LEAPS)
         # Uneven steps break cycles, and the rare short one frees a walker from a narrow place.
         jitter = rng.uniform(0.7, 1.2, count) * np.where(rng.random(count) < 0.04, 0.2, 1)
         step = min(self.step_size, self.duration / 1.5) * jitter[:, None]
         momentum = rng.standard_normal(self.points.shape)
         energy = np.sum(momentum**2, axis=1) / 2 - self.log_density
-        points, kick = self.points, self.gradient @ root.T * (step / 2)
-        for _ in range(leaps):
-            momentum += kick
-            points = points + (step * momentum) @ root
+        points = self.points.copy()
+        momentum += normal.pull_back(self.gradient) * (step / 2)
+        for left in reversed(range(leaps)):
+            points += normal.stretch(step * momentum)
             gradient = self.target.gradient(points)
-            kick = gradient @ root.T * (step / 2)
-            momentum += kick
+            momentum += normal.pull_back(gradient) * (step if left else step / 2)
         log_density = self.target.log_density(points)
         error = np.sum(momentum**2, axis=1) / 2 - log_density - energy
         error[np.isnan(error)] = np.inf
@@ -128,7 +127,9 @@ class Walkers:
 
 def run(target: Target, request: Request) -> Draws:
     """Warm up and sample, with shorter steps for as long as trajectories diverge."""
-    count = running.walker_count(request, np.clip(4e6 / target.work, 32, 96))
+    # Every walker must be warmed up, but a metric with correlations needs many to fit it.
+    wanted = 24 if target.first_guess.upright else np.clip(4e6 / target.work, 32, 96)
+    count = running.walker_count(request, wanted)
     walkers = Walkers(target, count, request.rng)
     walkers.warm_up()
     for acceptance in _ACCEPTANCES:

@@ -14,10 +14,14 @@ _MOST_ROTATED = 600  # Beyond this many dimensions, refitting only rescales the 
 
 @dataclass(frozen=True)
 class Normal:
-    """The distribution of centre + z @ root, for standard normal z."""
+    """The distribution of centre + z @ root, for standard normal z.
+
+    If it is `upright`, its root is diagonal, and stays so when it is fitted to gradients.
+    """
 
     centre: Array
     root: Array
+    upright: bool = False
 
     @property
     def sd(self) -> Array:
@@ -31,10 +35,20 @@ class Normal:
 
     def at(self, z: Array) -> Array:
         """Return the points with whitened coordinates z."""
-        return self.centre + z @ self.root
+        return self.centre + self.stretch(z)
+
+    def stretch(self, z: Array) -> Array:
+        """Return z @ root: the move in the points that a move in z makes."""
+        return z * self.root.diagonal() if self.upright else z @ self.root
+
+    def pull_back(self, gradient: Array) -> Array:
+        """Turn a gradient in the points into one in z."""
+        return self.stretch(gradient) if self.upright else gradient @ self.root.T
 
     def whiten(self, points: Array) -> Array:
         """Invert `at`."""
+        if self.upright:
+            return (points - self.centre) / self.root.diagonal()
         return np.linalg.solve(self.root.T, (points - self.centre).T).T
 
     def matching_moments(self, z: Array, weights: Array) -> "Normal":
@@ -52,16 +66,16 @@ class Normal:
         G are the covariances of the points and of the gradients. This is exact for a normal, from
         any points, and needs no second derivative. `caution` holds correlations near the old ones.
         """
-        gradients = gradients @ self.root.T
+        gradients = self.pull_back(gradients)
         scale = np.sqrt(z.std(axis=0) / gradients.std(axis=0))
         scale = np.clip(np.nan_to_num(scale, nan=1), 1e-2, 1e2)
         root = np.diag(scale)
-        if len(scale) <= _MOST_ROTATED:
+        if len(scale) <= _MOST_ROTATED and not self.upright:
             Z, G = (_covariance(part, caution) for part in (z / scale, gradients * scale))
             half = _power(Z, 0.5)
             root = _power(half @ _power(half @ G @ half, -0.5) @ half, 0.5) * scale
         mean = z.mean(axis=0) + root.T @ (root @ gradients.mean(axis=0))
-        return Normal(self.at(mean), root @ self.root)
+        return Normal(self.at(mean), self.stretch(root), self.upright)
 
 
 def normal_near(problem: Problem, mode: Solution | None) -> Normal:

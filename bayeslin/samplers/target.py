@@ -88,37 +88,47 @@ class Target:
         for funnel in self._funnels:
             index = np.r_[funnel.placed.stretcher, funnel.locals]
             centre[index], sd[index] = funnel.guess(self.near_mode)
+        if self.problem.rows.count < known < len(self):
+            # Local scales decide which few columns compete, so no one set of correlations holds.
+            sd[:known] = 1 / np.linalg.norm(np.linalg.inv(guess.root), axis=1)
+            return Normal(centre, np.diag(sd), upright=True)
         return Normal(centre, linalg.block_diag(guess.root, np.diag(sd[known:])))
 
     def report(self, points: Array) -> Array:
         """Return the reported vectors at the points."""
-        parameters = self.problem.parameters
-        return parameters.report(parameters.values(self._theta(self._bounds.theta(points))))
+        parameters, bounded = self.problem.parameters, self._bounds.theta(points)
+        return parameters.report(parameters.values(self._theta(bounded, self._sections(bounded))))
 
     def log_density(self, points: Array) -> Array:
         """Return log(prior × likelihood) with every constant: it integrates to the evidence."""
         bounded = self._bounds.theta(points)
-        theta = self._theta(bounded)
+        sections = self._sections(bounded)
+        theta = self._theta(bounded, sections)
         total = self.problem.log_jacobian(theta) - self._rest.objective(theta)
         total += self._bounds.log_jacobian(points)
-        total += sum(funnel.log_density(bounded) for funnel in self._funnels)
+        for funnel, section in zip(self._funnels, sections, strict=True):
+            total += funnel.log_density(bounded, section)
         return np.where(np.isfinite(total), total, -np.inf)
 
     def gradient(self, points: Array) -> Array:
         """Return the gradient of `log_density`."""
         bounded, gradient = self._bounds.theta(points), np.empty_like(points)
-        by_theta = self.problem.jacobian_terms[1] - self._rest.gradient(self._theta(bounded))
-        gradient[..., : len(self.problem)] = by_theta
-        for funnel in self._funnels:
-            funnel.pull_back(bounded, gradient)
+        sections = self._sections(bounded)
+        by_theta = self._rest.gradient(self._theta(bounded, sections))
+        gradient[..., : len(self.problem)] = self.problem.jacobian_terms[1] - by_theta
+        for funnel, section in zip(self._funnels, sections, strict=True):
+            funnel.pull_back(bounded, section, gradient)
         return self._bounds.pull_back(points, gradient)
 
-    def _theta(self, bounded: Array) -> Array:
+    def _sections(self, bounded: Array) -> list[hierarchy.Section]:
+        return [funnel.section(bounded) for funnel in self._funnels]
+
+    def _theta(self, bounded: Array, sections: list[hierarchy.Section]) -> Array:
         if not self._funnels:
             return bounded
         theta = bounded[..., : len(self.problem)].copy()
-        for funnel in self._funnels:
-            theta[..., funnel.placed.index] = funnel.coefficients(bounded)
+        for funnel, section in zip(self._funnels, sections, strict=True):
+            theta[..., funnel.covered] = funnel.coefficients(section)
         return theta
 
     @cached_property

@@ -1,6 +1,6 @@
 """The same posteriors by NumPyro on standardised columns, and by Bambi with nutpie.
 
-Each function goes from a data frame to 4 chains of draws, as (chains, draws, parameters).
+Each function goes from a data frame to chains of draws, as (chains, draws, parameters).
 """
 
 import logging
@@ -48,7 +48,7 @@ def by_bambi(family, prior, data, draws=1000):
     return stacked(at.to_numpy() for at in fit["posterior"].data_vars.values())
 
 
-def by_numpyro(family, prior, data, draws=1000):
+def by_numpyro(family, prior, data, draws=1000, chains=4):
     import numpyro
 
     numpyro.set_host_device_count(4)
@@ -61,7 +61,7 @@ def by_numpyro(family, prior, data, draws=1000):
     columns = {name: data[name].to_numpy() for name in ("y", "trials", "event")}
     kernel = NUTS(_model(family, prior), target_accept_prob=0.95 if prior == "horseshoe" else 0.8)
     run = MCMC(
-        kernel, num_warmup=min(draws, 500), num_samples=draws, num_chains=4, progress_bar=False
+        kernel, num_warmup=draws // 2, num_samples=draws, num_chains=chains, progress_bar=False
     )
     run.run(jax.random.PRNGKey(1), X, **columns)
     samples = run.get_samples(group_by_chain=True)

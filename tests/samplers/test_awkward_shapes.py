@@ -1,0 +1,79 @@
+"""Posteriors that no ellipse fits: separate modes, and the walls that rare groups make."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import logsumexp
+
+import bayeslin as bl
+
+
+def two_clusters():
+    """Return a Student location model, a grid, and prior × likelihood on it, in logs."""
+    rng, grid = np.random.default_rng(0), np.linspace(-10, 30, 4001)
+    y = np.r_[rng.normal(size=10), rng.normal(20, size=10)]
+    model = bl.Model("y ~ 1", pd.DataFrame({"y": y}), likelihood={"name": "student", "sigma": 1})
+    return model, grid, stats.t.logpdf(y[:, None] - grid, 4).sum(axis=0)
+
+
+def test_each_cluster_gets_its_share_of_the_draws_and_of_the_evidence():
+    model, grid, log_density = two_clusters()
+    share = np.exp(logsumexp(log_density[grid > 10]) - logsumexp(log_density))
+    posterior = model.sample(seed=1)
+    assert 0.2 < share < 0.8
+    assert np.mean(posterior.draws.reported > 10) == pytest.approx(share, abs=0.03)
+    assert posterior.log_evidence == pytest.approx(logsumexp(log_density, b=0.01), abs=0.015)
+    assert "2 separate modes" in posterior.diagnostics
+
+
+def test_chains_that_stay_in_one_mode_are_not_returned_as_good():
+    with pytest.raises(bl.ConvergenceError, match="separate modes"):
+        two_clusters()[0].sample(seed=1, engine="hmc")
+
+
+def test_outliers_of_high_leverage_make_a_second_line():
+    rng = np.random.default_rng(3)
+    x = np.r_[rng.normal(size=60), rng.normal(6, 0.2, size=7)]
+    y = np.r_[rng.normal(x[:60], 0.5), rng.normal(-6, 0.3, size=7)]
+    axes = np.linspace(-1, 1, 31), np.linspace(-1.5, 1.5, 121), np.geomspace(0.2, 3, 40)
+    level, slope, sigma = np.meshgrid(*axes, indexing="ij", sparse=True)
+    misfits = (
+        np.log1p(((b - level - slope * a) / sigma) ** 2 / 4) for a, b in zip(x, y, strict=True)
+    )
+    log_density = -2.5 * sum(misfits) - (len(y) - 1) * np.log(sigma)
+    share = np.exp(logsumexp(log_density[:, axes[1] > 0]) - logsumexp(log_density))
+    model = bl.Model("y ~ x", pd.DataFrame({"x": x, "y": y}), likelihood="student", prior="uniform")
+    slopes = model.sample(seed=1).draws.reported[..., 1]
+    assert 0.05 < share < 0.95
+    assert np.mean(slopes > 0) == pytest.approx(share, abs=0.035)
+
+
+def test_nearly_empty_groups_have_log_gamma_rates():
+    rng, sizes, events = np.random.default_rng(0), [2000, 5, 3, 8], [None, 1, 1, 2]
+    counts = [rng.poisson(2, sizes[0])]
+    counts += [np.arange(size) < seen for size, seen in zip(sizes[1:], events[1:], strict=True)]
+    data = pd.DataFrame({"y": np.concatenate(counts), "g": np.repeat(list("abcd"), sizes)})
+    posterior = bl.Model("y ~ g", data, likelihood="poisson", prior="uniform").sample(seed=1)
+    draws = posterior.draws.reported.reshape(-1, 4)
+    for at in (1, 2, 3):
+        rates = np.exp(draws[:, 0] + draws[:, at]) * sizes[at]
+        assert stats.kstest(rates, stats.gamma(events[at]).cdf).statistic < 0.035
+    evidence = sum(
+        stats.poisson.logpmf(y, y.mean()).sum()
+        - stats.gamma.logpdf(y.sum(), y.sum() + 1)
+        - np.log(y.sum())
+        for y in counts
+    )
+    assert posterior.log_evidence == pytest.approx(evidence, abs=0.015)
+
+
+def test_indicators_with_no_events_need_no_slower_engine():
+    rng = np.random.default_rng(0)
+    group = np.repeat(np.arange(7), [3000, 3, 4, 5, 6, 7, 8])
+    data = pd.DataFrame(
+        {"y": (rng.random(len(group)) < 0.3) & (group == 0), "g": group.astype(str)}
+    )
+    posterior = bl.Model("y ~ g", data, likelihood="bernoulli").sample(seed=1)
+    assert posterior.engine == "metropolis"
+    assert posterior.mixing.ess > 800
