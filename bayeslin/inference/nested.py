@@ -15,12 +15,6 @@ from bayeslin.solvers.base import Solution
 
 Fitted = tuple[Problem, Solution]
 
-# A family that is another with one extra fixed.
-_SPECIAL_CASES = {
-    ("poisson", "negative-binomial"): {"dispersion": 0.0},
-    ("exponential", "weibull"): {"shape": 1.0},
-}
-
 
 @dataclass(frozen=True, repr=False)
 class LikelihoodRatio:
@@ -101,10 +95,10 @@ def _require_same_rows(small: Problem, large: Problem, few: Rows, same: Rows) ->
 
 def _freed_extras(small: Likelihood, large: Likelihood) -> dict[str, float]:
     """Return the extras that only the larger model estimates, at the smaller's values."""
-    fixed = small.fixed | _SPECIAL_CASES.get((small.name, large.name), {})
+    fixed = {**small.fixed, **large.special_cases.get(small.name, {})}
     freed = {name: at for name, at in fixed.items() if name not in large.fixed}
     settings, wanted = _settings(small), _settings(large)
-    same_family = small.name == large.name or (small.name, large.name) in _SPECIAL_CASES
+    same_family = small.name == large.name or small.name in large.special_cases
     if not (same_family and settings == wanted and large.fixed.items() <= fixed.items()):
         raise SpecError(
             f"The models are not nested: {small!r} is no special case of {large!r}. "

@@ -102,10 +102,17 @@ class Belief:
         vectors[:, logged] = centre[logged] * np.exp(steps[:, logged] / centre[logged])
         bounded = self.layout.having("non-negative")
         vectors[:, bounded] = np.abs(vectors[:, bounded])
+        shares = self.layout.having("share") & (centre > 0)
+        vectors[:, shares] = moved_share(centre[shares], steps[:, shares])
         for name, support in self.layout.supports.items():
             if support == "ordered":
                 vectors[:, self.layout.spans[name]].sort(axis=1)
         return vectors
+
+
+def moved_share(share: Array, step: Array) -> Array:
+    """Take a step on the logit scale, where it cannot leave (0, 1), at the share's own slope."""
+    return special.expit(special.logit(share) + step / (share * (1 - share)))
 
 
 def check_level(level: object) -> float:

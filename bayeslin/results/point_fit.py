@@ -14,7 +14,7 @@ from bayeslin.arrays import Array
 from bayeslin.data.triangle import triangle
 from bayeslin.errors import BayeslinError, SpecError
 from bayeslin.problem import Problem
-from bayeslin.results.belief import Belief, Ellipse, check_level
+from bayeslin.results.belief import Belief, Ellipse, check_level, moved_share
 from bayeslin.results.blueprint import Blueprint, LinearBlueprint
 from bayeslin.results.fit import Fit
 from bayeslin.results.tables import Report, number
@@ -178,6 +178,8 @@ class PointFit(Fit):
         logged = layout.having("positive", "non-negative")
         with np.errstate(all="ignore"):
             lower, upper = np.where(logged, estimate * np.exp(reach / estimate), estimate + reach)
+            shares = layout.having("share")
+            lower[shares], upper[shares] = moved_share(estimate[shares], reach[:, shares])
             ratio = estimate / se
         columns = {self.kind: estimate, "se": se, "lower": lower, "upper": upper}
         if self.kind == "MLE":  # A test of 0 means nothing for a scale or a cutpoint.
@@ -192,6 +194,8 @@ class PointFit(Fit):
             return self._summary(frame[[self.kind]], self.wald.note)
         logged = self.blueprint.layout.having("positive", "non-negative")
         scale = f"; for {', '.join(frame.index[logged])} on the log scale" if logged.any() else ""
+        if (shares := self.blueprint.layout.having("share")).any():
+            scale += f"; for {', '.join(frame.index[shares])} on the logit scale"
         tested = " p is two-sided, for a coefficient of 0." if "p" in frame else ""
         intervals = f"{100 * level:g}% intervals: {self.interval_kind}{scale}.{tested}"
         return self._summary(frame, intervals, self.wald.note)

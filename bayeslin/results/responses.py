@@ -187,3 +187,22 @@ class Simulated(Mean):
             return np.full(2, np.nan)
         drawn = at.likelihood.simulate(rng, eta, conditions, at.extras(self.belief.scenarios))
         return tails(drawn, level)[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class LogLinear(Simulated):
+    """A mean that depends on the extras too, and whose log is linear in the predictor."""
+
+    se = Forecast.se
+
+    def linked(self, vectors: Array, block: Block) -> Array:
+        return np.log(self.predictor.mean(vectors, block))
+
+    def unlinked(self, values: Array, block: Block) -> Array:
+        return np.exp(values)
+
+    def eta(self, linked: Array) -> Array:
+        """Two points fix each scenario's line."""
+        at, scenarios = self.predictor, self.belief.scenarios
+        ends = np.log(at.likelihood.mean(np.array([[0.0, 1]]), Observed({}), at.extras(scenarios)))
+        return (linked - ends[:, :1]) / np.diff(ends)

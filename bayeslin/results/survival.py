@@ -8,14 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.rows import Observed
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.survival import Baseline, Survival
 from bayeslin.problem import Problem
 from bayeslin.results.forecasts import Forecast
 from bayeslin.results.new_rows import Block
 from bayeslin.results.predictor import Predictor
-from bayeslin.results.responses import Simulated
+from bayeslin.results.responses import LogLinear
 
 _SAMPLE = 100_000
 
@@ -133,16 +132,5 @@ class RelativeHazard(Hazard):
 
 
 @dataclass(frozen=True, eq=False)
-class Lifetime(Hazard, Simulated):
+class Lifetime(Hazard, LogLinear):
     """The expected time of the event, which depends on the shape as well as on the predictor."""
-
-    se = Forecast.se
-
-    def linked(self, vectors: Array, block: Block) -> Array:
-        return np.log(self.predictor.mean(vectors, block))
-
-    def eta(self, linked: Array) -> Array:
-        """The log of the mean falls in a straight line with the predictor, so two points fix it."""
-        at, scenarios = self.predictor, self.belief.scenarios
-        ends = np.log(at.likelihood.mean(np.array([[0.0, 1]]), Observed({}), at.extras(scenarios)))
-        return (linked - ends[:, :1]) / np.diff(ends)

@@ -9,6 +9,8 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
+from bayeslin.errors import KeywordChecked
+
 _MOST_ROWS, _FIRST_ROWS, _LAST_ROWS = 60, 30, 10
 _DIGITS, _LINE_WIDTH = 4, 100
 _WRAPPER = textwrap.TextWrapper(
@@ -95,7 +97,7 @@ class Report:
         return [header, *first, ["..."] * len(header), *last]
 
 
-class Shown:
+class Shown(KeywordChecked):
     """An object that a terminal and a notebook show as a `Report`."""
 
     def _report(self) -> Report:

@@ -138,3 +138,8 @@ def test_a_generative_fit_does_not_blame_saving_for_its_lack_of_rows():
     for check in (compared.posterior.loo, compared.posterior.sensitivity, compared.learning_curve):
         with pytest.raises(bl.SpecError, match=r"only sufficient statistics\. Use score"):
             check()
+
+
+def test_a_misspelt_keyword_gets_the_right_one():
+    with pytest.raises(bl.SpecError, match="Did you mean 'level'"):
+        model_of("gaussian").mle().summary(levle=0.9)

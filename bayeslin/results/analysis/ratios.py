@@ -6,6 +6,7 @@ import pandas as pd
 from bayeslin.data.design import INTERCEPT
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.base import Likelihood
+from bayeslin.likelihoods.poisson import Counts
 from bayeslin.results.blueprint import Blueprint, LinearBlueprint
 from bayeslin.results.tables import Report
 
@@ -20,8 +21,7 @@ _MEANINGS = {
     ("ordinal", "logit"): ("odds ratio", "the odds of a higher class, at every threshold"),
     ("softmax", None): ("odds ratio", "the odds of the class against the reference class"),
     ("beta", None): ("odds ratio", "mean / (1 - mean)"),
-    ("poisson", None): _RATE,
-    ("negative-binomial", None): _RATE,
+    ("counts", None): _RATE,
     ("gamma", None): ("mean ratio", "the mean"),
     ("exponential", None): _HAZARD,
     ("weibull", None): _HAZARD,
@@ -30,7 +30,8 @@ _MEANINGS = {
 
 
 def _key(likelihood: Likelihood) -> tuple[str, str | None]:
-    return likelihood.name, getattr(likelihood, "link", None)
+    kind = "counts" if isinstance(likelihood, Counts) else likelihood.name
+    return kind, getattr(likelihood, "link", None)
 
 
 def predictor_scale(likelihood: Likelihood) -> object:

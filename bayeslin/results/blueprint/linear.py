@@ -138,7 +138,8 @@ class LinearBlueprint(Blueprint):
             return survival.Lifetime(belief, level, "the expected time", at, self.hazards)
         if likelihood.location:
             return responses.Location(belief, level, "the predictor", at)
-        return responses.Simulated(belief, level, "the expected response", at)
+        kind = responses.LogLinear if likelihood.extras_scale_mean else responses.Simulated
+        return kind(belief, level, "the expected response", at)
 
     def training(self, problem: Problem, most: int) -> Block:
         return Block.recovered(
