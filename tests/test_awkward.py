@@ -202,3 +202,10 @@ def test_a_misspelt_keyword_gets_the_right_one(call, right):
 def test_a_prior_that_covers_nothing_is_not_ignored(cls, settings):
     with pytest.raises(bl.SpecError, match="covers nothing"):
         cls("plot ~ rain", FIELD, **settings)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_named_columns_of_pairs_are_read_by_name(frame):
+    pairs = frame({"loser": ["fancy"] * 4 + ["plain"], "winner": ["plain"] * 4 + ["fancy"]})
+    fit = bl.Model.from_pairs("~ price", ITEMS, pairs).mle()
+    assert fit.coef.item() == pytest.approx(-np.log(4) / 2)

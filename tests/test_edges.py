@@ -101,3 +101,12 @@ def test_compare_fills_in_what_exists():
     assert table["MLE"].isna().all()
     assert table[["MAP", "mean"]].notna().all(axis=None)
     assert "not unique" in str(compared)
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+@pytest.mark.parametrize(("likelihood", "extra"), [("gamma", "shape"), ("beta", "precision")])
+def test_a_response_with_no_spread_has_no_finite_precision(likelihood, extra, copies):
+    model = bl.Model("y ~ 1", {"y": [0.3] * copies}, likelihood=likelihood)
+    for verb in (model.mle, model.map, model.sample):
+        with pytest.raises(bl.NoEstimateError, match=extra):
+            verb()
