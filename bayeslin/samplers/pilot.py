@@ -12,7 +12,7 @@ from bayeslin.samplers.straighten import Straightened, skewed_axes
 from bayeslin.samplers.target import Target
 
 _FAIR = 0.6  # An efficiency at which no other coordinates are tried.
-_MIXTURE_PILOT = 4096
+_RETRIAL, _MIXTURE_PILOT = 1024, 4096
 
 
 @dataclass(frozen=True)
@@ -69,14 +69,22 @@ def best_pilot(target: Target, rng: np.random.Generator) -> Pilot:
         )
         if efficiency > _FAIR:
             break
-    return max(pilots, key=lambda pilot: pilot.efficiency)
+    best = max(pilots, key=lambda pilot: pilot.efficiency)
+    # With few points to a dimension, the draws that a proposal was chosen on flatter it.
+    if best.efficiency < _FAIR and len(best.points) < 4 * len(target):
+        return _try_out(best.target, best.proposal, rng, _RETRIAL)
+    return best
 
 
 def _about_modes(target: Target, modes: Modes, rng: np.random.Generator) -> Pilot:
     """Put heavy tails about every mode, and draw from each more evenly than its mass suggests."""
     parts = [Proposal(normal, target.skewed, df=6, width=1.1) for normal in modes.normals]
     proposal = Mixture(parts, 0.7 * modes.shares + 0.3 / len(parts))
-    points, log_weights = proposal.sample(target, rng, _MIXTURE_PILOT)
+    return _try_out(target, proposal, rng, _MIXTURE_PILOT)
+
+
+def _try_out(target: Target, proposal: Mixture, rng: np.random.Generator, count: int) -> Pilot:
+    points, log_weights = proposal.sample(target, rng, count)
     weights, log_target = softmax(log_weights), log_weights + proposal.log_density(points)
     return Pilot(
         target, proposal, 1 / (weights @ weights * len(points)), points, log_target, weights
