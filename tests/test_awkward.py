@@ -181,6 +181,8 @@ def test_changing_the_frame_afterwards_changes_nothing():
     [
         (lambda model: model.mle(slover="auto"), "solver"),
         (lambda model: model.map(engin="pymc"), "engine"),
+        (lambda model: model.mle().summary(levle=0.9), "level"),
+        (lambda model: model.mle().predict(FIELD, levels=0.9), "level"),
         (lambda model: model.sample(sed=1), "seed"),
         (lambda model: model.compare(findmap=False), "find_map"),
         (lambda model: model.prior_predictive(draw=1), "draws"),
