@@ -105,6 +105,8 @@ def peers(family, X, l1, l2):
             f"scikit-learn {solver}": lambda tol, s=solver: make(solver=s, tol=tol, **slow)
             for solver in ("lbfgs", "newton-cholesky" if p <= 50 else "newton-cg")
         }
+        if p > 50 and not l2:  # With no penalty it is over ten times slower than Newton-CG.
+            del found["scikit-learn lbfgs"]
     if p <= 50:
         name = {"bernoulli": "binomial", "gaussian": "normal"}.get(family, family)
         glm = partial(glum.GeneralizedLinearRegressor, family=name, l1_ratio=0, **strength)
