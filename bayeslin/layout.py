@@ -25,7 +25,7 @@ class Layout:
     coords
         The labels along each dimension.
     supports
-        Which arrays are "positive", "non-negative" or "ordered". Others range over the real line.
+        Which arrays are "positive", "non-negative", a "share" or "ordered". Others are unbounded.
     """
 
     dims: Mapping[str, tuple[str, ...]]

@@ -1,11 +1,12 @@
 """Refuses a posterior that flat priors leave improper."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.rows import Rows
+from bayeslin.data.rows import Observed, Rows
 from bayeslin.data.triangle import triangle
 from bayeslin.errors import ConvergenceError, NoEstimateError, listing
 from bayeslin.likelihoods.base import Likelihood
@@ -33,6 +34,7 @@ def mode_if_proper(problem: Problem) -> Solution | None:
         raise NoEstimateError(f"The posterior is improper. {error}") from None
     except ConvergenceError:
         mode = None
+    _require_confining_rows(problem)
     if mode is None or not np.isfinite(mode.theta).all():
         require_no_spike(problem)
         return None
@@ -95,6 +97,26 @@ def require_no_spike(problem: Problem) -> None:
             f"runs to {scale} = 0. Fix {scale} at a number"
             + (", or use prior='gauss-gamma'." if problem.likelihood.quadratic else ".")
         )
+
+
+def _require_confining_rows(problem: Problem) -> None:
+    """Refuse flat coefficients that can move while only rows of bounded loss notice."""
+    likelihood = problem.likelihood
+    if likelihood.confining_rows(problem.rows.sample(1).y) is None:
+        return
+    rows = problem.rows.map(partial(_only_confining, likelihood))
+    try:
+        existence.require_full_rank(replace(problem, rows=rows))
+    except NoEstimateError as error:
+        raise NoEstimateError(
+            "The posterior is improper: some rows' likelihood never falls to zero, so the others "
+            f"must determine the flat coefficients, and on those alone they fail. {error}"
+        ) from None
+
+
+def _only_confining(likelihood: Likelihood, block: Rows) -> Rows:
+    weights = block.y.weigh(np.asarray(likelihood.confining_rows(block.y), float))
+    return replace(block, y=Observed(block.y.columns, weights))
 
 
 def _require_light_tails(problem: Problem, mode: Array) -> None:
