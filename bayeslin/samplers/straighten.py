@@ -18,7 +18,8 @@ from bayeslin.samplers.target import Target
 _PROBE = 2.5  # sds
 _LOPSIDED = 2.0  # The ratio of the density's falls on the two sides that counts as skew.
 _MOST_AXES = 64
-_GRID = np.sinh(np.linspace(-4.5, 4.5, 91))  # Fine near the mode, and out to 45 sds.
+_FINE = np.sinh(np.linspace(-4.5, 4.5, 1801))  # Closest near the mode, and out to 45 sds.
+_GRID = _FINE[::20]
 _KNOTS = np.linspace(-3.5, 3.5, 15)
 
 
@@ -90,7 +91,6 @@ def skewed_axes(target: Target) -> Array:
 
 def _quantiles(log_density: Array) -> Array:
     """Return the quantiles at the knots of a density that is known on the grid."""
-    fine = np.sinh(np.linspace(*np.arcsinh(_GRID[[0, -1]]), 20 * len(_GRID)))
     relative = np.maximum(log_density - log_density.max(), -100)
-    mass = np.exp(np.interp(fine, _GRID, relative)) * np.gradient(fine)
-    return np.interp(ndtr(_KNOTS), (mass.cumsum() - mass / 2) / mass.sum(), fine)
+    mass = np.exp(np.interp(_FINE, _GRID, relative)) * np.gradient(_FINE)
+    return np.interp(ndtr(_KNOTS), (mass.cumsum() - mass / 2) / mass.sum(), _FINE)

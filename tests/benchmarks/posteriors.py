@@ -69,7 +69,7 @@ def shortened_rate(family, prior, data):
     warm(by_numpyro)
     compiling, _ = timed_once(by_numpyro, family, prior, data.head(500), draws=10, chains=2)
     seconds, draws = timed_once(by_numpyro, family, prior, data, draws=500, chains=2)
-    return smallest_ess(draws) / (seconds - 0.75 * compiling)
+    return smallest_ess(draws) / (seconds - 0.75 * min(compiling, seconds))
 
 
 def timed_once(call, *arguments, **options):
