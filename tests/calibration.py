@@ -93,6 +93,8 @@ def draw_model(case, rng):
         if extra.support == "ordered":
             extras[extra.name] = np.sort(rng.normal(0, SCALE, extra.size))
             prior_on[extra.name] = NORMAL
+        elif extra.support == "share":
+            extras[extra.name] = rng.random(1)
         else:
             rate = EXTRA_SHAPE / EXTRA_MEANS.get(extra.name, 1.0)
             extras[extra.name] = rng.gamma(EXTRA_SHAPE, 1 / rate, 1)

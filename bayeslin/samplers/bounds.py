@@ -2,11 +2,11 @@
 
 Each is knee · softplus(x), which is a log scale below the knee and a linear one above it. A
 coefficient's knee is near its sd, so a posterior that is normal away from zero stays so. An extra's
-is far away, since its right tail can be heavy.
+is far away, since its right tail can be heavy. A share is expit(x).
 """
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, logit
 
 from bayeslin.arrays import Array
 from bayeslin.parameters import Parameters
@@ -34,6 +34,11 @@ class Bounds:
             root[:, span] = np.diff(root[:, span], prepend=0)
             bounded[span][1:] = True
         sd = np.linalg.norm(root, axis=0)
+        self._shares = shares = np.flatnonzero(parameters.shares)
+        bounded[shares] = False
+        inside = np.minimum(np.hypot(centre[shares], 0.7 * sd[shares]), (1 + centre[shares]) / 2)
+        centre[shares] = logit(inside)
+        root[:, shares] /= np.maximum(inside * (1 - inside), sd[shares] / 2)
         self._index = index = np.flatnonzero(bounded & (centre < _CLEAR_OF_BOUND * sd))
         is_extra = parameters.bounded[index] & (index >= parameters.coefs.stop)
         self._knee = sd[index] * np.where(is_extra, 100, 0.5)
@@ -46,13 +51,16 @@ class Bounds:
         """Return theta at the points. Any later coordinates pass through."""
         theta = points.copy()
         theta[..., self._index] = -self._knee * log_expit(-points[..., self._index])
+        theta[..., self._shares] = expit(points[..., self._shares])
         for span in self._ordered:
             theta[..., span] = theta[..., span].cumsum(axis=-1)
         return theta
 
     def log_jacobian(self, points: Array) -> Array:
         """Return the log determinant of the derivative of `theta`."""
-        return (np.log(self._knee) + log_expit(points[..., self._index])).sum(axis=-1)
+        logits = points[..., self._shares]
+        of_shares = (log_expit(logits) + log_expit(-logits)).sum(axis=-1)
+        return (np.log(self._knee) + log_expit(points[..., self._index])).sum(axis=-1) + of_shares
 
     def pull_back(self, points: Array, gradient: Array) -> Array:
         """Turn the gradient of a log density of theta, in place, into that of the points'."""
@@ -60,4 +68,7 @@ class Bounds:
             gradient[..., span] = gradient[..., span][..., ::-1].cumsum(axis=-1)[..., ::-1]
         slope = expit(points[..., self._index])
         gradient[..., self._index] = gradient[..., self._index] * self._knee * slope + 1 - slope
+        share = expit(points[..., self._shares])
+        gradient[..., self._shares] *= share * (1 - share)
+        gradient[..., self._shares] += 1 - 2 * share
         return gradient
