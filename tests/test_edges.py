@@ -110,3 +110,12 @@ def test_a_response_with_no_spread_has_no_finite_precision(likelihood, extra, co
     for verb in (model.mle, model.map, model.sample):
         with pytest.raises(bl.NoEstimateError, match=extra):
             verb()
+
+
+@pytest.mark.parametrize("likelihood", ["bernoulli", "poisson"])
+def test_every_level_without_events_is_named(likelihood):
+    data = {"ward": list("aaaabbccdddd"), "y": [0, 1, 1, 0, 0, 0, 0, 0, 1, 0, 1, 1]}
+    with pytest.raises(bl.NoEstimateError) as raised:
+        bl.Model("y ~ ward", data, likelihood=likelihood).mle()
+    named = {level for level in "bcd" if f"ward[T.{level}]" in str(raised.value)}
+    assert named == {"b", "c"}

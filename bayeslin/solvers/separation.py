@@ -19,6 +19,7 @@ from bayeslin.problem import Problem
 _TOLERANCE = 1e-9  # On standardised columns, for a direction whose largest entry is 1.
 _MOST_ROUNDS = 200
 _MOST_COLUMNS_TRIED = 30
+_MOST_CAUSES = 8
 _MANY_MOVABLE = 200  # Beyond this the program is slow, so a hint that recedes is taken as it is.
 
 
@@ -37,22 +38,33 @@ def runaway_direction(problem: Problem, hint: Array | None = None) -> Array | No
     if hint is not None and movable.sum() > _MANY_MOVABLE and _recedes(problem, hint * movable):
         return hint * movable
     program = _Program(problem, np.zeros(len(problem)) if hint is None else hint * movable)
-    direction = program.solve(movable)
-    if direction is None:
-        return None
-
-    # Drop each column that the direction can do without, so that only the causes are named.
     column = np.r_[parameters.column, np.full(len(problem) - parameters.coefs.stop, -1)]
     slope = column >= parameters.columns.intercept
-    weakest_first = np.argsort(np.abs(direction if hint is None else hint))
-    used = np.isin(column, column[np.abs(direction) > _TOLERANCE])
-    movable = movable & (used | ~slope)
-    candidates = list(dict.fromkeys(column[weakest_first][(movable & slope)[weakest_first]]))
-    for candidate in candidates if len(candidates) <= _MOST_COLUMNS_TRIED else ():
-        sparser = program.solve(movable & (column != candidate))
-        if sparser is not None:
-            direction, movable = sparser, movable & (column != candidate)
-    return direction
+
+    def sparse_direction(movable: Array) -> Array | None:
+        """Drop each column that a direction can do without, so that only the causes are named."""
+        direction = program.solve(movable)
+        if direction is None:
+            return None
+        weakest_first = np.argsort(np.abs(direction if hint is None else hint))
+        movable = movable & (np.isin(column, column[np.abs(direction) > _TOLERANCE]) | ~slope)
+        candidates = list(dict.fromkeys(column[weakest_first][(movable & slope)[weakest_first]]))
+        for candidate in candidates if len(candidates) <= _MOST_COLUMNS_TRIED else ():
+            sparser = program.solve(movable & (column != candidate))
+            if sparser is not None:
+                direction, movable = sparser, movable & (column != candidate)
+        return direction
+
+    # Where one column runs away alone, as a level of a factor does, others often do too.
+    found: list[Array] = []
+    while len(found) < _MOST_CAUSES and (direction := sparse_direction(movable)) is not None:
+        causes = np.unique(column[slope & (np.abs(direction) > _TOLERANCE)])
+        if len(causes) != 1:
+            found = found or [direction]
+            break
+        found.append(direction)
+        movable = movable & (column != causes[0])
+    return np.sum(found, axis=0) if found else None
 
 
 def separating_columns(problem: Problem) -> Array | None:
