@@ -126,6 +126,10 @@ def _log_likelihood(family, eta, s, y, trials, event):
         )
         return dist.OrderedLogistic(eta, cuts).log_prob(y)
 
+    def zero_inflated():
+        gate = numpyro.sample("gate", dist.Uniform(0, 1))
+        return dist.ZeroInflatedPoisson(gate, jnp.exp(eta)).log_prob(y)
+
     def multiclass_hinge():
         return -nn.relu(1 + eta - jnp.take_along_axis(eta, y[:, None], axis=1))
 
@@ -140,6 +144,7 @@ def _log_likelihood(family, eta, s, y, trials, event):
         "softmax": lambda: dist.CategoricalLogits(eta).log_prob(y),
         "ordinal": ordinal,
         "poisson": lambda: dist.Poisson(jnp.exp(eta)).log_prob(y),
+        "zero-inflated-poisson": zero_inflated,
         "negative-binomial": lambda: dist.NegativeBinomial2(jnp.exp(eta), 1 / s).log_prob(y),
         "gamma": lambda: dist.Gamma(s, s * jnp.exp(-eta)).log_prob(y),
         "beta": lambda: dist.Beta(s * nn.sigmoid(eta), s * nn.sigmoid(-eta)).log_prob(y),
