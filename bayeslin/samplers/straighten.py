@@ -82,6 +82,8 @@ def skewed_axes(target: Target) -> Array:
     level = target.log_density(normal.at(probes))
     falls = np.maximum(level[-1] - level[:-1], 1e-3).reshape(2, size)
     skew, axes = np.abs(np.log(falls[0] / falls[1])), np.empty((0, size))
+    parameters = target.problem.parameters
+    skew[np.flatnonzero(parameters.bounded[parameters.coefs])] = 0  # `Bounds` bends these already.
     for at in np.argsort(-skew)[: np.count_nonzero(skew > np.log(_LOPSIDED))]:
         fresh = candidates[at] - axes.T @ (axes @ candidates[at])
         if fresh @ fresh > 0.5 and len(axes) < _MOST_AXES:
