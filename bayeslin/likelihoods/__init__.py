@@ -19,3 +19,4 @@ from bayeslin.likelihoods.softmax import Softmax as Softmax
 from bayeslin.likelihoods.student import Student as Student
 from bayeslin.likelihoods.weibull import Exponential as Exponential
 from bayeslin.likelihoods.weibull import Weibull as Weibull
+from bayeslin.likelihoods.zero_inflated_poisson import ZeroInflatedPoisson as ZeroInflatedPoisson
