@@ -19,7 +19,7 @@ from bayeslin.parameters import Parameters, spans
 from bayeslin.penalty import Penalty, Placement
 from bayeslin.threads import parallel_map
 
-_CHUNK_ELEMENTS = 1 << 16  # Predictors scored at a time, so that temporaries stay in the cache.
+_CHUNK_ELEMENTS = 1 << 17  # Predictors scored at a time, so that temporaries stay in the cache.
 
 
 @dataclass(frozen=True)

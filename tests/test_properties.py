@@ -8,7 +8,6 @@ import pytest
 from families import FAMILIES, model_of, simulate
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pytest import approx
 from scipy import sparse
 
 import bayeslin as bl
@@ -21,9 +20,9 @@ priors = st.sampled_from(["gaussian", "laplace"])
 
 def assert_same_fit(one, other):
     """Ties leave a choice of optima, which share only their objective."""
-    assert one.objective == approx(other.objective, rel=1e-8)
+    assert one.objective == pytest.approx(other.objective, rel=1e-8)
     if not any("others" in note for note in one.notes):
-        assert one.vector == approx(other.vector, rel=1e-5, abs=1e-6)
+        assert one.vector == pytest.approx(other.vector, rel=1e-5, abs=1e-6)
 
 
 @every_family
@@ -44,10 +43,10 @@ def test_default_priors_ignore_a_columns_units_and_origin(family, seed, prior, p
     shift *= not model.spec.likelihood.non_negative  # There, zero means that the cause is absent.
     moved = model_of(family, data.assign(x0=(data.x0 + shift) * 10.0**power), prior=prior).map()
     fit = model.map()
-    assert moved.objective == approx(fit.objective, rel=1e-8)
+    assert moved.objective == pytest.approx(fit.objective, rel=1e-8)
     if not any("others" in note for note in fit.notes):
         slopes = np.ravel(moved.coef.loc["x0"]) * 10.0**power
-        assert slopes == approx(np.ravel(fit.coef.loc["x0"]), rel=1e-5, abs=1e-6)
+        assert slopes == pytest.approx(np.ravel(fit.coef.loc["x0"]), rel=1e-5, abs=1e-6)
 
 
 @every_family

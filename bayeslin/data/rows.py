@@ -13,7 +13,7 @@ from bayeslin.threads import parallel_reduce
 
 Result = TypeVar("Result")
 
-_BATCH_BLOCK_ROWS = 512  # With 128 points at a time, a near-square product that fits the cache.
+_BATCH_BLOCK_ROWS = 1024  # With 128 points at a time, a product that fits the cache.
 _GOLDEN = (5**0.5 - 1) / 2
 
 

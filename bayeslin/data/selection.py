@@ -158,8 +158,8 @@ def per_row(name: str, values: Any, index: pd.Index) -> Any:
     if getattr(values, "shape", None) != (len(index),):
         given = f"shape {values.shape}" if hasattr(values, "shape") else type(values).__name__
         raise DataError(
-            f"'{name}' needs one value for each of {len(index):,} rows, not {given}. To use several "
-            "columns, combine them into one first."
+            f"'{name}' needs one value for each of {len(index):,} rows, not {given}. To use "
+            "several columns, combine them into one first."
         )
     return values if type(values) is np.ndarray else pd.Series(values).array
 

@@ -23,7 +23,7 @@ def timed(call, budget=1.5, most=25):
 
 @dataclass(frozen=True)
 class Row:
-    """One piece of work: our figure, and each peer's by name, in seconds or in effective draws/s."""
+    """One piece of work: our figure and each peer's, in seconds or in effective draws a second."""
 
     work: str
     ours: float
