@@ -25,13 +25,13 @@ class NaiveBayes(Generative):
 
     The arguments are those of `Generative`, and these.
 
-    Parameters
-    ----------
-    features
+    Other Parameters
+    ----------------
+    features : str
         What the numeric features are. "auto" takes a column of 0 and 1 as "binary" and any other as
         "continuous"; a sparse matrix is "binary" if it holds only 0 and 1, and else word "counts".
         "binary" reads any positive number as 1, and "categorical" each number as a level.
-    share_prior
+    share_prior : str or dict
         The prior on the classes' shares: "uniform", or a "dirichlet" or "beta".
 
     Examples
