@@ -33,6 +33,10 @@ class _BlasLimit:
         self._lock = threading.Lock()
         self._holders = 0
         self._limit = ExitStack()
+        # glibc keeps freed memory only up to twice the largest block that it has seen freed. Until
+        # it has seen a large one, every temporary of every block is paged in afresh, which can
+        # double a sampler's time. This block is never touched, so it costs nothing.
+        np.empty(30 << 20, np.uint8)
 
     def __enter__(self) -> Self:
         with self._lock:

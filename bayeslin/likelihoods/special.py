@@ -23,7 +23,7 @@ def softplus(z: Array) -> Array:
 
 
 def summed_softplus(z: Array, weights: Array | None) -> Array:
-    """Return the weighted sum of log(1 + e^z) along the last axis.
+    """Return the weighted sum of log(1 + e^z) along the last axis of a batch.
 
     Without weights, one log serves a product of several factors, unless the product overflows.
     """
@@ -35,7 +35,10 @@ def summed_softplus(z: Array, weights: Array | None) -> Array:
         factors += 1
         products = factors[..., :whole].reshape(*z.shape[:-1], _FACTORS, -1).prod(axis=-2)
     total = np.log(products).sum(axis=-1) + np.log(factors[..., whole:]).sum(axis=-1)
-    return total if np.isfinite(total).all() else softplus(z).sum(axis=-1)
+    overflowed = ~np.isfinite(total)
+    if overflowed.any():
+        total[overflowed] = softplus(z[overflowed]).sum(axis=-1)
+    return total
 
 
 def log1mexp(z: Array) -> Array:
