@@ -8,7 +8,8 @@ from numbers import Real
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, optimize, special
+import scipy  # It loads its slow `optimize` on first use.
+from scipy import linalg, special
 
 from bayeslin.arrays import Array
 from bayeslin.errors import ConvergenceError, SpecError
@@ -77,7 +78,7 @@ class _Profile:
         for doubling in range(_MOST_DOUBLINGS):
             far = min(float(reach * 2.0 ** (doubling - 1)), furthest)
             if excess(far) > 0:
-                return centre + optimize.brentq(excess, near, far, xtol=1e-9 * reach)
+                return centre + scipy.optimize.brentq(excess, near, far, xtol=1e-9 * reach)
             if far == furthest:
                 break
             near = far

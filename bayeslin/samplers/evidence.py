@@ -7,7 +7,7 @@ is Meng and Wong's bridge between a normal and draws from the posterior.
 from math import ceil
 
 import numpy as np
-from scipy import optimize
+import scipy  # It loads its slow `optimize` on first use.
 from scipy.special import expit, logsumexp
 
 from bayeslin.arrays import Array
@@ -75,7 +75,7 @@ def by_bridge(target: Target, rng: np.random.Generator) -> Evidence:
     def mistaken(level: float) -> tuple[Array, Array]:
         return expit(from_proposal - level), expit(level - from_posterior)
 
-    level = optimize.brentq(
+    level = scipy.optimize.brentq(
         lambda level: np.subtract(*map(np.sum, mistaken(level))),
         from_posterior.min() - 1000,
         max(from_posterior.max(), from_proposal.max()) + 50,

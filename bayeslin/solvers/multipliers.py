@@ -6,7 +6,7 @@ conjugate gradients. The best mixtures there are the next multipliers, and the r
 """
 
 import numpy as np
-from scipy import optimize
+import scipy  # It loads its slow `optimize` on first use.
 
 from bayeslin.arrays import Array
 from bayeslin.solvers.products import conjugate_gradients
@@ -130,4 +130,4 @@ def _best_length(sets: list[_Rounded], rises: list[Array], slope: float, curvatu
 
     if derivative(1.0) <= 0:
         return 1.0
-    return float(optimize.brentq(derivative, 0, 1, rtol=1e-2)) if derivative(0.0) < 0 else 0.0
+    return float(scipy.optimize.brentq(derivative, 0, 1, rtol=1e-2)) if derivative(0.0) < 0 else 0.0

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import optimize
+import scipy  # It loads its slow `optimize` on first use.
 
 from bayeslin.arrays import Array
 from bayeslin.priors.base import Density
@@ -31,4 +31,6 @@ def best_scale(
         scale = np.exp([[log_scale]])
         return count + float(misfit_slope(scale)[0] + (scale * prior.slope(scale))[0, 0])
 
-    return float(np.exp(optimize.brentq(slope, grid[best] - 0.125, grid[best] + 0.125, xtol=1e-15)))
+    return float(
+        np.exp(scipy.optimize.brentq(slope, grid[best] - 0.125, grid[best] + 0.125, xtol=1e-15))
+    )

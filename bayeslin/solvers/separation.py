@@ -8,7 +8,8 @@ matter, so the program starts with few and adds the most violated, a pass over t
 from functools import partial
 
 import numpy as np
-from scipy import optimize, sparse
+import scipy  # It loads its slow `optimize` on first use.
+from scipy import sparse
 
 from bayeslin.arrays import Array
 from bayeslin.data.rows import Rows
@@ -120,7 +121,9 @@ class _Program:
         options = {"primal_feasibility_tolerance": _TOLERANCE / 10}
         for _ in range(_MOST_ROUNDS):
             zeros = np.zeros(self.cuts.shape[0])
-            result = optimize.linprog(-self.gain, -self.cuts, zeros, bounds=bounds, options=options)
+            result = scipy.optimize.linprog(
+                -self.gain, -self.cuts, zeros, bounds=bounds, options=options
+            )
             if not result.success:
                 break
             if -result.fun < _TOLERANCE or np.abs(result.x).max() < 0.5:

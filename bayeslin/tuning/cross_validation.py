@@ -1,7 +1,8 @@
 """Chooses lam by the loss on held-out rows, and estimates a free scale beside it."""
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy  # It loads its slow `optimize` on first use.
+from scipy import linalg
 
 from bayeslin import solvers
 from bayeslin.arrays import Array
@@ -101,7 +102,7 @@ def _scale(ladder: Ladder, scorer: Refits | CrossProducts, lams: Array, best: in
     parameters = problem.parameters
     floor = 1e3 * existence.rounding_level(problem, np.zeros(parameters.free.shape))
     if isinstance(scorer, Refits) and not problem.likelihood.quadratic:
-        found = optimize.minimize_scalar(
+        found = scipy.optimize.minimize_scalar(
             lambda log: scorer.losses_at_scale(np.exp(log), slice(best, best + 1)).sum(),
             bounds=(np.log(floor), np.log(max(ladder.scale, problem.response_size)) + 5),
             options={"xatol": 1e-4},

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-from scipy import optimize, special
+import scipy  # It loads its slow `optimize` on first use.
+from scipy import special
 
 from bayeslin.arrays import Array
 from bayeslin.data.rows import Rows
@@ -109,7 +110,7 @@ class RidgeCurves:
         logs, best = np.log(self.penalties), int(np.argmax(curve(self.penalties)))
         if best in (0, len(logs) - 1):
             return float(self.penalties[best])
-        found = optimize.minimize_scalar(
+        found = scipy.optimize.minimize_scalar(
             lambda log: -curve(np.exp([log]))[0],
             bounds=(logs[best + 1], logs[best - 1]),
             options={"xatol": 1e-8},
