@@ -83,9 +83,6 @@ class Bernoulli(Linked, TwoClasses):
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         return np.exp(self.cdf.log_cdf(eta))
 
-    def log_probabilities(self, eta: Array, extras: Extras) -> Array:
-        return np.stack([self.cdf.mirror.log_cdf(-eta), self.cdf.log_cdf(eta)], axis=-2)
-
     def pymc_distribution(
         self, eta: Tensor, y: Observed, extras: Extras
     ) -> tuple[Any, dict[str, Any]] | None:

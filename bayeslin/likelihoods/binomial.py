@@ -85,10 +85,6 @@ class Binomial(Linked):
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         return y["trials"] * np.exp(self.cdf.log_cdf(eta))
 
-    def log_probabilities(self, eta: Array, extras: Extras) -> Array:
-        """Return the log probabilities that one trial fails and that it succeeds."""
-        return np.stack([self.cdf.mirror.log_cdf(-eta), self.cdf.log_cdf(eta)], axis=-2)
-
     def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
         return rng.binomial(y["trials"].astype(int), np.exp(self.cdf.log_cdf(eta)))
 

@@ -49,6 +49,10 @@ class Linked(Likelihood):
     def pilots(self) -> tuple[Likelihood, ...]:
         return () if self.convex else (replace(self, link="logit", nu=None),)
 
+    def log_probabilities(self, eta: Array, extras: Extras) -> Array:
+        """Return the log probabilities that one trial fails and that it succeeds."""
+        return np.stack([self.cdf.mirror.log_cdf(-eta), self.cdf.log_cdf(eta)], axis=-2)
+
 
 @dataclass(frozen=True, repr=False)
 class Classifier(Likelihood):
