@@ -108,12 +108,15 @@ class Rows:
         The features, what the likelihood reads, and what is added to the predictor.
     coupled
         Whether the loss ties rows together, so that it does not add up over blocks.
+    place
+        What tells this block from the others of its dataset, the same on every pass.
     """
 
     design: Design
     y: Observed
     offset: Array | None = None
     coupled: bool = False
+    place: tuple[int, ...] = ()
     _blocks: dict[int, list["Rows"]] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -134,10 +137,10 @@ class Rows:
         eta = self.design.matvec(coef)
         return eta if self.offset is None else np.add(eta, self.offset, out=eta)
 
-    def take(self, rows: slice | Array) -> "Rows":
+    def take(self, rows: slice | Array, place: tuple[int, ...] = ()) -> "Rows":
         """Return some of the rows."""
         offset = None if self.offset is None else self.offset[rows]
-        return Rows(self.design.take(rows), self.y.take(rows), offset, self.coupled)
+        return Rows(self.design.take(rows), self.y.take(rows), offset, self.coupled, place)
 
     def fold(
         self,
@@ -155,7 +158,8 @@ class Rows:
     def _split(self, size: int) -> list["Rows"]:
         if size not in self._blocks:
             edges = np.linspace(0, len(self), -(-len(self) // size) + 1).astype(int)
-            self._blocks[size] = [self.take(span) for span in map(slice, edges[:-1], edges[1:])]
+            spans = enumerate(map(slice, edges[:-1], edges[1:]))
+            self._blocks[size] = [self.take(span, (*self.place, at)) for at, span in spans]
         return self._blocks[size]
 
     def map(self, function: Callable[["Rows"], "Rows"]) -> "Rows":
