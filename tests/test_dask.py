@@ -198,6 +198,14 @@ def test_the_sample_is_small_repeatable_and_even_across_unequal_partitions():
     assert np.array_equal(first.sample(100).y["y"], second.sample(100).y["y"])
 
 
+def test_each_block_has_its_own_place_on_every_pass_and_after_a_map():
+    data = pd.DataFrame({"y": np.arange(3000.0)})
+    rows = bl.Model("y ~ 1", split(data, 500, 500, 2500))._bound.prepared.rows
+    for same in (rows, rows, rows.map(lambda block: block.take(slice(None)))):
+        firsts = same.fold(lambda block: [(block.place, block.y["y"][0])], batch=128)
+        assert firsts == [((0,), 0), ((2, 0), 500), ((2, 1), 1500), ((3,), 2500)]
+
+
 def test_a_missing_mle_is_detected_and_one_far_row_restores_it():
     data = pd.DataFrame({"x": np.linspace(-1, 1, 200)}).assign(y=lambda d: d["x"] > 0)
     with pytest.raises(bl.NoEstimateError, match="separated"):

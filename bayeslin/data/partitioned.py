@@ -210,9 +210,10 @@ class Partitioned:
         """Let each partition fold its own blocks, and combine the partitions' results in order."""
         prepare = self.prepare
 
-        def fold_one(_: int, pieces: dict[str, Any]) -> Result | None:
-            rows = prepare(pieces)
-            return None if rows is None else rows.fold(function, combine, batch=batch)
+        def fold_one(position: int, pieces: dict[str, Any]) -> Result | None:
+            if (rows := prepare(pieces)) is None:
+                return None
+            return replace(rows, place=(position,)).fold(function, combine, batch=batch)
 
         result = self.partitions.reduce(fold_one, combine)
         if result is None:
