@@ -1,5 +1,6 @@
 """The design matrix: three products over dense or sparse storage, and what its columns were."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -18,6 +19,22 @@ _STRIP_ELEMENTS = 1 << 16  # Half a megabyte: a strip and a copy of it stay in t
 _BLOCK_ELEMENTS = 1 << 19  # A block stays in the L3 cache, and outweighs the calls that it costs.
 _NARROW = 64  # Up to here, products are so much faster by column that transposing pays.
 _WIDE = 4096
+
+
+class _Scratch(threading.local):
+    """Room for one block on each thread. Dask's workers page every new large array in afresh."""
+
+    def __init__(self) -> None:
+        self._room = np.empty(_BLOCK_ELEMENTS)
+
+    def like(self, X: Array) -> Array:
+        """Return an array laid out as X is, which serves until this thread's next call."""
+        if X.size > _BLOCK_ELEMENTS:
+            return np.empty_like(X, float)
+        return self._room[: X.size].reshape(X.shape, order="FC"[X.strides[0] > X.strides[1]])
+
+
+_SCRATCH = _Scratch()
 
 
 @dataclass(frozen=True)
@@ -66,8 +83,9 @@ class Design:
             return (X.T @ (X if weights is None else self.scaled(weights).matrix)).toarray()
         if weights is not None:
             if not weights.min(initial=0) >= 0:
-                return X.T @ (X * weights[:, None])
-            X = X * np.sqrt(weights)[:, None]  # BLAS computes only half of a product A'A.
+                return X.T @ np.multiply(X, weights[:, None], out=_SCRATCH.like(X))
+            # BLAS computes only half of a product A'A.
+            X = np.multiply(X, np.sqrt(weights)[:, None], out=_SCRATCH.like(X))
         return X.T @ X
 
     def gram_diagonal(self, weights: Array) -> Array:
