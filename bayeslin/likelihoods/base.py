@@ -238,6 +238,13 @@ class Likelihood(Choice):
         log_density, score, hessian = self.row_expansion(eta, y, extras)
         return -y.total(log_density), _summed_score(score, y), _summed_hessian(hessian, y)
 
+    def third_derivative_bound(self, low: Array, high: Array, y: Observed) -> Array:
+        """Bound the size of each row's third derivative of `log_density` from `low` to `high`.
+
+        With a finite bound and no extra to estimate, a sampler need read only a few rows.
+        """
+        return np.full(len(y), np.inf)
+
     def pieces(self, y: Observed) -> Pieces:
         """Return the linear pieces of a piecewise-linear loss."""
         raise NotImplementedError

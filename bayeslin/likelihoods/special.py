@@ -33,7 +33,7 @@ def summed_softplus(z: Array, weights: Array | None) -> Array:
     with np.errstate(over="ignore"):
         factors = np.exp(z)
         factors += 1
-        products = factors[..., :whole].reshape(*z.shape[:-1], _FACTORS, -1).prod(axis=-2)
+        products = factors[..., :whole].reshape(*z.shape[:-1], _FACTORS, whole // _FACTORS).prod(-2)
     total = np.log(products).sum(axis=-1) + np.log(factors[..., whole:]).sum(axis=-1)
     overflowed = ~np.isfinite(total)
     if overflowed.any():

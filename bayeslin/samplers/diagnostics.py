@@ -5,6 +5,8 @@ computes. They are here because every fit checks itself, and ArviZ would take lo
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
+from math import ceil
 
 import numpy as np
 from scipy import fft
@@ -48,8 +50,7 @@ def measure(draws: Array) -> Mixing:
     chains, length, size = draws.shape
     if length < 4 or not size:
         return Mixing(*np.full((3, size), np.nan))
-    step = max(1, _BLOCK // (chains * length))
-    blocks = [draws[..., first : first + step] for first in range(0, size, step)]
+    blocks = np.array_split(draws, min(size, 2 * ceil(draws.size / _BLOCK / 2)), axis=2)
     return Mixing(*np.concatenate(parallel_map(_measure_block, blocks), axis=1))
 
 
@@ -75,15 +76,20 @@ def _normal_scores(values: Array) -> tuple[Array, Array]:
     """
     count = values.shape[1]
     order = (np.argsort(values, axis=1) + count * np.arange(len(values))[:, None]).ravel()
-    ordered = values.ravel()[order]
-    fresh = np.r_[True, ordered[1:] != ordered[:-1]]
-    fresh[::count] = True
+    ordered = values.ravel().take(order).reshape(values.shape)
+    fresh = np.ones(values.shape, bool)
+    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=fresh[:, 1:])
     first = np.flatnonzero(fresh)
     ties = np.diff(first, append=len(order))
-    table = ndtri((np.arange(2 * count) / 2 + 5 / 8) / (count + 1 / 4))  # By twice the mean rank.
-    scores = np.empty(len(order))
-    scores[order] = np.repeat(table[2 * (first % count) + ties - 1], ties)
-    return scores.reshape(values.shape), ordered.reshape(values.shape)
+    twice_rank = 2 * (first - first // count * count) + ties - 1
+    scores = np.empty(len(order), np.float32)
+    scores[order] = np.repeat(_score_table(count).take(twice_rank), ties)
+    return scores.reshape(values.shape), ordered
+
+
+@lru_cache(1)
+def _score_table(count: int) -> Array:
+    return ndtri((np.arange(2 * count) / 2 + 5 / 8) / (count + 1 / 4)).astype(np.float32)
 
 
 def _r_hat(chains: Array) -> Array:

@@ -33,7 +33,8 @@ def estimate(target: Target, seed: int) -> Evidence:
         )
     pilot = best_pilot(target, rng)
     if pilot.efficiency > 0.05 or target.modes:
-        wanted = min((1 / pilot.efficiency - 1) / _WANTED_SE**2, _MOST_WORK / target.work)
+        affordable = _MOST_WORK / target.work / pilot.target.share_read
+        wanted = min((1 / pilot.efficiency - 1) / _WANTED_SE**2, affordable)
         batches = int(np.clip(wanted / _BATCH, 1, _MOST_BATCHES))
         log_weights = _log_weights(pilot.target, pilot.proposal, rng, batches)
         if pareto_k(log_weights) < HEAVIEST_TAIL:

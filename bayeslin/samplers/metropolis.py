@@ -48,7 +48,8 @@ class _Chains:
     def advance(self, count: int, thin: int) -> running.Record:
         """Take count · thin steps in every chain, a batch at a time."""
         target, chains = self.target, len(self.points)
-        batch = max(min(_BATCH_NUMBERS / len(target), _BATCH_WORK / target.work), _SMALLEST_BATCH)
+        quick = max(_BATCH_WORK / target.work, _SMALLEST_BATCH) / target.share_read
+        batch = max(min(_BATCH_NUMBERS / len(target), quick), _SMALLEST_BATCH)
         stride = thin * ceil(count / ceil(count * thin * chains / batch))
         kept = [
             target.report(self._step(min(stride, count * thin - done), thin))
@@ -80,16 +81,19 @@ def run(target: Target, request: Request) -> Draws:
     pilot = best_pilot(target, request.rng)
     # No other engine crosses between modes, so here any slow chain is worth its cost.
     cheap = target.work < _CHEAP or target.modes is not None
-    if pilot.efficiency < (0.02 if cheap else 0.25) and not request.insist:
+    least = 0.02 if cheap else max(0.02, 0.25 * pilot.target.share_read)
+    if pilot.efficiency < least and not request.insist:
         raise DeclinedError("its proposal fits the posterior too poorly")
     memory = 2 / max(pilot.efficiency, 0.02) - 0.8  # Steps to an independent draw, roughly.
-    thin, most = (round(1.5 * memory), 200) if cheap else (ceil(0.45 * memory), 12)
+    thin, most = (round(1.5 * memory), 200) if cheap else (ceil(0.45 * memory), round(3 / least))
     most *= 4 if request.insist else 1
     chains = _Chains(pilot, request)
     done = running.until_mixed(chains.advance, len(chains.points), request, thin, most)
     k = chains.tail / chains.steps
     fault = f"the proposal's tails are too light (Pareto k is {k:.2f})"
     account = f"Batched Metropolis accepted {chains.moves / chains.steps:.0%} of its proposals"
+    if pilot.target.share_read < 1:
+        account += " by unbiased estimates of the likelihood"
     if target.modes and len(target.modes.shares) > 1:
         account += f" about {len(target.modes.shares)} separate modes"
     return done.draws(request, "metropolis", account, None if k <= HEAVIEST_TAIL else fault)

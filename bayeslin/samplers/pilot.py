@@ -9,6 +9,7 @@ from bayeslin.arrays import Array
 from bayeslin.samplers.modes import Modes
 from bayeslin.samplers.proposal import Proposal, tune
 from bayeslin.samplers.straighten import Straightened, skewed_axes
+from bayeslin.samplers.subsampling import subsampled
 from bayeslin.samplers.target import Target
 
 _FAIR = 0.6  # An efficiency at which no other coordinates are tried.
@@ -59,6 +60,7 @@ def best_pilot(target: Target, rng: np.random.Generator) -> Pilot:
     """Return the pilot of the best proposal. Its target may be this one in other coordinates."""
     if target.modes:
         return _about_modes(target, target.modes, rng)
+    target = subsampled(target, rng)
     pilots, axes = [], skewed_axes(target)
     for option in [Straightened(target, axes), target] if len(axes) else [target]:
         sample = tune(option, rng)

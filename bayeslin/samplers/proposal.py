@@ -21,7 +21,7 @@ HEAVIEST_TAIL = 0.7  # The Pareto k above which weights cannot be trusted.
 _TAILS = (2, 4, 8, 16, 40, 150, 2000)
 _WIDTHS = (1.0, 1.1, 1.3, 1.7, 2.5)
 _PILOT_WORK = 2e7
-_GOOD_ENOUGH = 0.99  # An efficiency that refitting could not raise by as much as it costs.
+_GOOD_ENOUGH = 0.95  # An efficiency that refitting could not raise by as much as it costs.
 
 
 @dataclass(frozen=True)

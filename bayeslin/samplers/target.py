@@ -1,5 +1,7 @@
 """The posterior as samplers see it: a batched log density on unbounded coordinates."""
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -30,19 +32,29 @@ class Target:
         The problem as it was given, and on the fewest rows that keep its objective.
     fixed
         The latter with no learnt scale in its priors.
+    share_read
+        The work of `log_density`, as a share of that of reading every row.
     """
 
     def __init__(self, problem: Problem) -> None:
         self.posed, self.problem = problem, reduced(problem)
         self.fixed = hierarchy.with_fixed_scales(self.problem)
+        self._loss: Callable[[Array], Array] = self.problem.loss
+        self.share_read = 1.0
 
     def __len__(self) -> int:
         local = (p for p in self.problem.penalty.hierarchical if p.density.locally_scaled)
         return len(self.problem) + sum(len(placed.index) for placed in local)
 
+    def with_loss(self, loss: Callable[[Array], Array], share_read: float) -> "Target":
+        """Return the target whose `log_density` gets its loss from a function of many thetas."""
+        other = copy(self)
+        other._loss, other.share_read = loss, share_read
+        return other
+
     @cached_property
     def work(self) -> float:
-        """Roughly the multiplications that one point's log density takes."""
+        """Roughly the multiplications that one point takes, if every row is read."""
         free = self.problem.parameters.free
         per_row = free.size + _LOSS_COST * np.prod(free.shape[:-1])
         return float(len(self.problem.rows) * per_row + _LOSS_COST * len(self) * 5)
@@ -104,7 +116,8 @@ class Target:
         bounded = self._bounds.theta(points)
         sections = self._sections(bounded)
         theta = self._theta(bounded, sections)
-        total = self.problem.log_jacobian(theta) - self._rest.objective(theta)
+        total = self.problem.log_jacobian(theta) - self._loss(theta)
+        total -= self._rest.penalty.value(self.problem.parameters.values(theta))
         total += self._bounds.log_jacobian(points)
         for funnel, section in zip(self._funnels, sections, strict=True):
             total += funnel.log_density(bounded, section)

@@ -29,8 +29,7 @@ def test_ranks_are_uniform_over_all_families(engine):
 
 def test_calibration_catches_a_likelihood_counted_four_times(monkeypatch):
     loss = Problem.loss
-    objective = Problem.objective
-    monkeypatch.setattr(Problem, "objective", lambda *at: objective(*at) + 3 * loss(*at))
+    monkeypatch.setattr(Problem, "loss", lambda *at: 4 * loss(*at))
     monkeypatch.setattr("bayeslin.samplers.target.mode_if_proper", lambda _: None)
     found, _ = calibration.ranks(calibration.Case("metropolis", "poisson"), 60)
     assert calibration.p_value(found) < 1e-3

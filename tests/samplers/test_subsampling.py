@@ -1,0 +1,93 @@
+"""The estimate of the likelihood from a few rows: its bound, its mean, and the draws it gives."""
+
+import families
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, special, stats
+
+import bayeslin as bl
+from bayeslin.samplers import subsampling
+from bayeslin.samplers.target import Target
+from bayeslin.threads import computing
+
+BOUNDED = ["bernoulli", "binomial", "poisson", "exponential", "probit", "cloglog", "loglog"]
+
+
+@pytest.mark.parametrize("family", [*BOUNDED, "binomial-cloglog"])
+@pytest.mark.parametrize("reach", [0.0, 0.4, 3.0])
+def test_the_bound_holds_and_is_nearly_reached(family, reach):
+    problem = families.model_of(family, families.simulate(family, 4000)[0]).map().problem
+    likelihood, y, rng = problem.likelihood, problem.rows.y, np.random.default_rng(0)
+    eta = rng.uniform(-8, 8, len(y))
+    at = eta + rng.uniform(-reach, reach, len(y))
+    above, below = (likelihood.row_expansion(at + h, y, {})[2]["eta", "eta"] for h in (1e-4, -1e-4))
+    bound = likelihood.third_derivative_bound(eta - reach, eta + reach, y)
+    assert 0.5 < np.max(np.abs(above - below) / 2e-4 / bound) < 1 + 1e-4
+
+
+def ratios(model, repeats):
+    """Return estimated over exact densities at four points, of which the last is far out."""
+    rng = np.random.default_rng(0)
+    with computing():
+        target = Target(model.map().problem)
+        estimated = subsampling.subsampled(target, rng)
+        assert estimated.share_read < 0.5
+        z = rng.normal(size=(4, len(target)))
+        z *= np.c_[[1, 3, 5, 9]] / np.linalg.norm(z, axis=1, keepdims=True)
+        points = target.first_guess.at(z)
+        found = estimated.log_density(np.tile(points, (repeats, 1))).reshape(repeats, -1)
+        return np.exp(found - target.log_density(points))
+
+
+def assert_unbiased(ratios):
+    near, se = ratios[:, :3], ratios[:, :3].std(axis=0) / len(ratios) ** 0.5
+    assert (se < 0.02).all()
+    assert (np.abs(near.mean(axis=0) - 1) < 4 * se).all()
+    np.testing.assert_allclose(ratios[:, 3], 1, rtol=1e-8)
+
+
+@pytest.mark.parametrize("family", BOUNDED)
+def test_the_estimate_is_unbiased(family):
+    data = families.simulate(family, 800, 3)[0]
+    assert_unbiased(ratios(families.model_of(family, data), 3000))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_it_is_unbiased_with_weights_offsets_and_a_rare_column(container):
+    rng = np.random.default_rng(1)
+    X, offset = np.c_[rng.lognormal(size=3000), np.arange(3000) < 12], rng.normal(size=3000) - 2
+    y, weights = rng.poisson(np.exp(offset + X @ [0.05, 1])), rng.integers(1, 4, 3000)
+    model = bl.Model.from_arrays(
+        container(X), y, likelihood="poisson", weights=weights, offset=offset
+    )
+    assert_unbiased(ratios(model, 3000))
+
+
+def test_blocks_with_the_same_rows_draw_independently():
+    rng = np.random.default_rng(2)
+    x, y = np.tile(rng.normal(size=16_000), 4), np.tile(np.arange(16_000) < 12, 4)
+    assert_unbiased(ratios(bl.Model.from_arrays(x[:, None], y, likelihood="poisson"), 20_000))
+
+
+def rare_events_error():
+    """Return the largest miss of a quantile, in standard errors, where e^intercept is gamma."""
+    data = pd.DataFrame({"y": 1 * (np.arange(5000) < 9)})
+    posterior = bl.Model("y ~ 1", data, likelihood="poisson").sample(10_000, seed=1)
+    assert "unbiased estimates" in posterior.diagnostics
+    levels = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
+    points = np.log(stats.gamma.ppf(levels, 9, scale=1 / 5000))
+    below = (posterior.draws.reported.reshape(-1, 1) < points).mean(axis=0)
+    error = np.max(np.abs(below - levels) / np.sqrt(levels * (1 - levels) / 20_000))
+    return error, posterior.log_evidence - (special.gammaln(9) - 9 * np.log(5000))
+
+
+def test_a_skewed_posterior_and_its_evidence_match_the_closed_form():
+    error, evidence_error = rare_events_error()
+    assert error < 3.5
+    assert abs(evidence_error) < 0.015
+
+
+def test_leaving_out_the_drawn_rows_is_caught(monkeypatch):
+    monkeypatch.setattr(subsampling._Remainders, "_log_estimate", lambda _, at, *a: 0 * at[:, 0])
+    assert rare_events_error()[0] > 3.5
