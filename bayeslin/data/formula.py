@@ -1,6 +1,8 @@
 """A formula and a frame in; checked numbers, and the means to make them again, out."""
 
+from collections import Counter
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +16,7 @@ from bayeslin.data.frames import Frame
 from bayeslin.data.reading import Reading, expand_on, read
 from bayeslin.data.selection import check_missing
 from bayeslin.data.states import pack, unpack
+from bayeslin.data.syntax import Word
 from bayeslin.data.table import Table
 from bayeslin.data.terms import Expansion, expand, parse_formula
 from bayeslin.data.transforms import State
@@ -131,6 +134,20 @@ class FormulaEncoder(FormulaReader):
             if memory.bases
             and any(isinstance(f.node, Call) and f.node.function == "kernel" for f in term)
         )
+
+    @cached_property
+    def plain(self) -> dict[str, int]:
+        """The variables that enter only as a column of their own, and that column's position."""
+        terms, place = self._expansion.terms, {name: at for at, name in enumerate(self.terms)}
+        uses = Counter(name for term in terms for factor in term for name in factor.variables)
+        return {
+            first.node.text: place[first.name]
+            for first, *others in terms
+            if isinstance(first.node, Word)
+            and not others
+            and uses[first.node.text] == 1
+            and first.name not in self.memory.levels
+        }
 
     def encode(self, new: Any, roles: Mapping[str, Any], *, response: bool = False) -> Table:
         """Encode new rows as the training rows were. Nothing is learned from them."""

@@ -26,11 +26,15 @@ _FEWEST_ROWS = 8
 
 @dataclass(frozen=True)
 class Block:
-    """Some usable rows: their features as a matrix, their roles and, if wanted, their response."""
+    """Some usable rows: their features as a matrix, their roles and, if wanted, their response.
+
+    A `nudge` is added to a linear model's predictors, to differentiate with respect to them.
+    """
 
     features: Array | sparse.csr_array
     roles: Mapping[str, pd.Series]
     response: pd.Series | None = None
+    nudge: Array | None = None
 
     @classmethod
     def of(cls, table: Table, first: int, last: int) -> "Block":
@@ -61,7 +65,7 @@ class Block:
         """Return some of the rows."""
         roles = {role: column.iloc[rows] for role, column in self.roles.items()}
         response = None if self.response is None else self.response.iloc[rows]
-        return Block(self.features[rows], roles, response)
+        return Block(self.features[rows], roles, response, self.nudge)
 
     def sample(self, most: int) -> "Block":
         """Return at most this many of the rows, the same ones each time."""

@@ -39,6 +39,8 @@ class Predictor:
         eta = self.product(vectors, block.features)
         if "offset" in block.roles:
             eta += block.roles["offset"].to_numpy(float)
+        if block.nudge is not None:
+            eta += block.nudge
         return eta
 
     def extras(self, vectors: Array) -> dict[str, Any]:
@@ -64,6 +66,9 @@ class Predictor:
 def _affine(coef: Array, features: Any) -> Array:
     """Return X w. If there is one coefficient more than the columns, it is the intercept."""
     first = coef.shape[1] - features.shape[1]
+    if first and len(coef) > coef.shape[1] and isinstance(features, np.ndarray):
+        # Copying the features beside a column of ones costs less than a pass over the result.
+        first, features = 0, np.column_stack([np.ones(len(features)), features])
     eta = (features @ coef[:, first:].T).T
     if first:
         eta += coef[:, :1]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
@@ -10,12 +11,12 @@ from scipy import sparse
 
 from bayeslin.arrays import Array
 from bayeslin.data.expressions import parse_expression
-from bayeslin.data.formula import FormulaReader
+from bayeslin.data.formula import FormulaEncoder, FormulaReader
 from bayeslin.data.frames import to_pandas
 from bayeslin.errors import DataError, SpecError, listing, unknown
 from bayeslin.limits import require_memory
 from bayeslin.problem import Problem
-from bayeslin.results.blueprint import Blueprint
+from bayeslin.results.blueprint import Blueprint, LinearBlueprint
 from bayeslin.results.examples import affordable_rows, some_rows
 from bayeslin.results.new_rows import Block, NewRows
 
@@ -30,8 +31,8 @@ class Cases:
     ----------
     frame, arrays
         The columns by name, and the roles that no column holds.
-    shares
-        The rows' weights, which sum to 1.
+    encoded
+        The rows as they are, with their weights.
     origin
         Which rows these are, in words.
     """
@@ -39,7 +40,7 @@ class Cases:
     blueprint: Blueprint
     frame: pd.DataFrame
     arrays: Mapping[str, Any]
-    shares: Array
+    encoded: Block
     origin: str
 
     @classmethod
@@ -78,9 +79,11 @@ class Cases:
             raise DataError("No row of the data is complete, so there is nothing to average over.")
         if not blueprint.formula:
             return cls._of_block(blueprint, block, total)
-        frame = to_pandas(rows.data).rename(columns=str)[table.kept].reset_index(drop=True)
+        frame = to_pandas(rows.data)
+        frame = frame.set_axis(frame.columns.astype(str), axis=1)
+        frame = frame if table.kept.all() else frame[table.kept]
         given = {role: block.roles[role].to_numpy() for role in arrays.keys() & block.roles.keys()}
-        return cls(blueprint, frame, given, _shares(block.weights), _origin(len(block), total))
+        return cls(blueprint, frame, given, block, _origin(len(block), total))
 
     @classmethod
     def _of_block(cls, blueprint: Blueprint, block: Block, total: int | None) -> Self:
@@ -90,7 +93,7 @@ class Cases:
             X.toarray() if sparse.issparse(X) else X, None, blueprint.encoder.terms
         )
         given = {"offset": block.roles["offset"].to_numpy()} if "offset" in block.roles else {}
-        return cls(blueprint, frame, given, _shares(block.weights), _origin(len(block), total))
+        return cls(blueprint, frame, given, block, _origin(len(block), total))
 
     def thinned(self, most: int) -> "Cases":
         """Return at most this many of the rows."""
@@ -100,7 +103,22 @@ class Cases:
         arrays = {role: values[rows] for role, values in self.arrays.items()}
         origin = f"a fixed sample of {most:,} from {self.origin}"
         frame = self.frame.iloc[rows]
-        return Cases(self.blueprint, frame, arrays, _shares(self.shares[rows]), origin)
+        return Cases(self.blueprint, frame, arrays, self.encoded.take(rows), origin)
+
+    @cached_property
+    def shares(self) -> Array:
+        """The rows' weights, which sum to 1."""
+        return self.encoded.weights / self.encoded.weights.sum()
+
+    @cached_property
+    def plain(self) -> dict[str, int]:
+        """The variables that enter the predictor only as one feature, and that one's position."""
+        encoder, offset = self.blueprint.encoder, self.blueprint.roles("predictor").get("offset")
+        if not isinstance(self.blueprint, LinearBlueprint):
+            return {}
+        if not isinstance(encoder, FormulaEncoder):
+            return {name: at for at, name in enumerate(encoder.terms)}
+        return {name: at for name, at in encoder.plain.items() if name not in (offset or "")}
 
     def block(self, changes: Mapping[str, Any]) -> Block:
         """Return the encoded rows, with some variables set to a value or to an array."""
@@ -149,10 +167,6 @@ class Cases:
             if name == variable
             or (name not in encoder.variables and variable in parse_expression(name).variables)
         ]
-
-
-def _shares(weights: Array) -> Array:
-    return weights / weights.sum()
 
 
 def _origin(count: int, total: int | None) -> str:

@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayeslin import plots
 from bayeslin.arrays import Array
 from bayeslin.errors import SpecError, listing
 from bayeslin.results.analysis.cases import Cases
-from bayeslin.results.analysis.outcome import Outcome
+from bayeslin.results.analysis.outcome import Move, Outcome
 from bayeslin.results.belief import Belief
+from bayeslin.results.blueprint import LinearBlueprint
+from bayeslin.results.new_rows import Block
 from bayeslin.results.tables import Report
 from bayeslin.threads import computing
 
@@ -35,27 +38,59 @@ def marginal_effects(cases: Cases, belief: Belief, variables: Any, level: float)
     outcome = Outcome(blueprint, belief, len(cases.frame))
     suffixes = [f"[{label}]" for label in outcome.classes] if outcome.classes[1:] else [""]
     with computing():
-        changes = [change for name in names for change in _changes(cases, outcome, name)]
+        levels = {name: None if name in cases.plain else cases.levels(name) for name in names}
+        slopes = _slopes(cases, outcome, [name for name in names if levels[name] is None])
+        changes: list[tuple[str, Array]] = []
+        for name, own in levels.items():
+            changes += _contrasts(cases, outcome, name, own) if own else [(name, slopes[name])]
         summary = outcome.summarise(np.hstack([values for _, values in changes]), level)
     labels = [label + suffix for label, _ in changes for suffix in suffixes]
     meaning = (
         f"Effects on {outcome.meaning}: for a number its slope, per unit, and for a level its "
         "difference from the first level."
     )
-    stepped = [name for name in names if cases.has_steps(name)]
+    stepped = [name for name in names if name not in cases.plain and cases.has_steps(name)]
     steps = (
         f"The slope of {listing(stepped)} leaves out its jumps: see effect()." if stepped else ""
     )
-    frame = pd.DataFrame({"effect": summary.pop("estimate"), **summary}, labels)
+    frame = pd.DataFrame(np.transpose([*summary.values()]), labels, ["effect", *[*summary][1:]])
     return Report(blueprint.heading, frame, (meaning, steps, *outcome.notes(cases, level)))
 
 
-def _changes(cases: Cases, outcome: Outcome, name: str) -> Iterator[tuple[str, Array]]:
-    if (levels := cases.levels(name)) is not None:
-        reference, *others = (outcome.total(cases.block({name: at}), cases.shares) for at in levels)
-        for level, other in zip(levels[1:], others, strict=True):
-            yield f"{name}: {level} - {levels[0]}", other - reference
-        return
+def _contrasts(
+    cases: Cases, outcome: Outcome, name: str, levels: list[Any]
+) -> Iterator[tuple[str, Array]]:
+    reference, *others = (outcome.total(cases.block({name: at}), cases.shares) for at in levels)
+    for level, other in zip(levels[1:], others, strict=True):
+        yield f"{name}: {level} - {levels[0]}", other - reference
+
+
+def _slopes(cases: Cases, outcome: Outcome, names: list[str]) -> dict[str, Array]:
+    if names and isinstance(cases.blueprint, LinearBlueprint):
+        moves = [_move(cases, name) for name in names]
+        return dict(zip(names, outcome.slopes(cases.encoded, cases.shares, moves), strict=True))
+    slopes = {}
+    for name in names:
+        below, above, weights = _either_side(cases, name)
+        slopes[name] = outcome.total(above, weights) - outcome.total(below, weights)
+    return slopes
+
+
+def _move(cases: Cases, name: str) -> Move:
+    if name in cases.plain:
+        return Move([cases.plain[name]])
+    below, above, weights = _either_side(cases, name)
+    moved = above.features - below.features
+    if "offset" in above.roles:
+        offset = (above.roles["offset"] - below.roles["offset"]).to_numpy(float)[:, None]
+        thin = sparse.issparse(moved)
+        moved = sparse.hstack([moved, offset], "csr") if thin else np.hstack([moved, offset])
+    columns = np.flatnonzero(abs(moved).sum(axis=0))
+    return Move(columns, sparse.diags_array(weights) @ moved[:, columns])
+
+
+def _either_side(cases: Cases, name: str) -> tuple[Block, Block, Array]:
+    """Return the rows just below and above their values, and weights that give the mean slope."""
     x = cases.frame[name].to_numpy(float)
     step = np.full(len(x), _STEP * (x.std() or abs(x[0]) or 1))
     if (x > 0).all():  # A log bends on the scale of the value itself.
@@ -69,7 +104,7 @@ def _changes(cases: Cases, outcome: Outcome, name: str) -> Iterator[tuple[str, A
         sizes = np.asarray(abs(above.features).sum(axis=0)) / len(x)
         moved = abs(above.features - below.features) @ (1 / np.where(sizes > 0, sizes, 1))
         shares = shares * (moved < _JUMP) / (shares @ (moved < _JUMP))
-    yield name, outcome.change(below, above, shares / (high - low))
+    return below, above, shares / (high - low)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

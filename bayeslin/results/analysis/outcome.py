@@ -3,13 +3,14 @@
 A posterior evaluates it at its draws, and a point fit applies the delta method.
 """
 
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse, special
 
 from bayeslin.arrays import Array
 from bayeslin.errors import SpecError
@@ -20,10 +21,26 @@ from bayeslin.results.belief import Belief, tails
 from bayeslin.results.blueprint import Blueprint, LinearBlueprint
 from bayeslin.results.new_rows import Block
 from bayeslin.results.responses import Event
-from bayeslin.threads import parallel_map
+from bayeslin.threads import parallel_reduce
 
 _DELTA_STEP = 1e-3  # In standard errors.
 _BUDGET, _FEWEST_DRAWS = 4_000_000, 1000  # Draws × rows of one average.
+_NUDGE = 1e-5  # Of a finite difference in a predictor.
+
+
+class Move(NamedTuple):
+    """How a linear model's features change with one variable.
+
+    Attributes
+    ----------
+    columns
+        The positions of those that change. The offset comes after the last.
+    rates
+        Their slopes times the rows' weights, as (rows, columns), or None if the slope is always 1.
+    """
+
+    columns: Any
+    rates: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,26 +109,57 @@ class Outcome:
             }
             mean = Block((weights @ block.features)[None] / weights.sum(), roles)
             return self._forecast.quantity(self._vectors, mean) * weights.sum()
-        spans = training.spans(len(block), len(self._vectors) * max(len(self.classes) // 2, 1))
-        return np.sum(parallel_map(partial(self._part, block, weights), spans), axis=0)
+        return self._summed(lambda span: self._values(block.take(span)) @ weights[span], len(block))
 
-    def change(self, low: Block, high: Block, weights: Array) -> Array:
-        """Return the `total` of one block less that of another, which is all but the same."""
-        if not self._is_linear:
-            return self.total(high, weights) - self.total(low, weights)
-        # Subtracting the features first keeps the digits that a large intercept would take.
-        moved = weights @ (high.features - low.features)
-        coefs = self.blueprint.layout.spans["coef"]
-        offset = sum(weights @ (high.roles[role] - low.roles[role]) for role in low.roles)
-        return self._vectors[:, coefs.stop - len(moved) : coefs.stop] @ moved[:, None] + offset
+    def slopes(self, block: Block, weights: Array, moves: Sequence[Move]) -> list[Array]:
+        """Return the slope of a linear model's `total` along each move, by the chain rule.
 
-    def _part(self, block: Block, weights: Array, span: slice) -> Array:
-        rows = block.take(span)
+        The outcome is differentiated once for each predictor, however many moves there are.
+        """
+        assert isinstance(self.blueprint, LinearBlueprint)
+        likelihood, vectors = self.blueprint.likelihood, self._vectors
+        parts = [weights[:, None], *(move.rates for move in moves if move.rates is not None)]
+        thin = any(map(sparse.issparse, parts))
+        rates = sparse.hstack([*map(sparse.csr_array, parts)], "csr") if thin else np.hstack(parts)
+        nudges = np.ones((1, 1))
+        if likelihood.predictor_shape:
+            nudges = np.delete(np.eye(*likelihood.predictor_shape), likelihood.reference_class, 0)
+        sums = np.stack([self._rated(block, nudge[:, None], rates) for nudge in nudges], axis=1)
+
+        coefs = vectors[:, self.blueprint.layout.spans["coef"]].reshape(*sums.shape[:2], -1)
+        coefs = coefs[..., coefs.shape[-1] - block.features.shape[1] :]
+        coefs = np.dstack([coefs, np.ones(sums.shape[:2])])  # The offset's.
+        slopes, first = [], 1
+        for columns, own in moves:
+            span = slice(1) if own is None else slice(first, first := first + len(columns))
+            slopes.append(np.einsum("skcj,skj->sc", sums[..., span], coefs[..., columns]))
+        return slopes
+
+    def _rated(self, block: Block, nudge: Array, rates: Any) -> Array:
+        """Sum the outcome's slope in one predictor times the rates: (vectors, classes, rates)."""
+        assert isinstance(self.blueprint, LinearBlueprint)
+        if self._is_linear:
+            return np.broadcast_to(rates.sum(axis=0), (len(self._vectors), 1, rates.shape[1]))
+        # A predictor that is bounded below can only be moved up.
+        ends = _NUDGE * (np.array([-0.5, 0.5]) + self.blueprint.likelihood.non_negative / 2)
+
+        def part(span: slice) -> Array:
+            rows = block.take(span)
+            low, high = (self._values(replace(rows, nudge=end * nudge)) for end in ends)
+            high -= low
+            return (high.reshape(-1, len(rows)) @ rates[span]).reshape(*high.shape[:2], -1)
+
+        return self._summed(part, len(block)) / _NUDGE
+
+    def _summed(self, part: Callable[[slice], Array], rows: int) -> Array:
+        spans = training.spans(rows, len(self._vectors) * max(len(self.classes) // 2, 1))
+        return parallel_reduce(part, np.add, spans)
+
+    def _values(self, block: Block) -> Array:
+        """Return the outcome as (vectors, classes or 1, rows)."""
         if self.classes and not isinstance(self._forecast, Event):  # An event's mean is quicker.
-            values = self.blueprint.probabilities_at(self._vectors, rows)[:, -len(self.classes) :]
-        else:
-            values = self._forecast.quantity(self._vectors, rows)[:, None]
-        return values @ weights[span]
+            return self.blueprint.probabilities_at(self._vectors, block)[:, -len(self.classes) :]
+        return self._forecast.quantity(self._vectors, block)[:, None]
 
     def summarise(self, values: Array, level: float, *, bounded: bool = False) -> dict[str, Array]:
         """Return the estimate, spread and interval of each column of `total`'s.
