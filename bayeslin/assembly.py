@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.data.building import responses
 from bayeslin.data.design import INTERCEPT, Columns
-from bayeslin.data.rows import Dataset, Rows
+from bayeslin.data.rows import Dataset
 from bayeslin.data.triangle import triangle
 from bayeslin.errors import SpecError, unknown
 from bayeslin.firth import FirthProblem
@@ -56,10 +57,9 @@ class Prepared:
         """The spread and the root mean square of what a location family's predictor explains."""
         if not self.likelihood.location:
             return 1.0, 1.0
-        level = float(self.rows.sample(1).target[0])
-        mean, square = self.rows.fold(partial(_target_moments, level)) / self.rows.count
-        sd = np.sqrt(max(square - mean**2, 0))
-        size = float(np.hypot(mean + level, sd)) or 1.0
+        target = responses(self.rows).spread
+        sd = np.sqrt(target.squares / target.total) if target.low < target.high else 0.0
+        size = float(np.hypot(target.mean, sd)) or 1.0
         return (float(sd) or size) if self.columns.intercept else size, size
 
     @cached_property
@@ -74,7 +74,7 @@ class Prepared:
     @cached_property
     def start(self) -> tuple[Any, Mapping[str, Any]]:
         """The constant predictor and the extras of the model with no features, roughly."""
-        sample = self.rows.sample(8192)
+        sample = responses(self.rows).sample(8192)
         level, extras = self.likelihood.start(sample.y)
         if sample.offset is not None and not self.likelihood.non_negative:
             level = level - sample.y.mean(sample.offset)
@@ -102,11 +102,6 @@ class Prepared:
         shift = self.columns.shift
         rows = self.rows.map(lambda block: replace(block, design=block.design.shifted(shift)))
         return replace(self, rows=rows, columns=replace(self.columns, shift=np.zeros_like(shift)))
-
-
-def _target_moments(level: float, block: Rows) -> Array:
-    deviations = block.target - level
-    return np.array([block.y.total(deviations), block.y.total(deviations**2)])
 
 
 def assemble(prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior]) -> Problem:

@@ -1,10 +1,11 @@
 """Binds Dask partitions, usually in one pass.
 
 The first partition is a guess at the levels and the classes. The pass that measures the columns
-also tests that guess, because encoding refuses a label that it has not seen. Only then, or for a
-transform that needs every row, is there a pass that learns from all partitions.
+also tests that guess, because encoding refuses a label that it has not seen. A partition that does
+not fit is surveyed instead, and a second pass measures under what those surveys add.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -12,25 +13,24 @@ from typing import Any, NamedTuple
 from bayeslin.arrays import Array
 from bayeslin.binding.recipe import Bound, Recipe
 from bayeslin.data.partitioned import Partitioned, Partitions, cannot_split
-from bayeslin.data.pilots import Pilot, Source
+from bayeslin.data.pilots import Pilot, Source, surveyed
 from bayeslin.data.reservoir import Reservoir
 from bayeslin.data.rows import Rows, add
-from bayeslin.errors import BayeslinError
+from bayeslin.data.spread import Spread
+from bayeslin.errors import BayeslinError, DataError
 from bayeslin.spec import BALANCED, Spec
 
 
 class _Totals(NamedTuple):
-    """What is known of some partitions once they have been read."""
+    """What is known of some partitions once they have been read. None stands for no rows."""
 
-    dropped: int
+    dropped: int = 0
     length: int = 0
     weight: float = 0.0
-    moments: Array | float = 0.0
-    reservoirs: tuple[Reservoir, ...] = ()  # One, unless there are no rows.
-
-    def merge(self, other: "_Totals") -> "_Totals":
-        sums, both = add(self[:-1], other[:-1]), self.reservoirs + other.reservoirs
-        return _Totals._make([*sums, (add(*both),) if len(both) == 2 else both])
+    moments: Array | None = None
+    spread: Spread | None = None
+    reservoir: Reservoir | None = None
+    misfits: Any = None  # The survey of the partitions that a guess did not fit.
 
 
 @dataclass(frozen=True)
@@ -50,32 +50,60 @@ class _Reader:
         if not table.kept.any():
             return _Totals(table.dropped)
         rows, moments = self.recipe.prepare(table)
+        spread = rows.spread if self.recipe.likelihood.location else None
         drawn = Reservoir.draw(rows, position, self.partitions)
-        return _Totals(table.dropped, len(rows), rows.count, moments, (drawn,))
+        return _Totals(table.dropped, len(rows), rows.count, moments, spread, drawn)
+
+    def measure_or_survey(self, position: int, pieces: dict[str, Any]) -> _Totals:
+        try:
+            return self.measure(position, pieces)
+        except DataError:
+            if (survey := self.source.survey(position, pieces)) is None:
+                raise
+            return _Totals(misfits=survey)
+
+    def merge(self, left: _Totals, right: _Totals) -> _Totals:
+        sums = (_either(add, *pair) for pair in zip(left[:-1], right[:-1], strict=True))
+        return _Totals._make([*sums, _either(self.source.merge, left.misfits, right.misfits)])
 
     def rows(self, pieces: dict[str, Any]) -> Rows | None:
         table = self.source.table(self.recipe.encoder, pieces)
         return self.recipe.prepare(table, measure=False)[0] if table.kept.any() else None
 
 
+def _either(combine: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    return right if left is None else left if right is None else combine(left, right)
+
+
 def bind_partitions(spec: Spec, source: Source, partitions: Partitions) -> Bound:
     """Bind a spec to rows that stay in their partitions."""
     if not spec.likelihood.independent_rows:
         raise cannot_split(f"The {spec.likelihood.name} likelihood ties rows together, so it")
+    totals = None
     if not source.needs_every_row:
         with suppress(BayeslinError):  # A fault in the data itself is met again below.
-            return _bind(spec, source, partitions, source.pilot(partitions.first()))
-    return _bind(spec, source, partitions, source.pilot(partitions))
-
-
-def _bind(spec: Spec, source: Source, partitions: Partitions, pilot: Pilot) -> Bound:
-    reader = _Reader(source, Recipe.learn(spec.likelihood, *pilot), len(partitions))
-    if spec.weights == BALANCED:
-        counts = partitions.reduce(reader.class_counts, add)
-        assert counts is not None
-        reader = replace(reader, recipe=reader.recipe.balanced(counts))
-    totals = partitions.reduce(reader.measure, _Totals.merge)
+            first = surveyed(source, partitions.first())
+            reader = _reader(spec, source, partitions, source.learn(first))
+            totals = partitions.reduce(reader.measure_or_survey, reader.merge)
+    if totals is None or totals.misfits is not None:
+        pilot = (
+            source.learn(source.merge(first, totals.misfits))
+            if totals
+            else source.pilot(partitions)
+        )
+        reader = _reader(spec, source, partitions, pilot)
+        totals = partitions.reduce(reader.measure, reader.merge)
     assert totals is not None
-    dropped, length, weight, moments, (reservoir,) = totals
-    rows = Partitioned(partitions, reader.rows, length, weight, reservoir.rows)
-    return reader.recipe.bound(rows, moments, None, dropped)
+    assert totals.reservoir is not None
+    known = totals.length, totals.weight, totals.spread, totals.reservoir.rows
+    rows = Partitioned(partitions, reader.rows, *known)
+    return reader.recipe.bound(rows, totals.moments, None, totals.dropped)
+
+
+def _reader(spec: Spec, source: Source, partitions: Partitions, pilot: Pilot) -> _Reader:
+    reader = _Reader(source, Recipe.learn(spec.likelihood, *pilot), len(partitions))
+    if spec.weights != BALANCED:
+        return reader
+    counts = partitions.reduce(reader.class_counts, add)
+    assert counts is not None
+    return replace(reader, recipe=reader.recipe.balanced(counts))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayeslin.data import matrix
 from bayeslin.data.partitioned import Partitions, is_dask
-from bayeslin.data.pilots import Pilot, no_rows, representatives
+from bayeslin.data.pilots import Pilot, representatives, surveyed
 from bayeslin.data.reservoir import stack
 from bayeslin.data.table import Encoder, Table
 from bayeslin.errors import DataError
@@ -53,20 +53,20 @@ class ArraySource:
         return cls(encoder, constants, classifies), Partitions.of({"X": X, **beside})
 
     def pilot(self, partitions: Partitions) -> Pilot:
-        found = partitions.reduce(self._survey, self._merge)
-        if found is None:
-            raise no_rows()
-        return Pilot(self.encoder, *found)
+        return self.learn(surveyed(self, partitions))
+
+    def learn(self, survey: _Survey) -> Pilot:
+        return Pilot(self.encoder, *survey)
 
     def table(self, encoder: Encoder, pieces: dict[str, Any]) -> Table:
         roles = {**pieces, **self.constants}
         return encoder.encode(roles.pop("X"), roles, response=True)
 
-    def _survey(self, _: int, pieces: dict[str, Any]) -> _Survey | None:
+    def survey(self, _: int, pieces: dict[str, Any]) -> _Survey | None:
         table = self.table(self.encoder, pieces)
         return self._thinned(table.features, table.response) if table.kept.any() else None
 
-    def _merge(self, left: _Survey, right: _Survey) -> _Survey:
+    def merge(self, left: _Survey, right: _Survey) -> _Survey:
         from dask.dataframe.dispatch import concat
 
         return self._thinned(stack([left[0], right[0]]), concat([left[1], right[1]]))

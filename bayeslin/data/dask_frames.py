@@ -11,7 +11,7 @@ from bayeslin.data.columns import Labels, as_numbers
 from bayeslin.data.expressions import Call, Expression
 from bayeslin.data.frames import Frame
 from bayeslin.data.partitioned import Partitions
-from bayeslin.data.pilots import Pilot, no_rows, representatives
+from bayeslin.data.pilots import Pilot, representatives, surveyed
 from bayeslin.data.reading import Reading, expand_on, read, role_expression
 from bayeslin.data.spread import Spread
 from bayeslin.data.table import Encoder, Table
@@ -110,21 +110,20 @@ class FrameSource:
         """Learn in one pass, and one more for each scaling nested inside another."""
         source = self
         while True:
-            found = partitions.reduce(source._survey, source._merge)
-            if found is None:
-                raise no_rows()
-            rows, spreads = found
+            _, spreads = survey = surveyed(source, partitions)
             learned = {text: _state(self.scalings[text], each) for text, each in spreads.items()}
             source = replace(source, states=source.states | learned)
             if len(source.states) == len(self.scalings):
-                break
+                return source.learn(survey)
+
+    def learn(self, survey: _Survey) -> Pilot:
         encoder, table = formula.learn(
             self.text,
-            rows.reindex(columns=self.columns),  # So that '.' and '- id' mean what they did.
+            survey[0].reindex(columns=self.columns),  # So that '.' and '- id' keep their meaning.
             self.roles,
             missing=self.missing,
             intercept=self.intercept,
-            states=source.states,
+            states=self.states,
         )
         assert table.response is not None
         return Pilot(encoder, table.features, table.response)
@@ -151,7 +150,7 @@ class FrameSource:
             learning=False,
         )
 
-    def _survey(self, _: int, pieces: dict[str, Any]) -> _Survey | None:
+    def survey(self, _: int, pieces: dict[str, Any]) -> _Survey | None:
         reading = self._read(pieces["data"])
         scope, spreads = reading.scope, {}
         if not len(scope.index):
@@ -162,7 +161,7 @@ class FrameSource:
                 spreads[text] = Spread.of(as_numbers(text, scope.vector(argument)), scope.weights)
         return self._thinned(pieces["data"], reading), spreads
 
-    def _merge(self, left: _Survey, right: _Survey) -> _Survey:
+    def merge(self, left: _Survey, right: _Survey) -> _Survey:
         from dask.dataframe.dispatch import concat  # Unlike pandas', it unites categories.
 
         rows = concat([left[0], right[0]])

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin.data.rows import Rows, add
+from bayeslin.data.spread import Spread
 from bayeslin.errors import BayeslinError, DataError, SpecError
 from bayeslin.threads import computing
 
@@ -179,8 +180,8 @@ class Partitioned:
     ----------
     partitions, prepare
         The raw data, and what makes rows of one partition's pieces, or None if it has none.
-    length, known_count
-        The number of rows, and their total weight if that is known without a pass.
+    length, known_count, known_spread
+        The number of rows, and their `count` and `spread` if those are known without a pass.
     drawn
         A uniform sample of the rows.
     """
@@ -189,6 +190,7 @@ class Partitioned:
     prepare: Callable[[dict[str, Any]], Rows | None]
     length: int
     known_count: float | None
+    known_spread: Spread | None
     drawn: Rows
     _samples: dict[int, Rows] = field(default_factory=dict, init=False, repr=False)
 
@@ -199,6 +201,11 @@ class Partitioned:
     def count(self) -> float:
         """The number of rows, counting each as often as its weight."""
         return self.known_count or self.fold(lambda block: block.count)
+
+    @cached_property
+    def spread(self) -> Spread:
+        """The mean and the spread of the rows' `target`."""
+        return self.known_spread or self.fold(lambda block: block.spread)
 
     def fold(
         self,
@@ -224,7 +231,9 @@ class Partitioned:
         """Return the rows that `function` makes of these, as each pass reads them."""
         drawn, mapped = function(self.drawn), partial(_then, self.prepare, function)
         count = self.known_count if drawn.y.weights is self.drawn.y.weights else None
-        return replace(self, prepare=mapped, known_count=count, drawn=drawn)
+        same_target = drawn.y is self.drawn.y and drawn.offset is self.drawn.offset
+        spread = self.known_spread if same_target else None
+        return Partitioned(self.partitions, mapped, self.length, count, spread, drawn)
 
     def sample(self, size: int) -> Rows:
         """Return `size` of the rows drawn when the data was bound, or all of those."""

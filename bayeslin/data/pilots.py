@@ -37,6 +37,15 @@ class Source(Protocol):
     def pilot(self, partitions: Partitions) -> Pilot:
         """Learn from these partitions."""
 
+    def survey(self, position: int, pieces: dict[str, Any]) -> Any:
+        """Return the few rows that stand for one partition, or None if it has none to use."""
+
+    def merge(self, left: Any, right: Any) -> Any:
+        """Unite two surveys."""
+
+    def learn(self, survey: Any) -> Pilot:
+        """Learn from a survey, unless the source `needs_every_row`."""
+
     def table(self, encoder: Encoder, pieces: dict[str, Any]) -> Table:
         """Encode one partition."""
 
@@ -54,9 +63,11 @@ def representatives(rows: int, labelled: Iterable[Any]) -> Array:
     return np.unique(np.concatenate(chosen))
 
 
-def no_rows() -> DataError:
-    """Return the error for partitions that hold nothing to learn from."""
-    return DataError(
-        "The data is empty: no partition has a complete row of positive weight. "
-        "Check the filters and the weights, and leave out the emptiest columns."
-    )
+def surveyed(source: Source, partitions: Partitions) -> Any:
+    """Return the survey of these partitions, from one pass."""
+    if (survey := partitions.reduce(source.survey, source.merge)) is None:
+        raise DataError(
+            "The data is empty: no partition has a complete row of positive weight. "
+            "Check the filters and the weights, and leave out the emptiest columns."
+        )
+    return survey

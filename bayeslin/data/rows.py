@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.design import Design
+from bayeslin.data.spread import Spread
 from bayeslin.threads import parallel_reduce
 
 Result = TypeVar("Result")
@@ -76,6 +77,10 @@ class Dataset(Protocol):
     def count(self) -> float:
         """The number of rows, counting each as often as its weight."""
 
+    @property
+    def spread(self) -> Spread:
+        """The mean and the spread of the rows' `target`."""
+
     def fold(
         self,
         function: Callable[["Rows"], Result],
@@ -131,6 +136,11 @@ class Rows:
     def target(self) -> Array:
         """What a location family's X w explains: the response less the offset."""
         return self.y["y"] if self.offset is None else self.y["y"] - self.offset
+
+    @property
+    def spread(self) -> Spread:
+        """The mean and the spread of `target`."""
+        return self.fold(lambda block: Spread.of(block.target, block.y.weights))
 
     def predictor(self, coef: Array) -> Array:
         """Return eta = X w + offset."""

@@ -23,8 +23,9 @@ class Spread:
     def of(cls, x: Array, weights: Array | None) -> "Spread":
         """Measure at least one value."""
         total = float(len(x) if weights is None else weights.sum())
-        mean = float(np.average(x, weights=weights))
-        squares = total * float(np.average((x - mean) ** 2, weights=weights))
+        mean = float((x if weights is None else x * weights).sum()) / total
+        deviations = x - mean
+        squares = float(deviations @ (deviations if weights is None else deviations * weights))
         return cls(total, mean, squares, x.min(), x.max())
 
     def __add__(self, other: "Spread") -> "Spread":

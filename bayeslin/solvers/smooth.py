@@ -80,9 +80,10 @@ def certified(problem: Problem, run: Descent) -> Solution:
 def _best_descent(problem: Problem) -> Descent:
     """Try every start, on a subsample if the rows are many, and finish from the best."""
     size = max(4096, 200 * len(problem))
-    if not isinstance(problem.rows, Rows):  # Each pass then reads the data again.
-        size = max(size, len(problem.rows) // 16)
-    trial = problem.subsampled(size) if len(problem.rows) > 4 * size else problem
+    reread = not isinstance(problem.rows, Rows)  # Then every row at hand is worth using.
+    trial = problem
+    if len(problem.rows) > 4 * size:
+        trial = problem.subsampled(len(problem.rows) if reread else size)
     points = starts.starting_points(trial)
     for point in points:
         # A sample that is far from collapsing speaks for all the rows.
@@ -92,7 +93,10 @@ def _best_descent(problem: Problem) -> Descent:
         return _lowest([descend(problem, point) for point in points])
     runs = [descend(trial, point, 1e-2) for point in points]
     # A subsample can be separated when the whole is not.
-    runs = [run for run in runs if run.converged and not _doubtful(trial, run, 1.0)]
+    if reread:
+        runs = [starts.tempered(trial, run) for run in runs if run.converged]
+    else:
+        runs = [run for run in runs if run.converged and not _doubtful(trial, run, 1.0)]
     if not runs:
         return _lowest([descend(problem, point) for point in points])
     # Nor can it rank minima that are nearly level, so each distinct one is finished.

@@ -6,13 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.data.design import Design
 from bayeslin.errors import BayeslinError
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.parameters import Parameters
 from bayeslin.penalty import Penalty
 from bayeslin.problem import Problem
-from bayeslin.solvers import existence, interior_point
+from bayeslin.solvers import existence, interior_point, quadratic
 from bayeslin.solvers.descent import descend
+from bayeslin.solvers.newton import Descent
 
 
 def starting_points(problem: Problem) -> list[Array]:
@@ -28,6 +30,28 @@ def starting_points(problem: Problem) -> list[Array]:
     if location and (problem.parameters.scale_position is not None or not problem.unimodal):
         points.append(existence.least_squares_point(problem))
     return points if points and problem.unimodal else [*points, problem.start]
+
+
+def tempered(sample: Problem, run: Descent) -> Descent:
+    """Draw a subsample's estimate back towards `start` where its rows say little.
+
+    A rare level is often absent or separated there, and from far out Newton's method overshoots.
+    So the estimate meets a normal prior, with an sd of 2 on what a column adds to the predictor in
+    the rows that carry its weight: sum x⁴ / sum x² is the square of its size in those.
+    """
+    parameters, rows = sample.parameters, sample.rows.sample(len(sample.rows))
+    hessian = sample.expand(run.theta).hessian if run.hessian is None else run.hessian
+    squares, fourths = Design(rows.design.matrix**2).moments(None)[:, parameters.column]
+    unit, precision = parameters.unit[parameters.coefs], np.zeros(len(sample))
+    size = fourths / np.where(squares > 0, squares, 1)
+    size *= (unit / sample.response_size if sample.likelihood.location else unit) ** 2
+    # The rows are weighted to stand for all, so the prior is too.
+    precision[parameters.coefs] = np.maximum(size, 1) / 4 * rows.count / len(rows)
+    free, theta = ~sample.kinked, run.theta.copy()
+    if free.any():
+        factor = quadratic.positive_definite((hessian + np.diag(precision))[free][:, free])[1]
+        theta[free] -= quadratic.solve(factor, (precision * (theta - sample.start))[free])
+    return replace(run, theta=theta) if np.isfinite(sample.objective(theta)) else run
 
 
 def _pilot_point(problem: Problem, pilot: Likelihood) -> Array:

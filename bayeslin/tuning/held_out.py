@@ -48,7 +48,9 @@ class Refits:
 
     def __init__(self, ladder: Ladder, size: int) -> None:
         problem = ladder.base
-        rows = problem.rows.collect("Cross-validation of this model")
+        rows = problem.rows.collect(
+            "Cross-validation refits this model hundreds of times, so unlike lam='evidence' it"
+        )
         self._ladder = ladder
         self._folds = Folds(rows, size, strata_of(problem.likelihood, rows.y), has_copies(problem))
         self._lams: list[float] = []

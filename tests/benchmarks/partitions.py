@@ -82,8 +82,6 @@ def _dask_glm(files):
 def _folder():
     """Start the cluster, and return a folder that is deleted when the process ends."""
     folder = Path(_open.enter_context(tempfile.TemporaryDirectory(prefix="bayeslin-")))
-    for name in ("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"):  # As docs/dask.md advises.
-        dask.config.set({f"distributed.nanny.pre-spawn-environ.{name}": 30_000_000})
     cluster = LocalCluster(
         n_workers=2,
         threads_per_worker=1,
