@@ -10,11 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from bayeslin.binding import Bound
+from bayeslin.data.building import MOST_CELLS_COPIED
 from bayeslin.spec import ARRAY, Spec
 
 Binder = Callable[[Spec, Any, Mapping[str, Any]], Bound]
-
-_MOST_CELLS_COPIED = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +50,9 @@ def _snapshot(data: Any) -> Any:
     if isinstance(data, Mapping):
         return {name: _snapshot(column) for name, column in data.items()}
     if isinstance(data, pd.DataFrame | pd.Series):
-        return data.copy(deep=data.size <= _MOST_CELLS_COPIED)
+        return data.copy(deep=data.size <= MOST_CELLS_COPIED)
     if isinstance(data, np.ndarray) or sparse.issparse(data):
-        return data.copy() if data.size <= _MOST_CELLS_COPIED else data
+        return data.copy() if data.size <= MOST_CELLS_COPIED else data
     if isinstance(data, list):
         return [row.copy() if isinstance(row, list | np.ndarray) else row for row in data]
     return copy(data)  # Polars, Arrow and Dask objects share buffers that never change.

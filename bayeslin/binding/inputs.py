@@ -52,7 +52,7 @@ def bind_table(spec: Spec, encoder: Encoder, table: Table, intercept: bool = Tru
     recipe = Recipe.learn(spec.likelihood, encoder, table.features, table.response, intercept)
     if spec.weights == BALANCED:
         recipe = recipe.balanced(recipe.class_counts(table))
-    return recipe.bound(*recipe.prepare(table), table.response.index, table.dropped)
+    return recipe.bind(table)
 
 
 def roles_of(spec: Spec, arrays: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,15 +5,19 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayeslin.arrays import Array
 from bayeslin.assembly import Prepared
 from bayeslin.data import matrix
-from bayeslin.data.design import Columns, build_design, choose_shift
+from bayeslin.data.building import build_design, choose_shift
+from bayeslin.data.design import Columns, Design
 from bayeslin.data.rows import Dataset, Observed, Rows
 from bayeslin.data.table import Encoder, Features, Table
+from bayeslin.data.triangle import FEW_ROWS, FirstPass, cross_products, triangle
 from bayeslin.errors import DataError, SpecError, listing
 from bayeslin.likelihoods.base import Likelihood
+from bayeslin.threads import computing
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,19 +98,53 @@ class Recipe:
         y, offset = observe(self.likelihood, table)
         if self.class_weights is not None:
             y = Observed(y.columns, self.class_weights[y["y"]])
+
+        def moments_of(span: slice, block: Design) -> Array:
+            return block.moments(y.take(span).weights) if measure else np.zeros(())
+
         with np.errstate(invalid="ignore", over="ignore"):
-            design, moments = build_design(
-                table.features, len(y), self.shift, y.weights, measure=measure
-            )
+            design, moments = build_design(table.features, len(y), self.shift, moments_of)
+        self._check(table, moments)
+        return Rows(design, y, offset, coupled=not self.likelihood.independent_rows), moments
+
+    def bind(self, table: Table) -> Bound:
+        """Return the prepared data of a table that holds all the rows."""
+        assert table.response is not None
+        index, width = table.response.index, len(self.shift)
+        tall = width <= FEW_ROWS < len(index) and not sparse.issparse(table.features)
+        if not (self.likelihood.quadratic and tall):
+            return self.bound(*self.prepare(table), index, table.dropped)
+        with computing():  # Every estimate will need the triangle, which then costs no other pass.
+            rows, moments, first = self._prepare_quadratic(table)
+            bound = self.bound(rows, moments, index, table.dropped)
+            triangle(rows, bound.prepared.columns, first)
+        return bound
+
+    def _prepare_quadratic(self, table: Table) -> tuple[Rows, Array, FirstPass]:
+        y, offset = observe(self.likelihood, table)
+        target = y["y"] if offset is None else y["y"] - offset
+        level = float(target.sum()) / len(y) if self.intercept else 0.0
+
+        def sums_of(span: slice, design: Design) -> tuple[Array, Array]:
+            block = Rows(design, y.take(span), None if offset is None else offset[span])
+            products = cross_products(level, block)
+            if self.intercept and not self.likelihood.roles:  # These hold the moments already.
+                return np.array([products[0, :-1], products.diagonal()[:-1]]), products
+            return design.moments(block.y.weights), products
+
+        design, sums = build_design(table.features, len(y), self.shift, sums_of, borrow=True)
+        self._check(table, sums[0])
+        return Rows(design, y, offset), sums[0], FirstPass(level, sums[1])
+
+    def _check(self, table: Table, moments: Array) -> None:
         if not np.isfinite(moments).all():
             matrix.refuse_non_finite(table.features, self.encoder.terms)
         require_support(self.likelihood, table, self.encoder)
-        return Rows(design, y, offset, coupled=not self.likelihood.independent_rows), moments
 
     def bound(self, rows: Dataset, moments: Any, index: pd.Index | None, dropped: int) -> Bound:
         """Return the prepared data, given all its rows and their summed moments."""
         encoder = self.encoder
-        if len(huge := np.flatnonzero(~np.isfinite(moments).all(axis=0)[self.intercept :])):
+        if len(huge := (~np.isfinite(moments[1, self.intercept :])).nonzero()[0]):
             raise DataError(
                 f"The values of {listing(encoder.terms[j] for j in huge)} are too large to square. "
                 "Rescale them."

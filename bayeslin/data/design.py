@@ -11,14 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from bayeslin.arrays import Array
-from bayeslin.data.table import Features
-from bayeslin.threads import parallel_map, parallel_reduce
+from bayeslin.threads import parallel_map
 
 INTERCEPT = "Intercept"
 _STRIP_ELEMENTS = 1 << 16  # Half a megabyte: a strip and a copy of it stay in the L2 cache.
 _BLOCK_ELEMENTS = 1 << 19  # A block stays in the L3 cache, and outweighs the calls that it costs.
-_NARROW = 64  # Up to here, products are so much faster by column that transposing pays.
-_WIDE = 4096
+WIDE = 4096  # Columns, beyond which no Gram matrix is formed.
 
 
 class _Scratch(threading.local):
@@ -44,7 +42,12 @@ class Design:
     matrix: Array | sparse.csr_array
 
     def __len__(self) -> int:
-        return int(self.matrix.shape[0])
+        return self.shape[0]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return self.matrix.shape  # type: ignore[return-value]
 
     @property
     def is_sparse(self) -> bool:
@@ -56,9 +59,9 @@ class Design:
         """How many rows to work on at a time."""
         if self.is_sparse:
             return 1 << 16
-        width = max(self.matrix.shape[1], 1)
+        width = max(self.shape[1], 1)
         # Adding up Gram matrices needs tall blocks, but so wide a design never forms one.
-        return 128 if width > _WIDE else min(max(_BLOCK_ELEMENTS // width, 2048), 16_000)
+        return 128 if width > WIDE else min(max(_BLOCK_ELEMENTS // width, 2048), 16_000)
 
     @cached_property
     def _transposed(self) -> Array | sparse.csc_array:
@@ -66,7 +69,7 @@ class Design:
 
     def matvec(self, coef: Array) -> Array:
         """Return X w, with the columns on the last axis of `coef` and the rows on the result's."""
-        if coef.ndim == 1 and len(coef) > _WIDE and not self.is_sparse:
+        if coef.ndim == 1 and len(coef) > WIDE and not self.is_sparse:
             used = np.flatnonzero(coef)
             if len(used) < len(coef) // 32:
                 return self.matrix[:, used] @ coef[used]
@@ -179,7 +182,7 @@ class Design:
         ):
             added += X.data  # Only full columns move, so no entry is new.
             return Design(sparse.csr_array((added, X.indices, X.indptr), X.shape))
-        return Design(X + _ones(len(self)) @ sparse.csr_array(shift[None, :]))
+        return Design(X + ones_column(len(self)) @ sparse.csr_array(shift[None, :]))
 
     def moments(self, weights: Array | None) -> Array:
         """Return the weighted sums of each column and of its squares, stacked."""
@@ -192,7 +195,8 @@ class Design:
         return np.stack([self.rmatvec(weights), Design(X).gram_diagonal(weights)])
 
 
-def _ones(rows: int) -> sparse.csr_array:
+def ones_column(rows: int) -> sparse.csr_array:
+    """Return a sparse intercept's column."""
     starts = np.arange(rows + 1, dtype=np.int32)
     return sparse.csr_array((np.ones(rows), np.zeros(rows, np.int32), starts), (rows, 1))
 
@@ -259,80 +263,3 @@ class Columns:
             mean=self.mean[columns],
             sd=self.sd[columns],
         )
-
-
-def _width(features: Features) -> int:
-    return len(features) if isinstance(features, list) else features.shape[1]
-
-
-def choose_shift(features: Features, intercept: bool) -> Array:
-    """Return a value near each column's mean, from a sample of the rows; the intercept's is 0.
-
-    Any value near the mean removes the column's correlation with the intercept, and taking it from
-    a sample saves a pass over the data. Mostly empty sparse columns are left as they are.
-    """
-    if not intercept or not _width(features):
-        return np.zeros(_width(features) + intercept)
-    rows = len(features[0]) if isinstance(features, list) else features.shape[0]
-    step = max(1, rows // (64 if _width(features) > _WIDE else 256))
-    if isinstance(features, list):
-        sample = np.array([column[::step] for column in features]).T
-    else:
-        sample = features[::step]
-    if isinstance(sample, np.ndarray):
-        # Measuring from the first row makes a constant column's shift exact.
-        mean = np.ones(len(sample)) @ (sample - sample[0]) / len(sample)
-        return np.append(0.0, sample[0] + mean)
-    filled = np.bincount(sample.indices, minlength=sample.shape[1]) == sample.shape[0]
-    return np.r_[0.0, np.where(filled, sample.mean(axis=0), 0.0)]
-
-
-def build_design(
-    features: Features,
-    rows: int,
-    shift: Array,
-    weights: Array | None = None,
-    *,
-    measure: bool = True,
-) -> tuple[Design, Array]:
-    """Copy the features into a shifted design, and sum its columns and their squares.
-
-    The design has an intercept's column if `shift` is one longer than the features are wide.
-    Without `measure`, the sums are skipped and come back as 0.
-    """
-    first = len(shift) - _width(features)
-    if not isinstance(features, list | np.ndarray):
-        parts = [_ones(rows), features] if first else [features]
-        design = Design(sparse.hstack(parts, format="csr", dtype=float))
-        design.matrix.sum_duplicates()  # type: ignore[union-attr]
-        design = design.shifted(-shift) if shift.any() else design
-        return design, design.moments(weights) if measure else np.zeros(())
-
-    by_column = isinstance(features, list) or features.flags.f_contiguous or len(shift) <= _NARROW
-    matrix = np.empty((rows, len(shift)), order="F" if by_column else "C")
-    step = 1 << 13 if by_column else max(1, 2 * _STRIP_ELEMENTS // len(shift))
-
-    def fill(start: int) -> Array:
-        span = slice(start, start + step)
-        block = matrix[span]
-        block[:, :first] = 1
-        _subtract(features, span, shift[first:], block[:, first:])
-        if not measure:
-            return np.zeros(())
-        return Design(block).moments(None if weights is None else weights[span])
-
-    return Design(matrix), parallel_reduce(fill, add, range(0, max(rows, 1), step))
-
-
-def _subtract(features: list[Array] | Array, span: slice, shift: Array, out: Array) -> None:
-    """Write some rows of the features, less the shift, into `out`."""
-    if isinstance(features, list):
-        for position, column in enumerate(features):
-            np.subtract(column[span], shift[position], out=out[:, position])
-    elif features.flags.f_contiguous or out.strides[0] > out.itemsize:
-        np.subtract(features[span], shift, out=out)
-    else:  # Transposing is quick only on as few rows as the nearest cache holds.
-        given = features[span]
-        for start in range(0, len(out), 256):
-            out[start : start + 256] = given[start : start + 256]
-        out -= shift

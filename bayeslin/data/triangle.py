@@ -8,7 +8,8 @@ beyond that.
 """
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,15 +23,23 @@ from bayeslin.limits import require_memory
 _ONE_PASS_CONDITION = 300.0
 _TWO_PASS_CONDITION = 1e6
 _RANK_TOLERANCE = 5e-14  # Above the rounding of 15 typed digits, far below Filip's 2e-10.
+FEW_ROWS = 256  # Up to here QR costs no more than Cholesky.
 _MANY_COLUMNS = 300
 _MOST_ELIMINATED = 3000  # Columns left beside the disjoint ones, beyond which LSQR is quicker.
+
+
+class FirstPass(NamedTuple):
+    """A level near the target's mean, and the `cross_products` of all the rows about it."""
+
+    level: float
+    products: Array
 
 
 class Triangle:
     """A matrix and a target with |target - matrix w|² equal to the data's weighted RSS."""
 
-    def __init__(self, rows: Dataset, columns: Columns) -> None:
-        self.columns, self._factor = columns, _reduce(rows, columns)
+    def __init__(self, rows: Dataset, columns: Columns, first: FirstPass | None = None) -> None:
+        self.columns, self._factor = columns, _reduce(rows, columns, first)
 
     @property
     def matrix(self) -> Array:
@@ -189,29 +198,33 @@ def stays_sparse(rows: Dataset) -> bool:
     return rows.design.is_sparse and rows.design.matrix.shape[1] > _MANY_COLUMNS
 
 
-def triangle(rows: Dataset, columns: Columns) -> Triangle:
+def triangle(rows: Dataset, columns: Columns, first: FirstPass | None = None) -> Triangle:
     """Reduce the rows, once for each dataset. Rows no more numerous than the columns stay as is."""
     if rows not in _known:
         if isinstance(rows, Rows) and stays_sparse(rows):
             _known[rows] = _SparseTriangle(rows, columns)
         else:
-            _known[rows] = Triangle(rows, columns)
+            _known[rows] = Triangle(rows, columns, first)
     return _known[rows]
 
 
-def _reduce(rows: Dataset, columns: Columns) -> tuple[Array, Array]:
+def _reduce(rows: Dataset, columns: Columns, first: FirstPass | None = None) -> tuple[Array, Array]:
     width = len(columns.terms) + 1
     if isinstance(rows, Rows) and len(rows) <= width and not rows.design.is_sparse:
         design, target = _weighted(rows)
         return design.dense(), target
     what = f"A dense factor of {width - 1:,} columns"
     require_memory(32 * width * min(width, len(rows)), what, "Use fewer columns.")
-    sample = rows.sample(32)  # In rows that were reduced already, the intercept's column is not 1.
-    has_ones = columns.intercept and (sample.design.select(np.arange(1)).dense() == 1).all()
-    level = float(sample.target.mean()) if has_ones else 0.0
-    factor = _factor(rows, level, width)
+    level = first.level if first else _level(rows, columns)
+    factor = _factor(rows, level, width, first.products if first else None)
     matrix, target = factor[:, :-1], factor[:, -1]
     return matrix, target + level * matrix[:, 0] if level else target
+
+
+def _level(rows: Dataset, columns: Columns) -> float:
+    sample = rows.sample(32)  # In rows that were reduced already, the intercept's column is not 1.
+    has_ones = columns.intercept and (sample.design.select(np.arange(1)).dense() == 1).all()
+    return float(sample.target.mean()) if has_ones else 0.0
 
 
 def _weights(block: Rows) -> Array | None:
@@ -235,16 +248,19 @@ def _qr(matrix: Array) -> Array:
     return np.linalg.qr(matrix, mode="r") if len(matrix) > matrix.shape[1] else matrix
 
 
-def _factor(rows: Dataset, level: float, width: int) -> Array:
-    def cross_products(block: Rows) -> Array:
-        design, target = _weighted(block, level)
-        gram = np.empty((width, width))
-        gram[:-1, :-1], gram[-1, -1] = design.gram(), target @ target
-        gram[-1, :-1] = gram[:-1, -1] = design.rmatvec(target)
-        return gram
+def cross_products(level: float, block: Rows) -> Array:
+    """Return A'A for one block, with `level` taken from the target."""
+    design, target = _weighted(block, level)
+    gram = np.empty((design.shape[1] + 1,) * 2)
+    gram[:-1, :-1], gram[-1, -1] = design.gram(), target @ target
+    gram[-1, :-1] = gram[:-1, -1] = design.rmatvec(target)
+    return gram
 
-    if len(rows) > max(width, 256):
-        first, condition = cholesky(rows.fold(cross_products))
+
+def _factor(rows: Dataset, level: float, width: int, products: Array | None) -> Array:
+    if len(rows) > max(width, FEW_ROWS):
+        products = rows.fold(partial(cross_products, level)) if products is None else products
+        first, condition = cholesky(products)
         if condition < _ONE_PASS_CONDITION:
             return first
         if condition < _TWO_PASS_CONDITION:

@@ -6,7 +6,8 @@ from scipy import sparse
 from sklearn.svm import SVC
 
 import bayeslin as bl
-from bayeslin.data.design import Design, build_design
+from bayeslin.data.building import build_design
+from bayeslin.data.design import Design
 from bayeslin.data.rows import Observed, Rows
 from bayeslin.data.triangle import triangle
 from bayeslin.solvers.reduction import reduced
@@ -24,7 +25,8 @@ def test_a_sample_follows_no_period_of_the_rows(period):
 @pytest.mark.parametrize("shape", [(9000, 3), (700, 80), (1, 3)])
 def test_a_design_is_the_shifted_features_in_any_layout(shape, order):
     X = np.asarray(np.random.default_rng(0).normal(size=shape), order=order)
-    design, moments = build_design(X, len(X), np.arange(shape[1] + 1.0))
+    shift = np.arange(shape[1] + 1.0)
+    design, moments = build_design(X, len(X), shift, lambda _, block: block.moments(None))
     expected = np.c_[np.ones(len(X)), X - np.arange(1, shape[1] + 1)]
     np.testing.assert_array_equal(design.matrix, expected)
     np.testing.assert_allclose(moments, [expected.sum(axis=0), np.sum(expected**2, axis=0)])
