@@ -13,7 +13,7 @@ from bayeslin.arrays import Array
 from bayeslin.data.rows import Rows
 from bayeslin.data.triangle import stays_sparse
 from bayeslin.problem import Problem
-from bayeslin.solvers import newton, truncated
+from bayeslin.solvers import newton, proximal, truncated
 from bayeslin.solvers.newton import Descent
 
 _FEW_PARAMETERS = 300  # Up to here a Hessian is always formed,
@@ -27,7 +27,10 @@ def descend(
 ) -> Descent:
     """Return a local minimum below theta. `guess` is a rough Hessian, if one is at hand."""
     if np.count_nonzero(problem.l1) > _FEW_PARAMETERS and isinstance(problem.rows, Rows):
-        return _on_working_sets(problem, theta, tolerance)
+        run = proximal.descend(problem, theta, tolerance) if proximal.suits(problem) else None
+        if run and run.converged:
+            return run
+        return _on_working_sets(problem, run.theta if run else theta, tolerance)
     return _on_all_columns(problem, theta, tolerance, guess)
 
 

@@ -44,6 +44,8 @@ class Descent:
         Its Cholesky factor on the `moving` parameters, if it is positive definite there.
     moving
         The parameters that are not held at a kink or a bound.
+    unique
+        Whether the run itself showed that no other point ties with the last.
     """
 
     theta: Array
@@ -56,6 +58,7 @@ class Descent:
     fresh: bool = False
     factor: Array | None = None
     moving: Array | None = None
+    unique: bool = False
 
 
 class _Hessian(Enum):

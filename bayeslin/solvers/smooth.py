@@ -20,6 +20,7 @@ from bayeslin.solvers.descent import descend
 from bayeslin.solvers.newton import Descent
 from bayeslin.solvers.products import HessianProducts
 from bayeslin.solvers.reduction import reduced
+from bayeslin.solvers.ties import has_ties
 from bayeslin.solvers.whitening import whitened
 
 _SUSPECT_VARIANCE = 1e4  # Of an entry of theta.
@@ -223,13 +224,8 @@ def _notes(problem: Problem, run: Descent) -> tuple[str, ...]:
         parameters.names[j] for j in np.flatnonzero(parameters.bounded & (run.theta == 0))
     ]:
         notes.append(f"At the bound of 0, with no standard error: {listing(bound)}.")
-    if problem.l1.any() and run.hessian is not None:
-        pull = np.abs(newton.smooth_gradient(problem, run.theta, run.gradient))
-        tied = (run.theta != 0) | (pull >= problem.l1 * (1 - 1e-7))
-        block = run.hessian[tied][:, tied]
-        factor = quadratic.positive_definite(block)[1]
-        if (factor.diagonal() ** 2 < 1e-11 * block.diagonal()).any():
-            notes.append(existence.TIES)
+    if problem.l1.any() and has_ties(problem, run):
+        notes.append(existence.TIES)
     return tuple(notes)
 
 
