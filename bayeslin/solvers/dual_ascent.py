@@ -15,41 +15,50 @@ from bayeslin.solvers.program import Program, Vertex
 _TOLERANCE = 2e-9
 _MOST_ROUNDS = 100
 _SWEEPS_A_ROUND = 8
+_RELAXATION = 1.5  # Any factor below 2 converges, and overshooting saves about a third.
+_RUN = 16  # A random order converges far faster, but rows that lie together are read faster.
 
 
 def minimise(program: Program) -> Vertex | None:
     """Return the minimum, or None if the ascent is too slow on this data."""
-    design, X, rng = (
-        program.design,
-        sparse.csr_array(program.design.matrix),
-        np.random.default_rng(0),
-    )
     (first, second), levels = program.slopes[0, :, 0], program.levels[0]
     kink = (levels[0] - levels[1]) / (second - first)
-    limits = np.sort(np.c_[first, second], axis=1) * program.weights[:, None]
-    flat, unit = np.flatnonzero(program.precision == 0), program.unit
-    variance = np.where(program.precision > 0, unit**2 / program.precision, 0)
-    variance[flat] = 0.05 * np.median(design.row_lengths(np.sqrt(variance))) ** 2 * unit[flat] ** 2
-    curvature = design.row_lengths(np.sqrt(variance)).clip(min=1e-150) ** 2
+    low, high = (end(first, second) * program.weights for end in (np.minimum, np.maximum))
+    at_kinks = (first * kink + levels[0]) @ program.weights
+    flat, unit, rng = np.flatnonzero(program.precision == 0), program.unit, np.random.default_rng(0)
 
-    coef, slopes, anchor = program.centre * unit, np.zeros(len(kink)), np.zeros(len(flat))
+    # In units of the prior's sd, the coefficients are centre - X'u.
+    sd = np.where(program.precision > 0, unit / np.sqrt(program.precision), 0)
+    squares = program.design.row_lengths(sd) ** 2
+    sd[flat] = np.sqrt(0.05 * np.median(squares) or 1.0) * unit[flat]
+    X = sparse.csr_array(program.design.matrix)
+    X = sparse.csr_array((X.data * sd.take(X.indices), X.indices, X.indptr), X.shape)
+    on_flat = X[:, flat].toarray()
+    reach = _RELAXATION / (squares + np.sum(on_flat**2, axis=1)).clip(min=1e-300)
+
+    coef, slopes, anchor = program.centre * unit / sd, np.zeros(len(kink)), np.zeros(len(flat))
     for _ in range(_MOST_ROUNDS):
-        beyond = design.matvec(coef) - kink
-        slack = np.where(beyond > 0, limits[:, 1] - slopes, limits[:, 0] - slopes) * beyond
-        unmet = np.abs(design.rmatvec(slopes)[flat]) @ (np.abs(coef) + unit)[flat]
-        gap = (slack.sum() + 1e-2 * unmet) / (program.objective(coef / unit) or 1.0)
+        theta, beyond = coef * sd / unit, X @ coef - kink
+        losses = np.maximum(low * beyond, high * beyond)
+        slack = losses - slopes * beyond
+        unmet = np.abs(slopes @ on_flat) @ (np.abs(coef[flat]) + unit[flat] / sd[flat])
+        objective = at_kinks + losses.sum() + program.smooth_value(theta)
+        gap = (slack.sum() + 1e-2 * unmet) / (objective or 1.0)
         if gap <= _TOLERANCE:
-            return Vertex(coef / unit, gap, engine="dual coordinate ascent")
+            # Only the rows that are held on their kinks pin the flat coefficients.
+            pinning = on_flat[(low < slopes) & (slopes < high)]
+            unique = not len(flat) or np.linalg.matrix_rank(pinning.T @ pinning) == len(flat)
+            return Vertex(theta, gap, bool(unique), engine="dual coordinate ascent")
         # A row at an end of its interval, and well to that side of its kink, sits the round out.
-        rows = np.flatnonzero(
-            (slack > 0) | (np.abs(beyond) < np.abs(beyond[slack > 0]).max(initial=0))
-        )
+        distance = np.abs(beyond)
+        rows = rng.permutation(np.flatnonzero(distance <= distance[slack > 0].max(initial=0)))
+        part, moving = X[rows], slopes[rows]
+        by_row = kink[rows], low[rows], high[rows], reach[rows], moving
         for _ in range(_SWEEPS_A_ROUND):
-            order = rng.permutation(rows)
-            _sweep(
-                X.indptr, X.indices, X.data, order, kink, limits, curvature, variance, slopes, coef
-            )
+            order = _RUN * rng.permutation(-(-len(rows) // _RUN))
+            _sweep(part.indptr, part.indices, part.data, order, *by_row, coef)
             coef[flat], anchor = 2 * coef[flat] - anchor, coef[flat]
+        slopes[rows] = moving
     return None
 
 
@@ -60,23 +69,20 @@ def _sweep(
     entries: Array,
     order: Array,
     kink: Array,
-    limits: Array,
-    curvature: Array,
-    variance: Array,
+    low: Array,
+    high: Array,
+    reach: Array,
     slopes: Array,
     coef: Array,
 ) -> None:
-    for row in order:
-        beyond = -kink[row]
-        where, values = (
-            columns[starts[row] : starts[row + 1]],
-            entries[starts[row] : starts[row + 1]],
-        )
-        for at in range(len(where)):
-            beyond += values[at] * coef[np.uintp(where[at])]
-        slope = min(max(slopes[row] + beyond / curvature[row], limits[row, 0]), limits[row, 1])
-        change, slopes[row] = slope - slopes[row], slope
-        if change != 0:
+    for first in order:
+        for row in range(first, min(first + _RUN, len(kink))):
+            beyond, span = -kink[row], slice(starts[row], starts[row + 1])
+            where, values = columns[span], entries[span]
             for at in range(len(where)):
-                column = np.uintp(where[at])
-                coef[column] -= change * values[at] * variance[column]
+                beyond += values[at] * coef[np.uintp(where[at])]
+            slope = min(max(slopes[row] + beyond * reach[row], low[row]), high[row])
+            change, slopes[row] = slope - slopes[row], slope
+            if change != 0:
+                for at in range(len(where)):
+                    coef[np.uintp(where[at])] -= change * values[at]

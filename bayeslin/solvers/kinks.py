@@ -82,9 +82,8 @@ def minimise(program: Program, theta: Array) -> Vertex:
 
     if program.disjoint is None:
         exact, unique = _solve_ties(states, program, theta)
-    else:  # Too many ties to solve densely, but fewer ties than uncurved entries leave a face.
-        ties = sum(np.sum(state.active.sum(axis=1) > 1) for state in states)
-        exact, unique = theta, bool(ties >= np.sum(program.precision == 0))
+    else:  # Too many ties to solve densely.
+        exact, unique = theta, program.pinned_by([state.active for state in states])
     size = max(value, floor) or 1.0
     # The Lagrangian at the multipliers bounds the optimum from below, up to the residual's effect.
     bound = value - gap - abs(residual @ (exact - theta))

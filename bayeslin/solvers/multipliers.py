@@ -66,9 +66,9 @@ def minimise(program: Program, theta: Array) -> Vertex:
         if gap <= _TOLERANCE:
             break
         anchor = anchor / 2
-    return Vertex(
-        found, max(gap, 0.0), True, sets[0].shares * program.weights, "augmented Lagrangian"
-    )
+    unique = program.pinned_by([each.shares > 0 for each in sets])
+    multipliers = sets[0].shares * program.weights
+    return Vertex(found, max(gap, 0.0), unique, multipliers, "augmented Lagrangian")
 
 
 def _shortfall(program: Program, slope: Array, theta: Array) -> float:

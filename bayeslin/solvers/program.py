@@ -18,6 +18,7 @@ from bayeslin.likelihoods.curvature import RowBlocks
 from bayeslin.solvers import quadratic
 
 _MANY_LEVELS = 300
+_BLOCK_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -212,9 +213,23 @@ class Program:
             theta[(self.l1 > 0) & (np.abs(theta) < 1e-13 * (1 + np.abs(theta).max()))] = 0
         return theta
 
-    def take(self, rows: Array) -> "Program":
+    def pinned_by(self, active: list[Array]) -> bool:
+        """Whether the active pieces of `sets` tie as often as there are uncurved entries to pin."""
+        ties = sum((each.sum(axis=1) - 1).clip(min=0).sum() for each in active)
+        return bool(ties >= np.sum(self.precision == 0))
+
+    @cached_property
+    def blocks(self) -> list[tuple[slice, "Program"]]:
+        """Runs of rows whose temporaries fit the cache, each with the program on them."""
+        spans = (slice(at, at + _BLOCK_ROWS) for at in range(0, len(self.weights), _BLOCK_ROWS))
+        return [(span, self.take(span)) for span in spans]
+
+    def take(self, rows: slice | Array) -> "Program":
         """Return the program on some of the rows."""
-        slopes, levels = self.slopes.take(rows, axis=-1), self.levels.take(rows, axis=-1)
+        slopes, levels = (
+            each[..., rows] if isinstance(rows, slice) else np.ascontiguousarray(each[..., rows])
+            for each in (self.slopes, self.levels)
+        )
         design, weights = self.design.take(rows), self.weights[rows]
         return replace(self, design=design, slopes=slopes, levels=levels, weights=weights)
 

@@ -10,8 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.data.rows import add
 from bayeslin.solvers import kinks, quadratic
 from bayeslin.solvers.program import Program, Vertex
+from bayeslin.threads import parallel_map, parallel_reduce
 
 _FEWEST_ROWS = 3000
 _MOST_PILOT_STEPS = 12
@@ -24,13 +26,14 @@ def minimise(program: Program, theta: Array, warm: bool) -> Vertex:
     if count < max(_FEWEST_ROWS, 5 * band) or program.disjoint is not None:
         return kinks.minimise(program, theta)
 
+    at = _Sides(program, theta) if warm else _pilot(program, theta, band)
     # The larger a row, the further its predictor may be from the optimum's.
-    reach = program.design.row_lengths(np.abs(program.coef(np.ones(len(theta)))).max(axis=0))
-    at = _Sides(program, theta)
-    at = at if warm else _pilot(program, at, band)
-    distance, crossed = at.distance / reach, np.zeros(count, bool)
+    unit = np.abs(program.coef(np.ones(len(theta)))).max(axis=0)
+    distance, crossed = at.distance, np.zeros(count, bool)
+    for span, part in program.blocks:
+        distance[span] /= part.design.row_lengths(unit)
     while 2 * band < count:
-        near = np.union1d(np.argpartition(distance, band)[:band], np.flatnonzero(crossed))
+        near = np.flatnonzero(crossed | _least(distance, band))
         vertex = kinks.minimise(at.reduced(near), at.theta)
         if np.isfinite(vertex.gap):
             wrong = at.crossed(vertex.theta)
@@ -44,21 +47,39 @@ def minimise(program: Program, theta: Array, warm: bool) -> Vertex:
     return kinks.minimise(program, theta)
 
 
+def _least(values: Array, count: int) -> Array:
+    """Mark so many of the smallest values, without the index of every row that sorting needs."""
+    cut = np.partition(values, count)[count]
+    marked = values < cut
+    level = np.flatnonzero(values == cut)
+    marked[level[:: max(1, len(level) // max(1, count - marked.sum()))]] = True
+    return marked
+
+
 class _Sides:
-    """Which piece of each group leads at theta, and how far each row is from a change of leader."""
+    """Which piece of each group leads at theta, and how far each row is from a change of leader.
+
+    The rows are read a block at a time, so that only this much is kept of each.
+    """
 
     def __init__(self, program: Program, theta: Array) -> None:
-        self.program, self.theta, heights = program, theta, program.loss.heights(theta)
+        self.program, self.theta = program, theta
+        self.leading = np.empty(program.levels.shape, bool)
+        self.distance = np.empty(len(program.weights))
+        self.loss, self.slope = parallel_reduce(self._read, add, program.blocks)
+        self.value = self.loss + program.l1 @ np.abs(theta) + program.smooth_value(theta)
+
+    def _read(self, block: tuple[slice, Program]) -> tuple[float, Array]:
+        span, part = block
+        heights, leading = part.loss.heights(self.theta), self.leading[..., span]
         top, runner_up = heights[:, 0], np.full_like(heights[:, 0], -np.inf)
         for piece in heights.swapaxes(0, 1)[1:]:
             runner_up, top = np.maximum(runner_up, np.minimum(top, piece)), np.maximum(top, piece)
-        self.leading = heights == top[:, None]
+        leading[:] = heights == top[:, None]
         for piece in range(1, heights.shape[1]):  # Of pieces that tie, the first leads.
-            self.leading[:, piece] &= ~self.leading[:, :piece].any(axis=1)
-        self.distance = (top - runner_up).min(axis=0)
-        self.loss = float(top.sum(axis=0) @ program.weights)
-        self.value = self.loss + program.l1 @ np.abs(theta) + program.smooth_value(theta)
-        self.slope = program.loss.slope(self.leading * program.weights)
+            leading[:, piece] &= ~leading[:, :piece].any(axis=1)
+        self.distance[span] = (top - runner_up).min(axis=0)
+        return float(top.sum(axis=0) @ part.weights), part.loss.slope(leading * part.weights)
 
     def reduced(self, near: Array) -> Program:
         """Return the program with all but the `near` rows held on their leading pieces."""
@@ -69,16 +90,21 @@ class _Sides:
 
     def crossed(self, theta: Array) -> Array:
         """Mark the rows whose leading piece is another at theta, by more than rounding."""
-        heights = self.program.loss.heights(theta)
-        behind = heights.max(axis=1) - (heights * self.leading).sum(axis=1)
-        return behind.max(axis=0) > 1e-13 * self.value / self.program.weights.sum()
+        rounding = 1e-13 * self.value / self.program.weights.sum()
+
+        def on_block(block: tuple[slice, Program]) -> Array:
+            heights = block[1].loss.heights(theta)
+            behind = heights.max(axis=1) - (heights * self.leading[..., block[0]]).sum(axis=1)
+            return behind.max(axis=0) > rounding
+
+        return np.concatenate(parallel_map(on_block, self.program.blocks))
 
 
-def _pilot(program: Program, at: _Sides, band: int) -> _Sides:
+def _pilot(program: Program, theta: Array, band: int) -> _Sides:
     """Get near the optimum by Newton's method, with the kinks' curvature smeared over a band."""
-    count, unbounded = len(program.weights), np.zeros(len(at.theta), bool)
+    at, count, unbounded = _Sides(program, theta), len(program.weights), np.zeros(len(theta), bool)
     for _ in range(_MOST_PILOT_STEPS):
-        width = np.partition(at.distance[::7], 2 * band // 7)[2 * band // 7]
+        width = float(np.partition(at.distance[::7], 2 * band // 7)[2 * band // 7])
         few = program.take(np.flatnonzero(at.distance <= width))
         heights = few.loss.heights(at.theta)
         close = heights >= heights.max(axis=1, keepdims=True) - width

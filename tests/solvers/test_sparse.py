@@ -1,0 +1,82 @@
+"""Large sparse problems against peers and dense solvers, and the note that an optimum has ties."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import svm
+
+import bayeslin as bl
+from bayeslin.solvers import proximal
+from bayeslin.solvers.existence import TIES
+
+UNIT_NOISE = {"name": "gaussian", "sigma": 1}
+
+
+def words(rows=600, columns=900, seed=0):
+    """Return columns of which some are common and most are rare, and a noisy score."""
+    rng = np.random.default_rng(seed)
+    where = np.repeat(np.arange(rows), 12), (columns * rng.random(12 * rows) ** 3).astype(int)
+    X = sparse.csr_array((rng.exponential(size=12 * rows), where), (rows, columns))
+    score = X[:, :20] @ rng.normal(size=20)
+    return X, (score - score.mean()) / score.std() + rng.normal(size=rows) / 2
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "prior", "settings"),
+    [
+        ("bernoulli", {"name": "laplace", "lam": 1}, {}),
+        ("bernoulli", {"name": "laplace", "lam": 1e4}, {"intercept": False}),
+        ("bernoulli", {"name": "laplace", "lam": 0.01}, {}),
+        ("bernoulli", {"name": "laplace", "lam": 1}, {"prior_on": {"Intercept": "laplace"}}),
+        ("bernoulli", {"name": "laplace", "lam": 1}, {"prior_on": {"Intercept": "gaussian"}}),
+        ("poisson", {"name": "elastic-net", "l1": 2, "l2": 1}, {"offset": np.linspace(-1, 1, 600)}),
+        (UNIT_NOISE, {"name": "laplace", "lam": 2}, {"weights": 1 + np.arange(600) % 3}),
+        (UNIT_NOISE, {"name": "laplace", "lam": 2}, {"intercept": False}),
+    ],
+)
+def test_proximal_newton_finds_the_dense_optimum(likelihood, prior, settings):
+    X, score = words()
+    y = {"bernoulli": score > 0, "poisson": np.exp(score).round()}.get(str(likelihood), score)
+    found, dense = (
+        bl.Model.from_arrays(each, y, likelihood=likelihood, prior=prior, **settings).map()
+        for each in (X, X.toarray())
+    )
+    assert proximal.suits(found.problem)
+    assert found.objective == pytest.approx(dense.objective, rel=1e-11)
+    np.testing.assert_allclose(found.coef, dense.coef, atol=1e-4)
+    np.testing.assert_array_equal(found.coef == 0, dense.coef == 0)
+
+
+@pytest.mark.parametrize("storage", [sparse.csr_array, np.array])
+@pytest.mark.parametrize("mixture", [None, [1, 0], [0.5, 0.5]])
+def test_a_mixture_of_used_columns_ties_with_them(storage, mixture):
+    X = words()[0].toarray()
+    y = X[:, 0] + X[:, 1] + np.random.default_rng(1).normal(size=len(X))
+    if mixture:
+        X[:, -1] = X[:, :2] @ mixture
+    prior = {"name": "laplace", "lam": 5}
+    fit = bl.Model.from_arrays(storage(X), y, likelihood=UNIT_NOISE, prior=prior).map()
+    assert (TIES in fit.notes) == bool(mixture)
+
+
+def hinge(X, y, lam):
+    prior = {"name": "gaussian", "lam": lam}
+    return bl.Model.from_arrays(X, y, likelihood="hinge", prior=prior).map()
+
+
+@pytest.mark.parametrize("lam", [1, 30])
+def test_dual_ascent_matches_libsvm(lam):
+    X, score = words(1300, 1200)
+    X, y = X[np.argsort(score)], np.sort(score) > 0.5
+    fit, dense = hinge(X, y, lam), X.toarray()
+    peer = svm.SVC(kernel="precomputed", C=1 / lam, tol=1e-7).fit(dense @ dense.T, y)
+    assert fit.engine == "dual coordinate ascent"
+    assert TIES not in fit.notes
+    np.testing.assert_allclose(fit.coef[1:], peer.dual_coef_[0] @ dense[peer.support_], atol=1e-4)
+
+
+def test_an_intercept_that_no_row_pins_has_ties():
+    X, score = words(1300, 1200)
+    fit = hinge(X, score > np.median(score), 1e5)  # Every row is inside the margin.
+    assert fit.engine == "dual coordinate ascent"
+    assert TIES in fit.notes
