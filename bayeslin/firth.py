@@ -6,12 +6,13 @@ design under a term's contrast. With leverages h = exp(a) d' I^-1 d, the penalty
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.data.design import Design
 from bayeslin.data.rows import Rows
 from bayeslin.information import Information, information_of, trials
 from bayeslin.likelihoods.curvature import RowBlocks
@@ -21,6 +22,7 @@ from bayeslin.penalty import Penalty
 from bayeslin.problem import Expansion, Problem
 
 _CHUNK_ELEMENTS = 1 << 18
+_LARGEST_INFLATION = 1e6  # Of the variances by the other columns: it costs the inverse 6 digits.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,25 +50,32 @@ class FirthProblem(Problem):
         return self.value_and_gradient(theta)[1]
 
     def value_and_gradient(self, theta: Array) -> tuple[Array, Array]:
-        (value, gradient), (cost, information) = (
-            super().value_and_gradient(theta),
-            self._cost(theta),
+        value, gradient = super().value_and_gradient(theta)
+        (cost, information), unit = self._cost(theta), self.parameters.unit
+        inverse, points = np.linalg.inv(information) * np.outer(unit, unit), np.atleast_2d(theta)
+        slope = self.rows.fold(
+            partial(self._terms.slope, points * unit, inverse), batch=len(points)
         )
-        inverse, points = np.linalg.inv(information), np.atleast_2d(theta)
-        slope = self.rows.fold(partial(self._terms.slope, points, inverse), batch=len(points))
-        return value + cost, gradient + slope.reshape(theta.shape)
+        return value + cost, gradient + slope.reshape(theta.shape) * unit
 
     def expand(self, theta: Array) -> Expansion:
         at, (cost, (information,)) = super().expand(theta), self._cost(theta)
-        way_out = "Use fewer columns, or the 'gaussian' prior."
+        way_out, unit = "Use fewer columns, or the 'gaussian' prior.", self.parameters.unit
         require_memory(32 * self.exact * len(self) ** 3, "Firth's Hessian", way_out)
-        sizes, axes = np.linalg.eigh(information)
-        derivatives = partial(self._terms.derivatives, theta, axes / np.sqrt(sizes), self.exact)
-        slope, bend, change = self.rows.fold(derivatives)
-        hessian = at.hessian + bend + change.T @ change / 2
-        return replace(
-            at, value=at.value + float(cost), gradient=at.gradient + slope, hessian=hessian
-        )
+        derivatives = partial(self._terms.derivatives, theta * unit, _root(information) * unit)
+        slope, bend, change = self.rows.fold(partial(derivatives, self.exact))
+        hessian = at.hessian + (bend + change.T @ change / 2) * np.outer(unit, unit)
+        return Expansion(theta, at.value + float(cost), at.gradient + slope * unit, hessian)
+
+    def covariance_root(self, theta: Array) -> Array:
+        """Return A with A'A the inverse of I, which is the estimate's covariance to first order."""
+        unit, (information,) = self.parameters.unit, self._cost(theta)[1]
+        root = _root(information)
+        if np.sum(root**2, axis=0) @ information.diagonal() < _LARGEST_INFLATION:
+            return root
+        # On the columns that this root all but orthogonalises, I keeps the digits that it lost.
+        whitened = partial(self._terms.whitened_gram, theta * unit, root * unit)
+        return _root(self.rows.fold(whitened)) @ root
 
     @cached_property
     def _terms(self) -> "_Terms":
@@ -74,19 +83,28 @@ class FirthProblem(Problem):
 
     def _cost(self, theta: Array) -> tuple[Array, Array]:
         """Return the penalty, and each point's I in theta: inf and the identity if singular."""
-        points = np.atleast_2d(theta)
+        points, unit = np.atleast_2d(theta), self.parameters.unit
         require_memory(32 * points.size * len(self), "Jeffreys' prior", "Use fewer columns.")
-        information = self.rows.fold(partial(self._terms.gram, points), batch=len(points))
+        information = self.rows.fold(partial(self._terms.gram, points * unit), batch=len(points))
+        information *= np.outer(unit, unit)
         sign, log_det = np.linalg.slogdet(information)
         usable = (sign > 0) & np.isfinite(log_det)
         information[~usable] = np.eye(len(self))
-        cost = np.where(usable, np.log(self.parameters.unit).sum() - log_det / 2, np.inf)
+        cost = np.where(usable, np.log(unit).sum() - log_det / 2, np.inf)
         return cost.reshape(theta.shape[:-1]), information
 
 
+def _root(information: Array) -> Array:
+    """Return A with A'A the inverse."""
+    sizes, axes = np.linalg.eigh(information)
+    return (axes / np.sqrt(sizes)).T
+
+
 def term_designs(parameters: Parameters, contrasts: Array, X: Array) -> Array:
-    """Return every d in theta's units, as (terms · rows, parameters)."""
-    by_term = contrasts[:, None, _predictors(parameters)] * _columns(parameters, X)
+    """Return every d, as (terms · rows, parameters)."""
+    if not parameters.likelihood.predictor_shape:
+        return X
+    by_term = contrasts[:, None, _predictors(parameters)] * X[:, parameters.column]
     return by_term.reshape(len(contrasts) * len(X), len(parameters))
 
 
@@ -94,23 +112,19 @@ def _predictors(parameters: Parameters) -> Array:
     return parameters.positions // max(parameters.free.shape[-1], 1)
 
 
-def _columns(parameters: Parameters, X: Array) -> Array:
-    return X[:, parameters.column] * parameters.unit
-
-
 @dataclass(frozen=True)
 class _Terms:
-    """What one block of rows adds to I and to the penalty's derivatives, all in theta."""
+    """What one block of rows adds to I and to the penalty's derivatives, all in the values."""
 
     parameters: Parameters
     information: Information
 
     def gram(self, points: Array, block: Rows) -> Array:
         """Return I at each point."""
-        D = term_designs(self.parameters, self.information.contrasts, block.design.dense())
+        D = self._designs(block)
         size = D.shape[1]
         if len(points) < size:
-            return np.array([(D.T * self._at(point, block)[1]) @ D for point in points])
+            return np.array([Design(D).gram(self._at(point, block)[1]) for point in points])
         gram = np.empty((len(points), size, size))
         for some in _chunks(len(points), len(D) // 4):
             weights = self._at(points[some], block)[1]
@@ -118,49 +132,53 @@ class _Terms:
                 gram[some, j, j:] = gram[some, j:, j] = weights @ (D[:, j:] * D[:, [j]])
         return gram
 
+    def whitened_gram(self, values: Array, root: Array, block: Rows) -> Array:
+        """Return root I root'."""
+        return Design(self._designs(block) @ root.T).gram(self._at(values, block)[1])
+
     def slope(self, points: Array, inverses: Array, block: Rows) -> Array:
         """Return the penalty's gradient at each point."""
-        D = term_designs(self.parameters, self.information.contrasts, block.design.dense())
-        slope = np.empty(points.shape)
+        D, slope = self._designs(block).T, np.empty(points.shape)
         for some in _chunks(len(points), D.size):
             eta, weights = self._at(points[some], block)
-            leverage = weights * np.einsum("bnp,np->bn", D @ inverses[some], D)
+            leverage = weights * np.einsum("bpn,pn->bn", inverses[some] @ D, D)
             slope[some] = self._pull_back(leverage, self.information.slopes(eta), block)
         return slope
 
     def derivatives(
-        self, theta: Array, root: Array, exact: bool, block: Rows
+        self, values: Array, root: Array, exact: bool, block: Rows
     ) -> tuple[Array, Array, Array]:
-        """Return the gradient, and B and C with the Hessian B + C'C / 2. I^-1 is root root'."""
-        parameters, X, size = self.parameters, block.design.dense(), len(theta)
-        eta, weights = self._at(theta, block)
-        Z = term_designs(parameters, self.information.contrasts, X) @ root
-        leverage, slopes = weights * np.einsum("np,np->n", Z, Z), self.information.slopes(eta)
+        """Return the gradient, and B and C with the Hessian B + C'C / 2. I^-1 is root' root."""
+        parameters, size, (eta, weights) = self.parameters, len(values), self._at(values, block)
+        Z = root @ self._designs(block).T
+        leverage, slopes = weights * np.einsum("pn,pn->n", Z, Z), self.information.slopes(eta)
         by_row = leverage.reshape(len(slopes), -1).sum(axis=0)
         bend = RowBlocks(-by_row / 2 * self.information.bend(eta)).gram(block.design)
-        bend = bend[np.ix_(parameters.positions, parameters.positions)]
-        bend *= np.outer(parameters.unit, parameters.unit)
+        bend = bend[parameters.positions][:, parameters.positions]
         change = np.empty((0, size))
-        if exact:  # Column k of C is the derivative of I in theta_k, whitened.
-            G = slopes[:, _predictors(parameters)].transpose(0, 2, 1) * _columns(parameters, X)
-            G = G.reshape(Z.shape)
+        if exact:  # Column k of C is the derivative of I in the k-th value, whitened.
+            X = block.design.dense()[:, parameters.column]
+            G = (slopes[:, _predictors(parameters)].transpose(0, 2, 1) * X).reshape(Z.shape[::-1])
             bend -= (G.T * leverage) @ G / 2
             G *= weights[:, None]
-            change = np.concatenate([change, *((Z * z[:, None]).T @ G for z in Z.T)])
+            pairs = (Z[some, None] * Z for some in _chunks(size, Z.size))
+            change = np.concatenate([change, *(np.concatenate(each @ G) for each in pairs)])
         return self._pull_back(leverage, slopes, block), bend, change
 
-    def _at(self, theta: Array, block: Rows) -> tuple[Array, Array]:
+    def _designs(self, block: Rows) -> Array:
+        return term_designs(self.parameters, self.information.contrasts, block.design.dense())
+
+    def _at(self, values: Array, block: Rows) -> tuple[Array, Array]:
         """Return the predictors, and the weights as (..., terms · rows)."""
-        eta = block.predictor(self.parameters.coef(self.parameters.values(theta)))
+        eta = block.predictor(self.parameters.coef(values))
         eta = eta if self.parameters.likelihood.predictor_shape else eta[..., None, :]
-        weights = np.exp(self.information.log_weights(eta)) * block.y.derived(trials)
-        return eta, weights.reshape(*theta.shape[:-1], -1)
+        weights = self.information.weights(eta) * block.y.derived(trials)
+        return eta, weights.reshape(*values.shape[:-1], -1)
 
     def _pull_back(self, leverage: Array, slopes: Array, block: Rows) -> Array:
         leverage = leverage.reshape(*slopes.shape[:-2], 1, len(block))
         by_coef = block.design.rmatvec((leverage * slopes).sum(axis=-3))
-        flattened = by_coef.reshape(*by_coef.shape[:-2], -1)
-        return flattened[..., self.parameters.positions] * self.parameters.unit / -2
+        return by_coef.reshape(*by_coef.shape[:-2], -1)[..., self.parameters.positions] / -2
 
 
 def _chunks(count: int, each: int) -> Iterator[slice]:

@@ -14,26 +14,26 @@ from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods import Bernoulli, Binomial, Gamma, Likelihood, NegativeBinomial, Softmax
-from bayeslin.likelihoods.links import Link
+from bayeslin.likelihoods.links import Link, Logit
 from bayeslin.likelihoods.poisson import Poisson
 
 _STEP = 1e-4  # Of a central difference that only the Hessian uses: it leaves 9 digits.
 
 
 class Information:
-    """The log weights a_t of one trial, and their derivatives in the predictor."""
+    """The weights of one trial, and the derivatives of their logs in the predictor."""
 
     @property
     def contrasts(self) -> Array:
         """The v_t, as (terms, predictors)."""
         return np.ones((1, 1))
 
-    def log_weights(self, eta: Array) -> Array:
-        """Return (..., terms, rows)."""
+    def weights(self, eta: Array) -> Array:
+        """Return exp(a_t), as (..., terms, rows)."""
         raise NotImplementedError
 
     def slopes(self, eta: Array) -> Array:
-        """Return the first derivatives, as (..., terms, predictors, rows)."""
+        """Return the first derivatives of a_t, as (..., terms, predictors, rows)."""
         raise NotImplementedError
 
     def bend(self, eta: Array) -> Array:
@@ -41,7 +41,7 @@ class Information:
         return (self.slopes(eta + _STEP) - self.slopes(eta - _STEP)) / (2 * _STEP)
 
     def pymc_weights(self, eta: Tensor) -> Tensor:
-        """Return exp(`log_weights`) as a PyTensor graph."""
+        """Return `weights` as a PyTensor graph."""
         raise NotImplementedError
 
 
@@ -56,9 +56,9 @@ class _Binary(Information):
 
     link: Link
 
-    def log_weights(self, eta: Array) -> Array:
+    def weights(self, eta: Array) -> Array:
         link = self.link
-        return 2 * link.log_pdf(eta) - link.log_cdf(eta) - link.mirror.log_cdf(-eta)
+        return np.exp(2 * link.log_pdf(eta) - link.log_cdf(eta) - link.mirror.log_cdf(-eta))
 
     def slopes(self, eta: Array) -> Array:
         link = self.link
@@ -71,14 +71,28 @@ class _Binary(Information):
         return -pt.grad(below.sum(), eta) * pt.grad(above.sum(), eta)
 
 
+class _Logistic(_Binary):
+    """Under the logit, that is F (1 - F)."""
+
+    def weights(self, eta: Array) -> Array:
+        odds = np.exp(-np.abs(eta))
+        return odds / (1 + odds) ** 2
+
+    def slopes(self, eta: Array) -> Array:
+        return self.link.pdf_slope(eta)[..., None, :]
+
+    def bend(self, eta: Array) -> Array:
+        return -2 * self.weights(eta)[None]
+
+
 @dataclass(frozen=True)
 class _Count(Information):
     """mu / (1 + dispersion · mu)."""
 
     dispersion: float
 
-    def log_weights(self, eta: Array) -> Array:
-        return eta - np.log1p(self.dispersion * np.exp(eta))
+    def weights(self, eta: Array) -> Array:
+        return 1 / (self.dispersion + np.exp(-eta))
 
     def slopes(self, eta: Array) -> Array:
         return 1 / (1 + self.dispersion * np.exp(eta))[..., None, :]
@@ -97,8 +111,8 @@ class _Classes(Information):
     def contrasts(self) -> Array:
         return np.array([one - other for one, other in combinations(np.eye(self.count), 2)])
 
-    def log_weights(self, eta: Array) -> Array:
-        return np.abs(self.contrasts) @ special.log_softmax(eta, axis=-2)
+    def weights(self, eta: Array) -> Array:
+        return np.exp(np.abs(self.contrasts) @ special.log_softmax(eta, axis=-2))
 
     def slopes(self, eta: Array) -> Array:
         return np.abs(self.contrasts)[..., None] - 2 * special.softmax(eta, -2)[..., None, :, :]
@@ -116,7 +130,7 @@ class _Classes(Information):
 def information_of(likelihood: Likelihood) -> Information:
     """Return a bound likelihood's information, or refuse Jeffreys' prior with the reason."""
     if isinstance(likelihood, Bernoulli | Binomial):
-        return _Binary(likelihood.cdf)
+        return (_Logistic if isinstance(likelihood.cdf, Logit) else _Binary)(likelihood.cdf)
     if isinstance(likelihood, Softmax):
         return _Classes(len(likelihood.classes))
     if isinstance(likelihood, Poisson | NegativeBinomial) and not likelihood.extras:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.transforms import Transform
+from pymc.distributions.transforms import Transform
 from scipy.special import logit
 
 from bayeslin.arrays import Array, Tensor
@@ -212,7 +212,7 @@ def _log_jeffreys(problem: FirthProblem, rows: Rows, eta: Tensor) -> Tensor:
     """Return half the log determinant of the information, which is formed in theta's units."""
     require_information(problem)
     parameters, information = problem.parameters, information_of(problem.likelihood)
-    D = term_designs(parameters, information.contrasts, rows.design.dense())
+    D = term_designs(parameters, information.contrasts, rows.design.dense()) * parameters.unit
     weights = (information.pymc_weights(pt.atleast_2d(eta)) * trials(rows.y)).ravel()
     level = weights.sum()  # Taken out of every row, so that the determinant cannot overflow.
     log_det = pt.log(pt.abs(pt.linalg.det(pt.dot(D.T * (weights / level), D))))

@@ -7,6 +7,7 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.data.rows import Rows
 from bayeslin.data.triangle import stays_sparse
+from bayeslin.firth import FirthProblem
 from bayeslin.solvers import quadratic
 from bayeslin.solvers.base import Solution
 from bayeslin.threads import computing
@@ -45,7 +46,10 @@ def wald(solution: Solution) -> Wald:
         return Wald(None, note="A loss that is not a likelihood gives no standard errors.")
     with computing():
         values = parameters.values(theta)
-        root = solution.root if solution.root is not None else _inverse_hessian_root(solution)
+        root = (
+            problem.covariance_root(theta) if isinstance(problem, FirthProblem) else solution.root
+        )
+        root = root if root is not None else _inverse_hessian_root(solution)
         root, df = root * parameters.stretch(values), np.inf
         rank = parameters.coefs.stop
         if likelihood.quadratic and parameters.spans and problem.penalty.flat.all():

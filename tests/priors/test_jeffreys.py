@@ -59,11 +59,18 @@ def test_a_saturated_model_adds_a_half_to_every_count():
     table = pd.DataFrame({"g": list("aabbb"), "y": [0, 0, 0, 1, 2], "n": [4, 3, 2, 1, 5]})
     odds = firth("y ~ 0 + g", table, {"name": "binomial", "trials": "n"}).map()
     np.testing.assert_allclose(np.exp(odds.coef), [0.5 / 7.5, 3.5 / 5.5], rtol=1e-7)
-    np.testing.assert_allclose(odds.se**2, [1 / 0.5 + 1 / 7.5, 1 / 3.5 + 1 / 5.5], rtol=1e-6)
+    p = np.array([0.5 / 8, 3.5 / 9])
+    np.testing.assert_allclose(odds.se**-2, [7, 8] * p * (1 - p), rtol=1e-6)
     rates = firth("y ~ 0 + g", table, "poisson").map()
     np.testing.assert_allclose(np.exp(rates.coef), [0.5 / 2, 3.5 / 3], rtol=1e-7)
     shares = firth("y ~ g", table, "softmax", weights="n").map().predict_proba(table[:1])
     np.testing.assert_allclose(shares, np.array([[7.5, 0.5, 0.5]]) / 8.5, rtol=1e-7)
+
+
+def test_the_estimates_and_standard_errors_are_those_of_brglm2():
+    fit = firth("y ~ x", SEPARATED).map()  # brglm2 0.9.2, with type = "MPL_Jeffreys"
+    np.testing.assert_allclose(fit.coef, [-97.2281574518, 0.9302356259], rtol=1e-7)
+    np.testing.assert_allclose(fit.se, [55.1078977956, 0.5269444072], rtol=1e-7)
 
 
 def test_a_fixed_dispersion_shrinks_the_half():
@@ -91,7 +98,8 @@ def test_many_rows_with_a_rare_separating_column():
     fit = bl.Model.from_arrays(X, y, **settings).map()
     events, others = (np.bincount(level, counted) + 0.5 for counted in (y, ~y))
     np.testing.assert_allclose(fit.coef, np.log(events / others), atol=1e-5)
-    np.testing.assert_allclose(fit.se**2, 1 / events + 1 / others, rtol=1e-4)
+    p = events / (events + others)
+    np.testing.assert_allclose(fit.se**-2, np.bincount(level) * p * (1 - p), rtol=1e-4)
 
 
 def test_nearly_collinear_columns_change_only_the_coordinates():
@@ -99,6 +107,7 @@ def test_nearly_collinear_columns_change_only_the_coordinates():
     plain = firth("y ~ x0 + x1", data).map()
     close = firth("y ~ x0 + x1", data.assign(x1=data.x0 + 1e-5 * data.x1)).map()
     assert close.coef["x1"] * 1e-5 == pytest.approx(plain.coef["x1"], rel=1e-4)
+    assert close.se["x1"] * 1e-5 == pytest.approx(plain.se["x1"], rel=1e-7)
     assert close.objective == pytest.approx(plain.objective - np.log(1e-5), abs=1e-4)
 
 
