@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.building import responses
 from bayeslin.data.design import INTERCEPT, Columns
 from bayeslin.data.rows import Dataset
 from bayeslin.data.triangle import triangle
@@ -19,11 +18,12 @@ from bayeslin.likelihoods.base import Extra, Likelihood
 from bayeslin.parameters import Parameters
 from bayeslin.penalty import Penalty, Placement
 from bayeslin.priors.base import Density, Noise, Prior, Scales
-from bayeslin.priors.uniform import Uniform
+from bayeslin.priors.uniform import FLAT
 from bayeslin.problem import Problem
 from bayeslin.saturation import saturated
 
 SLOPES = "slopes"
+_FLAT_DENSITY = Density()
 
 # A weak prior's sd for the effect of one sd of a column: on a link's scale, or in sds of the
 # response. The latter is wider because correlated columns have large effects that cancel.
@@ -57,7 +57,7 @@ class Prepared:
         """The spread and the root mean square of what a location family's predictor explains."""
         if not self.likelihood.location:
             return 1.0, 1.0
-        target = responses(self.rows).spread
+        target = self.rows.spread
         sd = np.sqrt(target.squares / target.total) if target.low < target.high else 0.0
         size = float(np.hypot(target.mean, sd)) or 1.0
         return (float(sd) or size) if self.columns.intercept else size, size
@@ -74,7 +74,7 @@ class Prepared:
     @cached_property
     def start(self) -> tuple[Any, Mapping[str, Any]]:
         """The constant predictor and the extras of the model with no features, roughly."""
-        sample = responses(self.rows).sample(8192)
+        sample = self.rows.sample(8192)
         level, extras = self.likelihood.start(sample.y)
         if sample.offset is not None and not self.likelihood.non_negative:
             level = level - sample.y.mean(sample.offset)
@@ -112,7 +112,7 @@ def assemble(prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior]) ->
         information_of(likelihood)  # This refuses a family that has none.
     # Centring changes what the intercept and cutpoints mean, which only a flat prior allows.
     levels = [INTERCEPT, *(extra.name for extra in likelihood.extras if extra.support == "ordered")]
-    if likelihood.non_negative or not all(prior_on.get(name, Uniform()).flat for name in levels):
+    if likelihood.non_negative or not all(prior_on.get(name, FLAT).flat for name in levels):
         prepared = prepared.uncentred
 
     owners = list(_owners(prepared, prior, on_terms))
@@ -122,13 +122,17 @@ def assemble(prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior]) ->
         holder[..., columns] = at
         if likelihood.predictor_shape and (name == INTERCEPT or owner.flat or owner.on_contrasts):
             holder[likelihood.reference_class, columns] = -1  # Only contrasts are determined.
-        densities[name] = owner.resolve(_scales(prepared, name, np.nonzero(holder == at)[-1]))
+        densities[name] = (
+            _FLAT_DENSITY
+            if owner.flat
+            else owner.resolve(_scales(prepared, name, (holder == at).nonzero()[-1]))
+        )
     hyperpriors = {on.scaled_by: on.hyperprior for on in densities.values() if on.hyperprior}
 
     parameters, start = _lay_out(prepared, holder >= 0, hyperpriors)
-    placements = []
+    placements, holder = [], holder[parameters.free]
     for at, (name, density) in enumerate(densities.items()):
-        index = np.flatnonzero(holder[parameters.free] == at)
+        index = (holder == at).nonzero()[0]
         stretcher = parameters.spans[density.scaled_by].start if density.scaled_by else None
         placements.append(Placement(name, density, index, likelihood.non_negative, stretcher))
     companions = {name: on for each in densities.values() for name, on in each.companions.items()}
@@ -201,7 +205,7 @@ def _owners(
     if prepared.columns.intercept:
         taken[0] = True
         if prepared.likelihood.has_intercept:
-            default = prior if prior.joint else Uniform()
+            default = prior if prior.joint else FLAT
             yield INTERCEPT, on_terms.get(INTERCEPT, default), np.array([0])
     members = {name: prepared.members(name) for name in on_terms}
     for name in sorted(members, key=lambda name: len(members[name])):
@@ -209,7 +213,7 @@ def _owners(
         taken[columns] = True
         if len(columns):
             yield _owner_name(name), on_terms[name], columns
-    yield SLOPES, prior, np.flatnonzero(~taken)
+    yield SLOPES, prior, (~taken).nonzero()[0]
 
 
 def _scales(prepared: Prepared, name: str, columns: Array) -> Scales:
@@ -240,7 +244,7 @@ def _lay_out(
         coef[..., 0] = level
 
     size = np.hypot(columns.sd, columns.mean - columns.shift)  # As the design has them.
-    units = [np.broadcast_to(unit / np.where(size > 0, size, columns.size), free.shape)[free]]
+    units = [unit / np.where(size > 0, size, columns.size)[free.nonzero()[-1]]]
     extras = (*likelihood.extras, *map(Extra, hyperpriors))
     start_extras = {**start_extras, **{name: on.width[0] for name, on in hyperpriors.items()}}
     for extra in extras:
@@ -261,7 +265,9 @@ def _place_extra(
     if extra.name in defaults and extra.name not in given:
         return Placement(extra.name, defaults[extra.name], index, positive)
     prior = given.get(extra.name) or Prior.parse(extra.default_prior)
-    if extra.support == "share" and not prior.flat:
+    if prior.flat:
+        return Placement(extra.name, _FLAT_DENSITY, index, positive)
+    if extra.support == "share":
         raise SpecError(
             f"'{extra.name}' lies between 0 and 1, and the '{prior.name}' prior does not. Use its "
             "default, 'uniform', which is proper there, or fix it at a number."

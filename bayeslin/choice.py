@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields
+from functools import cache
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -25,9 +26,8 @@ class Choice:
 
     def __new__(cls, /, *_: object, **parameters: object) -> Self:
         """Refuse a misspelt parameter with the nearest right name."""
-        known = [field.name for field in fields(cls)]
         for parameter in parameters:
-            if parameter not in known:
+            if parameter not in (known := _parameter_names(cls)):
                 raise SpecError(unknown(f"{cls.name} {cls.kind} parameter", parameter, known))
         return super().__new__(cls)
 
@@ -51,7 +51,7 @@ class Choice:
             raise SpecError(f"Unknown {cls.kind} '{name}'. Did you mean {cls.aliases[name]}?")
         if name not in cls.registry:
             raise SpecError(unknown(cls.kind, name, cls.registry))
-        return cls.registry[name](**parameters)
+        return cls.registry[name](**parameters) if parameters else _default(cls.registry[name])
 
     def to_dict(self) -> dict[str, Any]:
         """Return the name, and the parameters that differ from their defaults."""
@@ -103,6 +103,16 @@ class Choice:
         """Check that a parameter is True or False."""
         if not isinstance(getattr(self, parameter), bool):
             raise SpecError(f"The {self.name} {self.kind}'s '{parameter}' must be True or False.")
+
+
+@cache
+def _parameter_names(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind)]
+
+
+@cache
+def _default(kind: Any) -> Any:
+    return kind()
 
 
 def _is_number(value: object) -> bool:

@@ -19,7 +19,7 @@ from bayeslin.results.posterior import Posterior
 from bayeslin.results.tables import Report
 from bayeslin.source import Binder, Source
 from bayeslin.spec import Spec, separate_arrays
-from bayeslin.stages import Stage, Stages
+from bayeslin.stages import Stages
 from bayeslin.tuning import Path, Tuning
 from bayeslin.tuning.path import trace
 from bayeslin.verbs import Estimable, Seed, checked
@@ -57,8 +57,6 @@ class Model(Estimable):
     >>> model = bl.Model("stack_loss ~ air_flow", plant, prior="gauss-gamma")
     >>> model.compare()  # doctest: +SKIP
     """
-
-    blueprint: LinearBlueprint
 
     def __init__(
         self,
@@ -160,12 +158,13 @@ class Model(Estimable):
 
     def _declare(self, spec: Spec) -> Self:
         spec = spec.respelt(self._bound.prepared.groups)
-        self._stages, self.spec = Stages(self._bound, spec), spec
-        self.blueprint = replace(self._stages.declared.blueprint, spec=spec)
+        self._stages, self.spec = Stages(self._bound, spec, self._examples), spec
         return self
 
-    def _blueprint(self, stage: Stage) -> LinearBlueprint:
-        return replace(stage.blueprint, examples=self._examples)
+    @property
+    def blueprint(self) -> LinearBlueprint:  # type: ignore[override]
+        """What results need to know of the model."""
+        return self._stages.blueprint
 
     def replace(self, **changes: Any) -> Self:
         """Return the model with some settings changed.
@@ -217,7 +216,7 @@ class Model(Estimable):
             If the estimate does not exist or is not unique.
         """
         stage = self._stages.flat
-        return PointFit.of(self._blueprint(stage), stage.problem, stage.solve(solver), "MLE")
+        return PointFit.of(stage.blueprint, stage.problem, stage.solve(solver), "MLE")
 
     def map(self, engine: str = "auto", *, solver: str = "auto") -> PointFit:
         """Return the maximum a posteriori estimate: the joint mode of the density as declared.
@@ -242,7 +241,7 @@ class Model(Estimable):
         solution = stage.solve(solver)
         if engine == "pymc":
             solution = find_map(stage.problem, solution)
-        fit = PointFit.of(self._blueprint(stage), stage.problem, solution, "MAP")
+        fit = PointFit.of(stage.blueprint, stage.problem, solution, "MAP")
         return replace(fit, tuning=self.tuning)
 
     def sample(
@@ -269,7 +268,7 @@ class Model(Estimable):
         """
         request, stage = self._request(draws, chains, seed), self._stages.for_posterior
         drawn = samplers.sample(stage.problem, request, engine)
-        return checked(Posterior(self._blueprint(stage), stage.problem, drawn, tuning=self.tuning))
+        return checked(Posterior(stage.blueprint, stage.problem, drawn, tuning=self.tuning))
 
     def prior_predictive(self, draws: int = 500, seed: Seed = None) -> Any:
         """Return ArviZ data drawn from the prior alone. See `Posterior.prior_predictive`."""

@@ -59,7 +59,7 @@ class Parameters:
     @cached_property
     def positions(self) -> Array:
         """Where each free coefficient lies in the flattened coefficient array."""
-        return np.flatnonzero(self.free)
+        return self.free.ravel().nonzero()[0]
 
     @cached_property
     def column(self) -> Array:
@@ -110,6 +110,14 @@ class Parameters:
         mask[self.coefs] = self.likelihood.non_negative
         return mask
 
+    def outside(self, theta: Array) -> Array | bool:
+        """Return whether each point breaks a bound."""
+        return self._has_bounds and (theta < 0) @ self.bounded | (theta >= 1) @ self.shares
+
+    @cached_property
+    def _has_bounds(self) -> bool:
+        return bool(self.bounded.any())
+
     def select(self, columns: Array) -> tuple["Parameters", Array]:
         """Return the layout on some columns, and the entries of theta that it keeps."""
         chosen = np.zeros(self.free.shape[-1], bool)
@@ -121,7 +129,9 @@ class Parameters:
 
     def values(self, theta: Array) -> Array:
         """Return the values at theta."""
-        return np.exp(theta, out=theta.astype(float), where=self.logged) * self.unit
+        if self.extras:
+            theta = np.exp(theta, out=theta.astype(float), where=self.logged)
+        return theta * self.unit
 
     def theta(self, values: Array) -> Array:
         """Invert `values`."""
@@ -150,7 +160,7 @@ class Parameters:
         """Invert `unpack`, for values or for derivatives. An extra that is left out is 0."""
         packed = np.zeros((*coef.shape[: coef.ndim - self.free.ndim], len(self)))
         flat = coef.reshape(*packed.shape[:-1], self.free.size)
-        packed[..., self.coefs] = flat.take(self.positions, axis=-1)
+        packed[..., self.coefs] = flat.take(self.positions, -1)
         for name in self.spans.keys() & extras.keys():
             packed[..., self.spans[name]] = extras[name]
         return packed
@@ -168,7 +178,7 @@ class Parameters:
             coef = coef if likelihood.has_intercept else coef[..., 1:]
         if likelihood.predictor_shape:
             reference = likelihood.reference_class
-            coef = np.delete(coef - coef[..., [reference], :], reference, axis=-2)
+            coef = np.delete(coef - coef[..., reference, None, :], reference, axis=-2)
         return np.concatenate(
             [coef.reshape(*batch, prod(coef.shape[len(batch) :])), extras], axis=-1
         )

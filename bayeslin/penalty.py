@@ -134,7 +134,7 @@ class Penalty:
 
     def slope(self, values: Array) -> Array:
         """Return the penalty's gradient."""
-        gradient = np.zeros_like(values)
+        gradient = np.zeros(values.shape)
         for placed in self.proper:
             standard, stretch = placed.standardise(values)
             slope = placed.density.slope(standard)

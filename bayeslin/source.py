@@ -34,7 +34,7 @@ class Source:
         A fit never reads the source, so it is not worth a second copy of a large table. That is
         shared with the user, under copy-on-write where pandas has it.
         """
-        return replace(self, data=_snapshot(self.data), arrays=_snapshot(self.arrays))
+        return Source(self.binder, _snapshot(self.data), _snapshot(self.arrays))
 
     def changed(self, spec: Spec, data: Any, arrays: Mapping[str, Any]) -> "Source":
         """Return the source for a changed spec. Arrays stay only with their own rows."""

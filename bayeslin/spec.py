@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from types import MappingProxyType
@@ -83,6 +83,8 @@ class Spec:
         names = [spelling_among(name, terms) for name in self.prior_on]
         if len(set(names)) < len(names):
             raise SpecError(f"prior_on names one term twice, among {listing(self.prior_on)}.")
+        if names == list(self.prior_on):
+            return self
         return replace(self, prior_on=dict(zip(names, self.prior_on.values(), strict=True)))
 
     def to_dict(self) -> dict[str, Any]:
@@ -104,9 +106,8 @@ class Spec:
         """Invert `to_dict`. Likelihoods and priors may also be bare names."""
         if not isinstance(plain, Mapping):
             raise SpecError(f"A spec is a dict of settings, not {plain!r}.")
-        known = [field.name for field in fields(cls)]
         for name in plain:
-            if name not in known:
+            if name not in (known := cls.__dataclass_fields__):
                 raise SpecError(unknown("keyword", name, known))
         return cls(**plain)
 

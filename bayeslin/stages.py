@@ -9,14 +9,18 @@ from bayeslin.assembly import assemble
 from bayeslin.binding import Bound
 from bayeslin.errors import SpecError, unknown
 from bayeslin.layout import Layout
-from bayeslin.priors import Uniform
+from bayeslin.priors import Gaussian
+from bayeslin.priors.uniform import FLAT
 from bayeslin.problem import Problem
 from bayeslin.results.blueprint import LinearBlueprint
+from bayeslin.results.examples import Examples
 from bayeslin.solvers.base import Solution
 from bayeslin.spec import Spec
 from bayeslin.tuning import Tuning
 from bayeslin.tuning.choose import choose, spec_at, tuned_prior
 from bayeslin.tuning.ladder import fixing
+
+_SUITS_ANY_MODEL = Gaussian()
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +41,22 @@ class Stage:
 
 
 class Stages:
-    """The stages of a spec on bound data.
+    """The stages of a spec on bound data. Making them checks the spec against the data."""
 
-    Attributes
-    ----------
-    declared
-        The spec as it stands, with 1 for a lam that is still to be chosen. Assembling it checks
-        the spec against the data.
-    """
+    def __init__(self, bound: Bound, spec: Spec, examples: Examples | None) -> None:
+        self._bound, self._spec, self._examples = bound, spec, examples
+        if spec.prior_on or spec.prior != _SUITS_ANY_MODEL:
+            _ = self.declared
 
-    def __init__(self, bound: Bound, spec: Spec) -> None:
-        self._bound, self._spec = bound, spec
-        self.declared = self._pose(spec_at(spec, 1.0) if tuned_prior(spec) else spec, {})
+    @cached_property
+    def declared(self) -> Stage:
+        """The spec as it stands, with 1 for a lam that is still to be chosen."""
+        return self._pose(spec_at(self._spec, 1.0) if tuned_prior(self._spec) else self._spec, {})
+
+    @cached_property
+    def blueprint(self) -> LinearBlueprint:
+        """The model's own blueprint, in which lam may still be a word."""
+        return replace(self.declared.blueprint, spec=self._spec)
 
     @cached_property
     def tuning(self) -> Tuning | None:
@@ -64,8 +72,8 @@ class Stages:
     def flat(self) -> Stage:
         """The likelihood alone, without even the priors that some extras have by default."""
         extras = self._bound.prepared.likelihood.extras
-        flat = {extra.name: Uniform() for extra in extras if extra.default_prior != Uniform.name}
-        spec = replace(self._spec, prior=Uniform(), prior_on=flat)
+        flat = {extra.name: FLAT for extra in extras if extra.default_prior != FLAT.name}
+        spec = replace(self._spec, prior=FLAT, prior_on=flat)
         return self.declared if spec == self._spec else self._pose(spec, {})
 
     @cached_property
@@ -100,5 +108,6 @@ class Stages:
             remarks=() if ranking else prepared.likelihood.remarks,
             spec=spec,
             likelihood=prepared.likelihood,
+            examples=self._examples,
         )
         return Stage(blueprint, problem)

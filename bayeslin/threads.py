@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache, reduce
 from typing import Self, TypeVar
 
@@ -27,12 +27,12 @@ class _BlasLimit:
     """One limit shared by nested and concurrent calls, lifted when the last of them ends."""
 
     def __init__(self) -> None:
-        self.blas = ThreadpoolController().select(user_api="blas")
-        self.cores = max((lib["num_threads"] for lib in self.blas.info()), default=os.cpu_count())
+        self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        self._threads = [library.get_num_threads() for library in self._libraries]
+        self.cores = max(self._threads, default=os.cpu_count())
         self.pool = ThreadPoolExecutor(self.cores, _THREAD_NAME)
         self._lock = threading.Lock()
         self._holders = 0
-        self._limit = ExitStack()
         # glibc keeps freed memory only up to twice the largest block that it has seen freed. Until
         # it has seen a large one, every temporary of every block is paged in afresh, which can
         # double a sampler's time. This block is never touched, so it costs nothing.
@@ -41,7 +41,9 @@ class _BlasLimit:
     def __enter__(self) -> Self:
         with self._lock:
             if not self._holders:
-                self._limit.enter_context(self.blas.limit(limits=1))
+                self._threads = [library.get_num_threads() for library in self._libraries]
+                for library in self._libraries:
+                    library.set_num_threads(1)
             self._holders += 1
         return self
 
@@ -49,7 +51,8 @@ class _BlasLimit:
         with self._lock:
             self._holders -= 1
             if not self._holders:
-                self._limit.close()
+                for library, threads in zip(self._libraries, self._threads, strict=True):
+                    library.set_num_threads(threads)
 
 
 _shared = cache(_BlasLimit)
@@ -66,10 +69,11 @@ def computing() -> Iterator[None]:
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Apply `function` to the items, on threads unless the caller is one of them already."""
-    quiet = np.errstate(all="ignore")(function)
     if len(items) < 2 or threading.current_thread().name.startswith(_THREAD_NAME):
-        return list(map(quiet, items))
+        with np.errstate(all="ignore"):
+            return list(map(function, items))
     with _shared() as shared:
+        quiet = np.errstate(all="ignore")(function)
         return list((map if shared.cores == 1 else shared.pool.map)(quiet, items))
 
 

@@ -1,7 +1,8 @@
 """Turns features into a centred design, and measures each block while it is in the cache."""
 
+import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 
 from bayeslin.arrays import Array
 from bayeslin.data.design import WIDE, Design, ones_column
-from bayeslin.data.rows import Dataset, Rows, add
+from bayeslin.data.rows import add
 from bayeslin.data.table import Features
 from bayeslin.errors import DataError
 from bayeslin.threads import computing, parallel_reduce
@@ -18,6 +19,7 @@ Measure = Callable[[slice, Design], Any]
 
 MOST_CELLS_COPIED = 1 << 21  # A copy of more is made only if it is needed.
 _PROBE = np.random.default_rng(0).uniform(1, 2, 1 << 13)  # One number for each row of a block.
+_MAKING = threading.RLock()
 _NARROW = 64  # Up to here, products are so much faster by column that transposing pays.
 
 
@@ -55,7 +57,8 @@ def build_design(
     """Return the features less the shift, and the sum of `measure` over blocks of their rows.
 
     The design has an intercept's column if `shift` is one longer than the features are wide. With
-    `borrow`, a large dense design is not stored until its entries are next read.
+    `borrow`, a large dense design is not stored until its entries are next read, and is then
+    refused if the features have changed.
     """
     if not isinstance(features, list | np.ndarray):
         parts = [ones_column(rows), features] if len(shift) > _width(features) else [features]
@@ -63,53 +66,74 @@ def build_design(
         design.matrix.sum_duplicates()  # type: ignore[union-attr]
         design = design.shifted(-shift) if shift.any() else design
         return design, measure(slice(None), design)
-    if borrow and rows * _width(features) > MOST_CELLS_COPIED:
-        marks, measured = _sweep(
-            features, rows, shift, lambda span, block: ([_mark(block)], measure(span, block)), None
+    order, spans = _order(features, shift), _spans(features, rows, shift)
+    if not borrow or rows * _width(features) <= MOST_CELLS_COPIED:
+        matrix = np.empty((rows, len(shift)), order=order)
+        return Design(matrix), parallel_reduce(
+            lambda span: measure(span, _fill(features, span, shift, matrix[span])), add, spans
         )
-        return _Borrowed(features, rows, shift, np.array(marks)), measured
-    matrix = np.empty((rows, len(shift)), order=_order(features, shift))
-    return Design(matrix), _sweep(features, rows, shift, measure, matrix)
+
+    def visit(span: slice) -> tuple[list[Array], Any]:
+        room = np.empty((span.stop - span.start, len(shift)), order=order)
+        block = _fill(features, span, shift, room)
+        return [_mark(block)], measure(span, block)
+
+    marks, measured = parallel_reduce(visit, add, spans)
+    copy = partial(_checked_copy, features, rows, shift, np.array(marks))
+    return _Deferred(copy, (rows, len(shift))), measured
 
 
-def responses(rows: Dataset) -> Dataset:
-    """Return the rows for a reader of no feature, so that a borrowed design stays uncopied."""
-    if not isinstance(rows, Rows):
-        return rows
-    return Rows(Design(np.empty((len(rows), 0))), rows.y, rows.offset, rows.coupled)
+class _Deferred(Design):
+    """A dense design whose entries are made when they are first read, as are any of its rows'.
 
-
-class _Borrowed(Design):
-    """A design that is copied from the caller's memory when it is first read, if that is unchanged.
-
-    Least squares needs only the sums from the first pass, so most of its fits never read it.
+    Least squares needs only the sums from the first pass, so most of its fits never read them.
     """
 
-    def __init__(self, features: list[Array] | Array, rows: int, shift: Array, marks: Array):
-        vars(self).update(_origin=(features, shift, marks), _shape=(rows, len(shift)))
+    def __init__(self, make: Callable[[], Array], shape: tuple[int, int]) -> None:
+        self._held: Any = make
+        self._shape = shape
 
     @property
     def shape(self) -> tuple[int, int]:
-        return vars(self)["_shape"]
+        return self._shape
 
     @property
     def is_sparse(self) -> bool:
         return False
 
-    @cached_property
+    @property
     def matrix(self) -> Array:  # type: ignore[override]
-        features, shift, marks = vars(self)["_origin"]
-        matrix = np.empty(self.shape, order=_order(features, shift))
-        with computing():
-            found = _sweep(features, len(self), shift, _mark_and_rounding, matrix)
-            again, rounding = np.swapaxes(found, 0, 1)
-            if not (np.abs(again - marks) < rounding).all():
+        if callable(self._held):
+            with _MAKING:
+                self._held = self._held() if callable(self._held) else self._held
+        return self._held
+
+    def take(self, rows: slice | Array) -> Design:
+        take = partial(Design.take, self, rows)
+        if not callable(self._held):
+            return take()
+        height = len(np.empty((len(self), 0))[rows])
+        return _Deferred(partial(_matrix_of, take), (height, self.shape[1]))
+
+
+def _matrix_of(make: Callable[[], Design]) -> Array:
+    return make().dense()
+
+
+def _checked_copy(features: list[Array] | Array, rows: int, shift: Array, marks: Array) -> Array:
+    """Copy on this thread alone, since the pool's may all be waiting for the result."""
+    matrix = np.empty((rows, len(shift)), order=_order(features, shift))
+    with computing():
+        for span, mark in zip(_spans(features, rows, shift), marks, strict=True):
+            block = _fill(features, span, shift, matrix[span])
+            rounding = 1e-12 * np.sqrt(np.vecdot(matrix[span].T, matrix[span].T))
+            if not (np.abs(_mark(block) - mark) <= rounding).all() or np.isinf(rounding).any():
                 raise DataError(
-                    "The features have been changed since the model was made, and this needs its "
+                    "The features have been changed since the model was made, and this needs their "
                     "rows again. So large a table is not copied unless it must be: leave it as it "
                     "was, or give the model a copy."
                 )
-        return matrix
+    return matrix
 
 
 def _mark(block: Design) -> Array:
@@ -117,35 +141,25 @@ def _mark(block: Design) -> Array:
     return block.rmatvec(_PROBE[: len(block)])
 
 
-def _mark_and_rounding(_: slice, block: Design) -> list[tuple[Array, Array]]:
-    lengths = np.sqrt(np.einsum("ij,ij->j", block.dense(), block.dense()))
-    return [(_mark(block), 1e-12 * lengths + np.finfo(float).tiny)]
-
-
 def _order(features: list[Array] | Array, shift: Array) -> Any:
     by_column = isinstance(features, list) or features.flags.f_contiguous or len(shift) <= _NARROW
     return "F" if by_column else "C"
 
 
-def _sweep(
-    features: list[Array] | Array, rows: int, shift: Array, measure: Measure, out: Array | None
-) -> Any:
-    """Write the design a block at a time, into `out` if there is one, and add up `measure`."""
-    first, order = len(shift) - _width(features), _order(features, shift)
-    step = len(_PROBE) if order == "F" else max(1, (1 << 17) // len(shift))
+def _spans(features: list[Array] | Array, rows: int, shift: Array) -> list[slice]:
+    step = len(_PROBE) if _order(features, shift) == "F" else max(1, (1 << 17) // len(shift))
+    return [slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step)]
 
-    def fill(start: int) -> Any:
-        span = slice(start, min(start + step, rows))
-        block = np.empty((span.stop - start, len(shift)), order=order) if out is None else out[span]
-        block[:, :first] = 1
-        _subtract(features, span, shift[first:], block[:, first:])
-        return measure(span, Design(block))
 
-    return parallel_reduce(fill, add, range(0, max(rows, 1), step))
+def _fill(features: list[Array] | Array, span: slice, shift: Array, out: Array) -> Design:
+    """Write some rows of the design into `out`."""
+    first = len(shift) - _width(features)
+    out[:, :first] = 1
+    _subtract(features, span, shift[first:], out[:, first:])
+    return Design(out)
 
 
 def _subtract(features: list[Array] | Array, span: slice, shift: Array, out: Array) -> None:
-    """Write some rows of the features, less the shift, into `out`."""
     if isinstance(features, list):
         for position, column in enumerate(features):
             np.subtract(column[span], shift[position], out=out[:, position])

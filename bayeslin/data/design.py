@@ -16,6 +16,7 @@ from bayeslin.threads import parallel_map
 INTERCEPT = "Intercept"
 _STRIP_ELEMENTS = 1 << 16  # Half a megabyte: a strip and a copy of it stay in the L2 cache.
 _BLOCK_ELEMENTS = 1 << 19  # A block stays in the L3 cache, and outweighs the calls that it costs.
+_SMALL_PRODUCT = 10**6  # Multiplications, up to which BLAS has a quicker way for a whole product.
 WIDE = 4096  # Columns, beyond which no Gram matrix is formed.
 
 
@@ -29,7 +30,8 @@ class _Scratch(threading.local):
         """Return an array laid out as X is, which serves until this thread's next call."""
         if X.size > _BLOCK_ELEMENTS:
             return np.empty_like(X, float)
-        return self._room[: X.size].reshape(X.shape, order="FC"[X.strides[0] > X.strides[1]])
+        room = self._room[: X.size]
+        return room.reshape(X.shape, order="C" if X.strides[0] > X.strides[1] else "F")
 
 
 _SCRATCH = _Scratch()
@@ -85,7 +87,7 @@ class Design:
         if not isinstance(X, np.ndarray):
             return (X.T @ (X if weights is None else self.scaled(weights).matrix)).toarray()
         if weights is not None:
-            if not weights.min(initial=0) >= 0:
+            if X.size * X.shape[1] <= _SMALL_PRODUCT or not weights.min(initial=0) >= 0:
                 return X.T @ np.multiply(X, weights[:, None], out=_SCRATCH.like(X))
             # BLAS computes only half of a product A'A.
             X = np.multiply(X, np.sqrt(weights)[:, None], out=_SCRATCH.like(X))

@@ -40,6 +40,7 @@ class Triangle:
 
     def __init__(self, rows: Dataset, columns: Columns, first: FirstPass | None = None) -> None:
         self.columns, self._factor = columns, _reduce(rows, columns, first)
+        self._triangular = len(rows) > len(columns.terms) + 1
 
     @property
     def matrix(self) -> Array:
@@ -51,12 +52,27 @@ class Triangle:
         """The factor's column for the response."""
         return self._factor[1]
 
+    @cached_property
+    def upper(self) -> Array:
+        """The upper triangular factor of the matrix beside the target."""
+        both = np.concatenate([self.matrix, self.target[:, None]], axis=1)
+        return both if self._triangular else np.linalg.qr(both, mode="r")
+
+    @cached_property
+    def _plainly_full_rank(self) -> bool:
+        """Whether an estimate of the condition number is so low that it needs no refining."""
+        if not (self._triangular and self.matrix.size):
+            return False
+        return bool(linalg.lapack.dtrcon(self.matrix[:-1] / self.columns.size)[0] > 1e-7)
+
     def null_space(self, among: Array) -> Array:
         """Return, as rows, the combinations of the standardised columns `among` that vanish.
 
         A column counts as a combination of others when it is one up to the rounding of the values
         as they were given, so the tolerance is relative to sizes before centring.
         """
+        if self._plainly_full_rank:
+            return np.empty((0, len(among)))
         size = self.columns.size[among]
         scaled = self.matrix[:, among] / size
         values = linalg.svdvals(scaled, check_finite=False)
@@ -75,6 +91,8 @@ class Triangle:
         coef = np.zeros(width)
         if not self.matrix.size:
             return coef, 0
+        if self._plainly_full_rank:
+            return linalg.lapack.dtrtrs(self.matrix[:-1], self.target[:-1])[0], width
         if width > max(2 * height, _MANY_COLUMNS):  # Some of the columns usually span the rows.
             some = np.linspace(0, width - 1, 5 * height // 4 + 10).astype(int)
             scaled = self.matrix[:, some] / size[some]
@@ -95,7 +113,8 @@ class Triangle:
 
     def rss(self, coef: Array) -> float:
         """Return the weighted residual sum of squares."""
-        return float(np.sum((self.target - self.matrix @ coef) ** 2))
+        residuals = self.target - self.matrix @ coef
+        return float(residuals @ residuals)
 
 
 class _SparseTriangle(Triangle):
@@ -280,5 +299,5 @@ def cholesky(gram: Array) -> tuple[Array, float]:
     factor, failed = linalg.lapack.dpotrf(gram)
     if failed:
         return factor, np.inf
-    reciprocal, _ = linalg.lapack.dtrcon(factor / np.sqrt(np.diag(gram)))
+    reciprocal, _ = linalg.lapack.dtrcon(factor / np.sqrt(gram.diagonal()))
     return factor, 1 / reciprocal if reciprocal > 0 else np.inf

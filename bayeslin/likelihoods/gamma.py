@@ -68,7 +68,7 @@ class Gamma(Likelihood):
         return {
             ("eta", "eta"): -shape * ratio,
             ("eta", "shape"): ratio - 1,
-            ("shape", "shape"): np.zeros_like(eta) + (1 / shape - zeta(2, shape)),
+            ("shape", "shape"): np.full(eta.shape, 1 / shape - zeta(2, shape)),
         }
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:

@@ -1,6 +1,7 @@
 """Huber's noise: Gaussian in the middle, with Laplace's tails."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -44,18 +45,18 @@ class Huber(LocationScale):
     def loss_text(self) -> str:
         return f"huber_{self.delta:g}((y - η)/sigma) + log sigma"
 
-    @property
+    @cached_property
     def _masses(self) -> tuple[float, float]:
         """The integrals of exp(-huber(z)) over the middle and over both tails."""
         middle = np.sqrt(2 * np.pi) * (2 * ndtr(self.delta) - 1)
         return middle, 2 * np.exp(-(self.delta**2) / 2) / self.delta
 
     def noise_log_density(self, z: Array, y: Observed, extras: Extras) -> Array:
-        inner = np.clip(z, -self.delta, self.delta)
-        return inner * (inner / 2 - z) - np.log(sum(self._masses))
+        slope = self.noise_slope(z, y, extras)
+        return slope * (slope / 2 + z) - np.log(sum(self._masses))
 
     def noise_slope(self, z: Array, y: Observed, extras: Extras) -> Array:
-        return -np.clip(z, -self.delta, self.delta)
+        return np.minimum(np.maximum(-z, -self.delta), self.delta)
 
     def noise_bend(self, z: Array, y: Observed, extras: Extras) -> Array:
         return -(np.abs(z) <= self.delta).astype(float)

@@ -22,3 +22,6 @@ class Uniform(Prior):
 
     def resolve(self, scales: Scales) -> Density:
         return Density()
+
+
+FLAT = Uniform()

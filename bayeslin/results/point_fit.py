@@ -76,12 +76,15 @@ class PointFit(Fit):
     ) -> "PointFit":
         """Describe a solution of `problem`."""
         parameters, count = problem.parameters, problem.rows.count
-        with computing():
+        with np.errstate(all="ignore"):
             values = parameters.values(solution.theta)
             loglik = float(problem.penalty.value(values)) - solution.value
-            if problem.penalty.joint:  # Then the penalty's value is not all that was added.
+        if problem.penalty.joint:  # Then the penalty's value is not all that was added.
+            with computing():
                 loglik = -float(problem.loss(solution.theta))
-        zeros = int(np.sum(((problem.l1 > 0) | problem.penalty.selected) & (solution.theta == 0)))
+        zeros = int(
+            np.count_nonzero(((problem.l1 > 0) | problem.penalty.selected) & (solution.theta == 0))
+        )
         residual_se = None
         if problem.likelihood.quadratic:
             spare = count - (parameters.coefs.stop - zeros)
@@ -103,7 +106,7 @@ class PointFit(Fit):
             solution.notes,
             partial(wald, solution),
             solution,
-            trace=None if solution.trace is None else tuple(map(float, solution.trace)),
+            trace=None if solution.trace is None else tuple(solution.trace.tolist()),
         )
 
     @property

@@ -21,7 +21,7 @@ class CollapseError(NoEstimateError):
 def require_full_rank(problem: Problem) -> None:
     """Refuse flat coefficients whose columns are linearly dependent."""
     columns = problem.parameters.columns
-    among = np.flatnonzero(np.bincount(problem.parameters.column[problem.flat_coefs]))
+    among = np.bincount(problem.parameters.column[problem.flat_coefs]).nonzero()[0]
     if not problem.likelihood.has_intercept and columns.intercept and not _pins_level(problem):
         among = np.r_[0, among]  # Cutpoints or a baseline hazard absorb a constant.
     if len(among) <= columns.intercept:
@@ -121,7 +121,7 @@ def collapse_rate(problem: Problem, theta: Array) -> float:
     parameters, position = problem.parameters, problem.parameters.scale_position
     if position is None:
         return -np.inf
-    values = np.tile(parameters.values(theta), (2, 1))
+    values = np.array([parameters.values(theta)] * 2)
     values[:, position] = np.array([1, 2]) * rounding_level(problem, parameters.coef(values[0]))
     smaller, larger = problem.objective(parameters.theta(values))
     return float(larger - smaller) / np.log(2) if np.isfinite(larger) else -np.inf

@@ -44,10 +44,9 @@ def _unpenalised(problem: Problem) -> Solution:
         coef = factor.least_squares()[0]
         rss = factor.rss(coef)
     else:
-        width = len(parameters.columns.terms)
-        upper = np.linalg.qr(np.column_stack([factor.matrix, factor.target]), mode="r")
-        coef = linalg.solve_triangular(upper[:width, :-1], upper[:width, -1], check_finite=False)
-        rss = float(np.sum(upper[width:, -1] ** 2))
+        width, upper = len(parameters.columns.terms), factor.upper
+        coef = linalg.lapack.dtrtrs(upper[:width, :-1], upper[:width, -1])[0]
+        rss = float(upper[width:, -1] @ upper[width:, -1])
         # R^-1 has twice the digits of the Hessian's inverse.
         root = np.eye(len(problem)) / np.sqrt(2 * count)
         root[:width, :width] = quadratic.inverse_root(upper[:width, :-1]) / parameters.unit[:width]

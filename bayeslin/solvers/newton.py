@@ -9,6 +9,7 @@ On large data a Hessian costs several gradients, so it is kept for as long as it
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -95,11 +96,13 @@ def optimality(problem: Problem, at: Expansion) -> float:
     """Return the largest entry of the shortest subgradient, over the root of its curvature."""
     residual = np.abs(shortest_subgradient(problem, at.theta, at.gradient))
     scaled = residual / np.sqrt(np.abs(at.hessian.diagonal()))
-    return float(np.max(scaled, where=residual != 0, initial=0))
+    return float(scaled.max(where=residual != 0, initial=0))
 
 
 def longest_length(problem: Problem, theta: Array, step: Array) -> float:
     """Return the share of a step, at most 1, that stays where a quadratic model can be trusted."""
+    if step @ step <= _LONGEST_LOG_STEP**2:
+        return 1.0
     longest = np.where(problem.parameters.logged, _LONGEST_LOG_STEP, 20 * (1 + np.abs(theta).max()))
     return min(1.0, float((longest / np.abs(step)).min()))
 
@@ -126,7 +129,7 @@ def descend(
     at = _evaluate(problem, theta, None if origin is _Hessian.FRESH else guess)
     step, trace = _Step(theta, np.inf, None, np.ones(len(problem), bool)), [at.value]
     converged, last_fresh = False, np.inf
-    while len(trace) <= _MOST_STEPS and np.isfinite(at.value) and np.isfinite(at.hessian).all():
+    while len(trace) <= _MOST_STEPS and isfinite(at.value) and np.isfinite(at.hessian).all():
         previous, step = step.decrement, _model_minimum(problem, at)
         converged = step.decrement <= tolerance and origin is not _Hessian.GUESSED
         if origin is _Hessian.FRESH:
@@ -167,12 +170,15 @@ def _evaluate(problem: Problem, theta: Array, kept: Array | None) -> Expansion:
 
 def _model_minimum(problem: Problem, at: Expansion) -> _Step:
     theta, l1, bounded = at.theta, problem.l1, problem.parameters.bounded
-    if not problem.kinked.any():
+    kinks = theta[problem.kinked]
+    if kinks.all():  # Away from every kink and bound, the plain step serves if it reaches none.
         _, factor, definite = quadratic.positive_definite(at.hessian)
         step = quadratic.solve(factor, at.gradient)
-        return _Step(
-            theta - step, float(step @ at.gradient), factor if definite else None, ~bounded
-        )
+        if not len(kinks) or (step[problem.kinked] / kinks < 1).all():
+            moving = np.ones(len(theta), bool)
+            return _Step(
+                theta - step, float(step @ at.gradient), factor if definite else None, moving
+            )
     gradient, target = smooth_gradient(problem, theta, at.gradient), theta.copy()
     pulled = shortest_subgradient(problem, theta, at.gradient) != 0
     moving = (theta != 0) | ~problem.kinked | pulled

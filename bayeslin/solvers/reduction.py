@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from bayeslin.data.building import responses
 from bayeslin.data.design import Design
 from bayeslin.data.rows import Observed, Rows
 from bayeslin.data.triangle import triangle
@@ -18,9 +17,7 @@ def reduced(problem: Problem) -> Problem:
     size = len(factor.target)
     # Each of the few rows stands for count / size of the many, at their geometric mean precision.
     # That keeps the log sigma terms and the constant; scaling the rows then restores the RSS.
-    precision = (
-        np.exp(responses(rows).fold(_log_precision) / count) if problem.likelihood.roles else 1.0
-    )
+    precision = np.exp(rows.fold(_log_precision) / count) if problem.likelihood.roles else 1.0
     shrink = np.sqrt(size / (count * precision))
     observed = {"y": factor.target * shrink, "precision": np.full(size, precision)}
     few = Rows(Design(factor.matrix * shrink), Observed(observed, np.full(size, count / size)))

@@ -112,13 +112,13 @@ def _lowest(runs: list[Descent]) -> Descent:
 
 def _doubtful(problem: Problem, run: Descent, largest: float = _SUSPECT_VARIANCE) -> bool:
     """Whether the curvature barely determines a flat parameter, or has lost too many digits."""
-    if _stopped_by_rounding(problem, run.theta).any():
+    if problem.parameters.extras and _stopped_by_rounding(problem, run.theta).any():
         return True
     if run.hessian is None:
         return _doubtful_rows(problem, run)
     if run.factor is None:
         return True
-    variance = np.sum(quadratic.inverse_root(run.factor) ** 2, axis=0)
+    variance = (quadratic.inverse_root(run.factor) ** 2).sum(axis=0)
     flat, inflation = (
         problem.penalty.flat[run.moving],
         variance * run.hessian.diagonal()[run.moving],

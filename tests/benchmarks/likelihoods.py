@@ -207,9 +207,10 @@ def ours(family, X, data):
     spec = FAMILIES[family]
     likelihood = bl.likelihoods.Likelihood.parse(spec)
     given = spec | {role: data[column].to_numpy() for role, column in likelihood.roles.items()}
-    prior = {"name": "gaussian", "lam": 1}
-    fitted = bl.Model.from_arrays(X, data.y.to_numpy(), likelihood=given, prior=prior)
-    return fitted.mle() if likelihood.is_density else fitted.map()
+    declare = partial(bl.Model.from_arrays, X, data.y.to_numpy(), likelihood=given)
+    if likelihood.is_density:
+        return declare().mle()
+    return declare(prior={"name": "gaussian", "lam": 1}).map()
 
 
 def capped(call):
