@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import bayeslin as bl
-from bayeslin.data.partitioned import Partitions, map_partitions
+from bayeslin.data.partitioned import Partitions
 from bayeslin.likelihoods import Likelihood
 
 KINKED = {"laplace", "hinge", "multiclass-hinge"}
@@ -127,6 +127,16 @@ def test_a_level_in_one_row_of_many_is_found():
     assert fit.coef["Intercept"] == pytest.approx(np.sin(28_765))
 
 
+def test_levels_and_classes_are_gathered_from_every_partition_that_adds_one(shop, passes):
+    shop.loc[150:160, ["g", "label"]] = "b", "never"
+    models = (
+        bl.Model("label ~ g", d, likelihood="softmax") for d in (split(shop, 50, 99, 200), shop)
+    )
+    ours = next(models)
+    assert passes() == 2
+    assert_same_fit(ours.map(), next(models).map())
+
+
 def test_categories_that_differ_by_partition_are_united(shop):
     parts = [part.astype({"g": "category"}) for part in (shop[:100], shop[100:])]
     fit = bl.Model("y ~ g", joined(*parts)).mle()
@@ -173,10 +183,51 @@ def test_the_conjugate_posterior_is_the_same_and_takes_few_passes(shop, passes):
     assert passes() <= 4
 
 
-@pytest.mark.parametrize(("formula", "count"), [("z", 1), ("scale(z)", 2), ("g", 3)])
+@pytest.mark.parametrize(("formula", "count"), [("z", 1), ("scale(z)", 2), ("g", 2)])
 def test_binding_takes_one_pass_unless_it_must_learn_more(shop, passes, formula, count):
     bl.Model(f"w ~ {formula}", split(shop), likelihood="poisson")
     assert passes() == count
+
+
+@pytest.fixture(scope="module")
+def many():
+    rng, rows = np.random.default_rng(1), 600_000
+    data = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["a", "b", "c"])
+    eta = data @ [1, -0.5, 0] - 1
+    data["y"], data["t"] = rng.logistic(size=rows) < eta, eta + rng.normal(size=rows)
+    return data
+
+
+@pytest.mark.parametrize(
+    ("formula", "settings", "count"),
+    [
+        ("t ~ a + b", {}, 2),
+        ("y ~ a + b + c", {"likelihood": "bernoulli"}, 4),
+        ("y ~ a + b + c", {"likelihood": "bernoulli", "prior": {"name": "laplace", "lam": 3e3}}, 4),
+    ],
+    ids=str,
+)
+def test_an_estimate_from_many_rows_takes_few_passes(many, passes, formula, settings, count):
+    assert_same_fit(*(bl.Model(formula, d, **settings).map() for d in (split(many), many)))
+    assert passes() == count
+
+
+@pytest.mark.parametrize("sampled", [0, 3])
+def test_a_level_that_is_absent_or_separated_in_the_sample_costs_few_passes(many, passes, sampled):
+    numbered = split(many.assign(row=np.arange(len(many))))
+    drawn = bl.Model("row ~ 1", numbered)._bound.prepared.rows.drawn.y["y"].astype(int)
+    failures = drawn[~many["y"].to_numpy()[drawn]]
+    rare = [*failures[:sampled], *np.setdiff1d(many.index, drawn)[:20]]
+    data, before = many.assign(rare=many.index.isin(rare) * 1.0), passes()
+    fits = (bl.Model("y ~ a + rare", d, likelihood="bernoulli").mle() for d in (split(data), data))
+    assert_same_fit(*fits)
+    assert passes() - before <= 6
+
+
+def test_cross_validation_by_refitting_is_refused_with_a_way_out(shop):
+    model = bl.Model("w ~ z", split(shop), likelihood="poisson")
+    with pytest.raises(bl.SpecError, match="hundreds of times.*on a sample"):
+        model.replace(prior={"name": "gaussian", "lam": "cv"}).map()
 
 
 def test_only_the_columns_used_are_read(shop, tmp_path):
@@ -265,7 +316,55 @@ def test_prediction_is_lazy(shop):
     pd.testing.assert_frame_equal(predicted.compute(), fit.predict(shop))
 
 
-def test_blocks_of_an_array_keep_their_row_numbers():
-    X = np.arange(20.0).reshape(10, 2)
-    sums = map_partitions(lambda block: pd.Series(block.sum(axis=1)), da.from_array(X, (4, 1)))
-    assert sums.compute().to_dict() == dict(enumerate(X.sum(axis=1)))
+@pytest.mark.parametrize("family", families.FAMILIES)
+def test_every_family_predicts_and_scores_partitions(family):
+    data = families.simulate(family)[0].assign(unused=0)
+    fit = families.model_of(family, data).map()
+    if fit.blueprint.classes:
+        assert list(fit.classify(split(data)).compute()) == list(fit.classify(data))
+    else:
+        assert_allclose(fit.predict(split(data)).compute(), fit.predict(data))
+    if family.startswith("cox"):
+        with pytest.raises(bl.SpecError, match="ties rows together"):
+            fit.score(split(data))
+    else:
+        assert fit.score(split(data)) == pytest.approx(fit.score(data), rel=1e-12)
+
+
+def test_prediction_reads_only_the_columns_used(shop, tmp_path):
+    shop.to_parquet(tmp_path / "0.parquet")
+    fit = bl.Model("w ~ z", shop, likelihood="poisson", offset="log(x)", weights="k").mle()
+    predicted = fit.predict(dd.read_parquet(tmp_path).drop(columns="k"))
+    (read,) = (step for step in predicted.simplify().expr.walk() if not step.dependencies())
+    assert set(read.columns) == {"w", "z", "x"}
+    pd.testing.assert_frame_equal(predicted.compute(), fit.predict(shop))
+
+
+def test_new_arrays_keep_their_row_numbers_and_take_roles_cut_like_them(shop):
+    X, y, offset = shop[["z", "k"]], shop["w"], shop["z"] / 10
+    fit = bl.Model.from_arrays(X.to_numpy(), y, likelihood="poisson", offset=offset).mle()
+    expected = fit.predict(X.to_numpy(), offset=offset.to_numpy())
+    blocks = da.from_array(X.to_numpy(), (70, 1))
+    for given in (offset.to_numpy(), da.from_array(offset.to_numpy(), 110)):
+        pd.testing.assert_frame_equal(fit.predict(blocks, offset=given).compute(), expected)
+    assert fit.score(blocks, y, offset=offset) == pytest.approx(
+        fit.score(X.values, y, offset=offset)
+    )
+
+
+def test_a_new_frame_takes_a_series_for_a_role(shop):
+    fit, parts = bl.Model("y ~ z", shop, offset=shop["x"]).mle(), split(shop)
+    predicted = fit.predict(parts, offset=parts["x"]).compute()
+    pd.testing.assert_frame_equal(predicted, fit.predict(shop, offset=shop["x"]))
+    with pytest.raises(bl.DataError, match="offset must be a Dask collection"):
+        fit.predict(parts, offset=shop["x"])
+    with pytest.raises(bl.DataError, match="compute.*'offset'"):
+        bl.Model("y ~ z", shop, offset=parts["x"])
+
+
+def test_files_that_change_under_a_model_are_noticed(shop, tmp_path):
+    shop.to_parquet(tmp_path / "0.parquet")
+    model = bl.Model("w ~ z", dd.read_parquet(tmp_path), likelihood="poisson")
+    shop[:200].to_parquet(tmp_path / "0.parquet")
+    with pytest.raises(bl.DataError, match="no longer hold the 300 rows"):
+        model.mle()

@@ -28,6 +28,8 @@ def bind_frame(spec: Spec, data: Any, arrays: Mapping[str, Any]) -> Bound:
             *given, missing=spec.missing, intercept=intercept, classifies=_classifies(spec)
         )
         return bind_partitions(spec, *opened)
+    if lazy := [role for role, values in arrays.items() if is_dask(values)]:
+        raise DataError(f"The frame is in memory, so call .compute() on {listing(lazy)} too.")
     return bind_table(spec, *formula.learn(*given, missing=spec.missing, intercept=intercept))
 
 

@@ -46,7 +46,7 @@ class ArraySource:
         encoder = matrix.encoder_of(no_row, intercept=intercept, missing=missing)
         constants = {role: values for role, values in roles.items() if np.isscalar(values)}
         beside = {
-            name: _cut_like(X, name, values)
+            name: cut_like(X, name, values)
             for name, values in {"response": y, **roles}.items()
             if name not in constants
         }
@@ -76,7 +76,7 @@ class ArraySource:
         return features[rows], response.iloc[rows]
 
 
-def _cut_like(X: Any, name: str, values: Any) -> Any:
+def cut_like(X: Any, name: str, values: Any) -> Any:
     """Return one value a row in X's blocks. Those of unknown length are checked when read."""
     import dask.array
 
@@ -88,7 +88,7 @@ def _cut_like(X: Any, name: str, values: Any) -> Any:
         values = np.asarray(values)
     else:
         raise DataError(
-            f"The lengths of X's partitions are unknown, so the {name} must be a Dask collection "
+            f"The partitions' lengths are unknown, so the {name} must be a Dask collection "
             "with the same partitions."
         )
     if values.shape[:1] != X.shape[:1]:

@@ -18,7 +18,7 @@ from bayeslin.data.table import Encoder, Table
 from bayeslin.data.transforms import SCALINGS, State
 from bayeslin.errors import DataError, SpecError, listing
 
-_UNREAD = "(the columns not read)"
+UNREAD = "(the columns not read)"
 _KNOTS = "Give its knots=, lower_bound= and upper_bound=, and no constraints="
 _WAYS_OUT = {
     "poly": "Write poly(scale(x), degree, raw=True), which spans the same curves",
@@ -135,7 +135,7 @@ class FrameSource:
         """Keep a row from passing for blank, and being skipped, when not all of it was read."""
         if len(self.variables) < len(self.columns):
             part = part.copy(deep=False)
-            part[_UNREAD] = True
+            part[UNREAD] = True
         return part
 
     def _read(self, part: pd.DataFrame) -> Reading:

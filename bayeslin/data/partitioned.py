@@ -11,9 +11,6 @@ from functools import cached_property, partial, reduce
 from typing import Any, Self, TypeVar
 from uuid import uuid4
 
-import numpy as np
-import pandas as pd
-
 from bayeslin.data.rows import Rows, add
 from bayeslin.data.spread import Spread
 from bayeslin.errors import BayeslinError, DataError, SpecError
@@ -29,37 +26,16 @@ def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "to_delayed")
 
 
-def map_partitions(function: Callable[[Any], Any], new: Any) -> Any:
-    """Apply `function` lazily to each partition of a Dask frame or each row block of an array.
-
-    Parameters
-    ----------
-    function
-        Maps a pandas frame or a NumPy block, which may have no rows, to a pandas frame or Series.
-    new
-        A Dask frame or array.
-
-    Returns
-    -------
-    dask.dataframe.DataFrame or dask.dataframe.Series
-        On the frame's index, or on the array's row numbers.
-    """
-    import dask
-    import dask.dataframe
-
-    if not hasattr(new, "chunks"):
-        return new.map_partitions(function, meta=function(new._meta), enforce_metadata=False)
-    starts = np.nan_to_num(np.cumsum([0, *new.chunks[0][:-1]])).astype(int)
-    numbered = dask.delayed(partial(_numbered, function), pure=False)
-    parts = list(map(numbered, _row_blocks(new), starts.tolist()))
-    meta = function(np.empty((0, *new.shape[1:])))
-    with dask.config.set({"dataframe.convert-string": False}):
-        return dask.dataframe.from_delayed(parts, meta=meta, verify_meta=False)
-
-
-def _numbered(function: Callable[[Any], Any], block: Any, start: int) -> Any:
-    result = function(block)
-    return result.set_axis(pd.RangeIndex(start, start + len(result)))
+def row_blocks(collections: Mapping[str, Any]) -> list[list[Any]]:
+    """Return a `Delayed` for each partition of each collection, if they are partitioned alike."""
+    blocks = {name: _row_blocks(collection) for name, collection in collections.items()}
+    if len({len(each) for each in blocks.values()}) > 1:
+        counts = ", ".join(f"{len(each):,} in '{name}'" for name, each in blocks.items())
+        raise DataError(
+            f"The partitions differ in number: {counts}. Partition them alike. Columns of one Dask "
+            "frame are best given as they are, since turning them into arrays can merge partitions."
+        )
+    return list(blocks.values())
 
 
 def _row_blocks(collection: Any) -> list[Any]:
@@ -85,9 +61,6 @@ class _Job:
     function: Callable[[int, dict[str, Any]], Any]
     combine: Callable[[Any, Any], Any]
     names: tuple[str, ...]
-
-    def itself(self) -> Self:
-        return self
 
     def apply(self, position: int, *pieces: Any) -> Any:
         try:
@@ -115,7 +88,7 @@ class Partitions:
     graph, names
         The tasks that make the partitions, and the collections' names.
     pieces
-        For each partition, the key or the task of each collection's piece of it.
+        For each partition, a reference to, or the task of, each collection's piece of it.
     """
 
     graph: Mapping[Any, Any]
@@ -125,17 +98,17 @@ class Partitions:
     @classmethod
     def of(cls, collections: Mapping[str, Any]) -> Self:
         """Line up collections, by name, that are partitioned alike."""
-        from dask.task_spec import Task
+        from dask.task_spec import Task, TaskRef
 
-        blocks = {name: _row_blocks(collection) for name, collection in collections.items()}
-        if len({len(each) for each in blocks.values()}) > 1:
-            counts = ", ".join(f"{len(each):,} in '{name}'" for name, each in blocks.items())
-            raise DataError(f"The partitions differ in number: {counts}. Partition them alike.")
-        graph = {key: task for each in blocks.values() for key, task in each[0].dask.items()}
-        keys = [tuple(piece.key for piece in row) for row in zip(*blocks.values(), strict=True)]
-        if len(blocks) == 1:  # Read within the task that folds it, a partition is never moved.
-            keys = [(graph[key] if isinstance(graph[key], Task) else key,) for (key,) in keys]
-        return cls(graph, tuple(blocks), keys)
+        blocks = row_blocks(collections)
+        graph = {key: task for each in blocks for key, task in each[0].dask.items()}
+
+        def piece(key: Any) -> Any:
+            """Read within the task that folds it, a frame's partition is never moved."""
+            return graph[key] if len(blocks) == 1 and isinstance(graph[key], Task) else TaskRef(key)
+
+        pieces = [tuple(piece(part.key) for part in row) for row in zip(*blocks, strict=True)]
+        return cls(graph, tuple(collections), pieces)
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -151,22 +124,31 @@ class Partitions:
     ) -> Result | None:
         """Make one pass: combine ``function(position, pieces by name)``, leaving out each None."""
         from dask.delayed import Delayed
+        from dask.optimization import cull
+        from dask.task_spec import DataNode, Task, TaskRef
 
-        job = f"bayeslin-{uuid4().hex}"
-        graph = {**self.graph, job: (_Job(function, combine, self.names).itself,)}
-        level: dict[Any, Any] = {
-            (f"fold-{job}", position): (_Job.apply, job, position, *pieces)
+        name = f"bayeslin-{uuid4().hex}"
+        job = DataNode(name, _Job(function, combine, self.names))
+        level = [
+            Task((f"fold-{name}", position), _Job.apply, TaskRef(name), position, *pieces)
             for position, pieces in enumerate(self.pieces)
-        }
+        ]
+        tasks = [job, *level]
         while len(level) > 1:
-            graph |= level
-            keys = list(level)
-            level = {
-                (f"merge-{job}", len(keys), at): (_Job.merge, job, *keys[at : at + _FAN_IN])
-                for at in range(0, len(keys), _FAN_IN)
-            }
-        (root,) = level
-        result = Delayed(root, graph | level).compute(optimize_graph=False)
+            below = [TaskRef(task.key) for task in level]
+            level = [
+                Task(
+                    (f"merge-{name}", len(below), at),
+                    _Job.merge,
+                    TaskRef(name),
+                    *below[at : at + _FAN_IN],
+                )
+                for at in range(0, len(below), _FAN_IN)
+            ]
+            tasks += level
+        root = level[0].key
+        graph, _ = cull({**self.graph, **{task.key: task for task in tasks}}, [root])
+        result = Delayed(root, graph).compute(optimize_graph=False)
         if isinstance(result, BayeslinError):
             raise result
         return result
@@ -217,15 +199,21 @@ class Partitioned:
         """Let each partition fold its own blocks, and combine the partitions' results in order."""
         prepare = self.prepare
 
-        def fold_one(position: int, pieces: dict[str, Any]) -> Result | None:
+        def fold_one(position: int, pieces: dict[str, Any]) -> tuple[int, Result] | None:
             if (rows := prepare(pieces)) is None:
                 return None
-            return replace(rows, place=(position,)).fold(function, combine, batch=batch)
+            return len(rows), replace(rows, place=(position,)).fold(function, combine, batch=batch)
 
-        result = self.partitions.reduce(fold_one, combine)
-        if result is None:
-            raise DataError("The partitions have lost their rows. Make the model again.")
-        return result
+        def merge(left: tuple[int, Result], right: tuple[int, Result]) -> tuple[int, Result]:
+            return left[0] + right[0], combine(left[1], right[1])
+
+        found = self.partitions.reduce(fold_one, merge)
+        if found is None or found[0] != self.length:
+            raise DataError(
+                f"The partitions no longer hold the {self.length:,} rows that the model was made "
+                "on. Make it again if the files changed, and persist() data that is made at random."
+            )
+        return found[1]
 
     def map(self, function: Callable[[Rows], Rows]) -> "Partitioned":
         """Return the rows that `function` makes of these, as each pass reads them."""

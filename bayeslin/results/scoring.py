@@ -8,12 +8,13 @@ import numpy as np
 from scipy import special
 
 from bayeslin.arrays import Array
+from bayeslin.data.partitioned import cannot_split, is_dask
 from bayeslin.errors import DataError, SpecError, listing, unknown
 from bayeslin.likelihoods import support
 from bayeslin.results.belief import Belief
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.decisions import decision
-from bayeslin.results.new_rows import Block
+from bayeslin.results.new_rows import Block, eagerly_or_lazily
 
 
 def _log_loss(blueprint: Blueprint, belief: Belief, block: Block) -> Array:
@@ -52,15 +53,27 @@ def score(
     blueprint: Blueprint, belief: Belief, metric: str | None, arrays: Mapping[str, Any], new: Any
 ) -> float:
     """Return the weighted mean loss of the usable rows."""
-    metric, rows = choose(blueprint, metric), blueprint.read(new, arrays, "everything")
+    metric = choose(blueprint, metric)
     if metric not in _LOSSES:
+        if is_dask(new):
+            raise cannot_split(f"The metric '{metric}' ties rows together, so it")
+        rows = blueprint.read(new, arrays, "everything")
         return of_block(blueprint, belief, metric, rows.whole())
-    weighed = partial(_weighed, partial(_LOSSES[metric], blueprint, belief))
-    table = rows.apply(weighed, ["loss", "weight"], _depth(blueprint, belief))
-    table = table.dropna(subset="weight")
-    if table.empty:
+    table = eagerly_or_lazily(partial(_by_row, blueprint, belief, metric), arrays, new, blueprint)
+    loss, weight = np.asarray(table.sum(skipna=False))
+    if not weight:
         raise DataError("No row of the new data is complete, so there is nothing to score.")
-    return float(np.average(table["loss"], weights=table["weight"]))
+    return float(loss / weight)
+
+
+def _by_row(
+    blueprint: Blueprint, belief: Belief, metric: str, arrays: Mapping[str, Any], new: Any
+) -> Any:
+    """Return a table of each usable row's weighted loss and its weight."""
+    weighed = partial(_weighed, partial(_LOSSES[metric], blueprint, belief))
+    rows = blueprint.read(new, arrays, "everything")
+    table = rows.apply(weighed, ["loss", "weight"], _depth(blueprint, belief))
+    return table.dropna(subset="weight")
 
 
 def of_block(blueprint: Blueprint, belief: Belief, metric: str, block: Block) -> float:
@@ -76,4 +89,4 @@ def _depth(blueprint: Blueprint, belief: Belief) -> int:
 
 
 def _weighed(loss: Any, block: Block) -> list[Array]:
-    return [loss(block), block.weights]
+    return [loss(block) * block.weights, block.weights]

@@ -45,8 +45,9 @@ def tempered(sample: Problem, run: Descent) -> Descent:
     unit, precision = parameters.unit[parameters.coefs], np.zeros(len(sample))
     size = fourths / np.where(squares > 0, squares, 1)
     size *= (unit / sample.response_size if sample.likelihood.location else unit) ** 2
+    slopes = parameters.column >= parameters.columns.intercept
     # The rows are weighted to stand for all, so the prior is too.
-    precision[parameters.coefs] = np.maximum(size, 1) / 4 * rows.count / len(rows)
+    precision[parameters.coefs] = slopes * np.maximum(size, 1) / 4 * rows.count / len(rows)
     free, theta = ~sample.kinked, run.theta.copy()
     if free.any():
         factor = quadratic.positive_definite((hessian + np.diag(precision))[free][:, free])[1]
