@@ -1,6 +1,7 @@
 """The `bayeslin` command: fit a model to a file and print the result."""
 
 import argparse
+import gc
 import os
 import sys
 import tomllib
@@ -33,6 +34,8 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
+    if argv is None:  # The process is ours: spare the collector all that the imports made.
+        gc.freeze()
     try:
         args = _parser().parse_args(argv)
         with warnings.catch_warnings():

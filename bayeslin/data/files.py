@@ -12,7 +12,6 @@ from itertools import islice
 from os import PathLike
 from pathlib import Path
 
-import clevercsv
 import numpy as np
 import pandas as pd
 
@@ -133,6 +132,11 @@ def _decode(path: Path, encoding: str) -> str:
 def _separator(lines: list[str], header_row: int | None) -> str:
     below = islice(lines, max((header_row or 1) - 1, 0), None)
     sample = "\n".join([*islice(filter(str.strip, below), grids.SAMPLE_ROWS), ""]).replace("\0", "")
+    if set(sample).intersection(_SEPARATORS) <= {","}:
+        return ","
+
+    import clevercsv  # It takes longer to load than a small model does to fit.
+
     dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","
 

@@ -97,20 +97,25 @@ def check_header(header: int, first: int, columns: Mapping[str, Sequence[str]]) 
 
 def check_totals(frame: pd.DataFrame, columns: Mapping[str, Cells]) -> None:
     """Refuse a last row that is labelled as a summary, or that adds up the rows above it."""
-    numbers = frame.select_dtypes("number").to_numpy(float, na_value=0.0)
-    above, last = numbers[:-1], numbers[-1]
-    # Small counts and indicators add up by chance, so only a sum larger than its terms counts.
-    with np.errstate(invalid="ignore", over="ignore"):
-        sums = np.isclose(above.sum(axis=0), last, rtol=1e-4, atol=0)
-    sums &= (np.count_nonzero(above, axis=0) > 2) & (abs(last) > abs(above).max(axis=0, initial=0))
+    sums = sum(_adds_up(column) for _, column in frame.items() if column.dtype.kind in "iuf")
     new = [cell for cell in map(_new_in_last_row, columns.values()) if cell is not None]
     labelled = any(map(_SUMMARY_LABEL.fullmatch, new))
-    if len(frame) > 2 and (labelled or sums.sum() >= (1 if "" in new else 2)):
+    if len(frame) > 2 and (labelled or sums >= (1 if "" in new else 2)):
         row = frame.index[-1]
         raise DataError(
             f"Row {row} looks like a total of the rows above it. "
             f"Give --last-row {row - 1} to leave it out, or --last-row {row} if it is data."
         )
+
+
+def _adds_up(column: pd.Series) -> bool:
+    values = column.to_numpy(float, na_value=0.0)
+    above, last = values[:-1], values[-1]
+    # Small counts and indicators add up by chance, so only a sum larger than its terms counts.
+    if abs(last) <= max(above.max(initial=0), -above.min(initial=0)):
+        return False
+    with np.errstate(invalid="ignore", over="ignore"):
+        return bool(np.count_nonzero(above) > 2 and np.isclose(above.sum(), last, 1e-4, atol=0))
 
 
 def _new_in_last_row(cells: Cells) -> str | None:
