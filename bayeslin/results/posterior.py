@@ -105,16 +105,19 @@ class Posterior(Fit):
         self,
         *,
         log_likelihood: bool = False,
+        log_prior: bool = False,
         predictive: bool = False,
         prior: bool = False,
         seed: Any = None,
     ) -> Any:
-        """Return `idata` with the groups that ArviZ's checks need. Each holds draws × rows numbers.
+        """Return `idata` with the groups that ArviZ's checks need. Most hold draws × rows numbers.
 
         Parameters
         ----------
         log_likelihood
             Add that group, for ``az.loo`` and ``az.compare``.
+        log_prior
+            Add that group, up to a constant, for ``az.psense_summary``.
         predictive
             Add ``posterior_predictive``, for predictive checks.
         prior
@@ -129,6 +132,9 @@ class Posterior(Fit):
             groups |= replicas.observed()
             groups["log_likelihood"] = replicas.log_likelihood(draws) if log_likelihood else {}
             groups["posterior_predictive"] = replicas.simulated(draws, rng) if predictive else {}
+        if log_prior:
+            density = sensitivity.log_prior(model, self.triangle or self.problem, draws)
+            groups["log_prior"] = {"joint": density}
         if prior:
             drawn, notes = checks.prior_groups(model, self.problem, draws.shape[1], rng)
             groups |= drawn

@@ -193,3 +193,12 @@ def test_plots_draw_their_numbers_and_keep_labels_as_text():
     assert len(predictions.lines) == 3
     for each in (ax, predictions, ranked.plot(), compared.posterior.loo().plot()):
         each.figure.canvas.draw()
+
+
+def test_the_log_prior_is_there_for_arvizs_power_scaling():
+    fit = model_of("poisson", simulate("poisson", 30)[0], prior={"name": "gaussian", "lam": 50})
+    idata = fit.sample(seed=1).to_arviz(log_likelihood=True, log_prior=True)
+    expected = -25 * np.square(idata["posterior"]["coef"].to_numpy()[..., 1:]).sum(axis=-1)
+    assert np.ptp(idata["log_prior"]["joint"].to_numpy() - expected) < 1e-9
+    if not OLD:
+        assert az.psense_summary(idata)["prior"].max() > 0.05

@@ -12,6 +12,7 @@ from bayeslin.limits import require_memory
 from bayeslin.problem import Problem
 from bayeslin.results.analysis import prior_draws, training
 from bayeslin.results.blueprint import Blueprint, LinearBlueprint
+from bayeslin.results.new_rows import Block
 from bayeslin.threads import computing, parallel_map
 
 Groups = dict[str, dict[str, Array]]
@@ -130,7 +131,8 @@ def on_new_rows(
     if not isinstance(blueprint, LinearBlueprint) or blueprint.response is None:
         raise SpecError(f"This model ({blueprint.title}) cannot simulate new rows. Use predict().")
     rows, at = blueprint.read(new, arrays, "observation"), blueprint.predictor
-    block, kept = rows.whole(), rows.table().kept
+    table = rows.table()
+    block, kept = Block.of(table, 0, int(table.kept.sum())), table.kept
 
     def simulate(stream: np.random.Generator, vectors: Array, span: slice) -> Array:
         usable = kept[span]

@@ -23,14 +23,7 @@ _POWERS = 2.0 ** (0.5 ** np.arange(7))  # 2, its square root, and so on.
 
 def power_scaling(blueprint: Blueprint, problem: Problem | None, draws: Array) -> Report:
     """Return how each parameter's posterior moves as the prior weakens and strengthens."""
-    problem = training.require_rows(blueprint, problem, "Prior sensitivity")
-    if problem.penalty.joint or problem.penalty.selected.any():
-        raise SpecError(
-            "The 'jeffreys' and 'l0' priors are no product of densities to raise to a power. "
-            "Fit again under another prior, and compare the two."
-        )
-    if not problem.penalty.proper:
-        raise SpecError("Every prior of this model is flat, and no power changes a flat prior.")
+    problem = _require_densities(blueprint, problem)
     with computing():
         log_prior = _log_prior(problem, blueprint.layout, draws)
         for power in _POWERS:
@@ -61,6 +54,25 @@ def power_scaling(blueprint: Blueprint, problem: Problem | None, draws: Array) -
         else "",
     )
     return Report(blueprint.heading, frame, notes)
+
+
+def log_prior(blueprint: Blueprint, problem: Problem | None, draws: Array) -> Array:
+    """Return what `power_scaling` raises to a power, in logs, at (chains, draws, entries)."""
+    problem, pooled = _require_densities(blueprint, problem), draws.reshape(-1, draws.shape[-1])
+    with computing():
+        return _log_prior(problem, blueprint.layout, pooled).reshape(draws.shape[:-1])
+
+
+def _require_densities(blueprint: Blueprint, problem: Problem | None) -> Problem:
+    problem = training.require_rows(blueprint, problem, "Prior sensitivity")
+    if problem.penalty.joint or problem.penalty.selected.any():
+        raise SpecError(
+            "The 'jeffreys' and 'l0' priors are no product of densities to raise to a power. "
+            "Fit again under another prior, and compare the two."
+        )
+    if not problem.penalty.proper:
+        raise SpecError("Every prior of this model is flat, and no power changes a flat prior.")
+    return problem
 
 
 def _log_prior(problem: Problem, layout: Layout, draws: Array) -> Array:
