@@ -8,14 +8,14 @@ That moves neither the mode nor the posterior.
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
 import pymc as pm
-from pytensor.graph.replace import graph_replace
+from pytensor.graph import graph_replace
 
-from bayeslin.arrays import Array
+from bayeslin.arrays import Array, Tensor
 from bayeslin.bridges.pymc_model import Compiled
 from bayeslin.problem import Problem
 
@@ -37,18 +37,30 @@ def whitened(problem: Problem, centre: Array, root: Array, *, jacobian: bool) ->
     centre = np.where(parameters.shares, np.minimum(clear, (1 + centre) / 2), clear)
     axes = np.array([unconstrained(centre + d) - unconstrained(centre - d) for d in root / 200])
     shapes = {name: at.shape for name, at in compiled.point(parameters.values(centre)).items()}
+    origin = unconstrained(centre)
+    return substituted(source, compiled.values, shapes, origin, 100 * axes, jacobian=jacobian)
 
+
+def substituted(
+    source: pm.Model,
+    values: Tensor,
+    shapes: Mapping[str, tuple[int, ...]],
+    origin: Array,
+    axes: Array,
+    *,
+    jacobian: bool,
+) -> pm.Model:
+    """Return a model of z, in which the source's unbounded coordinates are origin + z @ axes."""
     with pm.Model(model=None) as model:
-        moved = unconstrained(centre) + pm.Flat("z", shape=len(axes)) @ (100 * axes)
-        replacements = {}
+        moved, replacements = origin + pm.Flat("z", shape=len(axes)) @ axes, {}
         for var in source.value_vars:
             size = int(np.prod(shapes[var.name]))
             replacements[var] = var.type.filter_variable(moved[:size].reshape(shapes[var.name]))
             moved = moved[size:]
-        outputs = [source.logp(jacobian=jacobian), *source.replace_rvs_by_values([compiled.values])]
-        log_density, values = graph_replace(outputs, replacements)
+        outputs = [source.logp(jacobian=jacobian), *source.replace_rvs_by_values([values])]
+        log_density, recorded = graph_replace(outputs, replacements)
         pm.Potential("log_density", log_density)
-        pm.Deterministic("values", values)
+        pm.Deterministic("values", recorded)
     return model
 
 

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.transforms import Transform
-from pytensor.graph.replace import graph_replace
+from pymc.distributions.transforms import Transform
 
 from bayeslin.arrays import Array
 from bayeslin.bridges import pymc_runs
@@ -84,17 +83,8 @@ class Compiled:
         centre = cloud.mean(axis=0)
         root = np.linalg.qr(cloud - centre, mode="r") / count**0.5
         flat = pt.concatenate([variable.ravel() for own in self.variables for variable in own])
-        with pm.Model(model=None) as model:
-            moved, replacements = centre + pm.Flat("z", shape=size) @ root, {}
-            for var in source.value_vars:
-                like = point[var.name][0]
-                replacements[var] = var.type.filter_variable(moved[: like.size].reshape(like.shape))
-                moved = moved[like.size :]
-            outputs = [source.logp(jacobian=jacobian), *source.replace_rvs_by_values([flat])]
-            log_density, values = graph_replace(outputs, replacements)
-            pm.Potential("log_density", log_density)
-            pm.Deterministic("values", values)
-        return model, size
+        shapes = {name: at.shape[1:] for name, at in point.items()}
+        return pymc_runs.substituted(source, flat, shapes, centre, root, jacobian=jacobian), size
 
     def _unpack(self, flat: Array) -> Iterator[Values]:
         for variables in self.variables:
@@ -119,7 +109,10 @@ def _normals(name: str, normals: Any) -> tuple[Any, ...]:
         covariance = pm.HalfFlat(f"{name}_variance", shape=start.shape, initval=start)
     else:
         covariance = pm.Flat(
-            f"{name}_covariance", shape=start.shape, initval=start, transform=_LogCholesky(d)
+            f"{name}_covariance",
+            shape=start.shape,
+            initval=start,
+            default_transform=_LogCholesky(d),
         )
     prior, likelihood = (_log(at, means, covariance) for at in (normals.prior, normals.likelihood))
     pm.Potential(f"{name}_prior", prior - normals.prior.log_integral())
