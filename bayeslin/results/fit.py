@@ -18,8 +18,9 @@ from bayeslin.results.analysis.ratios import ratios
 from bayeslin.results.belief import Belief, check_level
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.new_rows import eagerly_or_lazily
-from bayeslin.results.prediction import predict, predict_survival
+from bayeslin.results.prediction import predict, survival_curves
 from bayeslin.results.tables import Report, Shown
+from bayeslin.threads import computing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,15 +114,22 @@ class Fit(Shown):
         level = None if level is None else check_level(level)
         belief = self.belief(spread=level is not None)
         blueprint = self.blueprint if self.blueprint.classes else self.informed
-        return eagerly_or_lazily(partial(predict, blueprint, belief, level, roles), new)
+        return eagerly_or_lazily(partial(predict, blueprint, belief, level), roles, new, blueprint)
 
-    def predict_survival(self, new: Any, times: Any = None, **roles: Any) -> pd.DataFrame:
+    def predict_survival(
+        self, new: Any, times: Any = None, *, level: float | None = None, **roles: Any
+    ) -> pd.DataFrame:
         """Return each new row's probability of surviving past each of `times`, one column a time.
 
         The default times are Cox's event times, or else an even grid over the training rows' times.
+        With a `level`, the columns come in three groups: "survival", and the "lower" and "upper"
+        ends of its pointwise intervals.
         """
-        curves = partial(predict_survival, self.informed, self.belief(), times, roles)
-        return eagerly_or_lazily(curves, new)
+        level = None if level is None else check_level(level)
+        belief = self.belief(spread=level is not None)
+        with computing():
+            curves = survival_curves(self.informed, self.problem, belief, times, level)
+        return eagerly_or_lazily(curves, roles, new, self.blueprint)
 
     def predict_proba(self, new: Any, *, class_shares: Any = None, **roles: Any) -> pd.DataFrame:
         """Return each class's probability, under its label; for a binomial, those of one trial.
@@ -129,7 +137,8 @@ class Fit(Shown):
         A posterior averages over its draws. The arguments are as for `classify`.
         """
         at = (self.blueprint if class_shares is None else self.informed, self.belief().points)
-        return eagerly_or_lazily(partial(decisions.probabilities, *at, class_shares, roles), new)
+        probabilities = partial(decisions.probabilities, *at, class_shares)
+        return eagerly_or_lazily(probabilities, roles, new, self.blueprint)
 
     def classify(
         self, new: Any, cost: Any = None, class_shares: Any = None, **roles: Any
@@ -147,7 +156,8 @@ class Fit(Shown):
             the training rows' weight.
         """
         at = (self.blueprint if class_shares is None else self.informed, self.belief().points)
-        return eagerly_or_lazily(partial(decisions.classify, *at, cost, class_shares, roles), new)
+        decide = partial(decisions.classify, *at, cost, class_shares)
+        return eagerly_or_lazily(decide, roles, new, self.blueprint)
 
     def score(self, new: Any, y: Any = None, *, metric: str | None = None, **roles: Any) -> float:
         """Return the weighted mean loss on rows whose response is known. Lower is better.
@@ -284,9 +294,17 @@ class Fit(Shown):
         classify = partial(self.classify, cost=cost)
         return pictures.boundary(self.blueprint, classify, data, y, features, ax)
 
-    def plot_survival(self, new: Any, times: Any = None, ax: Any = None, **roles: Any) -> Any:
-        """Draw the curves of `predict_survival`, named by the new rows' index."""
-        curves, model = self.predict_survival(new, times, **roles), self.blueprint
+    def plot_survival(
+        self,
+        new: Any,
+        times: Any = None,
+        ax: Any = None,
+        *,
+        level: float | None = None,
+        **roles: Any,
+    ) -> Any:
+        """Draw the curves and any intervals of `predict_survival`, named by the new rows' index."""
+        curves, model = self.predict_survival(new, times, level=level, **roles), self.blueprint
         return plots.survival(
             curves, str(model.response), model.heading, steps=curves.attrs["steps"], ax=ax
         )

@@ -1,7 +1,8 @@
 """Several models of one response, ranked, weighted and averaged."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,13 @@ from scipy import special
 from bayeslin import plots
 from bayeslin.arrays import Array
 from bayeslin.errors import BayeslinError, ConvergenceError, DataError, SpecError, listing, unknown
+from bayeslin.results import averaging
 from bayeslin.results.analysis.loo import standard_error
 from bayeslin.results.analysis.ratios import predictor_scale
+from bayeslin.results.belief import check_level
 from bayeslin.results.blueprint import LinearBlueprint
 from bayeslin.results.fit import Fit
+from bayeslin.results.new_rows import eagerly_or_lazily
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.tables import Report, number
@@ -50,23 +54,32 @@ class ModelComparison(Report):
             raise SpecError(" ".join([unknown("kind of weights", kind, offered), *why]))
         return self.frame[_WEIGHTS[kind]].rename(kind)
 
-    def predict(self, new: Any, kind: str | None = None, **roles: Any) -> pd.DataFrame:
-        """Return the models' ``mean`` of each new row, averaged under this kind of `weights`."""
+    def predict(
+        self, new: Any, kind: str | None = None, level: float | None = 0.95, **roles: Any
+    ) -> pd.DataFrame:
+        """Return `Fit.predict` for the mixture of the models under this kind of `weights`.
+
+        A discrete response has no interval for a new observation. ``level=None`` skips them all.
+        """
         assert self.fits is not None
         classes = {fit.blueprint.classes for fit in self.fits.values()}
         if len(classes) > 1 or len(classes.pop()) > 2:
             raise SpecError("These models' means are of different things. Use predict_proba().")
-        return self._average(lambda fit: fit.predict(new, None, **roles)[["mean"]], kind)
+        level = None if level is None else check_level(level)
+        return eagerly_or_lazily(
+            partial(averaging.predict, *self._mixture(kind), level), roles, new
+        )
 
     def predict_proba(self, new: Any, kind: str | None = None, **roles: Any) -> pd.DataFrame:
         """Return each class's probability, averaged under this kind of `weights`."""
-        return self._average(lambda fit: fit.predict_proba(new, **roles), kind)
-
-    def _average(self, predict: Callable[[Fit], Any], kind: str | None) -> pd.DataFrame:
-        assert self.fits is not None
-        shares = self.weights(kind)
-        first, *others = (predict(self.fits[name]) * at for name, at in shares.items() if at)
+        parts = zip(*self._mixture(kind), strict=True)
+        first, *others = (fit.predict_proba(new, **roles) * share for fit, share in parts)
         return sum((other[first.columns] for other in others), first)
+
+    def _mixture(self, kind: str | None) -> tuple[list[Fit], Array]:
+        assert self.fits is not None
+        shares = self.weights(kind).loc[lambda share: share > 0]
+        return [self.fits[name] for name in shares.index], shares.to_numpy()
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each model's distance from the best, and return the Matplotlib axes."""

@@ -1,6 +1,7 @@
 """Applies a function to new rows, a block at a time, and lays its values on the rows' index."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,12 +11,16 @@ from scipy import sparse
 
 from bayeslin.arrays import Array
 from bayeslin.data.design import Columns, Design
-from bayeslin.data.frames import to_pandas
+from bayeslin.data.frames import Frame, to_pandas
+from bayeslin.data.lazy import OfRows, map_partitions
 from bayeslin.data.matrix import MatrixEncoder
-from bayeslin.data.partitioned import is_dask, map_partitions
+from bayeslin.data.partitioned import is_dask
+from bayeslin.data.reading import role_expression
 from bayeslin.data.rows import Rows
 from bayeslin.data.selection import per_row, require_same_order
 from bayeslin.data.table import Encoder, Table
+from bayeslin.data.terms import parse_formula
+from bayeslin.errors import BayeslinError
 from bayeslin.limits import require_memory
 from bayeslin.threads import parallel_map
 
@@ -75,7 +80,6 @@ class Block:
         """Join `function`'s values on parts of the rows, given how many numbers a row takes."""
         step = max(_FEWEST_ROWS, _BLOCK_ELEMENTS // depth)
         parts = [self.take(slice(first, first + step)) for first in range(0, len(self), step)]
-        keep_freed_memory()
         return np.concatenate(parallel_map(function, parts), axis=-1)
 
     @property
@@ -144,7 +148,6 @@ class NewRows:
             last = min(first + step, len(usable))
             values[:, usable[first:last]] = function(Block.of(table, first, last))
 
-        keep_freed_memory()
         parallel_map(fill, range(0, len(usable), step))
         return pd.DataFrame(values.T, table.index.copy(), names, copy=False)
 
@@ -166,18 +169,21 @@ class NewRows:
             yield replace(self, data=frame.iloc[span], roles=roles).table()
 
 
-def keep_freed_memory() -> None:
-    """Stop the allocator from handing each block's temporaries back to the system.
-
-    glibc keeps free memory up to twice the largest allocation that it has seen freed. Without this
-    one, which is never touched, page faults take longer than the arithmetic does.
-    """
-    np.empty(8 * _BLOCK_ELEMENTS)
-
-
-def eagerly_or_lazily(function: Callable[[Any], Any], new: Any) -> Any:
-    """Return ``function(new)``, or for a Dask collection the lazy result of each partition's."""
-    return map_partitions(function, new) if is_dask(new) else function(new)
+def eagerly_or_lazily(
+    function: OfRows, roles: Mapping[str, Any], new: Any, blueprint: Any = None
+) -> Any:
+    """Return ``function(roles, new)``: lazily for Dask, on the columns that `blueprint` reads."""
+    if not is_dask(new):
+        return function(roles, new)
+    if blueprint is None or blueprint.formula is None or not hasattr(new, "columns"):
+        return map_partitions(function, roles, new)
+    frame, sources = Frame(new._meta), {**blueprint.roles("everything"), **roles}
+    expressions = [parse_formula(blueprint.formula).response]
+    for role, source in sources.items():
+        with suppress(BayeslinError):  # Prediction needs no weights; `function` names what it does.
+            expressions.append(role_expression(role, source, frame))
+    used = {name for each in filter(None, expressions) for name in each.variables}
+    return map_partitions(function, roles, new, used.union(blueprint.encoder.variables))
 
 
 def labelled(codes: pd.Series, labels: Any) -> pd.Series:

@@ -1,15 +1,18 @@
 """The tables that `predict` and `predict_survival` return."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from bayeslin.errors import SpecError
+from bayeslin.problem import Problem
+from bayeslin.results.analysis.training import require_rows
+from bayeslin.results.bands import Band, CoxBand
 from bayeslin.results.belief import Belief
 from bayeslin.results.blueprint import Blueprint, LinearBlueprint
-from bayeslin.results.new_rows import labelled
+from bayeslin.results.new_rows import Block, labelled
 from bayeslin.threads import computing
 
 
@@ -29,20 +32,36 @@ def predict(
     return table
 
 
-def predict_survival(
-    blueprint: Blueprint, belief: Belief, times: Any, arrays: Mapping[str, Any], new: Any
-) -> pd.DataFrame:
-    """Return each new row's probability of surviving past each time."""
+def survival_curves(
+    blueprint: Blueprint, problem: Problem | None, belief: Belief, times: Any, level: float | None
+) -> Callable[[Mapping[str, Any], Any], pd.DataFrame]:
+    """Return what gives each new row's probability of surviving past each time."""
     if not isinstance(blueprint, LinearBlueprint) or blueprint.hazards is None:
         raise SpecError(
             f"This model ({blueprint.title}) has no survival curve. Use the 'exponential', "
             "'weibull' or 'cox' likelihood."
         )
-    hazards = blueprint.hazards
-    columns, points = pd.Index(hazards.times(times), name="time"), hazards.points(belief.points)
-    curves = partial(hazards.curves, points, columns.to_numpy())
-    table = blueprint.read(new, arrays, "observation").apply(
-        curves, columns, len(points) * len(columns)
-    )
-    table.attrs = {"steps": hazards.baseline is not None}
+    hazards, times = blueprint.hazards, blueprint.hazards.times(times)
+    if level is None:
+        points = hazards.points(belief.points)
+        curves, depth = partial(hazards.curves, points, times), len(points) * len(times)
+        return partial(_survival_table, blueprint, curves, pd.Index(times, name="time"), depth)
+    band = Band(hazards, belief, times, level)
+    if hazards.baseline:
+        band = CoxBand.learn(band, require_rows(blueprint, problem, "The error of Cox's baseline"))
+    parts = ["survival", "lower", "upper"]
+    columns = pd.MultiIndex.from_product([parts, times], names=[None, "time"])
+    return partial(_survival_table, blueprint, band, columns, band.depth)
+
+
+def _survival_table(
+    blueprint: LinearBlueprint,
+    curves: Callable[[Block], Any],
+    columns: pd.Index,
+    depth: int,
+    arrays: Mapping[str, Any],
+    new: Any,
+) -> pd.DataFrame:
+    table = blueprint.read(new, arrays, "observation").apply(curves, columns, depth)
+    table.attrs = {"steps": not blueprint.likelihood.independent_rows}
     return table

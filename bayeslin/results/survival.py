@@ -81,6 +81,15 @@ class Hazards:
         """Return the vectors to average over. A baseline is right only at its own estimate."""
         return points.mean(axis=0, keepdims=True) if self.baseline else points
 
+    def log_cumulative(self, points: Array, times: Array, block: Block) -> Array:
+        """Return the log of the cumulative hazard, as (points, rows, times)."""
+        at = self.predictor
+        eta, conditions, extras = at.eta(points, block), at.conditions(block), at.extras(points)
+        with np.errstate(divide="ignore"):
+            return self._likelihood.log_cumulative_hazard(
+                eta, times, conditions, extras, self.baseline
+            )
+
     def curves(self, points: Array, times: Array, block: Block) -> Array:
         """Return P(T > t) as (times, rows), averaged over the points."""
         at = self.predictor

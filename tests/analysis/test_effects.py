@@ -180,3 +180,32 @@ def test_mistakes_are_refused():
     ]:
         with pytest.raises(bl.SpecError, match=words):
             call()
+
+
+@pytest.mark.parametrize("family", ["poisson", "softmax", "ordinal", "noisy-or", "weibull", "cox"])
+def test_slopes_are_those_of_the_predictions(family):
+    data = simulate(family, 400, 3)[0].assign(exposure=lambda d: d.precision)
+    offset = {"offset": "log(exposure) + x2 / 4"} if family == "poisson" else {}
+    fit = bl.Model(
+        "y ~ x0 + x1 + x1:exposure + x2", data, likelihood=FAMILIES[family], **offset
+    ).map()
+    assert_slopes(fit, data)
+
+
+def test_slopes_of_a_sparse_design_are_those_of_the_predictions():
+    data = simulate("poisson", 600)[0].assign(g=np.resize([f"g{k}" for k in range(60)], 600))
+    fit = bl.Model("y ~ x0 * g + x1", data, likelihood="poisson", offset="x0 / 3").map()
+    assert_slopes(fit, data)
+
+
+def assert_slopes(fit, data):
+    def mean(rows):
+        table = (
+            fit.predict_proba(rows) if fit.blueprint.classes else fit.predict(rows, None)[["mean"]]
+        )
+        return table.mean().to_numpy()
+
+    for name in data.filter(like="x").columns.intersection(fit.blueprint.encoder.variables):
+        slopes = fit.marginal_effects(variables=name).to_frame()["effect"].to_numpy()
+        expected = (mean(data.assign(**{name: data[name] + 1e-7})) - mean(data)) / 1e-7
+        assert slopes == pytest.approx(expected[-len(slopes) :], rel=1e-4, abs=1e-7)

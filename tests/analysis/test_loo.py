@@ -81,7 +81,7 @@ def test_psis_agrees_with_arviz(family):
 
 
 def test_a_bad_row_is_refitted_to_the_value_that_quadrature_gives():
-    counts = pd.DataFrame({"y": [2, 3, 1, 2, 4, 2, 3, 16]})
+    counts = pd.DataFrame({"y": [2, 3, 1, 2, 4, 2, 3, 20]})
     fit = bl.Model("y ~ 1", counts, likelihood="poisson").sample(seed=1)
     total, others = counts.y.sum() - counts.y, len(counts) - 1  # The rate is Gamma(total, others).
     exact = stats.nbinom.logpmf(counts.y, total, others / (others + 1))

@@ -66,3 +66,58 @@ def test_bad_requests_are_refused():
         model_of("weibull").mle().predict_survival({"x0": 0, "x1": 0}, [-1])
     with pytest.raises(bl.SpecError, match="no survival curve"):
         model_of("gaussian").mle().predict_survival({"x0": 0, "x1": 0})
+
+
+def test_a_parametric_band_is_the_delta_methods_or_the_draws():
+    model, new = model_of("weibull"), {"x0": 1, "x1": 0}
+    fit, posterior = model.mle(), model.sample(seed=1)
+    slope = np.array([1, 1, 0, np.log(2)])  # Of log H(2).
+    reach = stats.norm.ppf(0.95) * np.linalg.norm(fit.wald.root @ slope)
+    expected = np.exp(-np.exp(fit.vector @ slope + np.array([0, reach, -reach])))
+    table = fit.predict_survival(new, [0, 2], level=0.9)
+    assert table.xs(2, axis=1, level="time").iloc[0].tolist() == pytest.approx(expected)
+    assert table.xs(0, axis=1, level="time").iloc[0].tolist() == [1, 1, 1]
+    curves = np.exp(-np.exp(posterior.draws.reported @ slope))
+    assert posterior.predict_survival(new, 2, level=0.9).iloc[0].tolist() == pytest.approx(
+        [curves.mean(), *np.quantile(curves, [0.05, 0.95])]
+    )
+
+
+def test_coxs_band_counts_the_baselines_error_and_the_coefficients():
+    data = simulate("cox")[0].assign(w=np.resize([1, 2, 3], 200))
+    likelihood = {"name": "cox", "event": "event", "strata": "stratum", "ties": "breslow"}
+    fit = bl.Model("y ~ x0 + x1", data, likelihood=likelihood, weights="w").mle()
+    table, X = fit.predict_survival(data[:5], [0, 0.7], level=0.95), data[["x0", "x1"]].to_numpy()
+    risk = np.exp(X @ fit.coef.to_numpy())
+    for row in range(5):
+        own = data["stratum"] == data["stratum"][row]
+        events = data[own & (data["event"] == 1) & (data["y"] <= 0.7)]
+        sets = np.array([(own & (data["y"] >= time)) * data["w"] * risk for time in events["y"]])
+        totals = sets.sum(axis=1)
+        steps = events["w"].to_numpy() / totals
+        gap = X[row] - (steps / totals) @ sets @ X / steps.sum()
+        se = np.sqrt((steps / totals).sum() / steps.sum() ** 2 + gap @ fit.cov.to_numpy() @ gap)
+        expected = np.exp(-steps.sum() * risk[row] * np.exp(1.959964 * se * np.array([0, 1, -1])))
+        assert table.iloc[row, 1::2].tolist() == pytest.approx(expected)
+    assert (table.iloc[:, ::2] == 1).all(axis=None)
+
+
+def test_coxs_band_needs_the_rows_and_is_drawn(tmp_path):
+    data = simulate("cox")[0]
+    model, new = model_of("cox", data), data[:2]
+    fit, expected = model.sample(seed=1), model.mle().predict_survival(new, level=0.9)
+    assert fit.predict_survival(new, level=0.9).to_numpy() == pytest.approx(
+        expected.to_numpy(), abs=0.01
+    )
+    assert len(fit.plot_survival(new, ax=Figure().subplots(), level=0.9).collections) == 2
+    assert (
+        model.replace(prior="laplace")
+        .map()
+        .predict_survival(new, 1, level=0.9)
+        .iloc[0, 1:]
+        .isna()
+        .all()
+    )
+    fit.save(tmp_path / "fit.nc")
+    with pytest.raises(bl.SpecError, match="data=True"):
+        bl.load(tmp_path / "fit.nc").predict_survival(new, level=0.9)

@@ -123,7 +123,7 @@ class Outcome:
         rates = sparse.hstack([*map(sparse.csr_array, parts)], "csr") if thin else np.hstack(parts)
         nudges = np.ones((1, 1))
         if likelihood.predictor_shape:
-            nudges = np.delete(np.eye(*likelihood.predictor_shape), likelihood.reference_class, 0)
+            nudges = np.delete(np.eye(len(likelihood.classes)), likelihood.reference_class, 0)
         sums = np.stack([self._rated(block, nudge[:, None], rates) for nudge in nudges], axis=1)
 
         coefs = vectors[:, self.blueprint.layout.spans["coef"]].reshape(*sums.shape[:2], -1)

@@ -13,7 +13,6 @@ from bayeslin.errors import SpecError
 from bayeslin.layout import Layout
 from bayeslin.problem import Problem
 from bayeslin.results.blueprint import Blueprint
-from bayeslin.results.new_rows import keep_freed_memory
 from bayeslin.results.predictor import Predictor
 
 _ELEMENTS = 1 << 17  # Of a temporary: one megabyte.
@@ -63,7 +62,6 @@ def log_densities(problem: Problem, layout: Layout, vectors: Array, rows: Rows) 
 
 def spans(rows: int, depth: int) -> list[slice]:
     """Cut rows into spans that stay in the cache, given how many numbers a row takes."""
-    keep_freed_memory()
     step = max(8, _ELEMENTS // depth)
     return [slice(first, first + step) for first in range(0, rows, step)]
 

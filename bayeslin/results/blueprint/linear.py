@@ -98,6 +98,12 @@ class LinearBlueprint(Blueprint):
         at = self.predictor
         return self.likelihood.log_probabilities(at.eta(vectors, block), at.extras(vectors))
 
+    def probabilities(self, vectors: Array, block: Block) -> Array:
+        # Averages run over the points, which is many times quicker if they lie side by side.
+        return np.exp(
+            self.log_probabilities(vectors, block), order="F" if vectors[1:].size else "K"
+        )
+
     def scores(self, vectors: Array, block: Block) -> Array:
         """Return each class's predictor less the best of the others'."""
         eta = self.predictor.eta(vectors, block)

@@ -1,0 +1,104 @@
+"""Survival curves with pointwise intervals.
+
+A Wald interval is taken on the log of the cumulative hazard, so that it stays between 0 and 1.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.likelihoods import Cox
+from bayeslin.likelihoods.baseline import Baseline
+from bayeslin.problem import Problem
+from bayeslin.results.belief import Belief, Ellipse, tails
+from bayeslin.results.new_rows import Block
+from bayeslin.results.survival import Hazards
+
+_STEP = 1e-5  # Of a finite difference, in standard errors.
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """The curves of a model whose parameters are all that is uncertain."""
+
+    hazards: Hazards
+    belief: Belief
+    times: Array
+    level: float
+
+    @property
+    def depth(self) -> int:
+        """How many numbers a call works on for each row."""
+        ellipse = self.belief.ellipse
+        return len(self.times) * (1 + len(ellipse.root if ellipse else self.belief.points))
+
+    def __call__(self, block: Block) -> Array:
+        """Return the curves, their lower ends and their upper ends, as (3 × times, rows)."""
+        log_hazard = self.hazards.log_cumulative(self.belief.points, self.times, block)
+        curves = np.exp(-np.exp(log_hazard))
+        if self.belief.ellipse:
+            se = np.where(np.isfinite(log_hazard[0]), self._se(log_hazard, block), 0)
+            reach = self.belief.ellipse.reach(self.level) * se
+            ends = np.exp(-np.exp(log_hazard + np.stack([reach, -reach])))
+        elif self.belief.draws is not None:
+            ends = tails(curves.reshape(len(curves), -1), self.level).reshape(2, len(block), -1)
+        else:
+            ends = np.full((2, *curves.shape[1:]), np.nan)
+        return np.hstack([curves.mean(axis=0), *ends]).T
+
+    def _se(self, log_hazard: Array, block: Block) -> Array:
+        assert self.belief.ellipse is not None
+        moved = self.belief.centre + _STEP * self.belief.ellipse.root
+        change = self.hazards.log_cumulative(moved, self.times, block) - log_hazard
+        return np.linalg.norm(change, axis=0) / _STEP
+
+
+@dataclass(frozen=True, eq=False)
+class CoxBand(Band):
+    """The curves of Cox's model, whose baseline H is uncertain too (Tsiatis, 1981).
+
+    With S a risk set's total risk and V the coefficients' covariance, log H(t | x) has the variance
+    Σ 1/S² / H² + (x - m)' V (x - m), where m averages the risk sets' mean features up to t.
+
+    Attributes
+    ----------
+    errors
+        Step functions on the baseline's times: the first term, and then -m along each root of V.
+    """
+
+    errors: Baseline
+
+    @classmethod
+    def learn(cls, band: Band, problem: Problem) -> Self | Band:
+        """Measure the training rows' risk sets. A posterior is taken as normal."""
+        at, baseline, belief = band.hazards.predictor, band.hazards.baseline, band.belief
+        assert isinstance(at.likelihood, Cox)
+        assert baseline is not None
+        if belief.draws is not None:
+            root = np.linalg.qr(belief.draws - belief.centre, "r") / len(belief.draws) ** 0.5
+            belief = replace(belief, draws=None, ellipse=Ellipse(root))
+        if belief.ellipse is None:
+            return band
+
+        rows = problem.rows.collect("A baseline")
+        block = Block.recovered(rows, problem.parameters.columns, ())
+        sets, (eta,) = rows.y.derived(at.likelihood.risk_sets), at.eta(belief.points, block)
+        risk = rows.y.weigh(np.exp(eta - (eta.max() + eta.min()) / 2))
+        totals = sets.at_terms(risk)
+        means = sets.at_terms(risk * at.product(belief.ellipse.root, block.features)) / totals
+        terms = np.vstack([np.ones_like(totals), 1 / totals, -means]) * sets.multiplicity / totals
+        sums = sets.accumulate(sets.per_step(terms), backwards=True)
+        sums[1:] /= sums[0]
+        sums[1] /= sums[0]
+        strata = np.split(sums[1:], np.cumsum([*map(len, baseline.times)])[:-1], axis=1)
+        errors = replace(baseline, log_hazards=tuple(steps[:, ::-1] for steps in strata))
+        return cls(band.hazards, belief, band.times, band.level, errors)
+
+    def _se(self, log_hazard: Array, block: Block) -> Array:
+        assert self.belief.ellipse is not None
+        at = self.hazards.predictor
+        own = np.pad(at.product(self.belief.ellipse.root, block.features), [(1, 0), (0, 0)])
+        parts = self.errors.log_hazard(own, self.times, at.conditions(block).columns.get("label"))
+        return np.sqrt(parts[0] + np.square(parts[1:]).sum(axis=0))
