@@ -90,6 +90,11 @@ class Problem:
         )
         return self.likelihood.convex and self.penalty.convex and not scale_meets_prior
 
+    @property
+    def unpenalised(self) -> "Problem":
+        """The same model under flat priors."""
+        return replace(self, penalty=Penalty((), len(self)))
+
     def on(self, rows: Dataset) -> "Problem":
         """Return the same model on other rows of the same columns."""
         return replace(self, rows=rows)

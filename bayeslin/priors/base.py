@@ -152,8 +152,12 @@ class Density:
         """Return the stretch when s times the local factor is `reach`, and its slope in logs."""
         return reach, 1.0
 
-    def local_log_density(self, log_local: Array) -> tuple[Array, Array]:
-        """Return the log density of the local factors' logs, and its derivative."""
+    def local_log_density(self, log_local: Array) -> Array:
+        """Return the log density of the local factors' logs."""
+        raise NotImplementedError
+
+    def local_slope(self, log_local: Array) -> Array:
+        """Return the derivative of `local_log_density`."""
         raise NotImplementedError
 
     def variance(self, local: Array, s: Any) -> Array:

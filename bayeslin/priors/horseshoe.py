@@ -93,8 +93,11 @@ class HorseshoeDensity(NormalDensity):
         unshrunk = 1 / (1 + (reach / self.slab) ** 2)
         return reach * unshrunk**0.5, unshrunk
 
-    def local_log_density(self, log_local: Array) -> tuple[Array, Array]:
-        return -np.log(np.pi * np.cosh(log_local)), -np.tanh(log_local)
+    def local_log_density(self, log_local: Array) -> Array:
+        return -np.log(np.pi * np.cosh(log_local))
+
+    def local_slope(self, log_local: Array) -> Array:
+        return -np.tanh(log_local)
 
     def variance(self, local: Array, s: Any) -> Array:
         return (self.scale * self.stretch(s * local)[0]) ** 2

@@ -42,8 +42,7 @@ class Bounds:
         self._index = index = np.flatnonzero(bounded & (centre < _CLEAR_OF_BOUND * sd))
         is_extra = parameters.bounded[index] & (index >= parameters.coefs.stop)
         self._knee = sd[index] * np.where(is_extra, 100, 0.5)
-        typical = np.hypot(centre[index], 0.7 * sd[index]) / self._knee
-        centre[index] = typical + np.log(-np.expm1(-typical))
+        centre[index] = _inverse_softplus(np.hypot(centre[index], 0.7 * sd[index]) / self._knee)
         root[:, index] /= self._knee * expit(centre[index])
         self.guess = Normal(centre, root)
 
@@ -56,6 +55,15 @@ class Bounds:
             theta[..., span] = theta[..., span].cumsum(axis=-1)
         return theta
 
+    def points(self, theta: Array) -> Array:
+        """Invert `theta`."""
+        points = theta.copy()
+        for span in self._ordered:
+            points[..., span] = np.diff(theta[..., span], prepend=0)
+        points[..., self._index] = _inverse_softplus(points[..., self._index] / self._knee)
+        points[..., self._shares] = logit(points[..., self._shares])
+        return points
+
     def log_jacobian(self, points: Array) -> Array:
         """Return the log determinant of the derivative of `theta`."""
         logits = points[..., self._shares]
@@ -66,9 +74,14 @@ class Bounds:
         """Turn the gradient of a log density of theta, in place, into that of the points'."""
         for span in self._ordered:
             gradient[..., span] = gradient[..., span][..., ::-1].cumsum(axis=-1)[..., ::-1]
-        slope = expit(points[..., self._index])
-        gradient[..., self._index] = gradient[..., self._index] * self._knee * slope + 1 - slope
-        share = expit(points[..., self._shares])
-        gradient[..., self._shares] *= share * (1 - share)
-        gradient[..., self._shares] += 1 - 2 * share
+        if len(at := self._index):
+            slope = expit(points[..., at])
+            gradient[..., at] = gradient[..., at] * self._knee * slope + 1 - slope
+        if len(at := self._shares):
+            share = expit(points[..., at])
+            gradient[..., at] = gradient[..., at] * share * (1 - share) + 1 - 2 * share
         return gradient
+
+
+def _inverse_softplus(value: Array) -> Array:
+    return value + np.log(-np.expm1(-value))

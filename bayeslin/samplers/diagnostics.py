@@ -47,7 +47,7 @@ class Mixing:
 
 def measure(draws: Array) -> Mixing:
     """Diagnose (chains, draws, parameters)."""
-    chains, length, size = draws.shape
+    _, length, size = draws.shape
     if length < 4 or not size:
         return Mixing(*np.full((3, size), np.nan))
     blocks = np.array_split(draws, min(size, 2 * ceil(draws.size / _BLOCK / 2)), axis=2)

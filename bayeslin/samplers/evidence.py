@@ -61,6 +61,7 @@ def by_bridge(target: Target, rng: np.random.Generator) -> Evidence:
     walkers = hmc.Walkers(target, _WALKERS, rng)
     walkers.warm_up()
     walkers.tune_step(0.9, 16)
+    target = walkers.target
     fitted, held_out = (
         running.record(walkers.move, _STEPS, 1, "Evidence")["points"].reshape(-1, len(target))
         for _ in range(2)

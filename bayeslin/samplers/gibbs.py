@@ -107,7 +107,7 @@ class _Walkers:
         grid = np.arange(_TRADES) - self.rng.integers(_TRADES, size=(len(local), 1))
         shifts = grid * self.rng.uniform(0.5, 1.5) / np.sqrt(local.shape[1])
         prior = self.hyperprior.covering(at).penalty(values[:, [at]] * np.exp(shifts))
-        own = placed.density.local_log_density(logs[:, None] - shifts[..., None])[0].sum(axis=-1)
+        own = placed.density.local_log_density(logs[:, None] - shifts[..., None]).sum(axis=-1)
         choice = np.argmax(own + shifts - prior + self.rng.gumbel(size=shifts.shape), axis=1)
         shift = shifts[np.arange(len(local)), choice]
         self.scales = self.scales + np.outer(shift, np.arange(self.first, values.shape[1]) == at)

@@ -83,6 +83,11 @@ class Funnel:
         index = self.placed.index
         return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
 
+    @cached_property
+    def _balance(self) -> Array:
+        """The squared stretch at which the prior is as precise as the data."""
+        return (self.unit / self.placed.density.width) ** 2 / self.precision
+
     def guess(self, near: Normal) -> tuple[Array, Array]:
         """Return a likely value and sd of the scale's coordinate, then of the local factors'."""
         density, index = self.placed.density, self.placed.index
@@ -103,7 +108,7 @@ class Funnel:
         ratio = g / stretch
         total = np.log(ratio) - density.penalty(density.centre + offset * ratio * self.unit)
         if density.locally_scaled:
-            total += density.local_log_density(points[..., self.locals])[0]
+            total += density.local_log_density(points[..., self.locals])
         return total.sum(axis=-1)
 
     def pull_back(self, points: Array, section: Section, gradient: Array) -> None:
@@ -113,13 +118,12 @@ class Funnel:
         to_standard = g / stretch * self.unit
         from_prior = density.slope(density.centre + offset * to_standard) * to_standard
         from_rest = gradient[..., index] * g
-        gradient[..., index] = from_rest - from_prior
+        gradient[..., index] = by_offset = from_rest - from_prior
         # In logs, g has slope 1 - g² in the stretch, so g / stretch has slope -g².
-        by_reach = elasticity * (from_rest * offset - (gradient[..., index] * offset + 1) * g**2)
+        by_reach = elasticity * (from_rest * offset - (by_offset * offset + 1) * g**2)
         gradient[..., self.placed.stretcher] += by_reach.sum(axis=-1)
         if density.locally_scaled:
-            own = density.local_log_density(points[..., self.locals])[1]
-            gradient[..., self.locals] = by_reach + own
+            gradient[..., self.locals] = by_reach + density.local_slope(points[..., self.locals])
 
     def section(self, points: Array) -> Section:
         """Return what the other methods share at these points."""
@@ -127,17 +131,17 @@ class Funnel:
         if density.locally_scaled:
             log_reach = log_reach + points[..., self.locals]
         stretch, elasticity = density.stretch(self.scale_unit * np.exp(log_reach))
-        g = 1 / np.sqrt(1 + (self.unit / density.width) ** 2 / self.precision / stretch**2)
+        g = 1 / np.sqrt(1 + self._balance / stretch**2)
         offset = points[..., self.covered] - density.centre / self.unit
         return Section(offset, g, stretch, elasticity)
 
 
-def funnels(problem: Problem, fixed: Problem, theta: Array) -> list[Funnel]:
-    """Return the problem's funnels, with the data's precision taken from `fixed` at theta."""
+def funnels(problem: Problem, fixed: Problem, thetas: Array) -> list[Funnel]:
+    """Return the problem's funnels, with the data's mean precision at some thetas of `fixed`."""
     if not problem.penalty.hierarchical:
         return []
     unit, first, found = problem.parameters.unit, len(problem), []
-    curvature = np.diag(replace(fixed, penalty=Penalty((), len(fixed))).expand(theta).hessian)
+    curvature = np.mean([fixed.unpenalised.expand(at).hessian.diagonal() for at in thetas], axis=0)
     for placed in problem.penalty.hierarchical:
         last = first + len(placed.index) * placed.density.locally_scaled
         precision = np.maximum(curvature[placed.index], 1e-2)

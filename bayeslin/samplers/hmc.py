@@ -5,6 +5,7 @@ point after a quarter turn. So all the walkers can take the same few steps side 
 tree to build, and each gradient serves them all in one pass over the data.
 """
 
+from functools import partial
 from math import ceil
 
 import numpy as np
@@ -13,11 +14,15 @@ from bayeslin.arrays import Array
 from bayeslin.samplers import running
 from bayeslin.samplers.base import Draws, Request, Sampler
 from bayeslin.samplers.target import Target
+from bayeslin.threads import parallel_map
 
 _ACCEPTANCES = (0.8, 0.93, 0.985)  # Aimed for in turn, while too many trajectories diverge.
 _DIVERGENT_ERROR = 1000.0
 _WINDOWS = (6, 10, 16, 24, 40, 60, 100)
+_REFITS = 3  # The windows after which the coordinates change too.
 _QUARTER_TURN, _LONGEST_DURATION = 1.9, 12.0  # Pi / 2, and a little for the jitter to take off.
+_LONGEST_STEP = 1.2
+_THREADED_WORK = 2e6, 2e8
 _MOST_LEAPS, _MOST_THINNING = 150, 16
 
 
@@ -41,34 +46,36 @@ class Walkers:
         self.target, self.rng, self.normal = target, rng, target.first_guess
         self.step_size, self.duration = len(target) ** -0.25, _QUARTER_TURN
         self.divergences = self.trajectories = 0
+        # Less work is mostly Python's, which threads cannot share. More, the fold shares out.
+        halved = _THREADED_WORK[0] < count * target.work < _THREADED_WORK[1]
+        self._teams = [slice(count // 2), slice(count // 2, None)] if halved else [slice(None)]
         z = rng.standard_normal((count, len(target)))
         level = target.log_density(self.normal.at(z[:1] * 0))
         for _ in range(30):  # A start far out on a steep wall would never move.
-            self.points = self.normal.at(z)
-            self.log_density = target.log_density(self.points)
-            stranded = self.log_density < level - 5 * len(target) - 20
+            stranded = target.log_density(self.normal.at(z)) < level - 5 * len(target) - 20
             if not stranded.any():
                 break
             z[stranded] /= 2
-        self.gradient = target.gradient(self.points)
+        self._go_to(self.normal.at(z))
+
+    def _go_to(self, points: Array) -> None:
+        self.points = points
+        self.log_density, self.gradient = (
+            self.target.log_density(points),
+            self.target.gradient(points),
+        )
 
     def move(self) -> running.Record:
         """Take one trajectory each, and return their statistics."""
-        rng, normal, count = self.rng, self.normal, len(self.points)
+        rng, count = self.rng, len(self.points)
         leaps = min(ceil(self.duration / self.step_size * rng.uniform(0.6, 1.2)), _MOST_LEAPS)
         # Uneven steps break cycles, and the rare short one frees a walker from a narrow place.
         jitter = rng.uniform(0.7, 1.2, count) * np.where(rng.random(count) < 0.04, 0.2, 1)
-        step = min(self.step_size, self.duration / 1.5) * jitter[:, None]
-        momentum = rng.standard_normal(self.points.shape)
-        energy = np.sum(momentum**2, axis=1) / 2 - self.log_density
-        points = self.points.copy()
-        momentum += normal.pull_back(self.gradient) * (step / 2)
-        for left in reversed(range(leaps)):
-            points += normal.stretch(step * momentum)
-            gradient = self.target.gradient(points)
-            momentum += normal.pull_back(gradient) * (step if left else step / 2)
-        log_density = self.target.log_density(points)
-        error = np.sum(momentum**2, axis=1) / 2 - log_density - energy
+        step, momentum = self.step_size * jitter[:, None], rng.standard_normal(self.points.shape)
+        energy = np.vecdot(momentum, momentum) / 2 - self.log_density
+        ends = parallel_map(partial(self._follow, momentum, step, leaps), self._teams)
+        points, momentum, gradient, log_density = map(np.concatenate, zip(*ends, strict=True))
+        error = np.vecdot(momentum, momentum) / 2 - log_density - energy
         error[np.isnan(error)] = np.inf
         moved, diverging = accept(error, rng), error > _DIVERGENT_ERROR
         self.points = np.where(moved[:, None], points, self.points)
@@ -83,6 +90,18 @@ class Walkers:
             "acceptance_rate": np.exp(-np.maximum(error, 0)),
             "n_steps": np.full(count, leaps),
         }
+
+    def _follow(self, momenta: Array, steps: Array, leaps: int, team: slice) -> tuple[Array, ...]:
+        """Return the points, momenta, gradients and log densities where a team's paths end."""
+        # With these in place of step / 2 and step, a leap is an exact turn on a standard normal.
+        kick, drift = np.tan(steps[team] / 2), np.sin(steps[team])
+        normal, points = self.normal, self.points[team].copy()
+        momentum = momenta[team] + normal.pull_back(self.gradient[team]) * kick
+        for left in reversed(range(leaps)):
+            points += normal.stretch(drift * momentum)
+            gradient = self.target.gradient(points)
+            momentum += normal.pull_back(gradient) * (2 * kick if left else kick)
+        return points, momentum, gradient, self.target.log_density(points)
 
     def advance(self, count: int, thin: int) -> running.Record:
         """Take count · thin trajectories each, and keep `count`."""
@@ -101,12 +120,15 @@ class Walkers:
             stuck = seen["acceptance_rate"].mean(axis=1) < 0.1
             if stuck.all():
                 continue
-            z = self.normal.whiten(points[~stuck].reshape(-1, len(self.target)))
-            gradients = gradients[~stuck].reshape(z.shape)
+            points, gradients = (a[~stuck].reshape(-1, a.shape[-1]) for a in (points, gradients))
+            if window < _REFITS and self.target.problem.penalty.hierarchical:
+                self.target, points = self.target.refitted(points)
+                gradients = self.target.gradient(points)
+            z = self.normal.whiten(points)
             self.normal = self.normal.matching_gradients(z, gradients, z.shape[1] / len(z))
-            donors = self.rng.choice(np.flatnonzero(~stuck), stuck.sum())
-            for state in (self.points, self.gradient, self.log_density):
-                state[stuck] = state[donors]
+            # Walkers go on from where they ended, and stuck ones from where another has been.
+            last = np.arange(len(z)).reshape(np.count_nonzero(~stuck), -1)[:, -1]
+            self._go_to(points[np.r_[last, self.rng.choice(len(z), stuck.sum())]])
             if window and memory < 0.55:
                 break
             if window > 1:
@@ -119,7 +141,7 @@ class Walkers:
         def step() -> running.Record:
             seen = self.move()
             miss = next(gains) * (seen["acceptance_rate"].mean() - acceptance)
-            self.step_size = min(self.step_size * np.exp(max(miss, -1.2)), self.duration)
+            self.step_size = min(self.step_size * np.exp(max(miss, -1.2)), _LONGEST_STEP)
             return seen | {"gradient": self.gradient}
 
         return running.record(step, length, 1, "HMC warm-up")

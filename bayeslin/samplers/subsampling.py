@@ -20,7 +20,6 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.data.rows import Observed, Rows
 from bayeslin.likelihoods.base import Likelihood
-from bayeslin.penalty import Penalty
 from bayeslin.samplers.target import Target
 from bayeslin.threads import parallel_map
 
@@ -43,7 +42,7 @@ def subsampled(target: Target, rng: np.random.Generator) -> Target:
     share = _FAR_SHARE + np.mean(np.fmin(rates / remainders.heavy_rate, 1))
     if share > 0.5:
         return target
-    quadratic = replace(problem, penalty=Penalty((), len(problem))).expand(normal.centre)
+    quadratic = problem.unpenalised.expand(normal.centre)
     rows, whitener = problem.rows.map(remainders.annotate), np.linalg.inv(normal.root)
 
     def loss(theta: Array) -> Array:

@@ -20,6 +20,7 @@ from bayeslin.solvers.base import Solution
 from bayeslin.solvers.propriety import mode_if_proper
 from bayeslin.solvers.reduction import reduced
 
+_PRECISIONS = 4  # Draws at which the curvature is averaged.
 _LOSS_COST = 30  # One row's loss takes about as long as this many columns of its predictor.
 
 
@@ -133,6 +134,21 @@ class Target:
             funnel.pull_back(bounded, section, gradient)
         return self._bounds.pull_back(points, gradient)
 
+    def refitted(self, points: Array) -> tuple["Target", Array]:
+        """Return the target with funnels that suit these posterior draws, and the draws there.
+
+        The data's precision at the mode can be far from that at a typical draw.
+        """
+        other, bounded = copy(self), self._bounds.theta(points)
+        sections = self._sections(bounded)
+        thetas = self._theta(bounded, sections)[
+            :: -(-len(points) // _PRECISIONS), : len(self.fixed)
+        ]
+        other._funnels = hierarchy.funnels(self.problem, self.fixed, thetas)
+        for funnel, old, new in zip(self._funnels, sections, other._sections(bounded), strict=True):
+            bounded[..., funnel.covered] += old.offset * (old.g / new.g - 1)
+        return other, self._bounds.points(bounded)
+
     def _sections(self, bounded: Array) -> list[hierarchy.Section]:
         return [funnel.section(bounded) for funnel in self._funnels]
 
@@ -150,7 +166,7 @@ class Target:
 
     @cached_property
     def _funnels(self) -> list[hierarchy.Funnel]:
-        return hierarchy.funnels(self.problem, self.fixed, self.near_mode.centre)
+        return hierarchy.funnels(self.problem, self.fixed, self.near_mode.centre[None])
 
     @cached_property
     def _rest(self) -> Problem:
