@@ -23,6 +23,7 @@ def cases():
         ("Predict with intervals, logistic MLE", predict_point, (1_000, 1_000_000)),
         ("Predict with intervals, Gauss-Gamma", partial(predict, "gaussian"), (1_000, 1_000_000)),
         ("Predict with intervals, 4,000 draws", partial(predict, "bernoulli"), (1_000, 100_000)),
+        ("Class probabilities, 4,000 draws", predict_proba, (1_000, 100_000)),
         ("Posterior predictive, 4,000 draws", posterior_predictive, (200, 10_000)),
         ("Prior predictive, 500 draws", prior_predictive, (200, 10_000)),
         ("Exact LOO", exact_loo, (200, 1_000_000)),
@@ -63,6 +64,11 @@ def predict_point(rows, work):
 
 def predict(family, rows, work):
     return alone(work, partial(posterior(family, 1_000).predict, frame(family, rows)))
+
+
+def predict_proba(rows, work):
+    fit = posterior("bernoulli", 1_000)
+    return alone(work, partial(fit.predict_proba, frame("bernoulli", rows)))
 
 
 def posterior_predictive(rows, work):
