@@ -1,7 +1,7 @@
 """Ridge regression on any subset of the columns, and what one column more or fewer changes."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.linalg import lapack
@@ -11,6 +11,11 @@ from bayeslin.data.triangle import triangle
 from bayeslin.problem import Problem
 
 Subset = tuple[int, ...]
+
+
+@lru_cache(64)
+def _upper_mask(size: int) -> Array:
+    return np.tri(size, dtype=bool).T
 
 
 class Candidates:
@@ -33,7 +38,11 @@ class Candidates:
 
     def augmented(self, subset: Subset) -> Array:
         """Return [A y; I 0] for a subset A of the columns."""
-        return np.concatenate([self.stacked[:, [*subset, -1]], np.eye(len(subset) + 1)[:-1]])
+        height, size = len(self.stacked), len(subset)
+        matrix = np.zeros((size + 1, height + size))
+        matrix[:, :height] = self.stacked.T.take((*subset, -1), axis=0)
+        matrix[:size].flat[height :: height + size + 1] = 1
+        return matrix.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +55,9 @@ class SubsetFit:
     @cached_property
     def upper(self) -> Array:
         """The triangular factor of the augmented columns."""
-        return np.linalg.qr(self.candidates.augmented(self.subset), mode="r")
+        # A search calls this so often that NumPy's wrapper would cost more than the work.
+        packed = lapack.dgeqrf(self.candidates.augmented(self.subset), overwrite_a=True)[0]
+        return packed[: len(self.subset) + 1] * _upper_mask(len(self.subset) + 1)
 
     @property
     def minimum(self) -> float:

@@ -1,4 +1,4 @@
-"""Does an L1 penalty leave a choice of optima?
+"""Finds whether an L1 penalty leaves a choice of optima.
 
 All of them share the predictor and the gradient. So there are several when the loss is level along
 some mixture of the coefficients whose pull reaches their L1 weight, as between copies of a column.

@@ -53,7 +53,11 @@ class Folds:
 
     def training(self, fold: int) -> Rows:
         """Return all the rows but one fold."""
-        return self._weighted(self.weights - self._share(fold))
+        return self._weighted(self.kept(fold))
+
+    def kept(self, fold: int) -> Array:
+        """Return each row's weight outside one fold."""
+        return self.weights - self._share(fold)
 
     def _weighted(self, weights: Array) -> Rows:
         kept = np.flatnonzero(weights)

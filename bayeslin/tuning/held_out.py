@@ -16,6 +16,7 @@ from bayeslin.problem import Problem
 from bayeslin.solvers import quadratic
 from bayeslin.solvers.reduction import reduced
 from bayeslin.threads import parallel_map
+from bayeslin.tuning.abreast import Abreast
 from bayeslin.tuning.folds import Folds, strata_of
 from bayeslin.tuning.ladder import Ladder, at_scale, next_start
 
@@ -49,10 +50,11 @@ class Refits:
     def __init__(self, ladder: Ladder, size: int) -> None:
         problem = ladder.base
         rows = problem.rows.collect(
-            "Cross-validation refits this model hundreds of times, so unlike lam='evidence' it"
+            "Cross-validation (lam='cv') refits this model hundreds of times, so it"
         )
         self._ladder = ladder
         self._folds = Folds(rows, size, strata_of(problem.likelihood, rows.y), has_copies(problem))
+        self._abreast = Abreast(self._folds) if Abreast.takes(problem, self._folds) else None
         self._lams: list[float] = []
         self._paths: list[list[Array]] = [[] for _ in range(len(self._folds))]
         self.counts = np.array([self._folds.held_out(k).count for k in range(len(self._folds))])
@@ -61,25 +63,44 @@ class Refits:
         """Return the (folds, lams) summed losses, up to the first lam that some fold cannot fit."""
         self._lams.extend(lams)
         problems = [self._ladder.at(lam) for lam in lams]
-        parts = parallel_map(partial(self._walk, problems), range(len(self.counts)))
+        if self._abreast:
+            self._walk_abreast(self._abreast, problems)
+        parts = parallel_map(partial(self._finish, problems), range(len(self.counts)))
         return np.array([part[: min(map(len, parts))] for part in parts])
 
-    def _walk(self, problems: list[Problem], fold: int) -> Array:
-        path, training = self._paths[fold], self._ladder.base.on(self._folds.training(fold))
-        rows, first = reduced(training).rows, len(path)
+    def _walk_abreast(self, abreast: Abreast, problems: list[Problem]) -> None:
+        """Extend each fold's path for as long as it keeps up with the others."""
+        folds = np.arange(len(self._paths))
+        for problem in problems:
+            starts = (next_start(self._paths[fold], self._lams) for fold in folds)
+            thetas = np.array([problem.start if start is None else start for start in starts])
+            done = abreast.descend(problem, folds, thetas)
+            for fold, theta in zip(folds := folds[done], thetas[done], strict=True):
+                self._paths[fold].append(theta)
+            if not len(folds):
+                return
+
+    def _walk(self, problems: list[Problem], fold: int) -> None:
+        path, rows = self._paths[fold], reduced(problems[0].on(self._folds.training(fold))).rows
         for problem in problems:
             try:
                 start = next_start(path, self._lams)
                 path.append(solvers.solve(problem.on(rows), start=start).theta)
             except (NoEstimateError, ConvergenceError) as error:
                 if path:
-                    break
+                    return
                 raise type(error)(f"With one fold of the rows held out: {error}") from error
+
+    def _finish(self, problems: list[Problem], fold: int) -> Array:
+        """Solve those of the latest problems that a fold has left, and score them all."""
+        path, first = self._paths[fold], len(self._lams) - len(problems)
+        if left := problems[len(path) - first :]:
+            self._walk(left, fold)
         if len(path) == first:
             return np.empty(0)
         base, thetas = self._ladder.base, np.array(path[first:])
         if not base.likelihood.independent_rows:  # What the fold adds to the partial likelihood.
-            return base.loss(thetas) - training.loss(thetas)
+            return base.loss(thetas) - base.on(self._folds.training(fold)).loss(thetas)
         held_out = self._folds.held_out(fold)
         if not base.likelihood.quadratic:
             return base.on(held_out).loss(thetas)

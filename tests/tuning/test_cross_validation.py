@@ -12,6 +12,7 @@ import bayeslin as bl
 from bayeslin.data.design import Design
 from bayeslin.data.rows import Observed, Rows
 from bayeslin.tuning import Tuning
+from bayeslin.tuning.abreast import Abreast
 from bayeslin.tuning.folds import Folds
 
 LASSO = {"name": "laplace", "lam": "cv", "folds": 3}
@@ -197,3 +198,14 @@ def test_the_record_round_trips_and_plots():
     np.testing.assert_array_equal(
         again.plot(Figure().subplots()).lines[0].get_ydata(), tuning.scores
     )
+
+
+@pytest.mark.parametrize("prior", ["gaussian", "laplace"])
+@pytest.mark.parametrize("family", ["bernoulli", "binomial-cloglog", "poisson", "softmax"])
+def test_folds_fitted_abreast_score_as_they_do_alone(family, prior, monkeypatch):
+    data = simulate(family, 150)[0].assign(x1=lambda frame: 1.0 * (frame.index < 3))
+    settings = {"prior": {"name": prior, "lam": "cv", "folds": 4}, "weights": 1 + data.index % 2}
+    together = model_of(family, data, **settings).map().tuning
+    monkeypatch.setattr(Abreast, "takes", lambda *_: False)
+    alone = model_of(family, data, **settings).map().tuning
+    np.testing.assert_allclose(together.scores, alone.scores, rtol=1e-7)

@@ -1,0 +1,100 @@
+"""Fits all the folds of a smooth, convex model at once.
+
+Training sets overlap so much that one Hessian serves them all, and one pass over the rows gives
+every fold's gradient. A fold is done when it passes Newton's own test. One whose steps do not
+shrink quickly is left to the ordinary solvers, which also say why an estimate does not exist.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.rows import Observed, Rows, add
+from bayeslin.problem import Problem
+from bayeslin.solvers import newton, quadratic
+from bayeslin.threads import parallel_reduce
+from bayeslin.tuning.folds import Folds
+
+_MOST_PARAMETERS, _MOST_WEIGHTS = 300, 1 << 24
+_BLOCK_ELEMENTS = 1 << 16
+_SLOWEST = 0.5  # The share of its decrement that a step may leave.
+_LARGEST_INFLATION = 1e8  # Of a variance by the other columns.
+
+
+class Abreast:
+    """The training sets of some folds, as weights on the same rows."""
+
+    @staticmethod
+    def takes(problem: Problem, folds: Folds) -> bool:
+        """Whether the loss is a smooth, convex sum in a few coefficients and nothing else."""
+        likelihood, parameters = problem.likelihood, problem.parameters
+        smooth = not (likelihood.piecewise_linear or likelihood.quadratic)
+        plain = likelihood.independent_rows and not (parameters.spans or parameters.bounded.any())
+        # A fold may lack the rows that determine a flat column, which only its own Hessian shows.
+        determined = (parameters.column[problem.flat_coefs] < parameters.columns.intercept).all()
+        # Under L1 each fold factorises the Hessian on its own support, at each step.
+        most = min(_MOST_PARAMETERS, np.sqrt(10 * len(folds.rows)) if problem.l1.any() else np.inf)
+        few = len(problem) <= most and len(folds) * len(folds.rows) <= _MOST_WEIGHTS
+        return bool(smooth and plain and determined and few and problem.unimodal)
+
+    def __init__(self, folds: Folds) -> None:
+        rows, weights = folds.rows, np.array([folds.kept(k) for k in range(len(folds))])
+        self._average = replace(rows, y=Observed(rows.y.columns, weights.mean(axis=0)))
+        step = max(256, _BLOCK_ELEMENTS // len(weights))
+        spans = (slice(at, at + step) for at in range(0, len(rows), step))
+        self._blocks = [(rows.take(span), weights[:, span]) for span in spans]
+
+    def descend(self, problem: Problem, folds: Array, thetas: Array) -> Array:
+        """Move these folds' points to their minima, in place. Mark those that got there."""
+        hessian = problem.on(self._average).expand(thetas.mean(axis=0)).hessian
+        done, going = np.zeros(len(folds), bool), np.arange(len(folds))
+        if not np.isfinite(hessian).all():
+            return done
+        _, factor, definite = quadratic.positive_definite(hessian)
+        if not definite or (hessian.diagonal() > _LARGEST_INFLATION * factor.diagonal() ** 2).any():
+            return done
+        tolerance = newton.scaled_tolerance(problem, newton.TOLERANCE)
+        previous = np.full(len(folds), np.inf)
+        while len(going):
+            gradients = self._gradients(problem, folds[going], thetas[going])
+            targets = _minima(problem, hessian, factor, gradients, thetas[going])
+            decrements = np.sum(((targets - thetas[going]) @ factor.T) ** 2, axis=1)
+            done[going] = decrements <= tolerance
+            on = ~done[going] & (decrements < _SLOWEST * previous)
+            going, previous = going[on], decrements[on]
+            thetas[going] = targets[on]
+        return done
+
+    def _gradients(self, problem: Problem, folds: Array, thetas: Array) -> Array:
+        """Return each fold's gradient, without the kinks' part."""
+        parameters, values = problem.parameters, thetas * problem.parameters.unit
+        coef, extras = parameters.unpack(values)
+
+        def on_block(pair: tuple[Rows, Array]) -> Array:
+            block, weights = pair[0], pair[1][folds]
+            score = problem.likelihood.score(block.predictor(coef), block.y, extras)["eta"]
+            return block.design.rmatvec(score * (weights if score.ndim == 2 else weights[:, None]))
+
+        loss = -parameters.pack(parallel_reduce(on_block, add, self._blocks), {})
+        gradients = (loss + problem.penalty.slope(values)) * parameters.unit
+        return newton.smooth_gradient(problem, thetas, gradients)
+
+
+def _minima(
+    problem: Problem, hessian: Array, factor: Array, gradients: Array, thetas: Array
+) -> Array:
+    """Return each quadratic model's minimum. Most keep their signs, and then one solve finds it."""
+    l1, signs = problem.l1, np.sign(thetas)
+    if not l1.any():
+        return thetas - quadratic.solve(factor, gradients.T).T
+    moving = (signs != 0) | (l1 == 0)
+    systems = np.where(moving[:, None] & moving[..., None], hessian, np.eye(len(l1)))
+    steps = -np.linalg.solve(systems, ((gradients + l1 * signs) * moving)[..., None])[..., 0]
+    targets, pulls = thetas + steps, np.abs(gradients + steps @ hessian)
+    optimal = np.where(moving, (targets * signs > 0) | (l1 == 0), pulls <= l1).all(axis=1)
+    for at in np.flatnonzero(~optimal & np.isfinite(steps).all(axis=1)):
+        targets[at] = quadratic.minimise(
+            hessian, factor, gradients[at], thetas[at], l1, problem.parameters.bounded
+        )
+    return targets
