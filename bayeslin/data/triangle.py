@@ -17,6 +17,7 @@ from scipy import linalg, sparse
 
 from bayeslin.arrays import Array
 from bayeslin.data.design import Columns, Design
+from bayeslin.data.elimination import Elimination
 from bayeslin.data.rows import Dataset, Rows
 from bayeslin.limits import require_memory
 
@@ -128,35 +129,32 @@ class _SparseTriangle(Triangle):
         return _reduce(self._rows, self.columns)
 
     @cached_property
-    def _scaled(self) -> tuple[Design, Array]:
-        design, target = _weighted(self._rows)
-        X = sparse.csr_array(design.matrix)
-        entries = (X.data / self.columns.size.take(X.indices), X.indices, X.indptr)
-        return Design(sparse.csr_array(entries, X.shape)), target
+    def _weighted(self) -> tuple[Design, Array]:
+        return _weighted(self._rows)
 
     @cached_property
-    def _elimination(self) -> "_Elimination":
-        return _Elimination(self._scaled[0])
+    def _elimination(self) -> Elimination:
+        return Elimination(self._weighted[0], self.columns.size)
 
     def null_space(self, among: Array) -> Array:
         if len(among) <= _MANY_COLUMNS:
             few = replace(self._rows, design=self._rows.design.select(among))
             return Triangle(few, self.columns.select(among)).null_space(np.arange(len(among)))
-        every = len(among) == len(self.columns.terms)
-        elimination = self._elimination if every else _Elimination(self._scaled[0].select(among))
-        null_space = elimination.null_space()
-        return null_space * (self.columns.spread / self.columns.size)[among]
+        every, size = len(among) == len(self.columns.terms), self.columns.size[among]
+        some = self._elimination if every else Elimination(self._weighted[0].select(among), size)
+        return some.null_space() * self.columns.spread[among] / size
 
     @cached_property
     def _fit(self) -> tuple[Array, int]:
-        design, target = self._scaled
+        design, target = self._weighted
         height, width = design.matrix.shape
         if width - design.disjoint_columns.sum() <= min(_MOST_ELIMINATED, height):
             coef, rank = self._elimination.least_squares(target)
         else:
             from scipy.sparse.linalg import lsqr
 
-            coef = lsqr(design.matrix, target, atol=0, btol=0, conlim=0, iter_lim=2000)[0]
+            X = design.matrix @ sparse.diags_array(1 / self.columns.size)
+            coef = lsqr(X, target, atol=0, btol=0, conlim=0, iter_lim=2000)[0]
             rank = min(height, int(np.count_nonzero(self.columns.mean**2 + self.columns.sd)))
         return coef / self.columns.size, rank
 
@@ -166,45 +164,6 @@ class _SparseTriangle(Triangle):
             _weights(self._rows),
         )
         return float(squares.sum() if weights is None else squares @ weights)
-
-
-class _Elimination:
-    """Projects out the columns that share no row, such as a factor's, whose Gram is diagonal."""
-
-    def __init__(self, design: Design) -> None:
-        self.design, self.disjoint = design, design.disjoint_columns
-        levels, others = design.select(self.disjoint), design.select(~self.disjoint)
-        width = others.matrix.shape[1]
-        require_memory(32 * width**2, f"The rank of {width:,} columns", "Use fewer columns.")
-        if others.matrix.size > len(design) * width / 4:
-            others = Design(others.dense())
-        self.squares = levels.moments(None)[1]
-        overlap, gram = levels.matrix.T @ others.matrix, others.gram()
-        self.means = sparse.diags_array(1 / self.squares) @ overlap
-        self.values, self.vectors = np.linalg.eigh(gram - Design(overlap.T @ self.means).dense())
-        self.kept = self.values > 1e-12 * np.diag(gram).max(initial=0)
-
-    def _complete(self, on_others: Array, on_levels: Array | float = 0.0) -> Array:
-        coef = np.empty((*on_others.shape[:-1], len(self.disjoint)))
-        coef[..., ~self.disjoint] = on_others
-        coef[..., self.disjoint] = on_levels - on_others @ self.means.T
-        return coef
-
-    def null_space(self) -> Array:
-        """Return the combinations that vanish, judged on the rows since the Gram lacks digits."""
-        candidates = self._complete(self.vectors[:, ~self.kept].T)
-        sizes = [np.sqrt(np.mean(self.design.matvec(each) ** 2)) for each in candidates]
-        return candidates[np.array(sizes) < 1e-8 * np.sqrt(self.squares.mean() / len(self.design))]
-
-    def least_squares(self, target: Array) -> tuple[Array, int]:
-        """Return the coefficients, refined once, and the rank."""
-        coef, vectors = np.zeros(len(self.disjoint)), self.vectors[:, self.kept]
-        for _ in range(2):
-            pull = self.design.rmatvec(target - self.design.matvec(coef))
-            left = pull[~self.disjoint] - pull[self.disjoint] @ self.means
-            on_others = vectors @ (left @ vectors / self.values[self.kept])
-            coef += self._complete(on_others, pull[self.disjoint] / self.squares)
-        return coef, int(self.disjoint.sum() + self.kept.sum())
 
 
 _known: WeakKeyDictionary[Dataset, Triangle] = WeakKeyDictionary()
@@ -241,7 +200,8 @@ def _reduce(rows: Dataset, columns: Columns, first: FirstPass | None = None) -> 
 
 
 def _level(rows: Dataset, columns: Columns) -> float:
-    sample = rows.sample(32)  # In rows that were reduced already, the intercept's column is not 1.
+    sample = rows.sample(max(32, 2**15 // (len(columns.terms) + 1)))
+    # In rows that were reduced already, the intercept's column is not 1.
     has_ones = columns.intercept and (sample.design.select(np.arange(1)).dense() == 1).all()
     return float(sample.target.mean()) if has_ones else 0.0
 

@@ -14,6 +14,6 @@ def require_smooth_peak(solution: Solution, purpose: str) -> Wald:
     if not np.isfinite(solution.theta).all():
         raise NoEstimateError(f"{purpose} need residuals, and the fit is exact.")
     plain = wald(solution)
-    if plain.root is None:
+    if plain.spread is None:
         raise SpecError(f"{purpose} do not exist for this fit. {plain.note}")
     return plain

@@ -133,9 +133,8 @@ class PointFit(Fit):
     @property
     def spread(self) -> Array:
         """The standard error of every parameter; NaN where there is none."""
-        if self.wald.root is None:
+        if (spread := self.wald.spread) is None:
             return np.full_like(self.estimate, np.nan)
-        spread = np.linalg.norm(self.wald.root, axis=0)
         return np.where((spread == 0) & (self.estimate == 0), np.nan, spread)  # Held at a bound.
 
     @property
@@ -169,9 +168,13 @@ class PointFit(Fit):
 
     def belief(self, *, spread: bool = False) -> Belief:
         layout = self.blueprint.layout
-        if not spread or self.wald.root is None:
+        try:
+            root = self.wald.root if spread else None
+        except BayeslinError as error:  # The whole covariance is too large for the memory.
+            return Belief(layout, self.estimate, kind=f"noise only. {error}")
+        if root is None:
             return Belief(layout, self.estimate, kind="noise only: the fit has no standard errors")
-        root, df = np.asfortranarray(self.wald.root), self.wald.df
+        root, df = np.asfortranarray(root), self.wald.df
         ellipse = Ellipse(root, df, self.residual_se if np.isfinite(df) else None)
         return Belief(layout, self.estimate, None, ellipse, self.interval_kind)
 
@@ -193,7 +196,7 @@ class PointFit(Fit):
 
     def summary(self, level: float = 0.95) -> Report:
         frame = self.to_frame(level)
-        if self.wald.root is None:
+        if self.wald.spread is None:
             return self._summary(frame[[self.kind]], self.wald.note)
         logged = self.blueprint.layout.having("positive", "non-negative")
         scale = f"; for {', '.join(frame.index[logged])} on the log scale" if logged.any() else ""

@@ -92,11 +92,11 @@ def _pack_point(fit: PointFit) -> tuple[Record, dict[str, Group]]:
         "point": {name: getattr(fit, name) for name in _POINT_FIELDS},
         "notes": fit.notes,
         "trace": fit.trace,
-        "wald": {"df": wald.df, "note": wald.note},
+        "wald": {"df": wald.df, "note": wald.note, "apart": np.asarray(wald.apart).tolist()},
     }
     return record, {
         "estimate": Group(layout.split(fit.estimate), layout.dims, layout.coords),
-        "covariance": Group({} if wald.root is None else {"root": wald.root}),
+        "covariance": Group({} if wald.shared is None else {"root": wald.shared}),
     }
 
 
@@ -105,12 +105,15 @@ def _unpack_point(
 ) -> PointFit:
     root = arrays.get("covariance", {}).get("root")
     root = None if root is None else root.reshape(len(root), blueprint.layout.size)
+    wald = record["wald"]
     return PointFit(
         blueprint,
         problem,
         estimate=blueprint.layout.join(arrays["estimate"]),
         notes=tuple(record["notes"]),
-        uncertainty=partial(Wald, root, float(record["wald"]["df"]), record["wald"]["note"]),
+        uncertainty=partial(
+            Wald, root, float(wald["df"]), wald["note"], np.array(wald.get("apart", 0.0))
+        ),
         trace=None if record["trace"] is None else tuple(record["trace"]),
         **{name: record["point"][name] for name in _POINT_FIELDS},
     )

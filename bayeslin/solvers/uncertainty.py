@@ -1,6 +1,7 @@
 """The Wald covariance of a point estimate."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,8 +9,11 @@ from bayeslin.arrays import Array
 from bayeslin.data.rows import Rows
 from bayeslin.data.triangle import stays_sparse
 from bayeslin.firth import FirthProblem
+from bayeslin.limits import require_memory
+from bayeslin.problem import Problem
 from bayeslin.solvers import quadratic
 from bayeslin.solvers.base import Solution
+from bayeslin.solvers.products import HessianProducts
 from bayeslin.threads import computing
 
 
@@ -19,17 +23,43 @@ class Wald:
 
     Attributes
     ----------
-    root
-        A with A'A the covariance of the reported vector, or None if there is none.
+    shared
+        A with A'A + diag(apart²) the covariance of the reported vector, or None if there is none.
     df
         Student's degrees of freedom, or inf.
     note
         Why there is no covariance.
+    apart
+        The standard deviations of independent errors, such as those of a factor's levels.
     """
 
-    root: Array | None
+    shared: Array | None
     df: float = np.inf
     note: str = ""
+    apart: Array | float = 0.0
+
+    @cached_property
+    def spread(self) -> Array | None:
+        """The standard errors."""
+        if self.shared is None:
+            return None
+        return np.hypot(np.linalg.norm(self.shared, axis=0), self.apart)
+
+    @cached_property
+    def root(self) -> Array | None:
+        """A with A'A the whole covariance."""
+        own = np.flatnonzero(self.apart)
+        if self.shared is None or not len(own):
+            return self.shared
+        height, width = self.shared.shape
+        what = f"The covariance of {width:,} parameters"
+        require_memory(16 * width**2, what, "Their standard errors do not need it.")
+        root = np.zeros((height + len(own), width))
+        root[:height], root[height + np.arange(len(own)), own] = (
+            self.shared,
+            np.take(self.apart, own),
+        )
+        return root
 
 
 def wald(solution: Solution) -> Wald:
@@ -45,12 +75,8 @@ def wald(solution: Solution) -> Wald:
     if not likelihood.is_density:
         return Wald(None, note="A loss that is not a likelihood gives no standard errors.")
     with computing():
-        values = parameters.values(theta)
-        root = (
-            problem.covariance_root(theta) if isinstance(problem, FirthProblem) else solution.root
-        )
-        root = root if root is not None else _inverse_hessian_root(solution)
-        root, df = root * parameters.stretch(values), np.inf
+        values, levels = parameters.values(theta), _levels(problem, theta)
+        root, df = _root(solution, levels) * parameters.stretch(values), np.inf
         rank = parameters.coefs.stop
         if likelihood.quadratic and parameters.spans and problem.penalty.flat.all():
             df = problem.rows.count - rank  # The unbiased variance, as in R.
@@ -65,29 +91,61 @@ def wald(solution: Solution) -> Wald:
             )
         if not np.isfinite(root).all():
             return Wald(None, note="Too few rows are left over to estimate standard errors.")
-        return Wald(parameters.report(root), df)
+        root = parameters.report(root)
+        return Wald(root[:-1], df, apart=root[-1]) if levels.any() else Wald(root, df)
 
 
-def _inverse_hessian_root(solution: Solution) -> Array:
+def _levels(problem: Problem, theta: Array) -> Array:
+    """Mark the entries of theta for a large factor's levels, where the Hessian is diagonal."""
+    parameters, likelihood = problem.parameters, problem.likelihood
+    levels, columns = np.zeros(len(theta), bool), parameters.columns
+    by_row = likelihood.independent_rows and not (
+        likelihood.predictor_shape or problem.penalty.joint
+    )
+    if isinstance(problem.rows, Rows) and stays_sparse(problem.rows) and by_row:
+        # Reporting mixes the intercept with the columns that were shifted.
+        plain = (columns.shift == 0) & (np.arange(len(columns.shift)) >= columns.intercept)
+        levels[parameters.coefs] = (problem.rows.design.disjoint_columns & plain)[parameters.column]
+    return levels & np.isfinite(theta).all()
+
+
+def _root(solution: Solution, levels: Array) -> Array:
     """Parameters at a bound are held there, and an exact fit has no spread."""
     problem, theta = solution.problem, solution.theta
+    if isinstance(problem, FirthProblem):
+        return problem.covariance_root(theta)
     if not np.isfinite(theta).all():
         return np.zeros((1, len(theta)))
-    hessian = problem.expand(theta).hessian if solution.hessian is None else solution.hessian
     moving = ~(problem.parameters.bounded & (theta == 0))
-    disjoint = np.zeros(len(theta), bool)
-    if isinstance(problem.rows, Rows) and stays_sparse(problem.rows):
-        columns = problem.rows.design.disjoint_columns
-        disjoint[: problem.parameters.coefs.stop] = columns[problem.parameters.column]
-        disjoint &= moving & (hessian.diagonal() > 0)
-        disjoint &= np.count_nonzero(hessian[disjoint][:, disjoint]) == disjoint.sum()
-
-    # A factor's levels have a diagonal block D, so only the Schur complement needs factorising.
-    levels, others = np.flatnonzero(disjoint), np.flatnonzero(moving & ~disjoint)
-    pivots, cross = hessian[levels, levels], hessian[np.ix_(others, levels)]
-    complement = hessian[np.ix_(others, others)] - cross / pivots @ cross.T
-    inner = quadratic.inverse_root(quadratic.positive_definite(complement)[1])
+    if levels.any():
+        return _beside_levels(problem, theta, levels & moving, np.flatnonzero(moving & ~levels))
+    if solution.root is not None:
+        return solution.root
+    hessian = problem.expand(theta).hessian if solution.hessian is None else solution.hessian
     root = np.zeros((moving.sum(), len(theta)))
-    root[: len(others), others], root[: len(others), levels] = inner, -inner @ cross / pivots
-    root[np.arange(len(others), len(root)), levels] = pivots**-0.5
+    root[:, moving] = _inverse_root(hessian[moving][:, moving])
     return root
+
+
+def _beside_levels(problem: Problem, theta: Array, levels: Array, others: Array) -> Array:
+    """Return the root's rows for the others, and then the diagonal that makes up the rest.
+
+    The levels have a diagonal block D, so only the Schur complement needs factorising.
+    """
+    what = f"The covariance of {len(others):,} columns with {levels.sum():,} levels"
+    require_memory(40 * len(others) * len(theta), what, "Use fewer columns.")
+    times, positions = (
+        HessianProducts(problem, theta, problem.gradient(theta)).times,
+        np.arange(len(theta)),
+    )
+    pivots = times(1.0 * levels)[levels]
+    rows = np.reshape([times(1.0 * (positions == at)) for at in others], (len(others), len(theta)))
+    ratios = rows[:, levels] / pivots
+    inner = _inverse_root(rows[:, others] - ratios @ rows[:, levels].T)
+    root = np.zeros((len(others) + 1, len(theta)))
+    root[:-1, others], root[:-1, levels], root[-1, levels] = inner, -inner @ ratios, pivots**-0.5
+    return root
+
+
+def _inverse_root(hessian: Array) -> Array:
+    return quadratic.inverse_root(quadratic.positive_definite(hessian)[1])

@@ -1,5 +1,7 @@
 """Large sparse problems against peers and dense solvers, and the note that an optimum has ties."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -57,6 +59,43 @@ def test_a_mixture_of_used_columns_ties_with_them(storage, mixture):
     prior = {"name": "laplace", "lam": 5}
     fit = bl.Model.from_arrays(storage(X), y, likelihood=UNIT_NOISE, prior=prior).map()
     assert (TIES in fit.notes) == bool(mixture)
+
+
+def with_factor(rows, levels):
+    rng = np.random.default_rng(0)
+    slopes = sparse.diags_array(rng.uniform(1, 2, rows))
+    factor = slopes @ sparse.eye_array(levels, format="csr")[np.arange(rows) % levels][:, 1:]
+    X = sparse.hstack([rng.normal(3, 1, (rows, 2)), factor], format="csr")
+    return X, 1.0 + rng.poisson(3, rows)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    ("likelihood", "prior"),
+    [("gaussian", "uniform"), ("gamma", "uniform"), ("poisson", "gaussian"), ("huber", "gaussian")],
+)
+def test_a_large_factor_has_the_covariance_of_its_dense_form(likelihood, prior, intercept):
+    X, y = with_factor(2500, 310)
+    settings = {"likelihood": likelihood, "prior": prior, "intercept": intercept}
+    found, dense = (bl.Model.from_arrays(each, y, **settings).map() for each in (X, X.toarray()))
+    np.testing.assert_allclose(found.to_frame(), dense.to_frame(), rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(found.cov, dense.cov, rtol=1e-5, atol=1e-8)
+
+
+def test_standard_errors_of_many_levels_form_no_square():
+    fit = bl.Model.from_arrays(*with_factor(20_000, 5000), prior="uniform").map()
+    tracemalloc.start()
+    fit.summary()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.isfinite(fit.se).all()
+    assert peak < 5000**2
+
+
+def test_a_saved_fit_keeps_the_levels_errors(tmp_path):
+    fit = bl.Model.from_arrays(*with_factor(1000, 310), prior="uniform").map()
+    fit.save(tmp_path / "fit.nc")
+    np.testing.assert_allclose(bl.load(tmp_path / "fit.nc").cov, fit.cov)
 
 
 def hinge(X, y, lam):
