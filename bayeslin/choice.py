@@ -27,7 +27,7 @@ class Choice:
     def __new__(cls, /, *_: object, **parameters: object) -> Self:
         """Refuse a misspelt parameter with the nearest right name."""
         for parameter in parameters:
-            if parameter not in (known := _parameter_names(cls)):
+            if parameter not in (known := [field.name for field in fields(cls)]):
                 raise SpecError(unknown(f"{cls.name} {cls.kind} parameter", parameter, known))
         return super().__new__(cls)
 
@@ -103,11 +103,6 @@ class Choice:
         """Check that a parameter is True or False."""
         if not isinstance(getattr(self, parameter), bool):
             raise SpecError(f"The {self.name} {self.kind}'s '{parameter}' must be True or False.")
-
-
-@cache
-def _parameter_names(kind: Any) -> list[str]:
-    return [field.name for field in fields(kind)]
 
 
 @cache

@@ -161,8 +161,8 @@ class Parameters:
         packed = np.zeros((*coef.shape[: coef.ndim - self.free.ndim], len(self)))
         flat = coef.reshape(*packed.shape[:-1], self.free.size)
         packed[..., self.coefs] = flat.take(self.positions, -1)
-        for name in self.spans.keys() & extras.keys():
-            packed[..., self.spans[name]] = extras[name]
+        for name, span in self.spans.items():
+            packed[..., span] = extras.get(name, 0)
         return packed
 
     def report(self, values: Array) -> Array:

@@ -37,11 +37,11 @@ class Placement:
 
     def stretch(self, values: Array) -> Any:
         """Return the value of the density's ``scaled_by``, or 1."""
-        return 1.0 if self.stretcher is None else values[..., [self.stretcher]]
+        return 1.0 if self.stretcher is None else values[..., self.stretcher, None]
 
     def standardise(self, values: Array) -> tuple[Array, Any]:
         """Return the covered values with the stretch s undone, and s."""
-        covered = values[..., self.index]
+        covered = values.take(self.index, -1)
         if self.stretcher is None:
             return covered, 1.0
         stretch, centre = self.stretch(values), self.density.centre
@@ -129,7 +129,9 @@ class Penalty:
         total = np.zeros(values.shape[:-1])
         for placed in self.proper:
             standard, stretch = placed.standardise(values)
-            total += (placed.density.penalty(standard) + np.log(stretch)).sum(axis=-1)
+            total += placed.density.penalty(standard).sum(axis=-1)
+            if placed.stretcher is not None:
+                total += len(placed.index) * np.log(stretch[..., 0])
         return total
 
     def slope(self, values: Array) -> Array:

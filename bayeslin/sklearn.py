@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -15,6 +16,7 @@ from bayeslin.likelihoods.base import Likelihood
 from bayeslin.likelihoods.classes import Classifier
 from bayeslin.model import Model
 from bayeslin.priors.base import Prior
+from bayeslin.results.point_fit import PointFit
 
 __all__ = ["BayeslinClassifier", "BayeslinRegressor"]
 
@@ -190,12 +192,9 @@ class BayeslinClassifier(ClassifierMixin, _Estimator):
         loss it is the linear predictor.
         """
         X = self._new(X)
-        likelihood = self.fit_.blueprint.likelihood
-        logit = likelihood.name == "bernoulli" and likelihood.link == "logit"
-        linear = logit or likelihood.name == "softmax"  # The predictor is then the log odds.
-        if not likelihood.is_density or (linear and self.estimate != "posterior"):
-            scores = X @ self.coef_.T + self.intercept_
-            return np.asarray(scores[:, 0] if len(self.coef_) == 1 else scores)
+        if self._is_logistic() or not self.fit_.blueprint.likelihood.is_density:
+            scores = self._predictors(X)
+            return scores[0] if len(scores) == 1 else scores.T
         logs = np.log(self._probabilities(X) + np.finfo(float).tiny)
         return np.asarray(logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs)
 
@@ -204,5 +203,17 @@ class BayeslinClassifier(ClassifierMixin, _Estimator):
         """Return each class's probability, averaged over the posterior if there is one."""
         return self._probabilities(self._new(X))
 
+    def _is_logistic(self) -> bool:
+        """Whether the predictors are the log odds."""
+        likelihood = self.fit_.blueprint.likelihood
+        logit = likelihood.name == "bernoulli" and likelihood.link == "logit"
+        return (logit or likelihood.name == "softmax") and isinstance(self.fit_, PointFit)
+
+    def _predictors(self, X: Any) -> Array:
+        return np.asarray(self.coef_ @ X.T + self.intercept_[:, None])
+
     def _probabilities(self, X: Any) -> Array:
-        return np.asarray(self.fit_.predict_proba(X).to_numpy()[:, self._order])
+        if not self._is_logistic():
+            return np.asarray(self.fit_.predict_proba(X).to_numpy()[:, self._order])
+        scores = self._predictors(X)
+        return np.asarray(softmax(scores, 0) if len(scores) > 1 else expit(scores * [[-1], [1]])).T

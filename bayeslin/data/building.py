@@ -102,7 +102,7 @@ class _Deferred(Design):
         return False
 
     @property
-    def matrix(self) -> Array:  # type: ignore[override]
+    def matrix(self) -> Array:
         if callable(self._held):
             with _MAKING:
                 self._held = self._held() if callable(self._held) else self._held

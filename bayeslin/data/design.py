@@ -49,14 +49,14 @@ class Design:
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and of columns."""
-        return self.matrix.shape  # type: ignore[return-value]
+        return self.matrix.shape
 
     @property
     def is_sparse(self) -> bool:
         """Whether only the non-zero entries are stored."""
         return not isinstance(self.matrix, np.ndarray)
 
-    @property
+    @cached_property
     def block_rows(self) -> int:
         """How many rows to work on at a time."""
         if self.is_sparse:

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
-from bayeslin.likelihoods.base import Extra, Extras
+from bayeslin.likelihoods.base import Extra, Extras, RowExpansion
 from bayeslin.likelihoods.location import LocationScale
 
 
@@ -60,6 +60,13 @@ class Huber(LocationScale):
 
     def noise_bend(self, z: Array, y: Observed, extras: Extras) -> Array:
         return -(np.abs(z) <= self.delta).astype(float)
+
+    def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
+        z, sigma = self.standardise(eta, y, extras)
+        sigma, slope = np.ravel(sigma)[0], self.noise_slope(z, y, extras)
+        density = slope * (slope / 2 + z) - np.log(sigma * sum(self._masses))
+        hessian = self._hessian(z, sigma, slope, self.noise_bend(z, y, extras))
+        return density, self._score(z, sigma, slope), hessian
 
     def noise(
         self, rng: np.random.Generator, shape: tuple[int, ...], y: Observed, extras: Extras

@@ -60,18 +60,25 @@ class LocationScale(Likelihood):
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         z, scale = self.standardise(eta, y, extras)
-        by_eta = self.noise_slope(z, y, extras) / -scale
-        return {"eta": by_eta, self.parameters[0].name: z * by_eta - 1 / scale}
+        return self._score(z, scale, self.noise_slope(z, y, extras))
 
     def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:
         z, scale = self.standardise(eta, y, extras)
-        slope = self.noise_slope(z, y, extras) * (1 / scale**2)
-        bend = self.noise_bend(z, y, extras) * (1 / scale**2)
-        cross, name = slope + z * bend, self.parameters[0].name
+        slope, bend = self.noise_slope(z, y, extras), self.noise_bend(z, y, extras)
+        return self._hessian(z, scale, slope, bend)
+
+    def _score(self, z: Array, scale: Any, slope: Array) -> Score:
+        by_eta = slope / -scale
+        return {"eta": by_eta, self.parameters[0].name: z * by_eta - 1 / scale}
+
+    def _hessian(self, z: Array, scale: Any, slope: Array, bend: Array) -> Hessian:
+        curvature, name = 1 / scale**2, self.parameters[0].name
+        slope, bend = slope * curvature, bend * curvature
+        cross = slope + z * bend
         return {
             ("eta", "eta"): bend,
             ("eta", name): cross,
-            (name, name): z * (slope + cross) + 1 / scale**2,
+            (name, name): z * (slope + cross) + curvature,
         }
 
     def spare_rows(self, y: Observed) -> Array:

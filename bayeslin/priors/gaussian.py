@@ -72,6 +72,9 @@ class NormalDensity(Density):
     def penalty(self, values: Array) -> Array:
         return ((values - self.mean) / self.scale) ** 2 / 2
 
+    def slope(self, values: Array) -> Array:
+        return self.precision(values) * (values - self.mean)
+
     def precision(self, values: Array) -> Array:
         return self.scale**-2.0
 

@@ -122,7 +122,13 @@ def collapse_rate(problem: Problem, theta: Array) -> float:
     if position is None:
         return -np.inf
     values = np.array([parameters.values(theta)] * 2)
-    values[:, position] = np.array([1, 2]) * rounding_level(problem, parameters.coef(values[0]))
+    coef = parameters.coef(values[0])
+    level = rounding_level(problem, coef)
+    if problem.likelihood.convex:  # Then one residual of any size outweighs the scale's log.
+        rss = triangle(problem.rows, parameters.columns).rss(coef)
+        if rss > problem.rows.count * (1e8 * level) ** 2:
+            return -np.inf
+    values[:, position] = level, 2 * level
     smaller, larger = problem.objective(parameters.theta(values))
     return float(larger - smaller) / np.log(2) if np.isfinite(larger) else -np.inf
 

@@ -34,9 +34,10 @@ def runaway_direction(problem: Problem, hint: Array | None = None) -> Array | No
     if not movable.any():
         return None
     if movable.sum() == 1:
-        ways = (way * movable for way in (1.0, -1.0)[: 2 - parameters.bounded[movable].sum()])
-        return next((way for way in ways if _recedes(problem, way)), None)
-    if hint is not None and movable.sum() > _MANY_MOVABLE and _recedes(problem, hint * movable):
+        way = _receding_way(problem, 1.0 * movable)
+        return way * movable if way > 0 or (way and not parameters.bounded[movable].any()) else None
+    many = movable.sum() > _MANY_MOVABLE
+    if hint is not None and many and _receding_way(problem, hint * movable) > 0:
         return hint * movable
     program = _Program(problem, np.zeros(len(problem)) if hint is None else hint * movable)
     column = np.r_[parameters.column, np.full(len(problem) - parameters.coefs.stop, -1)]
@@ -85,7 +86,8 @@ def _movable(problem: Problem) -> Array:
     return problem.penalty.flat & ~problem.parameters.logged & can_recede
 
 
-def _recedes(problem: Problem, direction: Array) -> bool:
+def _receding_way(problem: Problem, direction: Array) -> float:
+    """Return 1 if the loss recedes along a direction, -1 if it does against it, and else 0."""
     parameters, rounding = problem.parameters, _TOLERANCE * np.abs(direction).max()
 
     def count(block: Rows) -> Array:
@@ -93,7 +95,7 @@ def _recedes(problem: Problem, direction: Array) -> bool:
         return np.array([np.sum(margin < -rounding), np.sum(margin > rounding)])
 
     against, along = problem.rows.fold(count)
-    return bool(along and not against)
+    return float(along > 0) - float(against > 0)
 
 
 def _count_signs(parameters: Parameters, block: Rows) -> Array:
