@@ -212,6 +212,23 @@ def test_an_estimate_from_many_rows_takes_few_passes(many, passes, formula, sett
     assert passes() == count
 
 
+@pytest.mark.parametrize("family", SMOOTH)
+def test_every_smooth_family_has_the_same_mle_from_a_sample_of_many_rows(family):
+    data = families.simulate(family, rows=20_000)[0]
+    parts = dd.from_pandas(data, npartitions=2)
+    with mock.patch("bayeslin.data.reservoir._MOST_ROWS", 4096):
+        assert_same_fit(*(families.model_of(family, d).mle() for d in (parts, data)))
+
+
+def test_many_sparse_rows_start_from_a_sample_too(many, passes):
+    X, y = np.maximum(many[["a", "b"]].to_numpy() - 1, 0), many["y"].to_numpy()
+    blocks = da.from_array(X, (200_000, 2)).map_blocks(sparse.csr_array, meta=X[:0])
+    assert_same_fit(
+        *(bl.Model.from_arrays(x, y, likelihood="bernoulli").mle() for x in (blocks, X))
+    )
+    assert passes() <= 5
+
+
 @pytest.mark.parametrize("sampled", [0, 3])
 def test_a_level_that_is_absent_or_separated_in_the_sample_costs_few_passes(many, passes, sampled):
     numbered = split(many.assign(row=np.arange(len(many))))
