@@ -21,4 +21,9 @@ def container(
         "dims": {name: list(names) for name, names in dims.items()},
     }
     filled = {name: dict(group) for name, group in groups.items() if group}
-    return az.from_dict(**filled, **labels) if BEFORE_ARVIZ_1 else az.from_dict(filled, **labels)
+    if not BEFORE_ARVIZ_1:
+        return az.from_dict(filled, **labels)
+    data = az.from_dict(**filled, **labels)
+    if "log_prior" in filled:  # The one group that from_dict drops, without a word.
+        data.add_groups(log_prior=az.dict_to_dataset(filled["log_prior"]))
+    return data
