@@ -13,8 +13,8 @@ from bayeslin.arrays import Array
 from bayeslin.solvers.program import Program, Vertex
 
 _TOLERANCE = 2e-9
-_MOST_ROUNDS = 100
-_SWEEPS_A_ROUND = 8
+_MOST_SWEEPS = 800
+_SHORTEST_ROUND, _LONGEST_ROUND = 5, 24  # In sweeps.
 _RELAXATION = 1.5  # Any factor below 2 converges, and overshooting saves about a third.
 _RUN = 16  # A random order converges far faster, but rows that lie together are read faster.
 
@@ -37,7 +37,9 @@ def minimise(program: Program) -> Vertex | None:
     reach = _RELAXATION / (squares + np.sum(on_flat**2, axis=1)).clip(min=1e-300)
 
     coef, slopes, anchor = program.centre * unit / sd, np.zeros(len(kink)), np.zeros(len(flat))
-    for _ in range(_MOST_ROUNDS):
+    rows, gap, sweeps, left = np.arange(0), np.inf, 0, _MOST_SWEEPS
+    while left > 0:
+        count, before = len(rows), gap
         theta, beyond = coef * sd / unit, X @ coef - kink
         losses = np.maximum(low * beyond, high * beyond)
         slack = losses - slopes * beyond
@@ -54,11 +56,15 @@ def minimise(program: Program) -> Vertex | None:
         rows = rng.permutation(np.flatnonzero(distance <= distance[slack > 0].max(initial=0)))
         part, moving = X[rows], slopes[rows]
         by_row = kink[rows], low[rows], high[rows], reach[rows], moving
-        for _ in range(_SWEEPS_A_ROUND):
+        # Once the rows have settled, the gap falls steadily, and need not be measured so often.
+        steady = abs(len(rows) - count) < count / 10 and gap < before
+        needed = sweeps * np.log(_TOLERANCE / gap) / np.log(gap / before) if steady else 0
+        sweeps = int(np.clip(needed + 1, _SHORTEST_ROUND, _LONGEST_ROUND))
+        for _ in range(sweeps):
             order = _RUN * rng.permutation(-(-len(rows) // _RUN))
             _sweep(part.indptr, part.indices, part.data, order, *by_row, coef)
             coef[flat], anchor = 2 * coef[flat] - anchor, coef[flat]
-        slopes[rows] = moving
+        slopes[rows], left = moving, left - sweeps
     return None
 
 

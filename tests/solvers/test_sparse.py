@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn import svm
 
 import bayeslin as bl
-from bayeslin.solvers import proximal
+from bayeslin.solvers import piecewise, proximal
 from bayeslin.solvers.existence import TIES
 
 UNIT_NOISE = {"name": "gaussian", "sigma": 1}
@@ -119,3 +119,14 @@ def test_an_intercept_that_no_row_pins_has_ties():
     fit = hinge(X, score > np.median(score), 1e5)  # Every row is inside the margin.
     assert fit.engine == "dual coordinate ascent"
     assert TIES in fit.notes
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_the_augmented_lagrangian_notes_a_copied_column(copied, monkeypatch):
+    monkeypatch.setattr(piecewise, "_too_large_to_factorise", lambda _: True)
+    X = np.random.default_rng(0).normal(size=(81, 400))
+    y = X[:, 0] + X[:, 1] / 2 > 0
+    X[:, -1] = X[:, 0 if copied else -1]
+    fit = bl.Model.from_arrays(X, y, likelihood="hinge", prior={"name": "laplace", "lam": 12}).map()
+    assert fit.engine == "augmented Lagrangian"
+    assert (TIES in fit.notes) == copied
