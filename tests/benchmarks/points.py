@@ -1,8 +1,9 @@
 """Point estimates beside their peers, from the user's data to the coefficients.
 
-Each peer runs at the loosest of a few tolerances that gets within 1e-6 of our objective, and our
-objective must be no worse than any peer's. A peer that never gets there, as liblinear with its
-penalised intercept, runs at the loosest that gets within 1e-6 of its own best.
+Each peer runs at the loosest power of ten for its tolerance that gets within 1e-8 of our objective,
+which is the widest gap that we certify, and our objective must be no worse than any peer's. A peer
+that never gets there, as liblinear with its penalised intercept, runs at the loosest that a tighter
+one does not improve on. A note gives the ratio for a user who is content with 1e-6.
 """
 
 import gc
@@ -22,6 +23,7 @@ from sklearn import clone, linear_model, svm
 import bayeslin as bl
 from tests.benchmarks.harness import Row, timed
 
+SAME, ROUGH = 1e-8, 1e-6
 UNIT_NOISE = {"name": "gaussian", "sigma": 1}
 LOSSES = {
     "gaussian": lambda eta, y: np.sum((y - eta) ** 2) / 2,
@@ -114,6 +116,21 @@ def peers(family, X, l1, l2):
     return found
 
 
+def attempts(make, X, y, excess_of):
+    """Tighten a peer until it reaches our objective. Return each fit, its time and its excess."""
+    tried = []
+    for tolerance in 10.0 ** -np.arange(3, 11):
+        peer = make(tolerance)
+        took = timeit.timeit(partial(peer.fit, X, y), number=1)
+        tried.append((peer, took, excess_of(peer)))
+        if tried[-1][-1] < SAME:
+            break
+        # One tighter tolerance may stop at the same step, but two that gain little show a floor.
+        if len(tried) > 2 and tried[-1][-1] > tried[-3][-1] * 0.9 and tolerance < 1e-6:
+            return tried[:-2]
+    return tried
+
+
 def race(family, shape, target, work, l1=0, l2=0, formula=False):
     X, y = simulate(family, *shape)
 
@@ -126,23 +143,17 @@ def race(family, shape, target, work, l1=0, l2=0, formula=False):
     seconds, fit = timed(partial(ours, family, X, y, l1, l2), budget=1)
     coef = fit.coef.to_numpy()
     value = fit.objective if family == "softmax" else objective(coef[0], coef[1:])
-    times, notes = {}, []
+    times, rough, notes = {}, {}, []
     for name, make in rivals.items():
-        tried = []
-        for tolerance in (1e-4, 1e-5, 1e-6, 1e-8):
-            peer = make(tolerance)
-            took = timeit.timeit(partial(peer.fit, X, y), number=1)
-            excess = float(objective(peer.intercept_, peer.coef_) / value - 1)
-            assert excess > -1e-8, f"{name} found a lower objective, by {-excess:.1e}"
-            if tried and family == "hinge" and tried[-1][-1] - excess < 1e-6:
-                break
-            tried.append((peer, took, excess))
-            if excess < 1e-6:
-                break
+        tried = attempts(make, X, y, lambda p: float(objective(p.intercept_, p.coef_) / value - 1))
         peer, took, excess = tried[-1]
+        assert excess > -SAME, f"{name} found a lower objective, by {-excess:.1e}"
         again = timeit.repeat(partial(clone(peer).fit, X, y), number=1, repeat=1 + 2 * (took < 0.5))
         times[name] = min(took, *again)
-        notes += [f"{name} stops {excess:.0e} above our objective"] * (excess >= 1e-6)
+        rough[name] = min([times[name], *(took for _, took, above in tried if above < ROUGH)])
+        notes += [f"{name} stops {excess:.0e} above our objective"] * (excess >= SAME)
+    if min(rough.values()) < 0.9 * min(times.values()):
+        notes.append(f"{min(rough.values()) / seconds:.2g}× if the peer stops within 1e-6")
     slower = sorted(times, key=times.get)[1:]
     notes += [f"{times[name] / seconds:.1f}× against {name}" for name in slower]
     if formula:
