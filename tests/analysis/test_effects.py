@@ -108,6 +108,7 @@ def test_one_row_gets_every_contrast_and_a_constant_offset_is_kept():
     data = grouped("poisson").assign(flag=lambda d: d.trials > 4)
     fit = bl.Model("y ~ g + flag", data, likelihood="poisson", offset=0.5).mle()
     expected = fit.marginal_effects(data, offset=0.5).to_frame()
+    assert expected.index.tolist() == ["g: b - a", "g: c - a", "flag: True - False"]
     assert fit.marginal_effects().to_frame().equals(expected)
     assert fit.marginal_effects(data[:1], offset=0.5).to_frame().index.equals(expected.index)
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from bayeslin.arrays import Array
 from bayeslin.data.expressions import parse_expression
 from bayeslin.data.formula import FormulaEncoder, FormulaReader
-from bayeslin.data.frames import to_pandas
+from bayeslin.data.frames import Frame, to_pandas
 from bayeslin.errors import DataError, SpecError, listing, unknown
 from bayeslin.limits import require_memory
 from bayeslin.problem import Problem
@@ -112,13 +112,18 @@ class Cases:
 
     @cached_property
     def plain(self) -> dict[str, int]:
-        """The variables that enter the predictor only as one feature, and that one's position."""
+        """The numbers that enter the predictor only as one feature, and that one's position."""
         encoder, offset = self.blueprint.encoder, self.blueprint.roles("predictor").get("offset")
         if not isinstance(self.blueprint, LinearBlueprint):
             return {}
         if not isinstance(encoder, FormulaEncoder):
             return {name: at for at, name in enumerate(encoder.terms)}
-        return {name: at for name, at in encoder.plain.items() if name not in (offset or "")}
+        columns = Frame(self.frame)
+        return {
+            name: at
+            for name, at in encoder.plain.items()
+            if columns[name].dtype.kind in "iuf" and name not in (offset or "")
+        }
 
     def block(self, changes: Mapping[str, Any]) -> Block:
         """Return the encoded rows, with some variables set to a value or to an array."""
