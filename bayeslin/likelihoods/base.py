@@ -286,6 +286,10 @@ class Likelihood(Choice):
         """Return the log probability of each of `classes`, as (..., classes, rows)."""
         raise SpecError(f"The {self.name} likelihood gives no class probabilities.")
 
+    def probabilities(self, eta: Array, extras: Extras) -> Array:
+        """Return the exponential of `log_probabilities`, which a family may have a shortcut to."""
+        return np.exp(self.log_probabilities(eta, extras))
+
     def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
         """Draw one response for each row, coded as `observe` codes it."""
         raise SpecError(

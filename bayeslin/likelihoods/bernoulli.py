@@ -84,7 +84,7 @@ class Bernoulli(Linked, TwoClasses):
         return self.cdf.trials_third_bound(low, high, *y.derived(_outcomes))
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
-        return np.exp(self.cdf.log_cdf(eta))
+        return self.cdf.probability(eta)
 
     def pymc_distribution(
         self, eta: Tensor, y: Observed, extras: Extras

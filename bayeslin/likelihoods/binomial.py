@@ -86,10 +86,10 @@ class Binomial(Linked):
         return one_sided(may_rise=y["y"] == y["trials"], may_fall=y["y"] == 0)
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
-        return y["trials"] * np.exp(self.cdf.log_cdf(eta))
+        return y["trials"] * self.cdf.probability(eta)
 
     def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
-        return rng.binomial(y["trials"].astype(int), np.exp(self.cdf.log_cdf(eta)))
+        return rng.binomial(y["trials"].astype(int), self.cdf.probability(eta))
 
     def pymc_log_density(self, value: Tensor, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
         import pytensor.tensor as pt

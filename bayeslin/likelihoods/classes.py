@@ -53,6 +53,14 @@ class Linked(Likelihood):
         """Return the log probabilities that one trial fails and that it succeeds."""
         return np.stack([self.cdf.mirror.log_cdf(-eta), self.cdf.log_cdf(eta)], axis=-2)
 
+    def probabilities(self, eta: Array, extras: Extras) -> Array:
+        return by_class([self.cdf.mirror.probability(-eta), self.cdf.probability(eta)])
+
+
+def by_class(parts: list[Array]) -> Array:
+    """Stack (..., rows) arrays as (..., classes, rows), each whole and in its own memory order."""
+    return np.moveaxis(np.array([part.T for part in parts]).T, -1, -2)
+
 
 @dataclass(frozen=True, repr=False)
 class Classifier(Likelihood):

@@ -32,6 +32,10 @@ class Link:
         """Return log F(z)."""
         raise NotImplementedError
 
+    def probability(self, z: Array) -> Array:
+        """Return F(z)."""
+        return np.exp(self.log_cdf(z))
+
     def log_pdf(self, z: Array) -> Array:
         """Return log f(z)."""
         raise NotImplementedError
@@ -94,6 +98,13 @@ class Logit(Link):
 
     def log_cdf(self, z: Array) -> Array:
         return -softplus(-z)
+
+    def probability(self, z: Array) -> Array:
+        against = np.negative(z, dtype=float)
+        with np.errstate(over="ignore"):
+            np.exp(against, out=against)
+        against += 1
+        return np.reciprocal(against, out=against)
 
     def log_pdf(self, z: Array) -> Array:
         return z - 2 * softplus(z)

@@ -11,7 +11,7 @@ from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
 from bayeslin.errors import SpecError, listing
 from bayeslin.likelihoods.base import Extra, Extras, Score, SecondOrder
-from bayeslin.likelihoods.classes import Classifier, Linked
+from bayeslin.likelihoods.classes import Classifier, Linked, by_class
 from bayeslin.likelihoods.cones import differences
 from bayeslin.likelihoods.curvature import RowWeights
 from bayeslin.likelihoods.intervals import Interval, expand_between, log_between
@@ -122,6 +122,14 @@ class Ordinal(Linked, Classifier):
         over, under = np.flatnonzero(codes > 0), np.flatnonzero(codes < cuts)
         larger, smaller = np.r_[over, rows + codes[under]], np.r_[rows + codes[over] - 1, under]
         return differences(larger, smaller, rows + cuts)
+
+    def probabilities(self, eta: Array, extras: Extras) -> Array:
+        # F(b) - F(a) = F(b) G(a) - F(a) G(b) with G = 1 - F, which keeps its digits in both tails.
+        gaps = [extras["cutpoints"][..., [cut]] - eta for cut in range(len(self.classes) - 1)]
+        below = [self.cdf.probability(gap) for gap in gaps]
+        above = [self.cdf.mirror.probability(-gap) for gap in gaps]
+        inner = [below[k] * above[k - 1] - below[k - 1] * above[k] for k in range(1, len(gaps))]
+        return by_class([below[0], *inner, above[-1]])
 
     def log_probabilities(self, eta: Array, extras: Extras) -> Array:
         each = (np.array([code]) for code in range(len(self.classes)))

@@ -50,6 +50,9 @@ class Softmax(ManyClasses):
         np.einsum("kkn->kn", blocks)[...] -= p
         return own_class(log_p, y), {"eta": y.derived(self.truth) - p}, {("eta", "eta"): blocks}
 
+    def probabilities(self, eta: Array, extras: Extras) -> Array:
+        return _probabilities(eta)
+
     def log_probabilities(self, eta: Array, extras: Extras) -> Array:
         return eta - _log_sum_exp(eta)
 

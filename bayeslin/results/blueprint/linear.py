@@ -99,10 +99,8 @@ class LinearBlueprint(Blueprint):
         return self.likelihood.log_probabilities(at.eta(vectors, block), at.extras(vectors))
 
     def probabilities(self, vectors: Array, block: Block) -> Array:
-        # Averages run over the points, which is many times quicker if they lie side by side.
-        return np.exp(
-            self.log_probabilities(vectors, block), order="F" if vectors[1:].size else "K"
-        )
+        at = self.predictor
+        return self.likelihood.probabilities(at.eta(vectors, block), at.extras(vectors))
 
     def scores(self, vectors: Array, block: Block) -> Array:
         """Return each class's predictor less the best of the others'."""
