@@ -177,7 +177,7 @@ class Problem:
         return (loss_gradient + self.penalty.slope(values)) * self.parameters.stretch(values)
 
     def _within_support(self, theta: Array, value: Array) -> Array:
-        outside = (theta < 0) @ self.parameters.bounded | (theta >= 1) @ self.parameters.shares
+        outside = self.parameters.outside(theta)
         return np.where(outside | np.isnan(value), np.inf, value)
 
     def _fold(self, evaluate: Callable[..., tuple[Array, ...]], values: Array) -> tuple[Array, ...]:

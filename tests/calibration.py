@@ -9,7 +9,7 @@ drawn with NumPy alone. Hinge losses generate no data, so they cannot be calibra
 import argparse
 import sys
 import zlib
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from bayeslin.data.rows import Observed
 from bayeslin.likelihoods import Likelihood
 from bayeslin.likelihoods.classes import ManyClasses, TwoClasses
 
-ROWS, COLUMNS, SCALE = 15, 2, 0.7
+COLUMNS, SCALE = 2, 0.7
 EXTRA_SHAPE = 4
 EXTRA_MEANS = {"dispersion": 0.5, "precision": 9.0, "shape": 2.0}
 FAMILIES = [name for name in Likelihood.registry if "hinge" not in name]
@@ -57,15 +57,18 @@ class Case:
     engine: str
     family: str
     prior: str = "gaussian"
+    rows: int = 15
 
     def __str__(self):
-        return f"{self.engine}-{self.family}-{self.prior}"
+        return f"{self.engine}-{self.family}-{self.prior}-{self.rows}"
 
 
 def cases(engines=("conjugate", "metropolis", "gibbs", "hmc")):
     every = [Case("conjugate", "gaussian"), *(Case("gibbs", "gaussian", name) for name in PRIORS)]
     every += [Case(engine, name) for engine in ("metropolis", "hmc", "pymc") for name in FAMILIES]
     every += [Case("metropolis", "bernoulli", name) for name in ("laplace", "student", "learn")]
+    # On this many rows, Metropolis estimates the likelihood from a few of them.
+    every += [Case("metropolis", name, rows=600) for name in ("bernoulli", "binomial", "poisson")]
     every += [Case("hmc", "bernoulli", name) for name in ("learn", "horseshoe")]
     return [case for case in every if case.engine in engines]
 
@@ -78,7 +81,7 @@ def draw_model(case, rng):
     if isinstance(source, TwoClasses | ManyClasses) or case.family == "ordinal":
         source = source.bind(pd.Series(range(classes)))
     spec, draw_slopes = PRIORS[case.prior]
-    X, scale = rng.normal(size=(ROWS, COLUMNS)), abs(rng.normal(0, SCALE))
+    X, scale = rng.normal(size=(case.rows, COLUMNS)), abs(rng.normal(0, SCALE))
     predictors = classes if source.predictor_shape else 1
     coef = np.array(
         [[rng.normal(0, SCALE), *draw_slopes(rng, X, scale)] for _ in range(predictors)]
@@ -99,7 +102,7 @@ def draw_model(case, rng):
             rate = EXTRA_SHAPE / EXTRA_MEANS.get(extra.name, 1.0)
             extras[extra.name] = rng.gamma(EXTRA_SHAPE, 1 / rate, 1)
             prior_on[extra.name] = {"name": "gamma", "shape": EXTRA_SHAPE, "rate": rate}
-    trials, eta = rng.integers(1, 5, ROWS), np.squeeze(coef @ np.c_[np.ones(ROWS), X].T)
+    trials, eta = rng.integers(1, 5, case.rows), np.squeeze(coef @ np.c_[np.ones(case.rows), X].T)
     y = source.simulate(rng, eta, Observed({"trials": trials}), extras | source.fixed)
     # Selecting on the data alone leaves every posterior as it is.
     off_support = case.family == "beta" and not (np.abs(y - 0.5) < 0.5 - 1e-12).all()
@@ -146,14 +149,14 @@ def main():
     parser.add_argument("--replicates", type=int, default=200)
     parser.add_argument("--engines", nargs="+", default=["conjugate", "metropolis", "gibbs", "hmc"])
     args = parser.parse_args()
-    print("| Engine | Likelihood | Prior | In 90% interval | p | Failed checks |")
-    print("|---|---|---|--:|--:|--:|")
+    print("| Engine | Likelihood | Prior | Rows | In 90% interval | p | Failed checks |")
+    print("|---|---|---|--:|--:|--:|--:|")
     chosen, smallest = cases(args.engines), 1.0
     for case in chosen:
         found, failed = ranks(case, args.replicates)
         covered, p = np.mean(np.abs(found - 0.5) < 0.45), p_value(found)
-        cells = [case.engine, case.family, case.prior, f"{covered:.1%}", f"{p:.2g}", str(failed)]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        cells = [*astuple(case), f"{covered:.1%}", f"{p:.2g}", failed]
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
         smallest = min(smallest, p)
     sys.exit(int(smallest * len(chosen) < 0.01))
 

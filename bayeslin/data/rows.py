@@ -178,7 +178,7 @@ class Rows:
 
     def sample(self, size: int) -> "Rows":
         """Return `size` of the rows, or all of them if that is no dearer than copying some."""
-        if len(self) <= size or len(self) <= min(4 * size, self.design.matrix.shape[1] // 4):
+        if len(self) <= size or len(self) <= min(4 * size, self.design.shape[1] // 4):
             return self
         # One row from each of `size` stretches. The places k² φ mod 1 follow no period of the data.
         edges = np.arange(size + 1) * len(self) // size

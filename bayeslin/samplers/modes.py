@@ -1,7 +1,7 @@
 """Finds the separate modes of a posterior that is not log-concave.
 
 Chains that all start in one mode agree with each other, so no check of theirs can tell that there
-is another. Under heavy-tailed noise, a cluster of outliers makes one: the fit that follows them.
+is another. Under heavy tails, a cluster of outliers makes one: the fit that follows them.
 """
 
 from dataclasses import dataclass
@@ -43,19 +43,19 @@ class Modes:
 
 
 def searchable(problem: Problem) -> bool:
-    """Whether there may be several modes, of a smooth location family with few parameters."""
+    """Whether there may be several modes, of a smooth objective with few parameters."""
     likelihood = problem.likelihood
     smooth = not (likelihood.piecewise_linear or problem.parameters.bounded.any())
     small = len(problem) <= min(_MOST_PARAMETERS, problem.rows.count)
-    plain = likelihood.location and not problem.penalty.hierarchical
-    return smooth and small and plain and not problem.unimodal
+    return smooth and small and not (problem.penalty.hierarchical or problem.unimodal)
 
 
 def find_modes(problem: Problem, known: Array) -> Modes | None:
     """Return the modes that hold some mass, or None if that is only the `known` one."""
     trial, found = problem.subsampled(_SEARCHED_ROWS), [known]
     candidates = starts.starting_points(trial)
-    candidates += [] if problem.likelihood.convex else _exact_fits(trial)
+    if problem.likelihood.location and not problem.likelihood.convex:
+        candidates += _exact_fits(trial)
     # From a point with a downhill path to a mode that is known, there is nothing to find.
     hopeful = np.array(candidates)
     hopeful = hopeful[np.argsort(trial.objective(hopeful))]

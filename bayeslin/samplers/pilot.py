@@ -80,7 +80,8 @@ def best_pilot(target: Target, rng: np.random.Generator) -> Pilot:
 
 def _about_modes(target: Target, modes: Modes, rng: np.random.Generator) -> Pilot:
     """Put heavy tails about every mode, and draw from each more evenly than its mass suggests."""
-    parts = [Proposal(normal, target.skewed, df=6, width=1.1) for normal in modes.normals]
+    normals = map(target.carried_over, modes.normals)
+    parts = [Proposal(normal, target.skewed, df=6, width=1.1) for normal in normals]
     proposal = Mixture(parts, 0.7 * modes.shares + 0.3 / len(parts))
     return _try_out(target, proposal, rng, _MIXTURE_PILOT)
 

@@ -33,7 +33,9 @@ _CHUNK = 1 << 17  # Numbers in each temporary.
 def subsampled(target: Target, rng: np.random.Generator) -> Target:
     """Return the target with an estimated likelihood, or as it is if that would save little."""
     problem = target.fixed
-    if problem.parameters.extras or problem.likelihood.predictor_shape or target.mode is None:
+    if problem.parameters.extras or problem.likelihood.predictor_shape:
+        return target
+    if problem.penalty.joint or target.mode is None:  # A joint prior reads every row anyway.
         return target
     normal, parameters = target.near_mode, problem.parameters
     centre, root = (parameters.coef(parameters.values(at)) for at in (normal.centre, normal.root))

@@ -40,7 +40,7 @@ class Target:
     def __init__(self, problem: Problem) -> None:
         self.posed, self.problem = problem, reduced(problem)
         self.fixed = hierarchy.with_fixed_scales(self.problem)
-        self._loss: Callable[[Array], Array] = self.problem.loss
+        self._loss: Callable[[Array], Array] | None = None
         self.share_read = 1.0
 
     def __len__(self) -> int:
@@ -74,10 +74,17 @@ class Target:
 
     @cached_property
     def modes(self) -> Modes | None:
-        """The separate modes, if a search finds any but `mode`. Points are then theta itself."""
+        """The separate modes, if a search finds any but `mode`."""
         if not searchable(self.problem) or self.mode is None:
             return None
         return find_modes(self.problem, self.mode.theta)
+
+    def carried_over(self, near: Normal) -> Normal:
+        """Return the normal in the points that touches a normal in theta at its centre."""
+        ends = self._bounds.points(
+            near.at(np.r_[np.zeros((1, len(self))), 1e-4 * np.eye(len(self))])
+        )
+        return Normal(ends[0], (ends[1:] - ends[0]) / 1e-4)
 
     def missed_mode(self, reported: Array) -> str | None:
         """Say so if these draws neglect one of `modes`."""
@@ -117,8 +124,7 @@ class Target:
         bounded = self._bounds.theta(points)
         sections = self._sections(bounded)
         theta = self._theta(bounded, sections)
-        total = self.problem.log_jacobian(theta) - self._loss(theta)
-        total -= self._rest.penalty.value(self.problem.parameters.values(theta))
+        total = self.problem.log_jacobian(theta) - self._objective(theta)
         total += self._bounds.log_jacobian(points)
         for funnel, section in zip(self._funnels, sections, strict=True):
             total += funnel.log_density(bounded, section)
@@ -148,6 +154,11 @@ class Target:
         for funnel, old, new in zip(self._funnels, sections, other._sections(bounded), strict=True):
             bounded[..., funnel.covered] += old.offset * (old.g / new.g - 1)
         return other, self._bounds.points(bounded)
+
+    def _objective(self, theta: Array) -> Array:
+        if self._loss is None:
+            return self._rest.objective(theta)
+        return self._loss(theta) + self._rest.penalty.value(self.problem.parameters.values(theta))
 
     def _sections(self, bounded: Array) -> list[hierarchy.Section]:
         return [funnel.section(bounded) for funnel in self._funnels]

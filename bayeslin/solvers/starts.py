@@ -20,15 +20,21 @@ from bayeslin.solvers.newton import Descent
 def starting_points(problem: Problem) -> list[Array]:
     """Return the points to descend from, the most promising first.
 
-    The model with no features resists rows of high leverage and favours the mode where the prior
-    wins. Least squares and the likelihood's pilots favour the mode where the data does.
+    The model with no features favours the mode where the prior wins, and a fit with no prior the
+    mode where the data does. A heavy-tailed likelihood can follow far-off rows or ignore them, so
+    its pilots are fitted with them and without.
     """
     location, points = problem.likelihood.location, []
     for pilot in problem.likelihood.pilots:
         with suppress(BayeslinError):  # Under flat priors the pilot may have no estimate.
             points.append(_pilot_point(problem, pilot))
+        if central := _without_far_rows(problem):
+            with suppress(BayeslinError):
+                points.append(_slid(problem, _pilot_point(central, pilot)))
     if location and (problem.parameters.scale_position is not None or not problem.unimodal):
         points.append(existence.least_squares_point(problem))
+    elif not problem.penalty.convex and len(problem) < problem.rows.count / 2:
+        points.append(descend(problem.unpenalised, problem.start, 1e-2).theta)
     return points if points and problem.unimodal else [*points, problem.start]
 
 
@@ -53,6 +59,27 @@ def tempered(sample: Problem, run: Descent) -> Descent:
         factor = quadratic.positive_definite((hessian + np.diag(precision))[free][:, free])[1]
         theta[free] -= quadratic.solve(factor, (precision * (theta - sample.start))[free])
     return replace(run, theta=theta) if np.isfinite(sample.objective(theta)) else run
+
+
+def _without_far_rows(problem: Problem) -> Problem | None:
+    """Return the problem on its central rows, if others lie far from the columns' medians."""
+    rows = problem.rows.sample(max(2048, 20 * len(problem)))
+    if rows.design.is_sparse:
+        return None
+    X, few = rows.design.dense(), rows.sample(256).design.dense()
+    low, middle, high = np.sort(few, axis=0)[[len(few) // 4, len(few) // 2, 3 * len(few) // 4]]
+    varying = high > low
+    z = (X - middle) * np.divide(1.349, high - low, out=np.zeros_like(low), where=varying)
+    beyond = np.sqrt(np.einsum("ij,ij->i", z, z)) - np.sqrt(varying.sum())
+    central = beyond < 1.5
+    worthwhile = beyond.max() > 3 and central.sum() > len(problem)
+    return problem.on(rows.take(central)) if worthwhile else None
+
+
+def _slid(problem: Problem, point: Array) -> Array:
+    """Slide downhill towards `start`. From the slope, Newton's step could leap over the basin."""
+    path = problem.start + np.geomspace(1, 0.1, 12)[:, None] * (point - problem.start)
+    return path[np.argmax(np.diff(problem.objective(path)) > 0)]
 
 
 def _pilot_point(problem: Problem, pilot: Likelihood) -> Array:

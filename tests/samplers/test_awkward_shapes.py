@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 import bayeslin as bl
 
@@ -47,6 +47,39 @@ def test_outliers_of_high_leverage_make_a_second_line():
     slopes = model.sample(seed=1).draws.reported[..., 1]
     assert 0.05 < share < 0.95
     assert np.mean(slopes > 0) == pytest.approx(share, abs=0.035)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_heavy_tailed_link_can_follow_far_rows_or_ignore_them(seed):
+    rng = np.random.default_rng(seed)
+    x = np.r_[rng.normal(size=300), rng.normal(20, 0.3, size=16)]
+    y = np.r_[2 * x[:300] + rng.standard_cauchy(300) > 0, np.zeros(16, bool)]
+    level, slope = np.linspace(-1, 1, 41), np.sinh(np.linspace(-3, 5, 400)) / 20
+    eta = level[:, None, None] + slope[:, None] * x
+    loglik = np.log(0.5 + np.arctan((2 * y - 1) * eta) / np.pi).sum(axis=-1)
+    log_density = loglik - slope**2 / 50
+    mass = np.exp(log_density - log_density.max()).sum(axis=0) * np.gradient(slope)
+    model = bl.Model.from_arrays(
+        x[:, None],
+        y,
+        likelihood={"name": "bernoulli", "link": "cauchit"},
+        prior={"name": "gaussian", "scale": 5},
+    )
+    slopes = model.sample(seed=1).draws.reported[..., 1]
+    assert np.mean(slopes > 0.25) == pytest.approx(mass[slope > 0.25].sum() / mass.sum(), abs=0.035)
+    assert model.mle().loglik >= loglik.max()
+
+
+def test_a_heavy_tailed_prior_that_contradicts_the_data_makes_two_modes():
+    y, grid = np.arange(60) < 48, np.linspace(-1, 4, 5001)
+    log_density = stats.binom.logpmf(48, 60, expit(grid)) + stats.t.logpdf(grid, 3, scale=0.02)
+    prior = {"name": "student", "nu": 3, "scale": 0.02}
+    model = bl.Model.from_arrays(
+        np.ones((60, 1)), y, intercept=False, likelihood="bernoulli", prior=prior
+    )
+    share = np.exp(logsumexp(log_density[grid > 0.4]) - logsumexp(log_density))
+    assert 0.1 < share < 0.9
+    assert np.mean(model.sample(seed=1).draws.reported > 0.4) == pytest.approx(share, abs=0.035)
 
 
 def test_nearly_empty_groups_have_log_gamma_rates():
