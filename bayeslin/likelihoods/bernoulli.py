@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
 from bayeslin.likelihoods.base import Extras, RowExpansion, Score
