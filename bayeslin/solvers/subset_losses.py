@@ -12,7 +12,7 @@ from bayeslin.errors import ConvergenceError, NoEstimateError
 from bayeslin.priors.base import Density
 from bayeslin.priors.gaussian import NormalDensity
 from bayeslin.problem import Problem
-from bayeslin.solvers import existence
+from bayeslin.solvers import existence, quadratic
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.subset_algebra import Candidates, Subset, SubsetFit
 
@@ -20,6 +20,7 @@ Solve = Callable[[Problem], Solution]
 
 _FAINT_RIDGE = 1e10  # A prior sd, in residual sds, that only keeps collinear columns finite.
 _FAINT_PRIOR = 1e4  # The same in theta's units, where the loss has fewer digits to spare.
+_LARGEST_HESSIAN = 300
 
 
 class Losses:
@@ -42,6 +43,9 @@ class Losses:
         self.charge = self._placed.density.penalty(np.ones(len(index))).sum() / len(self.columns)
         self.flat = self._under(Density())
         self._point, self.spent = cache(self._infimum), 0
+        self._ranks_by_drops = (
+            problem.likelihood.piecewise_linear or len(problem) > _LARGEST_HESSIAN
+        )
 
     @property
     def allowance(self) -> float:
@@ -64,10 +68,29 @@ class Losses:
         """Return the least objective on a subset, less its charges."""
         return self._point(tuple(sorted(subset)))[0]
 
-    def drops(self, subset: Subset, first: int = 0) -> Array:
-        """Return the loss without each member, from the `first` on."""
-        places = range(first, len(subset))
-        return np.array([self.loss(subset[:at] + subset[at + 1 :]) for at in places])
+    def drops(self, subset: Subset) -> Array:
+        """Return the loss without each member."""
+        return np.array([self.loss(subset[:at] + subset[at + 1 :]) for at in range(len(subset))])
+
+    def branches(self, subset: Subset, first: int) -> tuple[Array, Array]:
+        """Return each member's usefulness, from the `first` on, and a floor on the loss without it.
+
+        Wald's statistics rank them with no further fit, and most branches then never need one.
+        """
+        if self._ranks_by_drops:
+            drops = self.drops(subset)[first:]
+            return drops, drops
+        loss, theta = self._point(tuple(sorted(subset)))
+        used = np.flatnonzero(theta)
+        hessian = np.nan_to_num(self.flat.expand(theta).hessian[used][:, used], posinf=0, neginf=0)
+        root, wald = quadratic.inverse_root(quadratic.positive_definite(hessian)[1]), 0 * theta
+        wald[used] = theta[used] ** 2 / np.sum(root**2, axis=0)
+        usefulness = np.bincount(self._owner, wald[self._placed.index])[self.columns]
+        return usefulness[list(subset[first:])], np.full(len(subset) - first, loss)
+
+    def given_bound(self, subset: Subset, bound: float) -> float:
+        """Return the loss of a subset for which `branches` gave this floor."""
+        return bound if self._ranks_by_drops else self.loss(subset)
 
     def additions(self, subset: Subset) -> Array:
         """Return the loss with each column added; inf for a member or a column not tried.
@@ -109,6 +132,7 @@ class SquaredLosses(Losses):
     def __init__(self, problem: Problem, solve: Solve) -> None:
         super().__init__(problem, solve)
         existence.require_full_rank(problem)
+        self._ranks_by_drops = True
         self._count, self._sigma = problem.rows.count, [*problem.likelihood.fixed.values()]
         factor = triangle(problem.rows, problem.parameters.columns)
         lengths = np.linalg.norm(factor.matrix, axis=0)[self.columns]
@@ -125,9 +149,9 @@ class SquaredLosses(Losses):
     def loss(self, subset: Subset) -> float:
         return float(self._of(np.float64(SubsetFit(self._candidates, subset).minimum)))
 
-    def drops(self, subset: Subset, first: int = 0) -> Array:
+    def drops(self, subset: Subset) -> Array:
         self.spent += 1
-        return self._of(SubsetFit(self._candidates, subset).drops()[0][first:])
+        return self._of(SubsetFit(self._candidates, subset).drops()[0])
 
     def additions(self, subset: Subset) -> Array:
         losses = self._of(SubsetFit(self._candidates, subset).additions()[0])

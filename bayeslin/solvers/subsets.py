@@ -94,17 +94,20 @@ def branch_and_bound(losses: Losses, best: Subset) -> tuple[Subset, bool]:
     every = tuple(range(len(losses.columns)))
     nodes = [(losses.loss(every), every, 0)]
     while nodes and losses.spent < limit:
-        loss, subset, held = nodes.pop()
+        bound, subset, held = nodes.pop()
+        if bound + losses.charge * held >= least:
+            continue
+        loss = losses.given_bound(subset, bound)
         if loss + losses.charge * len(subset) < least:
             best, least = subset, loss + losses.charge * len(subset) - _GAIN
         if held == len(subset) or loss + losses.charge * held >= least:
             continue
-        drops = losses.drops(subset, held)
-        order = np.argsort(-drops)
+        usefulness, bounds = losses.branches(subset, held)
+        order = np.argsort(-usefulness)
         ranked = subset[:held] + tuple(subset[held + at] for at in order.tolist())
-        for at, dropped in enumerate(drops[order].tolist(), held):
-            if dropped + losses.charge * at < least:
-                nodes.append((dropped, ranked[:at] + ranked[at + 1 :], at))
+        for at, bound in enumerate(bounds[order].tolist(), held):
+            if bound + losses.charge * at < least:
+                nodes.append((bound, ranked[:at] + ranked[at + 1 :], at))
     return best, not nodes
 
 
