@@ -158,9 +158,12 @@ class Parameters:
 
     def pack(self, coef: Array, extras: Mapping[str, Any]) -> Array:
         """Invert `unpack`, for values or for derivatives. An extra that is left out is 0."""
-        packed = np.zeros((*coef.shape[: coef.ndim - self.free.ndim], len(self)))
-        flat = coef.reshape(*packed.shape[:-1], self.free.size)
-        packed[..., self.coefs] = flat.take(self.positions, -1)
+        batch = coef.shape[: coef.ndim - self.free.ndim]
+        coefs = coef.reshape(*batch, self.free.size).take(self.positions, -1)
+        if not self.extras:
+            return coefs.astype(float, copy=False)
+        packed = np.empty((*batch, len(self)))
+        packed[..., self.coefs] = coefs
         for name, span in self.spans.items():
             packed[..., span] = extras.get(name, 0)
         return packed

@@ -9,7 +9,7 @@ from scipy.special import digamma, gammaln, zeta
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
-from bayeslin.likelihoods.base import Extra, Extras, Hessian, Likelihood, Roles, Score
+from bayeslin.likelihoods.base import Extra, Extras, Likelihood, Roles, RowExpansion, Score
 from bayeslin.likelihoods.support import positives
 
 
@@ -63,13 +63,15 @@ class Gamma(Likelihood):
             "shape": excess - surplus + (np.log(shape) - digamma(shape)),
         }
 
-    def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:
-        shape, ratio = extras["shape"], np.exp(y["log"] - eta)
-        return {
+    def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
+        shape = np.ravel(extras["shape"])[0]  # Functions of a number are quicker than of an array.
+        at, ratio = (eta, y, {"shape": shape}), np.exp(y["log"] - eta)
+        hessian = {
             ("eta", "eta"): -shape * ratio,
             ("eta", "shape"): ratio - 1,
             ("shape", "shape"): np.full(eta.shape, 1 / shape - zeta(2, shape)),
         }
+        return self.log_density(*at), self.score(*at), hessian
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         return np.exp(eta)

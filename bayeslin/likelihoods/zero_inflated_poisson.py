@@ -113,6 +113,11 @@ class ZeroInflatedPoisson(Counts):
 def _mixture(eta: Array, y: Observed, share: Array) -> tuple[Array, Array]:
     """Return log p(y), and the log of its term (1 - s) Poisson(y; mu)."""
     log_counted = np.log1p(-share) + _POISSON.log_density(eta, y, {})
+    zeros, log_density = y.derived(_zeros), log_counted.copy()
     with np.errstate(divide="ignore"):
-        log_structural = np.where(y["y"] == 0, np.log(share), -np.inf)
-    return np.logaddexp(log_structural, log_counted), log_counted
+        log_density[..., zeros] = np.logaddexp(np.log(share), log_counted[..., zeros])
+    return log_density, log_counted
+
+
+def _zeros(y: Observed) -> Array:
+    return np.flatnonzero(y["y"] == 0)
