@@ -10,7 +10,7 @@ from scipy.special import digamma, gammaln, logit, zeta
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Likelihood, Roles, RowExpansion, Score
-from bayeslin.likelihoods.special import trigamma
+from bayeslin.likelihoods.special import log_gamma, trigamma
 from bayeslin.likelihoods.support import numbers
 
 
@@ -53,7 +53,7 @@ class Beta(Likelihood):
         precision = extras["precision"]
         a, b = (precision * share for share in _shares(eta))
         kernel = (a - 1) * y["log"] + (b - 1) * y["log_rest"]
-        return kernel + gammaln(precision) - gammaln(a) - gammaln(b)
+        return kernel + gammaln(precision) - log_gamma(a) - log_gamma(b)
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         precision, (mu, rest) = extras["precision"], _shares(eta)

@@ -1,6 +1,7 @@
 """Special functions in forms that are exact in the tails and several times faster than SciPy's."""
 
 import numpy as np
+from scipy.special import gammaln
 
 from bayeslin.arrays import Array
 
@@ -44,6 +45,21 @@ def summed_softplus(z: Array, weights: Array | None) -> Array:
 def log1mexp(z: Array) -> Array:
     """Return log(1 - e^-z) for z >= 0."""
     return np.log(-np.expm1(-z))
+
+
+def log_gamma(x: Array) -> Array:
+    """Return log Γ(x) for x > 0, to 1e-13: eight steps of recurrence, then Stirling's series."""
+    if x.size < 2048 or not x.max() < 1e30:  # Here SciPy is as quick, or the product overflows.
+        return gammaln(x)
+    shifted, pair = x + 8, x * (x + 7)
+    rising = pair * (pair + 6) * (pair + 10) * (pair + 12)  # x (x + 1) ... (x + 7)
+    square, value = 1 / (shifted * shifted), np.zeros_like(x)
+    for order, number in zip(range(14, 0, -2), _BERNOULLI_NUMBERS, strict=True):
+        value *= square
+        value += number / (order * (order - 1))
+    value /= shifted
+    value += (shifted - 0.5) * np.log(shifted) - shifted
+    return value - np.log(rising / np.sqrt(2 * np.pi))
 
 
 def trigamma(x: Array) -> Array:

@@ -14,7 +14,7 @@ from bayeslin.data.design import Design
 from bayeslin.data.rows import Observed
 from bayeslin.likelihoods import Likelihood
 from bayeslin.likelihoods.links import LINKS, Gosset, make_link
-from bayeslin.likelihoods.special import summed_softplus, trigamma
+from bayeslin.likelihoods.special import log_gamma, summed_softplus, trigamma
 
 ROWS = 21
 SPECS = FAMILIES | {
@@ -165,6 +165,8 @@ def test_gosset_at_any_degrees_of_freedom(nu):
 def test_special_functions():
     x = np.geomspace(1, 1e9, 50)
     assert_allclose(trigamma(x), special.polygamma(1, x), rtol=1e-13)
+    for x in (np.geomspace(1e-300, 1e29, 3000), np.linspace(0.01, 30, 3000)):
+        assert_allclose(log_gamma(x), special.gammaln(x), rtol=1e-13, atol=1e-13)
     for spread in (1, 300, 3000):
         z = spread * np.random.default_rng(0).normal(size=(2, 43))
         close(summed_softplus(z, None), np.logaddexp(0, z).sum(axis=1), 1e-13)
