@@ -55,7 +55,8 @@ def test_point_estimates_equal_those_in_memory(family, prior, tmp_path):
 def test_the_posterior_of_a_persisted_frame_agrees_within_monte_carlo_error(tmp_path):
     data = families.simulate("bernoulli", rows=1000)[0]
     ours = families.model_of("bernoulli", stored(data, tmp_path).persist()).sample(seed=1)
-    theirs = families.model_of("bernoulli", data).sample(seed=2)
+    theirs = families.model_of("bernoulli", data).sample(seed=2, engine="hmc")
+    assert "unbiased estimates" in ours.diagnostics
     # Four standard errors: at 1,000 effective draws, means differ by 0.045 sd and sds by 3%.
     assert np.all(np.abs(ours.coef - theirs.coef) < 0.18 * theirs.sd)
     assert_allclose(ours.sd, theirs.sd, rtol=0.12)
