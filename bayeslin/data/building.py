@@ -19,6 +19,7 @@ Measure = Callable[[slice, Design], Any]
 
 MOST_CELLS_COPIED = 1 << 21  # A copy of more is made only if it is needed.
 _PROBE = np.random.default_rng(0).uniform(1, 2, 1 << 13)  # One number for each row of a block.
+_TRANSPOSED_CELLS = 1 << 14
 _MAKING = threading.RLock()
 _NARROW = 64  # Up to here, products are so much faster by column that transposing pays.
 
@@ -166,7 +167,7 @@ def _subtract(features: list[Array] | Array, span: slice, shift: Array, out: Arr
     elif features.flags.f_contiguous or out.strides[0] > out.itemsize:
         np.subtract(features[span], shift, out=out)
     else:  # Transposing is quick only on as few rows as the nearest cache holds.
-        given = features[span]
-        for start in range(0, len(out), 256):
-            out[start : start + 256] = given[start : start + 256]
+        given, step = features[span], _TRANSPOSED_CELLS // (len(shift) + 1) + 1
+        for start in range(0, len(out), step):
+            out[start : start + step] = given[start : start + step]
         out -= shift
