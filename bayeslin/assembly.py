@@ -13,7 +13,6 @@ from bayeslin.data.rows import Dataset
 from bayeslin.data.triangle import triangle
 from bayeslin.errors import SpecError, unknown
 from bayeslin.firth import FirthProblem
-from bayeslin.information import information_of
 from bayeslin.likelihoods.base import Extra, Likelihood
 from bayeslin.parameters import Parameters
 from bayeslin.penalty import Penalty, Placement
@@ -109,7 +108,7 @@ def assemble(prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior]) ->
     likelihood = prepared.likelihood
     on_extras, on_terms = _sort_overrides(prepared, prior, prior_on)
     if prior.joint:
-        information_of(likelihood)  # This refuses a family that has none.
+        likelihood.information()  # This refuses a family that has none.
     # Centring changes what the intercept and cutpoints mean, which only a flat prior allows.
     levels = [INTERCEPT, *(extra.name for extra in likelihood.extras if extra.support == "ordered")]
     if likelihood.non_negative or not all(prior_on.get(name, FLAT).flat for name in levels):

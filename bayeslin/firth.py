@@ -14,8 +14,8 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.data.design import Design
 from bayeslin.data.rows import Rows
-from bayeslin.information import Information, information_of, trials
 from bayeslin.likelihoods.curvature import RowBlocks
+from bayeslin.likelihoods.information import Information, trials
 from bayeslin.limits import require_memory
 from bayeslin.parameters import Parameters
 from bayeslin.penalty import Penalty
@@ -79,7 +79,7 @@ class FirthProblem(Problem):
 
     @cached_property
     def _terms(self) -> "_Terms":
-        return _Terms(self.parameters, information_of(self.likelihood))
+        return _Terms(self.parameters, self.likelihood.information())
 
     def _cost(self, theta: Array) -> tuple[Array, Array]:
         """Return the penalty, and each point's I in theta: inf and the identity if singular."""

@@ -14,9 +14,9 @@ from bayeslin.arrays import Array, Tensor
 from bayeslin.data.design import INTERCEPT
 from bayeslin.data.rows import Observed, Rows
 from bayeslin.firth import FirthProblem, term_designs
-from bayeslin.information import information_of, trials
 from bayeslin.layout import Layout
 from bayeslin.likelihoods.base import Likelihood
+from bayeslin.likelihoods.information import trials
 from bayeslin.limits import require_memory
 from bayeslin.penalty import Placement
 from bayeslin.problem import Problem
@@ -211,7 +211,7 @@ def _labels(problem: Problem, index: Array) -> list[str]:
 def _log_jeffreys(problem: FirthProblem, rows: Rows, eta: Tensor) -> Tensor:
     """Return half the log determinant of the information, which is formed in theta's units."""
     require_information(problem)
-    parameters, information = problem.parameters, information_of(problem.likelihood)
+    parameters, information = problem.parameters, problem.likelihood.information()
     D = term_designs(parameters, information.contrasts, rows.design.dense()) * parameters.unit
     weights = (information.pymc_weights(pt.atleast_2d(eta)) * trials(rows.y)).ravel()
     level = weights.sum()  # Taken out of every row, so that the determinant cannot overflow.

@@ -19,6 +19,7 @@ from bayeslin.choice import Choice
 from bayeslin.data.rows import Observed
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.curvature import Curvature, by_row
+from bayeslin.likelihoods.information import Information, unsuitable
 
 Extras: TypeAlias = Mapping[str, Any]
 Roles: TypeAlias = Mapping[str, pd.Series]
@@ -52,6 +53,14 @@ class Extra:
     size: int = 1
     is_scale: bool = False
     default_prior: Any = "uniform"
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """What the exponential of a coefficient is called, and what it multiplies."""
+
+    name: str
+    multiplies: str
 
 
 @dataclass(frozen=True)
@@ -138,6 +147,11 @@ class Likelihood(Choice):
     def remarks(self) -> tuple[str, ...]:
         """What a reader must know to interpret the coefficients, such as the modelled event."""
         return ()
+
+    @property
+    def ratio(self) -> Ratio | None:
+        """What the exponential of a coefficient means, if anything."""
+        return None
 
     @property
     def convex(self) -> bool:
@@ -277,6 +291,19 @@ class Likelihood(Choice):
     def se_factor(self, eta: Array, y: Observed, rank: int, extras: Extras) -> float:
         """Return what a piecewise-linear loss's model-based standard errors are multiplied by."""
         return np.nan
+
+    def information(self) -> Information:
+        """Return a row's expected Fisher information, for Jeffreys' prior, or refuse with why."""
+        if self.location:
+            raise unsuitable()
+        reasons = {
+            "a loss has no Fisher information": self.piecewise_linear,
+            "its information is infinite at the bounds": self.non_negative,
+            "its expected information depends on the censoring": "event" in self.role_fields,
+            "its information ties the coefficients to its extras": self.extras,
+            "it states no Fisher information": True,
+        }
+        raise unsuitable(next(why for why, holds in reasons.items() if holds))
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         """Return the expected response of each row."""

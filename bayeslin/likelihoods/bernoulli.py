@@ -7,6 +7,7 @@ from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
 from bayeslin.likelihoods.base import Extras, RowExpansion, Score
 from bayeslin.likelihoods.classes import Linked, TwoClasses, signs
+from bayeslin.likelihoods.information import Information, of_link
 from bayeslin.likelihoods.special import summed_softplus
 
 
@@ -80,6 +81,9 @@ class Bernoulli(Linked, TwoClasses):
 
     def third_derivative_bound(self, low: Array, high: Array, y: Observed) -> Array:
         return self.cdf.trials_third_bound(low, high, *y.derived(_outcomes))
+
+    def information(self) -> Information:
+        return of_link(self.cdf)
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         return self.cdf.probability(eta)

@@ -14,6 +14,7 @@ from bayeslin.errors import SpecError
 from bayeslin.likelihoods.base import Extras, Roles, RowExpansion, Score
 from bayeslin.likelihoods.classes import Linked
 from bayeslin.likelihoods.cones import one_sided
+from bayeslin.likelihoods.information import Information, of_link
 from bayeslin.likelihoods.special import summed_softplus
 from bayeslin.likelihoods.support import counts, require
 
@@ -84,6 +85,9 @@ class Binomial(Linked):
 
     def recession(self, y: Observed) -> sparse.csr_array:
         return one_sided(may_rise=y["y"] == y["trials"], may_fall=y["y"] == 0)
+
+    def information(self) -> Information:
+        return of_link(self.cdf)
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         return y["trials"] * self.cdf.probability(eta)

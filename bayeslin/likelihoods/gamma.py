@@ -9,7 +9,9 @@ from scipy.special import digamma, gammaln, zeta
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
+from bayeslin.likelihoods.base import Ratio
 from bayeslin.likelihoods.base import Extra, Extras, Likelihood, Roles, RowExpansion, Score
+from bayeslin.likelihoods.information import Information, unsuitable
 from bayeslin.likelihoods.support import positives
 
 
@@ -34,6 +36,10 @@ class Gamma(Likelihood):
     @property
     def title(self) -> str:
         return "Gamma regression"
+
+    @property
+    def ratio(self) -> Ratio | None:
+        return Ratio("mean ratio", "the mean")
 
     @property
     def loss_text(self) -> str:
@@ -72,6 +78,9 @@ class Gamma(Likelihood):
             ("shape", "shape"): np.full(eta.shape, 1 / shape - zeta(2, shape)),
         }
         return self.log_density(*at), self.score(*at), hessian
+
+    def information(self) -> Information:
+        raise unsuitable()
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         return np.exp(eta)

@@ -19,6 +19,7 @@ from scipy import special
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Hessian, Score
+from bayeslin.likelihoods.information import CountInformation, Information, unsuitable
 from bayeslin.likelihoods.poisson import Counts, draw_counts, log_factorials
 
 _TINY = 1e-100  # Stands for a dispersion of 0: the difference is far below rounding.
@@ -92,6 +93,11 @@ class NegativeBinomial(Counts):
     def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
         d = _dispersion(extras)
         return draw_counts(rng, rng.gamma(1 / d, d * np.exp(eta)))
+
+    def information(self) -> Information:
+        if self.extras:
+            raise unsuitable("its information depends on the dispersion, unless that is fixed")
+        return CountInformation(self.fixed["dispersion"])
 
     def pymc_log_density(self, value: Tensor, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
         """PyMC's own density drifts as the dispersion falls, so G is from Stirling's series."""

@@ -10,8 +10,10 @@ from scipy.special import gammaln
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
+from bayeslin.likelihoods.base import Ratio
 from bayeslin.likelihoods.base import Extras, Hessian, Likelihood, Roles, Score
 from bayeslin.likelihoods.cones import one_sided
+from bayeslin.likelihoods.information import CountInformation, Information
 from bayeslin.likelihoods.support import counts
 
 _LARGE_COUNT = 1000  # From here on y·eta, exp(eta) and log y! would cancel in their sum.
@@ -23,6 +25,10 @@ class Counts(Likelihood):
 
     discrete: ClassVar[bool] = True
     runaway: ClassVar[str] = "some rows' counts are all zero and are separated from the rest"
+
+    @property
+    def ratio(self) -> Ratio | None:
+        return Ratio("rate ratio", "the expected count")
 
     def observe(self, response: pd.Series, roles: Roles) -> dict[str, Array]:
         return {"y": counts(response)}
@@ -96,6 +102,9 @@ class Poisson(Counts):
 
     def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
         return draw_counts(rng, np.exp(eta))
+
+    def information(self) -> Information:
+        return CountInformation(dispersion=0.0)
 
     def pymc_distribution(
         self, eta: Tensor, y: Observed, extras: Extras

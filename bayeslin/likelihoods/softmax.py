@@ -7,8 +7,10 @@ import numpy as np
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
+from bayeslin.likelihoods.base import Ratio
 from bayeslin.likelihoods.base import Extras, RowExpansion, Score
 from bayeslin.likelihoods.classes import ManyClasses, own_class
+from bayeslin.likelihoods.information import ClassInformation, Information
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,6 +30,10 @@ class Softmax(ManyClasses):
     @property
     def title(self) -> str:
         return "Softmax regression"
+
+    @property
+    def ratio(self) -> Ratio | None:
+        return Ratio("odds ratio", "the odds of the class against the reference class")
 
     @property
     def loss_text(self) -> str:
@@ -55,6 +61,9 @@ class Softmax(ManyClasses):
 
     def log_probabilities(self, eta: Array, extras: Extras) -> Array:
         return eta - _log_sum_exp(eta)
+
+    def information(self) -> Information:
+        return ClassInformation(len(self.classes))
 
     def pymc_log_density(self, value: Tensor, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
         import pytensor.tensor as pt

@@ -13,9 +13,7 @@ from scipy import special
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
 from bayeslin.errors import SpecError
-from bayeslin.likelihoods import Bernoulli, Binomial, Gamma, Likelihood, NegativeBinomial, Softmax
 from bayeslin.likelihoods.links import Link, Logit
-from bayeslin.likelihoods.poisson import Poisson
 
 _STEP = 1e-4  # Of a central difference that only the Hessian uses: it leaves 9 digits.
 
@@ -86,7 +84,7 @@ class _Logistic(_Binary):
 
 
 @dataclass(frozen=True)
-class _Count(Information):
+class CountInformation(Information):
     """mu / (1 + dispersion · mu)."""
 
     dispersion: float
@@ -102,7 +100,7 @@ class _Count(Information):
 
 
 @dataclass(frozen=True)
-class _Classes(Information):
+class ClassInformation(Information):
     """diag(p) - p p', which is the sum over pairs of classes of p_k p_m (e_k - e_m)(e_k - e_m)'."""
 
     count: int
@@ -127,26 +125,13 @@ class _Classes(Information):
         return pt.exp(pt.dot(np.abs(self.contrasts), pt.special.log_softmax(eta, axis=0)))
 
 
-def information_of(likelihood: Likelihood) -> Information:
-    """Return a bound likelihood's information, or refuse Jeffreys' prior with the reason."""
-    if isinstance(likelihood, Bernoulli | Binomial):
-        return (_Logistic if isinstance(likelihood.cdf, Logit) else _Binary)(likelihood.cdf)
-    if isinstance(likelihood, Softmax):
-        return _Classes(len(likelihood.classes))
-    if isinstance(likelihood, Poisson | NegativeBinomial) and not likelihood.extras:
-        return _Count(likelihood.fixed.get("dispersion", 0.0))
-    raise SpecError(f"The 'jeffreys' prior does not suit this likelihood: {_why_not(likelihood)}.")
+def of_link(link: Link) -> Information:
+    """Return the information of one success or failure."""
+    return (_Logistic if isinstance(link, Logit) else _Binary)(link)
 
 
-def _why_not(likelihood: Likelihood) -> str:
-    if likelihood.location or isinstance(likelihood, Gamma):
-        return "its information is the same at any coefficients, so that prior is 'uniform'"
-    if isinstance(likelihood, NegativeBinomial):
-        return "its information depends on the dispersion. Fix that, or use the 'gaussian' prior"
-    if likelihood.piecewise_linear:
-        return "a loss has no Fisher information. Use the 'gaussian' prior"
-    if likelihood.non_negative:
-        return "its information is infinite at the bounds. Use the 'gaussian' prior"
-    if "event" in likelihood.role_fields:
-        return "its expected information depends on the censoring. Use the 'gaussian' prior"
-    return "its information ties the coefficients to its extras. Use the 'gaussian' prior"
+def unsuitable(why: str | None = None) -> SpecError:
+    """Word the refusal of Jeffreys' prior. With no reason, the information is a constant."""
+    constant = "its information is the same at any coefficients, so that prior is 'uniform'"
+    reason = constant if why is None else f"{why}. Use the 'gaussian' prior"
+    return SpecError(f"The 'jeffreys' prior does not suit this likelihood: {reason}.")
