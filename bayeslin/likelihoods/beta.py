@@ -9,7 +9,7 @@ from scipy.special import digamma, gammaln, logit, zeta
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
-from bayeslin.likelihoods.base import Extra, Extras, Likelihood, Roles, RowExpansion, Score
+from bayeslin.likelihoods.base import Extra, Extras, Likelihood, Ratio, Roles, RowExpansion, Score
 from bayeslin.likelihoods.special import log_gamma, trigamma
 from bayeslin.likelihoods.support import numbers
 
@@ -35,6 +35,10 @@ class Beta(Likelihood):
     @property
     def title(self) -> str:
         return "Beta regression"
+
+    @property
+    def ratio(self) -> Ratio | None:
+        return Ratio("odds ratio", "mean / (1 - mean)")
 
     @property
     def loss_text(self) -> str:

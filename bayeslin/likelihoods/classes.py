@@ -12,7 +12,7 @@ from bayeslin.arrays import Array
 from bayeslin.data.rows import Observed
 from bayeslin.errors import DataError, listing
 from bayeslin.likelihoods import support
-from bayeslin.likelihoods.base import Extras, Likelihood, Roles
+from bayeslin.likelihoods.base import Extras, Likelihood, Ratio, Roles
 from bayeslin.likelihoods.cones import differences, one_sided
 from bayeslin.likelihoods.links import LINKS, Link, make_link
 
@@ -40,6 +40,13 @@ class Linked(Likelihood):
     @property
     def convex(self) -> bool:
         return self.cdf.tail_power == np.inf
+
+    @property
+    def ratio(self) -> Ratio | None:
+        return {
+            "logit": Ratio("odds ratio", "the odds of the event"),
+            "cloglog": Ratio("hazard ratio", "the hazard"),
+        }.get(self.link)
 
     @property
     def tail_power(self) -> float:

@@ -9,8 +9,7 @@ from scipy.special import digamma, gammaln, zeta
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
-from bayeslin.likelihoods.base import Ratio
-from bayeslin.likelihoods.base import Extra, Extras, Likelihood, Roles, RowExpansion, Score
+from bayeslin.likelihoods.base import Extra, Extras, Likelihood, Ratio, Roles, RowExpansion, Score
 from bayeslin.likelihoods.information import Information, unsuitable
 from bayeslin.likelihoods.support import positives
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
 from bayeslin.errors import SpecError, listing
-from bayeslin.likelihoods.base import Extra, Extras, Score, SecondOrder
+from bayeslin.likelihoods.base import Extra, Extras, Ratio, Score, SecondOrder
 from bayeslin.likelihoods.classes import Classifier, Linked, by_class
 from bayeslin.likelihoods.cones import differences
 from bayeslin.likelihoods.curvature import RowWeights
@@ -40,6 +40,11 @@ class Ordinal(Linked, Classifier):
     @property
     def title(self) -> str:
         return f"Ordinal regression ({self.link})"
+
+    @property
+    def ratio(self) -> Ratio | None:
+        odds = "the odds of a higher class, at every threshold"
+        return Ratio("odds ratio", odds) if self.link == "logit" else None
 
     @property
     def loss_text(self) -> str:

@@ -10,8 +10,7 @@ from scipy.special import gammaln
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
-from bayeslin.likelihoods.base import Ratio
-from bayeslin.likelihoods.base import Extras, Hessian, Likelihood, Roles, Score
+from bayeslin.likelihoods.base import Extras, Hessian, Likelihood, Ratio, Roles, Score
 from bayeslin.likelihoods.cones import one_sided
 from bayeslin.likelihoods.information import CountInformation, Information
 from bayeslin.likelihoods.support import counts

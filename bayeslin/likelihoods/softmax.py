@@ -7,8 +7,7 @@ import numpy as np
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
-from bayeslin.likelihoods.base import Ratio
-from bayeslin.likelihoods.base import Extras, RowExpansion, Score
+from bayeslin.likelihoods.base import Extras, Ratio, RowExpansion, Score
 from bayeslin.likelihoods.classes import ManyClasses, own_class
 from bayeslin.likelihoods.information import ClassInformation, Information
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayeslin.arrays import Array
 from bayeslin.data.rows import Observed
-from bayeslin.likelihoods.base import Extras, Likelihood, Roles
+from bayeslin.likelihoods.base import Extras, Likelihood, Ratio, Roles
 from bayeslin.likelihoods.baseline import Baseline as Baseline
 from bayeslin.likelihoods.support import indicators
 
@@ -30,6 +30,10 @@ class Survival(Likelihood):
             "No time is censored." if self.event is None else f"'{self.event}' marks the events."
         )
         return (f"Coefficients are log hazard ratios. {censoring}",)
+
+    @property
+    def ratio(self) -> Ratio | None:
+        return Ratio("hazard ratio", "the hazard")
 
     def events(self, response: pd.Series, roles: Roles) -> Array:
         """Return 1 for each row that ends in the event, and 0 for each that is censored."""

@@ -113,7 +113,7 @@ class Shown(KeywordChecked):
 def wrapped(text: str) -> str:
     """Break prose into lines that fit a terminal: between sentences, or else between words."""
     lines: list[str] = []
-    for sentence in re.split(r"(?<=\.) ", text):
+    for sentence in re.split(r"(?<=\.) ", text.replace("\n", " ")):
         if lines and len(lines[-1]) + len(sentence) < _LINE_WIDTH:
             lines[-1] += f" {sentence}"
         else:

@@ -1,5 +1,6 @@
 """The record of how `lam` was chosen."""
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -57,7 +58,7 @@ class Tuning:
             text += f" The MAP holds {name} at its estimate, {value:.4g}"
             effective = self.effective and f", so the effective penalty is {self.effective:.4g}"
             text += f"{effective or ''}."
-        return " ".join([text, *self.notes])
+        return textwrap.fill(" ".join([text, *self.notes]), 100, break_on_hyphens=False)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the curve, with a band of one standard error and the choice, and return the axes."""

@@ -99,7 +99,7 @@ def test_a_tuned_fit_shows_its_choice_and_the_scale_that_it_held():
     fit = comparison.map
     assert fit.lam == fit.tuning.lam > 0
     assert comparison.to_frame().loc["sigma", "MAP"] == fit.extras["sigma"]
-    assert str(fit.tuning) in " ".join(repr(fit).split())
+    assert " ".join(str(fit.tuning).split()) in " ".join(repr(fit).split())
     assert model_of("gaussian", prior={"name": "gaussian", "scale": 0.5}).map().lam == 4
 
 
@@ -143,3 +143,11 @@ def test_a_generative_fit_does_not_blame_saving_for_its_lack_of_rows():
 def test_a_misspelt_keyword_gets_the_right_one():
     with pytest.raises(bl.SpecError, match="Did you mean 'level'"):
         model_of("gaussian").mle().summary(levle=0.9)
+
+
+def test_a_printed_tuning_fits_the_terminal():
+    fit = model_of("gaussian", prior={"name": "gaussian", "lam": "cv"}).map()
+    lines = repr(fit.tuning).splitlines()
+    assert len(lines) > 1
+    assert max(map(len, lines)) <= 100
+    assert "effective penalty is" in repr(fit)
