@@ -24,7 +24,7 @@ def starting_points(problem: Problem) -> list[Array]:
     mode where the data does. A heavy-tailed likelihood can follow far-off rows or ignore them, so
     its pilots are fitted with them and without.
     """
-    location, points = problem.likelihood.location, []
+    location, penalty, points = problem.likelihood.location, problem.penalty, []
     for pilot in problem.likelihood.pilots:
         with suppress(BayeslinError):  # Under flat priors the pilot may have no estimate.
             points.append(_pilot_point(problem, pilot))
@@ -33,7 +33,7 @@ def starting_points(problem: Problem) -> list[Array]:
                 points.append(_slid(problem, _pilot_point(central, pilot)))
     if location and (problem.parameters.scale_position is not None or not problem.unimodal):
         points.append(existence.least_squares_point(problem))
-    elif not problem.penalty.convex and len(problem) < problem.rows.count / 2:
+    elif not (penalty.convex or penalty.joint) and len(problem) < problem.rows.count / 2:
         points.append(descend(problem.unpenalised, problem.start, 1e-2).theta)
     return points if points and problem.unimodal else [*points, problem.start]
 
