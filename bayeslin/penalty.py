@@ -146,6 +146,15 @@ class Penalty:
                 gradient[..., placed.stretcher] += pull.sum(axis=-1)
         return gradient
 
+    def curvature(self, values: Array) -> Array:
+        """Return the penalty's second derivative in each value that it covers, at one point."""
+
+        def read(placed: Placement) -> Array:
+            standard, stretch = placed.standardise(values)
+            return placed.density.curvature(standard) / stretch**2
+
+        return self.gather(read)
+
     def add_curvature(self, values: Array, hessian: Array) -> None:
         """Add the penalty's Hessian at one point to `hessian`."""
         for placed in self.proper:

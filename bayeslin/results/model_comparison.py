@@ -168,20 +168,20 @@ def _require_same_data(fits: Mapping[str, Fit]) -> None:
 
 
 def _by_criteria(fits: Mapping[str, PointFit]) -> tuple[pd.DataFrame, list[str]]:
-    rows = [(fit.loglik, fit.parameter_count, fit.aic, fit.bic) for fit in fits.values()]
+    rows = [(fit.loglik, fit.effective_parameters, fit.aic, fit.bic) for fit in fits.values()]
     frame = pd.DataFrame(rows, list(fits), ["loglik", "parameters", "aic", "bic"])
     if len(exact := frame.index[~np.isfinite(frame["loglik"])]):
         raise DataError(
             f"{listing(exact)} fits exactly, so it has no finite likelihood to compare."
         )
+    if len(large := frame.index[frame["parameters"].isna()]):
+        raise DataError(
+            f"{listing(large)} has too many shrunk coefficients for an AIC. Compare by score() on "
+            "held-out rows."
+        )
     for name in ("aic", "bic"):
         frame[f"{name}_weight"] = special.softmax(-frame[name] / 2)
     notes = ["Lower is better. A weight is proportional to exp(-criterion / 2)."]
-    if shrunk := [name for name, fit in fits.items() if fit.kind == "MAP"]:
-        notes.append(
-            f"The MAP of {listing(shrunk)} is charged in full for each coefficient that is not 0, "
-            "however far it is shrunk. Posteriors compare priors more fairly."
-        )
     return frame.sort_values("aic", kind="stable"), notes
 
 

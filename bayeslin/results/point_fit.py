@@ -19,7 +19,7 @@ from bayeslin.results.blueprint import Blueprint, LinearBlueprint
 from bayeslin.results.fit import Fit
 from bayeslin.results.tables import Report, number
 from bayeslin.solvers.base import Solution
-from bayeslin.solvers.uncertainty import Wald, wald
+from bayeslin.solvers.uncertainty import Wald, shrinkage, wald
 from bayeslin.threads import computing
 from bayeslin.tuning import PeerSettings, penalty_as
 
@@ -43,7 +43,7 @@ class PointFit(Fit):
     optimality, criterion
         How far from optimal it is, and whether that is a gradient, a KKT residual or a duality gap.
     parameter_count
-        The parameters that AIC and BIC charge for: those that are not zero under L1 or L0.
+        The number of parameters, without those that L1 or L0 sets to zero.
     residual_se
         For Gaussian noise, sqrt(RSS / (n - rank)).
     notes
@@ -54,6 +54,8 @@ class PointFit(Fit):
         The solver's own record, unless the fit was loaded.
     trace
         The objective at the start and after each iteration, if the solver keeps it.
+    shrinkage
+        Computes the degrees of freedom that a smooth prior takes away.
     """
 
     kind: str
@@ -69,6 +71,7 @@ class PointFit(Fit):
     uncertainty: Callable[[], Wald]
     solution: Solution | None = None
     trace: tuple[float, ...] | None = field(default=None, kw_only=True)
+    shrinkage: Callable[[], float] = field(default=float, kw_only=True)
 
     @classmethod
     def of(
@@ -107,6 +110,7 @@ class PointFit(Fit):
             partial(wald, solution),
             solution,
             trace=None if solution.trace is None else tuple(solution.trace.tolist()),
+            shrinkage=partial(shrinkage, solution),
         )
 
     @property
@@ -150,15 +154,20 @@ class PointFit(Fit):
         cov = np.nan if root is None else root[:, coefs].T @ root[:, coefs]
         return pd.DataFrame(cov, layout.labels[coefs], layout.labels[coefs])
 
+    @cached_property
+    def effective_parameters(self) -> float:
+        """What AIC and BIC charge for: a shrunk coefficient counts as less than one."""
+        return self.parameter_count - self.shrinkage()
+
     @property
     def aic(self) -> float:
         """Akaike's criterion, counting estimated extras as parameters, as R does."""
-        return 2 * self.parameter_count - 2 * self.loglik
+        return 2 * self.effective_parameters - 2 * self.loglik
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion."""
-        return float(np.log(self.blueprint.count)) * self.parameter_count - 2 * self.loglik
+        return float(np.log(self.blueprint.count)) * self.effective_parameters - 2 * self.loglik
 
     @property
     def interval_kind(self) -> str:

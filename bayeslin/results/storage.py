@@ -92,6 +92,7 @@ def _pack_point(fit: PointFit) -> tuple[Record, dict[str, Group]]:
         "point": {name: getattr(fit, name) for name in _POINT_FIELDS},
         "notes": fit.notes,
         "trace": fit.trace,
+        "shrinkage": fit.parameter_count - fit.effective_parameters,
         "wald": {"df": wald.df, "note": wald.note, "apart": np.asarray(wald.apart).tolist()},
     }
     return record, {
@@ -114,6 +115,7 @@ def _unpack_point(
         uncertainty=partial(
             Wald, root, float(wald["df"]), wald["note"], np.array(wald.get("apart", 0.0))
         ),
+        shrinkage=partial(float, record.get("shrinkage", 0.0)),
         trace=None if record["trace"] is None else tuple(record["trace"]),
         **{name: record["point"][name] for name in _POINT_FIELDS},
     )

@@ -1,4 +1,4 @@
-"""The Wald covariance of a point estimate."""
+"""The Wald covariance of a point estimate, and the degrees of freedom that its prior takes."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +15,8 @@ from bayeslin.solvers import quadratic
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.products import HessianProducts
 from bayeslin.threads import computing
+
+_MOST_COUNTED = 2000
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,28 @@ def wald(solution: Solution) -> Wald:
             return Wald(None, note="Too few rows are left over to estimate standard errors.")
         root = parameters.report(root)
         return Wald(root[:-1], df, apart=root[-1]) if levels.any() else Wald(root, df)
+
+
+def shrinkage(solution: Solution) -> float:
+    """Return tr(H⁻¹ P) over the coefficients that are free to move; NaN if they are too many.
+
+    H is the objective's curvature and P the penalty's. The coefficients less this are the effective
+    degrees of freedom: for ridge, the trace of the hat matrix.
+    """
+    problem, theta = solution.problem, solution.theta
+    with computing():
+        held = (problem.kinked & (theta == 0))[problem.parameters.coefs]
+        values, moving = problem.parameters.values(theta), np.flatnonzero(~held)
+        own = (problem.penalty.curvature(values) * problem.parameters.unit**2)[moving]
+        if not (own.any() and np.isfinite(theta).all()):
+            return 0.0
+        if len(theta) > _MOST_COUNTED:
+            return np.nan
+        hessian = problem.expand(theta).hessian if solution.hessian is None else solution.hessian
+        taken = float(np.sum(_inverse_root(hessian[moving][:, moving]) ** 2 @ own))
+        # With a vector for every class, only contrasts were counted to begin with.
+        surplus = len(theta) - held.sum() - len(problem.parameters.report(values))
+        return max(taken - max(int(surplus), 0), 0.0)
 
 
 def _levels(problem: Problem, theta: Array) -> Array:

@@ -168,6 +168,26 @@ def test_point_fits_are_compared_by_criteria_even_when_loaded(nested, tmp_path):
     )
 
 
+@pytest.mark.parametrize(("rows", "l1"), [(60, 0), (60, 20), (8, 0)])
+def test_a_shrunk_fit_is_charged_the_trace_of_its_hat_matrix(rows, l1, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(3, 2, size=(rows, 12))
+    prior = {"name": "elastic-net", "l1": l1, "l2": 90} if l1 else {"name": "gaussian", "lam": 90}
+    y, noise = X[:, 0] + rng.normal(size=rows), {"name": "gaussian", "sigma": 1}
+    fit = bl.Model.from_arrays(X, y, likelihood=noise, prior=prior).map()
+    used = (X - X.mean(axis=0))[:, fit.coef.to_numpy()[1:] != 0]
+    squares = np.linalg.svd(used, compute_uv=False) ** 2
+    fit.save(tmp_path / "fit.nc")
+    for each in (fit, bl.load(tmp_path / "fit.nc")):
+        assert each.effective_parameters == pytest.approx(1 + np.sum(squares / (squares + 90)))
+        assert each.aic == pytest.approx(2 * each.effective_parameters - 2 * fit.loglik)
+
+
+def test_a_weak_prior_on_every_class_leaves_the_count_of_the_contrasts():
+    model = bl.Model("y ~ x0 + x1", simulate("softmax")[0], likelihood="softmax")
+    assert 5.9 < model.map().effective_parameters < model.mle().effective_parameters == 6
+
+
 def test_classes_are_matched_by_label_whichever_is_the_event():
     data = simulate("bernoulli")[0]
     flipped = bl.Model("y ~ x0", data, likelihood={"name": "bernoulli", "event": 0}).mle()
