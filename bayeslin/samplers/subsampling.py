@@ -27,6 +27,8 @@ _DRAWN_COST = 20  # A drawn row takes as long as this many rows in a matrix prod
 _MARGIN = 3.5  # Beyond the typical |z|, by five of its sds. Points further out read every row.
 _FAR_SHARE = 0.02  # Of the proposals, roughly.
 _SURVEYED_ROWS = 256
+_MOST_INFLATION = 1e11  # Of the variances by collinearity. It multiplies the quadratic's rounding.
+_MOST_DRAWN = 1 << 19  # Rows at a time. Rare events need hundreds for each point.
 _CHUNK = 1 << 17  # Numbers in each temporary.
 
 
@@ -45,6 +47,8 @@ def subsampled(target: Target, rng: np.random.Generator) -> Target:
     if share > 0.5:
         return target
     quadratic = problem.unpenalised.expand(normal.centre)
+    if quadratic.hessian.diagonal() @ normal.sd**2 > _MOST_INFLATION:
+        return target
     rows, whitener = problem.rows.map(remainders.annotate), np.linalg.inv(normal.root)
 
     def loss(theta: Array) -> Array:
@@ -107,14 +111,30 @@ class _Remainders:
         self, steps: Array, cubes: Array, block: Rows, rates: Array, rng: np.random.Generator
     ) -> Array:
         edges = np.cumsum(rates)
-        points = rng.permutation(np.repeat(np.arange(len(steps)), rng.poisson(edges[-1] * cubes)))
+        counts = rng.poisson(edges[-1] * cubes)
+        cuts = np.flatnonzero(np.diff(np.cumsum(counts) // _MOST_DRAWN)) + 1
+        groups = (np.split(each, cuts) for each in (steps, cubes, counts))
+        return np.concatenate(list(map(partial(self._log_product, block, edges, rng), *groups)))
+
+    def _log_product(
+        self,
+        block: Rows,
+        edges: Array,
+        rng: np.random.Generator,
+        steps: Array,
+        cubes: Array,
+        counts: Array,
+    ) -> Array:
+        """Draw `counts` rows for each point, and return the log of their factors' product."""
+        points = rng.permutation(np.repeat(np.arange(len(steps)), counts))
         # The rows are drawn in order, which is the quickest way to find them and to read them.
         chosen = np.searchsorted(edges, np.sort(rng.random(len(points))) * edges[-1], side="right")
 
         def log_factors(span: slice) -> Array:
             rows, at = block.take(chosen[span]), points[span]
             moves = np.einsum("ij,ij->i", rows.design.dense(), steps.take(at, axis=0))
-            return np.log1p(self._remainder(moves, rows) / (rows.y["rate"] * cubes[at]))
+            ratios = self._remainder(moves, rows) / (rows.y["rate"] * cubes[at])
+            return np.log1p(ratios.clip(-1, 1))  # Only rounding, as of huge counts, goes beyond.
 
         factors = parallel_map(log_factors, _spans(len(points), len(self.centre)))
         return np.bincount(points, np.concatenate(factors), len(steps)).astype(float)

@@ -1,5 +1,7 @@
 """The estimate of the likelihood from a few rows: its bound, its mean, and the draws it gives."""
 
+import tracemalloc
+
 import families
 import numpy as np
 import pandas as pd
@@ -68,6 +70,33 @@ def test_blocks_with_the_same_rows_draw_independently():
     rng = np.random.default_rng(2)
     x, y = np.tile(rng.normal(size=16_000), 4), np.tile(np.arange(16_000) < 12, 4)
     assert_unbiased(ratios(bl.Model.from_arrays(x[:, None], y, likelihood="poisson"), 20_000))
+
+
+def test_many_draws_of_rare_events_need_only_a_fixed_block():
+    model = bl.Model("y ~ 1", {"y": 1 * (np.arange(16_000) < 1)}, likelihood="poisson")
+    tracemalloc.start()
+    posterior = model.sample(20_000, seed=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "unbiased estimates" in posterior.diagnostics
+    assert peak < 80e6
+    assert stats.kstest(16_000 * np.exp(posterior.draws.reported.ravel()), "expon").statistic < 0.01
+
+
+def test_a_quadratic_that_is_lost_in_rounding_is_not_used():
+    rng = np.random.default_rng(5)
+    year = rng.uniform(1990, 2020, 5000)
+    y, powers = rng.random(5000) < special.expit((year - 2005) / 20), np.arange(1, 5)
+    raw, centred = (
+        bl.Model.from_arrays(t[:, None] ** powers, y, likelihood="bernoulli", prior="uniform")
+        for t in (year, year - 2005)
+    )
+    found, truth = (model.sample(seed=1, engine="metropolis") for model in (raw, centred))
+    assert "unbiased estimates" in truth.diagnostics
+    assert "unbiased estimates" not in found.diagnostics
+    # A shift of the years changes neither the leading coefficient nor the volume.
+    assert found.sd.iloc[-1] == pytest.approx(truth.sd.iloc[-1], rel=0.05)
+    assert found.log_evidence == pytest.approx(truth.log_evidence, abs=0.02)
 
 
 def rare_events_error():
