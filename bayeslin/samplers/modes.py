@@ -4,19 +4,24 @@ Chains that all start in one mode agree with each other, so no check of theirs c
 is another. Under heavy tails, a cluster of outliers makes one: the fit that follows them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, combinations, islice
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayeslin.arrays import Array
+from bayeslin.penalty import Penalty
 from bayeslin.problem import Problem
 from bayeslin.samplers.normal import Normal, normal_at
-from bayeslin.solvers import existence, starts
+from bayeslin.solvers import existence, quadratic, starts
 from bayeslin.solvers.descent import descend
 
 _MOST_PARAMETERS, _SEARCHED_ROWS = 100, 2000
 _EXACT_FITS, _MOST_DESCENTS = 48, 6
+_MOST_SUBSETS, _BEST_SUBSETS = 512, 16
+_RIDGE = 1e-2  # In theta. It keeps collinear columns' fits finite.
+_CLEAR_OF_PEAK = 2.5  # sds
 _SEGMENT = np.linspace(0, 1, 8)[:, None]
 _NEGLIGIBLE, _NOTABLE = 1e-4, 0.02  # Shares of the mass.
 
@@ -60,7 +65,8 @@ def find_modes(problem: Problem, known: Array) -> Modes | None:
     hopeful = np.array(candidates)
     hopeful = hopeful[np.argsort(trial.objective(hopeful))]
     hopeful = hopeful[_ridge_between(trial, hopeful, known)]
-    for start in hopeful[:: max(1, len(hopeful) // _MOST_DESCENTS)]:
+    hopeful = hopeful[:: max(1, len(hopeful) // _MOST_DESCENTS)]
+    for start in [*hopeful, *_subset_fits(trial, known)]:
         run = descend(trial, start, 1e-3)
         if run.converged and _ridge_between(trial, np.array(found), run.theta, 0.1).all():
             run = descend(problem, run.theta)
@@ -75,6 +81,15 @@ def find_modes(problem: Problem, known: Array) -> Modes | None:
     return Modes([normals[at] for at in kept], softmax(log_mass[kept])) if kept.any() else None
 
 
+def prior_tails(problem: Problem, mode: Normal) -> Array:
+    """Return the prior's tail power where it gives most of a mode's precision, and else inf."""
+    penalty, parameters = problem.penalty, problem.parameters
+    values, curvature = parameters.values(mode.centre), np.zeros_like(mode.root)
+    penalty.add_curvature(values, curvature)
+    held = curvature.diagonal() * (parameters.stretch(values) * mode.sd) ** 2 > 0.5
+    return np.where(held, penalty.gather(lambda placed: placed.density.tail_power, np.inf), np.inf)
+
+
 def _exact_fits(problem: Problem) -> list[Array]:
     """Return fits through a few random rows each, some of which lie within any large cluster."""
     rows, rng = problem.rows.sample(_SEARCHED_ROWS), np.random.default_rng(0)
@@ -84,6 +99,44 @@ def _exact_fits(problem: Problem) -> list[Array]:
     # The lower quartile of normal noise's size is 0.32 sds, whatever the other rows do.
     scales = np.quantile(np.abs(y - coefs @ X.T), 0.25, axis=1) / 0.32
     return [existence.with_fit(problem, *fit) for fit in zip(coefs, scales, strict=True)]
+
+
+def _subset_fits(problem: Problem, known: Array) -> list[Array]:
+    """Return the likeliest fits with some coefficients held at their priors' peaks and others free.
+
+    A narrow prior with heavy tails either wins a coefficient or lets it go, and among correlated
+    columns any one may be let go. Each subset is fitted to the rest's quadratic about `known`.
+    """
+    penalty, parameters, coefs = problem.penalty, problem.parameters, problem.parameters.coefs
+    light = tuple(placed for placed in penalty.proper if placed.density.tail_power == np.inf)
+    if len(light) == len(penalty.proper):
+        return []
+    rest = replace(problem, penalty=Penalty(light, len(problem))).expand(known)
+    hessian = quadratic.positive_definite(rest.hessian[coefs, coefs])[0]
+    hessian += _RIDGE * np.eye(coefs.stop)
+    peak = penalty.gather(lambda p: 0 if p in light else p.density.curvature(p.density.centre))
+    peak, centre = (peak * parameters.unit**2)[coefs], (penalty.centre / parameters.unit)[coefs]
+    # A Student prior's most negative curvature is an eighth of that at its peak.
+    contested = np.flatnonzero(peak / 8 * np.linalg.inv(hessian).diagonal() > 1)
+    if not len(contested):
+        return []
+    every = chain.from_iterable(combinations(contested, k) for k in range(len(contested) + 1))
+    subsets = list(islice(every, _MOST_SUBSETS))  # Those that differ least from `known`'s.
+    flipped = np.zeros((len(subsets), coefs.stop), bool)
+    for row, subset in zip(flipped, subsets, strict=True):
+        row[list(subset)] = True
+    held = peak * (flipped ^ (peak * (known[coefs] - centre) ** 2 < 2))
+    covariances = np.linalg.inv(hessian + held[:, None] * np.eye(coefs.stop))
+    slopes = rest.gradient[coefs] + held * (known[coefs] - centre)
+    fits = np.tile(known, (len(held), 1))
+    fits[:, coefs] -= np.vecdot(covariances, slopes[:, None])
+    # A free coefficient that is near its peak would slide back there.
+    near = (fits[:, coefs] - centre) ** 2 < _CLEAR_OF_PEAK**2 * covariances.diagonal(0, 1, 2)
+    stable = ~(near & (held == 0))[:, contested].any(axis=1)
+    log_mass = np.linalg.slogdet(covariances[stable])[1] / 2 - problem.objective(fits[stable])
+    best = np.argsort(-log_mass)[:_BEST_SUBSETS]
+    least = log_mass.max(initial=-np.inf) + np.log(_NEGLIGIBLE)
+    return list(fits[stable][best[log_mass[best] > least]])
 
 
 def _ridge_between(problem: Problem, points: Array, end: Array, height: float = 0.0) -> Array:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import betaln, logsumexp, softmax
 
 from bayeslin.arrays import Array
-from bayeslin.samplers.modes import Modes
+from bayeslin.samplers.modes import Modes, prior_tails
+from bayeslin.samplers.normal import Normal
 from bayeslin.samplers.proposal import Proposal, tune
 from bayeslin.samplers.straighten import Straightened, skewed_axes
 from bayeslin.samplers.subsampling import subsampled
@@ -14,13 +15,41 @@ from bayeslin.samplers.target import Target
 
 _FAIR = 0.6  # An efficiency at which no other coordinates are tried.
 _RETRIAL, _MIXTURE_PILOT = 1024, 4096
+_MODE_DF = 6
+
+
+@dataclass(frozen=True)
+class Star:
+    """Independent Student's t along a normal's whitened axes, with the normal's curvature.
+
+    Independent heavy-tailed priors reach far along one axis at a time, as no ellipse does.
+    """
+
+    normal: Normal
+    df: Array
+
+    @classmethod
+    def about(cls, normal: Normal, df: Array) -> "Star":
+        """Give each coordinate its `df`. The lighter-tailed follow the others by regression."""
+        order = np.argsort(df, kind="stable")
+        root = np.linalg.qr(normal.root[:, order], mode="r")[:, np.argsort(order)]
+        return cls(Normal(normal.centre, root), df[order])
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Return whitened draws."""
+        return rng.standard_t(self.df, (count, len(self.df))) * np.sqrt(1 + 1 / self.df)
+
+    def log_density(self, z: Array) -> Array:
+        """Return the log density of whitened draws."""
+        constant = betaln(self.df / 2, 0.5) + np.log1p(self.df) / 2
+        return -np.log1p(z**2 / (self.df + 1)) @ (self.df + 1) / 2 - constant.sum()
 
 
 @dataclass(frozen=True)
 class Mixture:
     """Proposals, each drawn from with the probability in `shares`."""
 
-    parts: list[Proposal]
+    parts: list[Proposal | Star]
     shares: Array
 
     def log_density(self, points: Array) -> Array:
@@ -33,8 +62,9 @@ class Mixture:
 
     def sample(self, target: Target, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """Return `count` points and their log importance weights, from one pass over the data."""
-        if len(self.parts) == 1:  # Its whitened draws give its density for less.
-            sample = self.parts[0].sample(target, rng, count)
+        first, *others = self.parts
+        if isinstance(first, Proposal) and not others:  # Whitened draws give its density for less.
+            sample = first.sample(target, rng, count)
             return sample.points, sample.log_weights + sample.proposal.normal.log_volume
         sizes = zip(self.parts, rng.multinomial(count, self.shares), strict=True)
         points = rng.permutation(np.vstack([p.normal.at(p.draw(rng, size)) for p, size in sizes]))
@@ -80,10 +110,17 @@ def best_pilot(target: Target, rng: np.random.Generator) -> Pilot:
 
 def _about_modes(target: Target, modes: Modes, rng: np.random.Generator) -> Pilot:
     """Put heavy tails about every mode, and draw from each more evenly than its mass suggests."""
-    normals = map(target.carried_over, modes.normals)
-    parts = [Proposal(normal, target.skewed, df=6, width=1.1) for normal in normals]
-    proposal = Mixture(parts, 0.7 * modes.shares + 0.3 / len(parts))
-    return _try_out(target, proposal, rng, _MIXTURE_PILOT)
+    parts: list[Proposal | Star] = []
+    shares, evener = [], 0.7 * modes.shares + 0.3 / len(modes.shares)
+    for near, share in zip(modes.normals, evener, strict=True):
+        normal, tails = target.carried_over(near), prior_tails(target.problem, near)
+        parts.append(Proposal(normal, target.skewed, df=_MODE_DF, width=1.1))
+        if tails.min() < _MODE_DF:
+            parts.append(Star.about(normal, np.minimum(tails, _MODE_DF)))
+            shares += [0.2 * share, 0.8 * share]
+        else:
+            shares.append(share)
+    return _try_out(target, Mixture(parts, np.array(shares)), rng, _MIXTURE_PILOT)
 
 
 def _try_out(target: Target, proposal: Mixture, rng: np.random.Generator, count: int) -> Pilot:

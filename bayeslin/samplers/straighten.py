@@ -16,8 +16,9 @@ from bayeslin.samplers.normal import Normal
 from bayeslin.samplers.target import Target
 
 _PROBE = 2.5  # sds
+_NUDGE = 1e-3  # sds
 _LOPSIDED = 2.0  # The ratio of the density's falls on the two sides that counts as skew.
-_MOST_AXES = 64
+_MOST_AXES = 256
 _FINE = np.sinh(np.linspace(-4.5, 4.5, 1801))  # Closest near the mode, and out to 45 sds.
 _GRID = _FINE[::20]
 _KNOTS = np.linspace(-3.5, 3.5, 15)
@@ -74,21 +75,32 @@ class Straightened(Target):
 def skewed_axes(target: Target) -> Array:
     """Return orthonormal whitened directions, as rows, in which the posterior is lopsided.
 
-    The candidates move one parameter each, and the others by their regression on it.
+    The first candidates move one reported parameter alone, which finds a rare level even if the
+    reference level is rare too. The next move one parameter, and the rest by their regression.
     """
     normal, size = target.first_guess, len(target)
-    candidates = (normal.root / normal.sd).T
-    probes = np.r_[_PROBE * candidates, -_PROBE * candidates, np.zeros((1, size))]
-    level = target.log_density(normal.at(probes))
-    falls = np.maximum(level[-1] - level[:-1], 1e-3).reshape(2, size)
-    skew, axes = np.abs(np.log(falls[0] / falls[1])), np.empty((0, size))
-    parameters = target.problem.parameters
-    skew[np.flatnonzero(parameters.bounded[parameters.coefs])] = 0  # `Bounds` bends these already.
-    for at in np.argsort(-skew)[: np.count_nonzero(skew > np.log(_LOPSIDED))]:
+    ends = target.report(normal.at(np.r_[np.zeros((1, size)), _NUDGE * np.eye(size)]))
+    moves, axes = ends[1:] - ends[0], np.empty((0, size))
+    alone = np.linalg.pinv(moves / np.maximum(np.linalg.norm(moves, axis=0), 1e-100))
+    candidates = np.r_[alone, normal.root.T]
+    candidates /= np.linalg.norm(candidates, axis=1, keepdims=True)
+    skew, parameters = _skew(target, candidates), target.problem.parameters
+    bent = np.flatnonzero(parameters.bounded[parameters.coefs])  # By `Bounds`, already.
+    skew[bent] = skew[len(alone) + bent] = 0
+    order = np.lexsort([-skew, np.arange(len(skew)) >= len(alone)])
+    for at in order[skew[order] > np.log(_LOPSIDED)]:
         fresh = candidates[at] - axes.T @ (axes @ candidates[at])
         if fresh @ fresh > 0.5 and len(axes) < _MOST_AXES:
             axes = np.r_[axes, [fresh / np.linalg.norm(fresh)]]
     return axes
+
+
+def _skew(target: Target, directions: Array) -> Array:
+    """Return how far the density's falls differ on the two sides of each direction, in logs."""
+    probes = np.r_[_PROBE * directions, -_PROBE * directions, np.zeros((1, len(target)))]
+    level = target.log_density(target.first_guess.at(probes))
+    falls = np.maximum(level[-1] - level[:-1], 1e-3).reshape(2, -1)
+    return np.abs(np.log(falls[0] / falls[1]))
 
 
 def _quantiles(log_density: Array) -> Array:

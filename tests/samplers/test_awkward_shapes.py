@@ -1,5 +1,7 @@
 """Posteriors that no ellipse fits: separate modes, and the walls that rare groups make."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,6 +84,33 @@ def test_a_heavy_tailed_prior_that_contradicts_the_data_makes_two_modes():
     assert np.mean(model.sample(seed=1).draws.reported > 0.4) == pytest.approx(share, abs=0.035)
 
 
+@pytest.mark.parametrize("idle", [0, 10])
+def test_a_narrow_heavy_tailed_prior_lets_go_of_either_of_two_correlated_columns(idle):
+    rng, scale = np.random.default_rng(0), 0.003
+    X = rng.normal(size=(100, 1)) + 0.1 * rng.normal(size=(100, 2))
+    y, grid = X @ [1.6, 1.4], scale * np.sinh(np.linspace(-7, 8, 3001))
+    one, other, gram = grid[:, None] - 1.6, grid - 1.4, X.T @ X
+    squares = gram[0, 0] * one**2 + 2 * gram[0, 1] * one * other + gram[1, 1] * other**2
+    prior = stats.cauchy.pdf(grid, scale=scale) * np.gradient(grid)
+    mass = prior * (np.exp(-squares / 2) @ prior)
+    share = mass[grid > 1.5].sum() / mass.sum()
+    orthogonal = 10 * np.linalg.qr(np.c_[X, rng.normal(size=(100, idle))])[0][:, 2:]
+    model = bl.Model.from_arrays(
+        np.c_[X, orthogonal],
+        y,
+        intercept=False,
+        likelihood={"name": "gaussian", "sigma": 1},
+        prior={"name": "student", "nu": 1, "scale": scale},
+    )
+    posterior = model.sample(seed=1)
+    assert 0.2 < share < 0.8
+    assert "separate modes" in posterior.diagnostics
+    assert np.mean(posterior.draws.reported[..., 0] > 1.5) == pytest.approx(share, abs=0.035)
+    evidence = np.log(mass.sum()) - 50 * np.log(2 * np.pi)
+    evidence += idle * np.log(prior @ np.exp(-50 * grid**2))
+    assert posterior.log_evidence == pytest.approx(evidence, abs=0.015)
+
+
 def test_nearly_empty_groups_have_log_gamma_rates():
     rng, sizes, events = np.random.default_rng(0), [2000, 5, 3, 8], [None, 1, 1, 2]
     counts = [rng.poisson(2, sizes[0])]
@@ -110,3 +139,15 @@ def test_indicators_with_no_events_need_no_slower_engine():
     posterior = bl.Model("y ~ g", data, likelihood="bernoulli").sample(seed=1)
     assert posterior.engine == "metropolis"
     assert posterior.mixing.ess > 800
+
+
+def test_rare_groups_need_no_slower_engine_when_the_reference_is_rare_too():
+    sizes, events = np.r_[30, 3000, [40] * 18], np.r_[1, 100, [1, 1, 2] * 6]
+    counts = [np.arange(size) < seen for size, seen in zip(sizes, events, strict=True)]
+    data = pd.DataFrame({"y": 1 * np.concatenate(counts), "g": np.repeat(range(20), sizes)})
+    posterior = bl.Model("y ~ C(g)", data, likelihood="poisson", prior="uniform").sample(seed=1)
+    draws = posterior.draws.reported.reshape(-1, 20)
+    rates = np.exp(draws[:, :1] + draws * (np.arange(20) > 0)) * sizes
+    assert posterior.engine == "metropolis"
+    assert float(re.search(r"accepted (\d+)%", posterior.diagnostics)[1]) > 60
+    assert stats.kstest(stats.gamma.cdf(rates, events), "uniform").statistic.max() < 0.05
