@@ -42,6 +42,13 @@ class Spec:
     missing: str = "raise"
     intercept: bool = True
 
+    def __new__(cls, /, *_: object, **settings: object) -> Self:
+        """Refuse a misspelt setting with the nearest right name."""
+        for name in settings:
+            if name not in (known := cls.__dataclass_fields__):
+                raise SpecError(unknown("keyword", name, known))
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
         for name in ("formula", "weights", "offset"):
             if not isinstance(getattr(self, name), str | None):
@@ -106,10 +113,7 @@ class Spec:
         """Invert `to_dict`. Likelihoods and priors may also be bare names."""
         if not isinstance(plain, Mapping):
             raise SpecError(f"A spec is a dict of settings, not {plain!r}.")
-        for name in plain:
-            if name not in (known := cls.__dataclass_fields__):
-                raise SpecError(unknown("keyword", name, known))
-        return cls(**plain)
+        return cls(**{str(name): value for name, value in plain.items()})
 
     def to_toml(self, path: str | PathLike[str] | None = None) -> str:
         """Return the spec as TOML, and write it to `path` if one is given."""

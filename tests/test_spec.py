@@ -51,6 +51,13 @@ def test_a_name_a_dict_and_an_object_are_one_thing():
     assert len({bl.Spec(likelihood=form) for form in forms}) == 1
 
 
+def test_a_misspelt_setting_is_answered_with_the_right_one():
+    with pytest.raises(bl.SpecError, match="Did you mean 'prior'"):
+        bl.Spec("y ~ x", priro="laplace")
+    with pytest.raises(bl.SpecError, match="Unknown keyword '1'"):
+        bl.Spec.from_dict({1: "laplace"})
+
+
 def test_a_spec_is_frozen():
     spec = bl.Spec("y ~ x", prior_on={"x": "laplace"})
     with pytest.raises(FrozenInstanceError):
