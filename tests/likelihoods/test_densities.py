@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import fields
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -247,11 +248,12 @@ def test_pieces_add_up_to_the_loss(family):
 @pytest.mark.parametrize("family", having(lambda L: not L.non_negative))
 def test_the_recession_cone_is_where_the_loss_never_rises(family):
     likelihood, eta, y, extras = point(family)
-    cone, base = likelihood.recession(y), likelihood.loss(eta, y, extras)
+    cone, steps = likelihood.recession(y), np.r_[0, np.geomspace(0.1, 300, 12)]
     for direction in np.r_[np.eye(eta.size), -np.eye(eta.size)]:
         inside = cone is not None and (cone[:, : eta.size] @ direction >= 0).all()
-        far = likelihood.loss(eta + 300 * direction.reshape(eta.shape), y, extras)
-        assert inside == (far <= base + 1e-9)
+        # A loss that is not convex can dip and then rise, yet end below where it began.
+        ray = [likelihood.loss(eta + t * direction.reshape(eta.shape), y, extras) for t in steps]
+        assert inside == all(after <= before + 1e-9 for before, after in pairwise(ray))
 
 
 def check_pymc(likelihood, y, extras, etas):
