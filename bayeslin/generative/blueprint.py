@@ -98,7 +98,8 @@ class GenerativeBlueprint(Blueprint):
         return (arrays | {"coef": arrays["coef"][..., rows, :]} for rows in self._rows)
 
     def log_probabilities(self, vectors: Array, block: Block) -> Array:
-        logs = self._log_probabilities(None if self.posteriors else vectors, block)
+        logs = self._log_odds(None if self.posteriors else vectors, block)
+        logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
         return np.broadcast_to(logs, (len(vectors), *logs.shape[1:]))
 
     def probabilities(self, vectors: Array, block: Block) -> Array:
@@ -109,10 +110,6 @@ class GenerativeBlueprint(Blueprint):
         odds = np.exp(self._log_odds(vectors, block))
         odds /= odds.sum(axis=1, keepdims=True)
         return odds
-
-    def _log_probabilities(self, vectors: Array | None, block: Block) -> Array:
-        logs = self._log_odds(vectors, block)
-        return np.asarray(logs - np.log(np.exp(logs).sum(axis=1, keepdims=True)))
 
     def _log_odds(self, vectors: Array | None, block: Block) -> Array:
         """Return the log odds of each class against the likeliest."""

@@ -15,9 +15,8 @@ from bayeslin.generative.model import Generative
 from bayeslin.generative.part import Part, dense
 
 _FEATURES = ("auto", "binary", "categorical", "continuous", "counts")
-_GLANCE = (
-    4096  # Rows or stored values, which are nearly always enough to show one that is not 0 or 1.
-)
+# Rows or stored values, which are nearly always enough to show one that is not 0 or 1.
+_GLANCE = 4096
 
 
 class NaiveBayes(Generative):
@@ -47,8 +46,8 @@ class NaiveBayes(Generative):
         kind = options["features"]
         if not isinstance(kind, str) or kind not in _FEATURES:
             raise SpecError(unknown("kind of features", kind, _FEATURES))
-        factors = _factors(encoder)
-        numeric = np.delete(np.arange(X.shape[1]), list(factors))
+        factors = [encoder.terms.index(name) for name in _levels(encoder)]
+        numeric = np.delete(np.arange(X.shape[1]), factors)
         parts = [_categorical(encoder, X, column) for column in factors]
         return [*parts, *(part for part in _numeric(encoder, X, numeric, kind) if part.names)]
 
@@ -122,7 +121,3 @@ class Counting(Generative):
 def _levels(encoder: Encoder) -> dict[str, Any]:
     """Return the levels of each categorical feature. A matrix has none."""
     return getattr(encoder, "levels", {})
-
-
-def _factors(encoder: Encoder) -> list[int]:
-    return [encoder.terms.index(name) for name in _levels(encoder)]

@@ -93,7 +93,7 @@ class Independent(Continuous):
                 (np.square(X - mean[:, None]) @ (1 / variance)[..., None])[..., 0]
                 for mean, variance in zip(means, variances, strict=True)
             ]
-            return np.asarray(-(np.stack(squares, axis=1) + constants) / 2)
+            return -(np.stack(squares, axis=1) + constants) / 2
 
         return score
 
@@ -108,7 +108,7 @@ class Independent(Continuous):
                 _log_student(np.square(X - mean) / variance, own, 1, axis=1)
                 for mean, variance, own in zip(means, variances, df, strict=True)
             ]
-            return np.asarray(densities - np.log(variances).sum(axis=1)[:, None] / 2)[None]
+            return (densities - np.log(variances).sum(axis=1)[:, None] / 2)[None]
 
         return score
 
@@ -149,8 +149,6 @@ class Correlated(Continuous):
         def score(X: Matrix) -> Array:
             rows = (dense(X) - origin) @ whitener
             squares = np.array([np.square(rows - mean).sum(axis=1) for mean in means])
-            return np.asarray(_log_student(squares / stretch, df, d) - d / 2 * np.log(stretch))[
-                None
-            ]
+            return (_log_student(squares / stretch, df, d) - d / 2 * np.log(stretch))[None]
 
         return score

@@ -100,7 +100,7 @@ class Binary(Discrete):
         return lambda X: score(self._ones(X))
 
     def vetoes(self, coef: Array, row: Matrix) -> Array:
-        return np.asarray(coef == 1 - dense(self._ones(row)).T)
+        return coef == 1 - dense(self._ones(row)).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,12 +141,12 @@ class Words(Discrete):
             rising = _log_rising(a[pairs.real.astype(int)], pairs.imag[:, None])
             members = np.ones(len(which)), which, np.searchsorted(others, X.indptr)
             scores += sparse.csr_array(members, (X.shape[0], len(pairs))) @ rising
-            return np.asarray(scores - _log_rising(total, X.sum(axis=1)[:, None])).T[None]
+            return (scores - _log_rising(total, X.sum(axis=1)[:, None])).T[None]
 
         return score
 
     def vetoes(self, coef: Array, row: Matrix) -> Array:
-        return np.asarray((coef == 0) & (dense(row).T > 0))
+        return (coef == 0) & (dense(row).T > 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,7 +200,7 @@ class Categorical(Keyed):
         return found
 
     def vetoes(self, coef: Array, row: Matrix) -> Array:
-        return np.asarray((coef == 0) & (np.arange(len(coef)) == self.find(row))[:, None])
+        return (coef == 0) & (np.arange(len(coef)) == self.find(row))[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -250,7 +250,7 @@ def name_cell(names: tuple[str, ...], levels: tuple[Any, ...], row: Array) -> st
 
 
 def _log_rising(a: Array, x: Array) -> Array:
-    return np.asarray(special.gammaln(a + x) - special.gammaln(a))
+    return special.gammaln(a + x) - special.gammaln(a)
 
 
 def _in_logs(form: Callable[..., tuple[Array, ...]], *chances: Array) -> Rule:

@@ -1,6 +1,5 @@
 """The verbs of every generative model, written once over its parts."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -22,8 +21,8 @@ from bayeslin.errors import (
     listing,
     unknown,
 )
+from bayeslin.generative import modes
 from bayeslin.generative.blueprint import GenerativeBlueprint, lay_out
-from bayeslin.generative.conjugates import Conjugate, Values
 from bayeslin.generative.discrete import Shares
 from bayeslin.generative.part import Labels, Part, stored
 from bayeslin.generative.posterior import ExactPosterior, evidence
@@ -36,12 +35,10 @@ from bayeslin.results.posterior import Posterior
 from bayeslin.results.tables import Report, Shown
 from bayeslin.samplers import diagnostics, running
 from bayeslin.samplers.base import Request
-from bayeslin.solvers.uncertainty import Wald
 from bayeslin.spec import BALANCED
 from bayeslin.threads import computing
 from bayeslin.verbs import Estimable, Seed, checked
 
-_MOST_WALD = 2000  # Parameters, of which the covariance is a dense matrix.
 _LARGEST_GAP = 1e-5  # Between find_MAP's objective and the exact mode's.
 
 
@@ -129,7 +126,7 @@ class Generative(Estimable, Shown):
         classes = support.several_levels(table.response, None)
         labels, X = _labels(table, classes, _is_balanced(weights)), table.features
         if isinstance(X, list):
-            X = Block.of(table, 0, len(labels.codes)).features
+            X = Block.of(table).features
         parts = self._parts(encoder, X, options)
         entries = len(classes) * sum(len(part.terms) for part in parts)
         require_memory(64 * entries, f"A model of {entries:,} parameters", "Use fewer features.")
@@ -167,52 +164,24 @@ class Generative(Estimable, Shown):
         NoEstimateError
             If a variance is 0, or nothing was counted in some table.
         """
-        return self._mode("MLE", [conjugate.flat() for conjugate in self._conjugates])
+        return modes.exact(
+            self.blueprint, "MLE", [conjugate.flat() for conjugate in self._conjugates]
+        )
 
     def map(self, engine: str = "auto") -> PointFit:
         """Return the joint mode: in closed form, or with engine="pymc" from `pm.find_MAP`."""
         if engine not in ("auto", "core", "pymc"):
             raise SpecError(unknown("engine", engine, ["auto", "core", "pymc"]))
-        exact = self._mode("MAP", self._conjugates)
+        exact = modes.exact(self.blueprint, "MAP", self._conjugates)
         if engine != "pymc":
             return exact
-        found = self._point("MAP", self._conjugates, self._compiled().find_map())
+        found = modes.fit_at(self.blueprint, "MAP", self._conjugates, self._compiled().find_map())
         gap = found.objective - exact.objective
         if not gap < _LARGEST_GAP:
             raise ConvergenceError(
                 f"pm.find_MAP stopped with an objective higher by {gap:.2g}. map() is exact."
             )
         return replace(found, engine="pm.find_MAP", optimality=max(gap, 0.0))
-
-    def _mode(self, kind: str, conjugates: Sequence[Conjugate]) -> PointFit:
-        with computing():
-            modes = [conjugate.mode() for conjugate in conjugates]
-        for conjugate, mode in zip(conjugates, modes, strict=True):
-            if np.isnan(mode[0].sum()):
-                labels = np.array(self.blueprint.layout.labels, object)
-                where = listing(labels[np.isnan(self.blueprint.vectors(modes))])
-                raise NoEstimateError(f"There is no {kind} for {where}: {conjugate.no_mode}.")
-        return self._point(kind, conjugates, modes)
-
-    def _point(self, kind: str, conjugates: Sequence[Conjugate], values: list[Values]) -> PointFit:
-        with computing():
-            logs = [at.log_densities(own) for at, own in zip(conjugates, values, strict=True)]
-        loglik, log_prior = map(sum, zip(*logs, strict=True))
-        return PointFit(
-            blueprint=replace(self.blueprint),
-            problem=None,
-            kind=kind,
-            estimate=self.blueprint.vectors(values),
-            engine="closed form",
-            loglik=loglik,
-            objective=-loglik - (log_prior if kind == "MAP" else 0),
-            optimality=0.0,
-            criterion="objective gap",
-            parameter_count=sum(conjugate.freedom for conjugate in conjugates),
-            residual_se=None,
-            notes=(),
-            uncertainty=partial(_wald, self.blueprint, conjugates),
-        )
 
     def sample(
         self, draws: int = 1000, chains: int = 4, seed: Seed = None, engine: str = "auto"
@@ -291,19 +260,3 @@ def _labels(table: Table, classes: tuple[Any, ...], balanced: bool) -> Labels:
     if balanced:
         return Labels(codes, len(classes), len(codes) / len(classes) / np.bincount(codes)[codes])
     return Labels(codes, len(classes), None if given is None else given.to_numpy(float))
-
-
-def _wald(blueprint: GenerativeBlueprint, conjugates: Sequence[Conjugate]) -> Wald:
-    """Return the inverse curvature at the mode, in which the parts are independent."""
-    size = blueprint.layout.size
-    if size > _MOST_WALD:
-        note = f"There are no standard errors for {size:,} parameters. sample().sd is exact."
-        return Wald(None, note=note)
-    with computing():
-        roots = [conjugate.wald_root() for conjugate in conjugates]
-    blocks = [np.zeros((len(root[0]), size)) for root in roots]
-    for at, (part, root, block) in enumerate(zip(blueprint.parts, roots, blocks, strict=True)):
-        views = list(blueprint.split(block))[at]
-        for name, array in part.report(root).items():
-            views[name][...] = array
-    return Wald(np.vstack(blocks))

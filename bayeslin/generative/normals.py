@@ -62,7 +62,7 @@ class Shape:
 
 
 def _scatter(gaps: Array, weights: Array) -> Array:
-    return np.asarray((gaps * weights[..., None]).mT @ gaps)
+    return (gaps * weights[..., None]).mT @ gaps
 
 
 @dataclass(frozen=True, eq=False)

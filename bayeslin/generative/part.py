@@ -48,7 +48,7 @@ class Labels:
             return np.array(self.each(lambda code: (weights * (self.codes == code)) @ X, X.size))
         if isinstance(X, np.ndarray):
             members = (weights, self.codes, np.arange(len(X) + 1))
-            return np.asarray(sparse.csc_array(members, (self.count, len(X))) @ X)
+            return sparse.csc_array(members, (self.count, len(X))) @ X
         lengths = np.diff(X.indptr)
         data = X.data if self.weights is None else X.data * np.repeat(self.weights, lengths)
         rows = np.repeat(self.codes.astype(X.indices.dtype), lengths)

@@ -104,9 +104,8 @@ class Priors:
             self._taken.add(beta)
             return np.array([beta.b] + [beta.a] * (outcomes - 1), float)
         self._taken.add(dirichlet or flat)
-        return np.full(
-            outcomes, float((dirichlet or (Dirichlet(1) if flat else Dirichlet())).alpha)
-        )
+        default = Dirichlet(1) if flat else Dirichlet()
+        return np.full(outcomes, (dirichlet or default).alpha, float)
 
     @property
     def normal(self) -> NormalInverseWishart | None:

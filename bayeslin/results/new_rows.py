@@ -42,12 +42,13 @@ class Block:
     nudge: Array | None = None
 
     @classmethod
-    def of(cls, table: Table, first: int, last: int) -> "Block":
-        """Return a span of a table's rows."""
-        features, response, span = table.features, table.response, slice(first, last)
+    def of(cls, table: Table, span: slice | None = None) -> "Block":
+        """Return a span of a table's rows, which must not pass their end; by default all."""
+        features, response = table.features, table.response
+        span = span or slice(0, int(table.kept.sum()))
         if isinstance(features, list):
             features = np.array([column[span] for column in features], float)
-            features = features.reshape(len(features), last - first).T
+            features = features.reshape(len(features), span.stop - span.start).T
         else:
             features = Design(features).take(span).matrix
         roles = {role: column.iloc[span] for role, column in table.roles.items()}
@@ -60,8 +61,7 @@ class Block:
         named["strata"] = named.pop("label", None)
         roles = {name: pd.Series(at, name=name) for name, at in named.items() if at is not None}
         response = labelled(roles["y"], classes) if classes else roles["y"]
-        features = rows.design.shifted(columns.shift).matrix[:, int(columns.intercept) :]
-        return cls(features, roles, response)
+        return cls(features_as_given(rows, columns), roles, response)
 
     def __len__(self) -> int:
         return int(self.features.shape[0])
@@ -129,8 +129,7 @@ class NewRows:
 
     def whole(self) -> Block:
         """Return all the usable rows as one block."""
-        table = self.table()
-        return Block.of(table, 0, int(table.kept.sum()))
+        return Block.of(self.table())
 
     def _apply(
         self, function: Callable[[Block], Any], names: Any, depth: int, table: Table
@@ -145,8 +144,8 @@ class NewRows:
         step = max(_FEWEST_ROWS, _BLOCK_ELEMENTS // max(depth, width, 8))
 
         def fill(first: int) -> None:
-            last = min(first + step, len(usable))
-            values[:, usable[first:last]] = function(Block.of(table, first, last))
+            span = slice(first, min(first + step, len(usable)))
+            values[:, usable[span]] = function(Block.of(table, span))
 
         parallel_map(fill, range(0, len(usable), step))
         return pd.DataFrame(values.T, table.index.copy(), names, copy=False)
@@ -184,6 +183,11 @@ def eagerly_or_lazily(
             expressions.append(role_expression(role, source, frame))
     used = {name for each in filter(None, expressions) for name in each.variables}
     return map_partitions(function, roles, new, used.union(blueprint.encoder.variables))
+
+
+def features_as_given(rows: Rows, columns: Columns) -> Any:
+    """Return training rows' features with their centring undone, and without the intercept."""
+    return rows.design.shifted(columns.shift).matrix[:, int(columns.intercept) :]
 
 
 def labelled(codes: pd.Series, labels: Any) -> pd.Series:

@@ -12,6 +12,7 @@ from sklearn import naive_bayes
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import bayeslin as bl
+from bayeslin.generative import modes
 
 rng = np.random.default_rng(0)
 N = 90
@@ -260,7 +261,7 @@ def test_pymc_has_the_same_log_density(name):
     compiled, rng = model._compiled(), np.random.default_rng(0)
     values = [tuple(at[0] for at in each.draw(rng, 1)) for each in model._conjugates]
     logp = compiled.model.compile_fn(compiled.model.logp(jacobian=False), mode="FAST_COMPILE")
-    expected = -model._point("MAP", model._conjugates, values).objective
+    expected = -modes.fit_at(model.blueprint, "MAP", model._conjugates, values).objective
     assert logp(compiled.unconstrained(values)) == pytest.approx(expected, rel=1e-10)
     assert model.to_pymc().named_vars_to_dims["coef"] == ("term", "class")
 

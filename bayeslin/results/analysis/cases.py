@@ -74,7 +74,7 @@ class Cases:
         cls, blueprint: Blueprint, rows: NewRows, arrays: Mapping[str, Any], total: int | None
     ) -> Self:
         table = rows.table()
-        block = Block.of(table, 0, int(table.kept.sum()))
+        block = Block.of(table)
         if not len(block):
             raise DataError("No row of the data is complete, so there is nothing to average over.")
         if not blueprint.formula:
@@ -148,12 +148,11 @@ class Cases:
         if column.dtype.kind in "iuf" and not learned:
             return None
         seen = column.drop_duplicates().sort_values().tolist()
+        flags = isinstance(seen[0], bool)
         for levels in learned:
-            if set(seen) <= set(levels) and isinstance(seen[0], bool) == isinstance(
-                levels[0], bool
-            ):
+            if set(seen) <= set(levels) and flags == isinstance(levels[0], bool):
                 return list(levels)
-        if isinstance(seen[0], bool):
+        if flags:
             return [False, True]
         return None if column.dtype.kind in "iuf" else seen
 

@@ -132,7 +132,7 @@ def on_new_rows(
         raise SpecError(f"This model ({blueprint.title}) cannot simulate new rows. Use predict().")
     rows, at = blueprint.read(new, arrays, "observation"), blueprint.predictor
     table = rows.table()
-    block, kept = Block.of(table, 0, int(table.kept.sum())), table.kept
+    block, kept = Block.of(table), table.kept
 
     def simulate(stream: np.random.Generator, vectors: Array, span: slice) -> Array:
         usable = kept[span]

@@ -13,6 +13,7 @@ from bayeslin.errors import SpecError
 from bayeslin.layout import Layout
 from bayeslin.problem import Problem
 from bayeslin.results.blueprint import Blueprint
+from bayeslin.results.new_rows import features_as_given
 from bayeslin.results.predictor import Predictor
 
 _ELEMENTS = 1 << 17  # Of a temporary: one megabyte.
@@ -47,9 +48,8 @@ def require_row_densities(blueprint: Blueprint, problem: Problem | None, purpose
 
 def arguments(problem: Problem, layout: Layout, vectors: Array, rows: Rows) -> tuple[Any, ...]:
     """Return the likelihood's (eta, y, extras) on some training rows."""
-    at, columns = Predictor(problem.likelihood, layout), problem.parameters.columns
-    features = rows.design.shifted(columns.shift).matrix[:, int(columns.intercept) :]
-    eta = at.product(vectors, features)
+    at = Predictor(problem.likelihood, layout)
+    eta = at.product(vectors, features_as_given(rows, problem.parameters.columns))
     if rows.offset is not None:
         eta += rows.offset
     return eta, rows.y, at.extras(vectors)

@@ -1,0 +1,68 @@
+"""The MLE and the MAP of a generative model, in closed form, with their standard errors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayeslin.errors import NoEstimateError, listing
+from bayeslin.generative.blueprint import GenerativeBlueprint
+from bayeslin.generative.conjugates import Conjugate, Values
+from bayeslin.results.point_fit import PointFit
+from bayeslin.solvers.uncertainty import Wald
+from bayeslin.threads import computing
+
+_MOST_WALD = 2000  # Parameters, of which the covariance is a dense matrix.
+
+
+def exact(blueprint: GenerativeBlueprint, kind: str, conjugates: Sequence[Conjugate]) -> PointFit:
+    """Return the "MLE" or "MAP" that the conjugates' modes make up, or say where there is none."""
+    with computing():
+        modes = [conjugate.mode() for conjugate in conjugates]
+    for conjugate, mode in zip(conjugates, modes, strict=True):
+        if np.isnan(mode[0].sum()):
+            labels = np.array(blueprint.layout.labels, object)
+            where = listing(labels[np.isnan(blueprint.vectors(modes))])
+            raise NoEstimateError(f"There is no {kind} for {where}: {conjugate.no_mode}.")
+    return fit_at(blueprint, kind, conjugates, modes)
+
+
+def fit_at(
+    blueprint: GenerativeBlueprint, kind: str, conjugates: Sequence[Conjugate], values: list[Values]
+) -> PointFit:
+    """Describe one value of each conjugate's parameters as their mode."""
+    with computing():
+        logs = [at.log_densities(own) for at, own in zip(conjugates, values, strict=True)]
+    loglik, log_prior = map(sum, zip(*logs, strict=True))
+    return PointFit(
+        blueprint=replace(blueprint),  # A copy, to remember this fit's rules and no other's.
+        problem=None,
+        kind=kind,
+        estimate=blueprint.vectors(values),
+        engine="closed form",
+        loglik=loglik,
+        objective=-loglik - (log_prior if kind == "MAP" else 0),
+        optimality=0.0,
+        criterion="objective gap",
+        parameter_count=sum(conjugate.freedom for conjugate in conjugates),
+        residual_se=None,
+        notes=(),
+        uncertainty=partial(_wald, blueprint, conjugates),
+    )
+
+
+def _wald(blueprint: GenerativeBlueprint, conjugates: Sequence[Conjugate]) -> Wald:
+    """Return the inverse curvature at the mode, in which the parts are independent."""
+    size = blueprint.layout.size
+    if size > _MOST_WALD:
+        note = f"There are no standard errors for {size:,} parameters. sample().sd is exact."
+        return Wald(None, note=note)
+    with computing():
+        roots = [conjugate.wald_root() for conjugate in conjugates]
+    blocks = [np.zeros((len(root[0]), size)) for root in roots]
+    for at, (part, root, block) in enumerate(zip(blueprint.parts, roots, blocks, strict=True)):
+        views = list(blueprint.split(block))[at]
+        for name, array in part.report(root).items():
+            views[name][...] = array
+    return Wald(np.vstack(blocks))
