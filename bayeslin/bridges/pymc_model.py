@@ -22,6 +22,8 @@ from bayeslin.penalty import Placement
 from bayeslin.problem import Problem
 from bayeslin.solvers.joint import require_information
 
+_RESERVED = ("chain", "draw", "sample", "values", "")
+
 
 class Scaled(Transform):
     """Lets PyMC move a variable in its typical units, so that its jitter of ±1 cannot overflow."""
@@ -98,15 +100,7 @@ class Compiled:
     def _fresh(self, name: str, suffix: str = "_") -> str:
         """Return a name that PyMC and ArviZ allow and that the model has not used."""
         name = name.replace("/", "_").replace(":", "_")
-        taken = {
-            *self.model.named_vars,
-            *self.model.coords,
-            "chain",
-            "draw",
-            "sample",
-            "values",
-            "",
-        }
+        taken = {*self.model.named_vars, *self.model.coords, *_RESERVED}
         while name in taken:
             name += suffix
         return name
@@ -184,9 +178,8 @@ class Compiled:
             )
         if likelihood.predictor_shape:
             reference = likelihood.reference_class
-            coef = (coef - coef[reference])[
-                np.delete(np.arange(len(likelihood.classes)), reference)
-            ].T
+            others = np.delete(np.arange(len(likelihood.classes)), reference)
+            coef = (coef - coef[reference])[others].T
         pm.Deterministic("coef", coef, dims=layout.dims["coef"])
         for extra in likelihood.extras:
             if extra.support == "ordered":

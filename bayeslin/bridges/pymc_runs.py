@@ -105,9 +105,8 @@ def sample(
     values = trace["posterior"]["values"].to_numpy()
     if values.shape[:2] != (chains, draws):  # PyMC swallows Ctrl-C and returns what it has.
         raise KeyboardInterrupt
-    return {name: trace["sample_stats"][name].to_numpy() for name in _STATISTICS} | {
-        "values": values
-    }
+    statistics = {name: trace["sample_stats"][name].to_numpy() for name in _STATISTICS}
+    return statistics | {"values": values}
 
 
 @contextmanager

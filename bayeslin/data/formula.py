@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from bayeslin import limits
 from bayeslin.arrays import Array
@@ -13,11 +14,11 @@ from bayeslin.data.coding import Layout
 from bayeslin.data.expressions import Call
 from bayeslin.data.factors import Memory
 from bayeslin.data.frames import Frame
-from bayeslin.data.reading import Reading, expand_on, read
+from bayeslin.data.reading import expand_on, read
 from bayeslin.data.selection import check_missing
 from bayeslin.data.states import pack, unpack
 from bayeslin.data.syntax import Word
-from bayeslin.data.table import Table
+from bayeslin.data.table import Features, Table
 from bayeslin.data.terms import Expansion, expand, parse_formula
 from bayeslin.data.transforms import State
 from bayeslin.errors import SpecError
@@ -47,7 +48,7 @@ class FormulaReader:
         self._expansion = expansion
 
     @classmethod
-    def _learn(
+    def learn(
         cls,
         formula: str,
         data: Any,
@@ -55,7 +56,8 @@ class FormulaReader:
         memory: Memory,
         missing: str,
         intercept: bool | None,
-    ) -> tuple[Self, Reading, dict[str, Array]]:
+    ) -> tuple[Self, Table]:
+        """Add what the data teaches to `memory`, and return the encoder and the encoded data."""
         parse_formula(formula)  # a fault in the formula comes before one in the data
         frame = Frame(data)
         expansion = expand_on(formula, frame, roles)
@@ -70,11 +72,11 @@ class FormulaReader:
         )
         values = memory.values(expansion.factors, reading.scope)
         intercept = expansion.intercept if intercept is None else intercept
-        return cls(expansion, memory, missing, intercept), reading, values
+        encoder = cls(expansion, memory, missing, intercept)
+        return encoder, reading.table(encoder._features(values, reading.scope.index))
 
-    def _read(
-        self, new: Any, roles: Mapping[str, Any], response: bool
-    ) -> tuple[Reading, dict[str, Array]]:
+    def encode(self, new: Any, roles: Mapping[str, Any], *, response: bool = False) -> Table:
+        """Encode new rows as the training rows were. Nothing is learned from them."""
         reading = read(
             Frame(new),
             self.variables,
@@ -84,10 +86,16 @@ class FormulaReader:
             states=self.memory.states,
             learning=False,
         )
-        factors = self._expansion.factors
-        if not len(reading.scope.index):
-            return reading, {factor.name: np.empty(0) for factor in factors}
-        return reading, self.memory.values(factors, reading.scope)
+        factors, index = self._expansion.factors, reading.scope.index
+        if len(index):
+            values = self.memory.values(factors, reading.scope)
+        else:
+            values = {factor.name: np.empty(0) for factor in factors}
+        return reading.table(self._features(values, index))
+
+    def _features(self, values: Mapping[str, Array], index: pd.Index) -> Features:
+        """Return the columns, for factors evaluated on the rows `index`."""
+        raise NotImplementedError
 
     def to_dict(self) -> dict[str, Any]:
         """Return the whole learned state as plain JSON values."""
@@ -149,12 +157,8 @@ class FormulaEncoder(FormulaReader):
             and first.name not in self.memory.levels
         }
 
-    def encode(self, new: Any, roles: Mapping[str, Any], *, response: bool = False) -> Table:
-        """Encode new rows as the training rows were. Nothing is learned from them."""
-        return self._table(*self._read(new, roles, response))
-
-    def _table(self, reading: Reading, values: Mapping[str, Array]) -> Table:
-        return reading.table(self._layout.build(values, reading.scope.index))
+    def _features(self, values: Mapping[str, Array], index: pd.Index) -> Features:
+        return self._layout.build(values, index)
 
 
 def learn(
@@ -185,7 +189,4 @@ def learn(
         is a sample of something larger.
     """
     memory = Memory.given({}, states or {})
-    encoder, reading, values = FormulaEncoder._learn(
-        formula, data, roles, memory, missing, intercept
-    )
-    return encoder, encoder._table(reading, values)
+    return FormulaEncoder.learn(formula, data, roles, memory, missing, intercept)

@@ -34,7 +34,7 @@ class Reservoir:
         return cls(rows, np.random.default_rng(position).random(len(rows)))._at_most(share)
 
     def __add__(self, other: "Reservoir") -> "Reservoir":
-        both = _joined(self.rows, other.rows), np.r_[self.keys, other.keys]
+        both = joined(self.rows, other.rows), np.r_[self.keys, other.keys]
         return Reservoir(*both, min(self.limit, other.limit))._at_most(_capacity(self.rows))
 
     def _at_most(self, size: int) -> "Reservoir":
@@ -58,10 +58,11 @@ def stack(parts: Sequence[Any]) -> Any:
     )
 
 
-def _joined(top: Rows, bottom: Rows) -> Rows:
-    columns = {name: stack([top.y[name], bottom.y[name]]) for name in top.y.columns}
+def joined(*parts: Rows) -> Rows:
+    """Put rows end to end."""
+    columns = {name: stack([part.y[name] for part in parts]) for name in parts[0].y.columns}
     return Rows(
-        Design(stack([top.design.matrix, bottom.design.matrix])),
-        Observed(columns, stack([top.y.weights, bottom.y.weights])),
-        stack([top.offset, bottom.offset]),
+        Design(stack([part.design.matrix for part in parts])),
+        Observed(columns, stack([part.y.weights for part in parts])),
+        stack([part.offset for part in parts]),
     )

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from bayeslin.arrays import Array
 from bayeslin.data.columns import Level
 from bayeslin.data.factors import Memory
 from bayeslin.data.formula import FormulaReader
-from bayeslin.data.table import Table
+from bayeslin.data.table import Features, Table
 from bayeslin.data.terms import Expansion
 from bayeslin.errors import SpecError, listing
 
@@ -38,15 +40,12 @@ class VariableEncoder(FormulaReader):
         self.isotropic: tuple[str, ...] = ()
         self.levels: Mapping[str, tuple[Level, ...]] = memory.levels
 
-    def encode(self, new: Any, roles: Mapping[str, Any], *, response: bool = False) -> Table:
-        """Encode new rows as the training rows were. Nothing is learned from them."""
-        reading, values = self._read(new, roles, response)
-        return reading.table([np.asarray(vector, dtype=float) for vector in values.values()])
+    def _features(self, values: Mapping[str, Array], index: pd.Index) -> Features:
+        return [np.asarray(vector, dtype=float) for vector in values.values()]
 
 
 def learn(
     formula: str, data: Any, roles: Mapping[str, Any], *, missing: str = "raise"
 ) -> tuple[VariableEncoder, Table]:
     """Do as `formula.learn` does, but leave each categorical variable as one vector of codes."""
-    encoder, reading, values = VariableEncoder._learn(formula, data, roles, Memory(), missing, None)
-    return encoder, reading.table([np.asarray(vector, dtype=float) for vector in values.values()])
+    return VariableEncoder.learn(formula, data, roles, Memory(), missing, None)

@@ -26,9 +26,7 @@ from bayeslin.threads import computing
 _LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}  # u is divided by (1 - h)^this.
 
 
-def robust(
-    problem: Problem, solution: Solution, kind: str | None = None, cluster: Any = None
-) -> Wald:
+def robust(problem: Problem, solution: Solution, kind: str | None, cluster: Any) -> Wald:
     """Return the sandwich covariance of a solution of `problem`.
 
     Parameters
@@ -48,21 +46,18 @@ def robust(
     with computing():
         values, bread = parameters.values(solution.theta), _inverse_hessian_root(solution)
         influence = partial(_influence, parameters, values, bread, _LEVERAGE_POWERS[kind])
-        spare, df, note = (
-            count - parameters.coefs.stop,
-            plain.df,
-            f"Robust standard errors ({kind}).",
-        )
+        spare = count - parameters.coefs.stop
         if spare <= 0:
             raise NoEstimateError("No rows are left over to estimate robust standard errors.")
         if cluster is None:
             meat, factor = problem.rows.fold(partial(_outer_products, influence)), count / spare
+            df, note = plain.df, f"Robust standard errors ({kind})."
         else:
             rows = problem.rows.collect("Clustered standard errors")
             totals = _membership(cluster, rows) @ influence(rows)
             size = len(totals)
             meat, factor = totals.T @ totals, size / (size - 1) * (count - 1) / spare
-            df = size - 1 if np.isfinite(df) else df
+            df = size - 1 if np.isfinite(plain.df) else np.inf
             note = f"Standard errors ({kind}) are robust to dependence within {size:,} clusters."
         variances, directions = np.linalg.eigh(meat * (factor if kind == "HC1" else 1))
         root = (directions * np.sqrt(np.maximum(variances, 0))).T @ bread

@@ -4,6 +4,10 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from bayeslin.arrays import Array
+
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness. Each
 # series also has a marker or a dash of its own, so that no meaning rests on colour alone.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
@@ -25,6 +29,11 @@ def points(series: int) -> dict[str, Any]:
 def line(series: int) -> dict[str, Any]:
     """Return the style of a numbered line."""
     return {"color": colour(series), "linestyle": _DASHES[series % len(_DASHES)]}
+
+
+def dodged(places: int, series: int, count: int, width: float = 0.5) -> Array:
+    """Return the places 0, 1, ..., shifted so that `count` series share this width about each."""
+    return np.arange(places) + width * ((series + 0.5) / count - 0.5)
 
 
 def literal(text: object, most: int = 48) -> str:

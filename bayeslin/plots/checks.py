@@ -16,7 +16,7 @@ def _cloud(ax: Any, x: Array, y: Array) -> None:
     ax.plot(x, y, markersize=4, markeredgewidth=0, alpha=opacity, **canvas.points(0))
 
 
-def residuals(fitted: pd.Series, residual: pd.Series, title: str, ax: Any = None) -> Any:
+def residuals(fitted: pd.Series, residual: pd.Series, title: str, ax: Any) -> Any:
     """Draw residuals against fitted values, with their mean in bins of equal count."""
     ax = canvas.prepare(ax, title, str(fitted.name), str(residual.name))
     ax.axhline(0, **canvas.GUIDE)
@@ -29,7 +29,7 @@ def residuals(fitted: pd.Series, residual: pd.Series, title: str, ax: Any = None
     return ax
 
 
-def normal_quantiles(residual: pd.Series, title: str, ax: Any = None) -> Any:
+def normal_quantiles(residual: pd.Series, title: str, ax: Any) -> Any:
     """Draw sorted residuals against the standard normal's quantiles."""
     ax = canvas.prepare(ax, title, "Standard normal quantile", str(residual.name))
     ax.axline((0, 0), slope=1, **canvas.GUIDE)
@@ -38,7 +38,7 @@ def normal_quantiles(residual: pd.Series, title: str, ax: Any = None) -> Any:
     return ax
 
 
-def calibration(curves: Mapping[Any, pd.DataFrame], title: str, ax: Any = None) -> Any:
+def calibration(curves: Mapping[Any, pd.DataFrame], title: str, ax: Any) -> Any:
     """Draw each class's table of "predicted", "observed", "lower" and "upper"."""
     ax = canvas.prepare(ax, title, "Predicted probability", "Observed share, 95% interval")
     # The diagonal spans only what is drawn, so that a rare class is not crushed into a corner.
@@ -54,7 +54,7 @@ def calibration(curves: Mapping[Any, pd.DataFrame], title: str, ax: Any = None) 
     return ax
 
 
-def descent(objective: Array, title: str, ax: Any = None) -> Any:
+def descent(objective: Array, title: str, ax: Any) -> Any:
     """Draw by how much each iteration's objective exceeds the lowest, on a log scale."""
     ax = canvas.prepare(ax, title, "Iteration", "Objective, less its final value")
     excess = objective - objective.min()

@@ -23,7 +23,7 @@ def curves(
     for series, (name, table) in enumerate(tables.items()):
         bounds, colour = (table["lower"], table["upper"]), canvas.colour(series)
         if discrete:
-            x = np.arange(len(table)) + 0.5 * ((series + 0.5) / len(tables) - 0.5)
+            x = canvas.dodged(len(table), series, len(tables))
             ax.vlines(x, *bounds, colour)
         else:
             x = table.index.to_numpy(float)
@@ -70,7 +70,7 @@ def ranking(
     ax.axvline(0, **canvas.GUIDE)
     handles = {}
     for series, (name, gap) in enumerate(gaps.items()):
-        y = np.arange(len(names)) + 0.5 * ((series + 0.5) / len(gaps) - 0.5)
+        y = canvas.dodged(len(names), series, len(gaps))
         if reach is not None:
             ax.hlines(y, gap - reach, gap + reach, canvas.colour(series))
         (handles[name],) = ax.plot(gap.to_numpy(), y, **canvas.points(series))

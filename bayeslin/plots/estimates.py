@@ -15,7 +15,7 @@ _POINTS_PER_LABEL = 9.0
 
 
 def forest(
-    tables: Mapping[str, pd.DataFrame], terms: Any, level: float, title: str, ax: Any = None
+    tables: Mapping[str, pd.DataFrame], terms: Any, level: float, title: str, ax: Any
 ) -> Any:
     """Draw tables of "term", "estimate", "lower" and "upper", which share their rows."""
     if not tables:
@@ -31,7 +31,7 @@ def forest(
     handles, size = {}, 2.5 if crowded else 5
     for series, (name, table) in enumerate(tables.items()):
         shown, style = table.iloc[rows], canvas.points(series)
-        y = np.arange(len(rows)) + 0.7 * ((series + 0.5) / len(tables) - 0.5)
+        y = canvas.dodged(len(rows), series, len(tables), width=0.7)
         ax.hlines(y, shown["lower"], shown["upper"], style["color"], linewidth=size / 3.5)
         (handles[name],) = ax.plot(shown["estimate"], y, markersize=size, **style)
     if len(tables) > 1:

@@ -12,7 +12,7 @@ _MOST_NAMED = 12
 
 
 def boundary(
-    decisions: pd.DataFrame, rows: pd.DataFrame, classes: Sequence[Any], title: str, ax: Any = None
+    decisions: pd.DataFrame, rows: pd.DataFrame, classes: Sequence[Any], title: str, ax: Any
 ) -> Any:
     """Draw a grid of decisions under some rows of (x, y, class). Classes are given by position."""
     x, y, truth = (column for _, column in rows.items())
@@ -29,7 +29,7 @@ def boundary(
     return ax
 
 
-def survival(curves: pd.DataFrame, time: str, title: str, *, steps: bool, ax: Any = None) -> Any:
+def survival(curves: pd.DataFrame, time: str, title: str, *, steps: bool, ax: Any) -> Any:
     """Draw one curve for each row of a table whose columns are times, or bands by times."""
     bands, curves = (curves, curves["survival"]) if curves.columns.nlevels > 1 else (None, curves)
     ax = canvas.prepare(ax, title, time, "Probability of surviving")

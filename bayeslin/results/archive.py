@@ -66,24 +66,23 @@ def _write_group(target: Any, group: Group) -> None:
     import h5py
 
     for name, given in group.arrays.items():
-        values = np.asarray(given)
-        values = values.astype(np.int8) if values.dtype == bool else values  # netCDF has no bool.
+        flags = np.asarray(given).dtype == bool  # netCDF has no bool.
+        values = np.asarray(given, np.int8 if flags else None)
         dims = group.dims.get(name, [f"{name}_{axis}" for axis in range(values.ndim)])
         for dim, size in zip(dims, values.shape, strict=True):
             if dim not in target.dimensions:
                 target.dimensions[dim] = size
         checked = bool(values.ndim and values.size)
         variable = target.create_variable(name, tuple(dims), data=values, fletcher32=checked)
-        if np.asarray(given).dtype == bool:
+        if flags:
             variable.attrs["dtype"] = "bool"  # From which xarray restores it.
     for dim in group.coords.keys() & set(target.dimensions):
         labels = np.asarray(group.coords[dim])
         if labels.dtype.kind in "iuf":
             target.create_variable(dim, (dim,), data=labels)
         else:
-            target.create_variable(dim, (dim,), h5py.string_dtype())[:] = labels.astype(str).astype(
-                object
-            )
+            texts = target.create_variable(dim, (dim,), h5py.string_dtype())
+            texts[:] = labels.astype(str).astype(object)
 
 
 def read(path: str | PathLike[str]) -> tuple[dict[str, Any], dict[str, dict[str, Array]]]:

@@ -4,6 +4,7 @@ A Wald interval is taken on the log of the cumulative hazard, so that it stays b
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -15,8 +16,6 @@ from bayeslin.problem import Problem
 from bayeslin.results.belief import Belief, Ellipse, tails
 from bayeslin.results.new_rows import Block
 from bayeslin.results.survival import Hazards
-
-_STEP = 1e-5  # Of a finite difference, in standard errors.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +48,8 @@ class Band:
         return np.hstack([curves.mean(axis=0), *ends]).T
 
     def _se(self, log_hazard: Array, block: Block) -> Array:
-        assert self.belief.ellipse is not None
-        moved = self.belief.centre + _STEP * self.belief.ellipse.root
-        change = self.hazards.log_cumulative(moved, self.times, block) - log_hazard
-        return np.linalg.norm(change, axis=0) / _STEP
+        function = partial(self.hazards.log_cumulative, times=self.times, block=block)
+        return self.belief.delta_se(function, log_hazard)
 
 
 @dataclass(frozen=True, eq=False)

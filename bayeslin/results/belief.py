@@ -1,6 +1,6 @@
 """What a fit says of its parameters, in the forms that prediction reads, and without the data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -15,6 +15,7 @@ from bayeslin.layout import Layout
 
 _SCENARIOS = 4000
 _LEAST_EIGENVALUE = 1e-11
+_STEP = 1e-5  # Of a finite difference, in standard errors.
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,12 @@ class Belief:
     def uncertain(self) -> bool:
         """Whether anything is known of the uncertainty."""
         return self.draws is not None or self.ellipse is not None
+
+    def delta_se(self, function: Callable[[Array], Array], at_centre: Array) -> Array:
+        """Return the standard error of a function of (points, entries), by the delta method."""
+        assert self.ellipse is not None
+        change = function(self.centre + _STEP * self.ellipse.root) - at_centre
+        return np.linalg.norm(change, axis=0) / _STEP
 
     @cached_property
     def scenarios(self) -> Array:

@@ -80,6 +80,11 @@ class Fit(Shown):
         """The blueprint, with all that prediction needs to know of the training rows."""
         return self.blueprint.informed(self.problem, self.vector)
 
+    @property
+    def _forecasting(self) -> Blueprint:
+        """`informed`, but for a classifier, whose forecasts need no pass for the class shares."""
+        return self.blueprint if self.blueprint.classes else self.informed
+
     @cached_property
     def fingerprint(self) -> str | None:
         """A hash of the training rows' responses and weights, by which `bl.compare` knows them."""
@@ -112,8 +117,7 @@ class Fit(Shown):
             what ``mean`` is, and what kind the intervals are.
         """
         level = None if level is None else check_level(level)
-        belief = self.belief(spread=level is not None)
-        blueprint = self.blueprint if self.blueprint.classes else self.informed
+        belief, blueprint = self.belief(spread=level is not None), self._forecasting
         return eagerly_or_lazily(partial(predict, blueprint, belief, level), roles, new, blueprint)
 
     def predict_survival(
@@ -215,8 +219,10 @@ class Fit(Shown):
         variables, level
             Columns of the data, by default all that the formula uses, and the intervals' coverage.
         """
-        cases, belief = self._cases(data, roles), self.belief(spread=True)
-        return effects.marginal_effects(cases, belief, variables, check_level(level))
+        cases = Cases.of(self._forecasting, self.problem, data, roles)
+        return effects.marginal_effects(
+            cases, self.belief(spread=True), variables, check_level(level)
+        )
 
     def effect(
         self,
@@ -239,12 +245,9 @@ class Fit(Shown):
         data, level, **roles
             As for `marginal_effects`. At most 1,000 of the rows are averaged over.
         """
-        cases, belief = self._cases(data, roles), self.belief(spread=True)
+        cases = Cases.of(self._forecasting, self.problem, data, roles)
+        belief = self.belief(spread=True)
         return effects.effect(cases, belief, variable, by, values, check_level(level))
-
-    def _cases(self, data: Any, roles: dict[str, Any]) -> Cases:
-        blueprint = self.blueprint if self.blueprint.classes else self.informed
-        return Cases.of(blueprint, self.problem, data, roles)
 
     def plot(self, terms: Any = None, level: float = 0.95, ax: Any = None) -> Any:
         """Draw the coefficients with their intervals, and return the Matplotlib axes.

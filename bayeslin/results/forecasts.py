@@ -6,7 +6,7 @@ numbers are fixed and shared by all rows, so a row's result depends on that row 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -17,7 +17,6 @@ from bayeslin.arrays import Array
 from bayeslin.results.belief import Belief, tails
 from bayeslin.results.new_rows import Block
 
-_STEP = 1e-5  # Of a finite difference, in standard errors.
 _STRIDE = 50  # The stride through a point fit's scenarios, which keeps mirrored pairs.
 
 
@@ -66,16 +65,16 @@ class Forecast:
         if self.level is None:
             return [mean]
         if self.belief.ellipse:
-            bounds = self._wald(block, self.belief.ellipse.reach(self.level))
+            reach = self.belief.ellipse.reach(self.level)
+            bounds = np.sort(self.at_errors([-reach, reach], block), axis=0)
         else:
             bounds = unknown(block) if self.belief.draws is None else tails(values, self.level)
         return [mean, *bounds, *self.predictive(mean, bounds, block, self.level)]
 
-    def _wald(self, block: Block, reach: float) -> Array:
-        ends = self.linked(self.belief.centre[None], block) + np.outer(
-            [-reach, reach], self.se(block)
-        )
-        return np.sort(self.unlinked(ends, block), axis=0)
+    def at_errors(self, errors: Any, block: Block) -> Array:
+        """Return the quantity so many standard errors of `linked` from its estimate."""
+        centre = self.linked(self.belief.centre[None], block)
+        return self.unlinked(centre + np.outer(errors, self.se(block)), block)
 
     def quantity(self, vectors: Array, block: Block) -> Array:
         """Return the quantity as (points, rows)."""
@@ -91,10 +90,8 @@ class Forecast:
 
     def se(self, block: Block) -> Array:
         """Return the standard error of `linked` under the belief's ellipse, by the delta method."""
-        assert self.belief.ellipse is not None
-        centre, root = self.belief.centre[None], self.belief.ellipse.root
-        change = self.linked(centre + _STEP * root, block) - self.linked(centre, block)
-        return np.linalg.norm(change, axis=0) / _STEP
+        linked = partial(self.linked, block=block)
+        return self.belief.delta_se(linked, linked(self.belief.centre[None]))
 
     def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
         """Return the interval for a new observation as (2, rows), given the mean and its own."""

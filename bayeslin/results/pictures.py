@@ -72,10 +72,8 @@ def calibration(blueprint: Blueprint, points: Array, rows: Known, bins: int, ax:
         raise SpecError(f"'bins' must be a whole number above 0, not {bins!r}.")
     classes, block = blueprint.classes, rows.block(blueprint, _MOST_BINNED)
     average = partial(decisions.average, blueprint, points, None)
-    chances, outcomes = (
-        block.by_parts(average, len(points) * len(classes)),
-        blueprint.outcomes(block),
-    )
+    chances = block.by_parts(average, len(points) * len(classes))
+    outcomes = blueprint.outcomes(block)
     curves = {
         classes[at]: _binned(chances[at], outcomes[at], outcomes.sum(axis=0), bins)
         for at in range(len(classes) == 2, len(classes))

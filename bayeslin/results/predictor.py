@@ -57,10 +57,9 @@ class Predictor:
         assert block.response is not None
         return Observed(self.likelihood.observe(block.response, block.roles))
 
-    def mean(self, vectors: Array, block: Block) -> Array:
-        """Return the expected response."""
-        eta = self.eta(vectors, block)
-        return self.likelihood.mean(eta, self.conditions(block), self.extras(vectors))
+    def arguments(self, vectors: Array, block: Block) -> tuple[Array, Observed, dict[str, Any]]:
+        """Return `eta`, `conditions` and `extras`, as `Likelihood.mean` and the like take them."""
+        return self.eta(vectors, block), self.conditions(block), self.extras(vectors)
 
 
 def _affine(coef: Array, features: Any) -> Array:

@@ -24,7 +24,7 @@ from bayeslin.results.posterior import Posterior
 from bayeslin.results.tables import Report
 from bayeslin.samplers.base import Request
 from bayeslin.threads import computing
-from bayeslin.tuning.folds import Folds, strata_of
+from bayeslin.tuning.folds import Folds
 
 _SIZES = 10
 
@@ -59,10 +59,7 @@ def cross_validate(
     metric, notes, losses = scoring.choose(blueprint, metric), {}, {}
     for name, fit in fits.items():
         problem, rows = _in_memory(fit, "Cross-validation")
-        # Whole weights are copies, but "balanced" ones are not, and nor are fractions.
-        weights, likelihood = rows.y.weights, problem.likelihood
-        copies = weights is not None and not (weights % 1).any()
-        dealt = Folds(rows, folds, strata_of(likelihood, rows.y), copies)
+        dealt = Folds.stratified(rows, folds, problem.likelihood)
         held_out, scores = [dealt.held_out(fold) for fold in range(len(dealt))], []
         for fold, part in enumerate(held_out):
             again = _refit(fit, dealt.training(fold), rng)
@@ -70,7 +67,7 @@ def cross_validate(
                 notes[name] = f"No {name} without fold {fold + 1}: {again}"
                 scores = [np.nan] * len(dealt)
                 break
-            block = Block.recovered(part, problem.parameters.columns, likelihood.classes)
+            block = Block.recovered(part, problem.parameters.columns, problem.likelihood.classes)
             with computing():
                 scores.append(scoring.of_block(again.blueprint, again.belief(), metric, block))
         losses[name] = scores

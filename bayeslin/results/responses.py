@@ -115,10 +115,7 @@ class Event(Mean):
 
     def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
         if self.belief.ellipse:
-            eta = self.linked(self.belief.centre[None], block) + np.outer(
-                _NORMAL_NODES, self.se(block)
-            )
-            mean = self.unlinked(eta, block).mean(axis=0)
+            mean = self.at_errors(_NORMAL_NODES, block).mean(axis=0)
         return np.stack([mean > (1 + level) / 2, mean > (1 - level) / 2])
 
 
@@ -156,15 +153,8 @@ class Simulated(Mean):
         spread = 2 ** (np.round(_NODES_PER_DOUBLING * np.log2(spread)) / _NODES_PER_DOUBLING)
         sides = (np.floor(centre * _NODES_PER_UNIT) + np.array([[0], [1]])) / _NODES_PER_UNIT
         given = self.predictor.conditions(block).columns
-        below, above = (
-            np.array(
-                [
-                    self._node(key, given, level)
-                    for key in np.c_[side, spread, *given.values()].tolist()
-                ]
-            ).T
-            for side in sides
-        )
+        keys = (np.c_[side, spread, *given.values()].tolist() for side in sides)
+        below, above = (np.array([self._node(key, given, level) for key in at]).T for at in keys)
         low, high, own = self.unlinked(np.stack([*sides, centre]), block)
         return below + np.nan_to_num((own - low) / (high - low)).clip(0, 1) * (above - below)
 
@@ -196,7 +186,8 @@ class LogLinear(Simulated):
     se = Forecast.se
 
     def linked(self, vectors: Array, block: Block) -> Array:
-        return np.log(self.predictor.mean(vectors, block))
+        at = self.predictor
+        return np.log(at.likelihood.mean(*at.arguments(vectors, block)))
 
     def unlinked(self, values: Array, block: Block) -> Array:
         return np.exp(values)

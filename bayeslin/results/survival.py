@@ -48,9 +48,8 @@ class Hazards:
         rows = problem.rows.sample(_SAMPLE) if parametric else problem.rows.collect("A baseline")
         (eta,) = at.eta(vector[None], Block.recovered(rows, columns, ()))
         baseline = at.likelihood.baseline(eta, rows.y, at.extras(vector[None]))
-        return cls(
-            at, baseline, columns.mean[int(columns.intercept) :], float(f"{rows.y['y'].max():.2g}")
-        )
+        horizon = float(f"{rows.y['y'].max():.2g}")
+        return cls(at, baseline, columns.mean[int(columns.intercept) :], horizon)
 
     @classmethod
     def from_dict(cls, at: Predictor, plain: Mapping[str, Any]) -> "Hazards":
@@ -83,8 +82,7 @@ class Hazards:
 
     def log_cumulative(self, points: Array, times: Array, block: Block) -> Array:
         """Return the log of the cumulative hazard, as (points, rows, times)."""
-        at = self.predictor
-        eta, conditions, extras = at.eta(points, block), at.conditions(block), at.extras(points)
+        eta, conditions, extras = self.predictor.arguments(points, block)
         with np.errstate(divide="ignore"):
             return self._likelihood.log_cumulative_hazard(
                 eta, times, conditions, extras, self.baseline
@@ -92,16 +90,14 @@ class Hazards:
 
     def curves(self, points: Array, times: Array, block: Block) -> Array:
         """Return P(T > t) as (times, rows), averaged over the points."""
-        at = self.predictor
-        eta, conditions, extras = at.eta(points, block), at.conditions(block), at.extras(points)
+        eta, conditions, extras = self.predictor.arguments(points, block)
         log = self._likelihood.log_survival(eta, times, conditions, extras, self.baseline)
         return np.exp(log).mean(axis=0).T
 
     def median(self, points: Array, block: Block) -> Array:
         """Return each row's median time, averaged over the points."""
-        at, points = self.predictor, self.points(points)
-        eta, conditions, extras = at.eta(points, block), at.conditions(block), at.extras(points)
-        return self._likelihood.median(eta, conditions, extras, self.baseline).mean(axis=0)
+        arguments = self.predictor.arguments(self.points(points), block)
+        return self._likelihood.median(*arguments, self.baseline).mean(axis=0)
 
     def percentiles(self, vector: Array, block: Block, rng: np.random.Generator) -> Array:
         """Return P(T <= t) for each row. A censored row's is drawn from all that lies beyond."""

@@ -16,6 +16,7 @@ from bayeslin.data.dask_arrays import ArraySource
 from bayeslin.data.dask_frames import FrameSource
 from bayeslin.data.design import INTERCEPT, Columns, Design
 from bayeslin.data.partitioned import is_dask
+from bayeslin.data.reservoir import joined
 from bayeslin.data.rows import Observed, Rows
 from bayeslin.data.table import Table
 from bayeslin.errors import DataError
@@ -26,6 +27,8 @@ from bayeslin.priors.base import Density
 from bayeslin.problem import Problem
 from bayeslin.results.blueprint import LinearBlueprint
 from bayeslin.solvers.reduction import reduced
+
+_MOMENTS = ("shift", "mean", "sd")
 
 
 @dataclass(frozen=True)
@@ -47,15 +50,14 @@ def extend(
     )
     reading = blueprint.read(new, arrays, "everything")
     if is_dask(new):
-        roles, settings = (
-            dict(reading.roles),
-            {"missing": blueprint.spec.missing, "classifies": False},
-        )
+        roles = dict(reading.roles)
         if blueprint.formula:
             opened: Any = partial(FrameSource.open, blueprint.formula, new)
         else:
             opened = partial(ArraySource.open, new, roles.pop("response", None))
-        source, partitions = opened(roles, intercept=columns.intercept, **settings)
+        source, partitions = opened(
+            roles, missing=blueprint.spec.missing, intercept=columns.intercept, classifies=False
+        )
         batch = partitions.reduce(partial(_partition, old, recipe, source), partial(_join, old))
     else:
         batch = _read(old, recipe, reading.table())
@@ -104,24 +106,11 @@ def _few(problem: Problem, rows: Rows) -> Rows:
 
 def _join(problem: Problem, *batches: _Batch) -> _Batch:
     parts = [batch.rows for batch in batches if batch.rows is not None]
-    stacked = [np.concatenate(arrays) for arrays in zip(*map(_arrays, parts), strict=True)]
     # In a triangle the intercept's column no longer holds ones, so it is a column like any other.
     columns = replace(problem.parameters.columns, intercept=False)
     plain = replace(problem, parameters=replace(problem.parameters, columns=columns))
-    rows = _few(plain, _rows(*stacked)) if parts else None
+    rows = _few(plain, joined(*parts)) if parts else None
     return _Batch(rows, sum(b.length for b in batches), sum(b.dropped for b in batches))
-
-
-def _arrays(rows: Rows) -> tuple[Any, ...]:
-    return rows.design.matrix, rows.y["y"], rows.y["precision"], rows.y.weights
-
-
-def _rows(matrix: Any, y: Any, precision: Any, weights: Any) -> Rows:
-    return Rows(Design(matrix), Observed({"y": y, "precision": precision}, weights))
-
-
-_STORED = ("matrix", "y", "precision", "weights")
-_MOMENTS = ("shift", "mean", "sd")
 
 
 def pack(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -131,7 +120,7 @@ def pack(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
         "placements": [_plain(placed) for placed in problem.penalty.placements],
         "response_size": problem.response_size,
     }
-    arrays = dict(zip(_STORED, _arrays(rows), strict=True))
+    arrays = {"matrix": rows.design.matrix, **rows.y.columns, "weights": rows.y.weights}
     moments = {name: getattr(parameters.columns, name) for name in _MOMENTS}
     return record, arrays | moments | {"unit": parameters.unit, "start": problem.start}
 
@@ -144,7 +133,8 @@ def unpack(blueprint: LinearBlueprint, record: Mapping[str, Any], arrays: Any) -
     free = np.ones(len(terms), bool)
     parameters = Parameters(likelihood, columns, free, likelihood.extras, arrays["unit"])
     penalty = Penalty(tuple(map(_restored, record["placements"])), len(parameters))
-    rows = _rows(*(arrays[name] for name in _STORED))
+    y = Observed({name: arrays[name] for name in ("y", "precision")}, arrays["weights"])
+    rows = Rows(Design(arrays["matrix"]), y)
     return Problem(parameters, rows, penalty, arrays["start"], float(record["response_size"]))
 
 

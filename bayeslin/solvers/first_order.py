@@ -4,7 +4,7 @@ They are here to be compared with Newton's method, and are never picked by defau
 theta, that is on standardised columns, and keep the objective after each step or epoch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -86,13 +86,18 @@ def _stochastic_epochs(problem: Problem, theta: Array) -> Iterates:
             rate /= 2
 
 
-def _solve(name: str, problem: Problem, start: Array | None = None) -> Solution:
+def _solve(
+    name: str,
+    method: Callable[[Problem, Array], Iterates],
+    distance: float,
+    problem: Problem,
+    start: Array | None = None,
+) -> Solution:
     """Iterate until the gradient, measured by the curvature at the optimum, is small.
 
     Newton's method supplies that measure, and the checks that an optimum exists. The iterates
     themselves owe it nothing.
     """
-    method, distance = _METHODS[name]
     optimum = smooth.solve(problem, start)
     hessian = optimum.problem.expand(optimum.theta).hessian
     covariance, trace = np.linalg.pinv(hessian, hermitian=True), []
@@ -114,9 +119,7 @@ def _solve(name: str, problem: Problem, start: Array | None = None) -> Solution:
     )
 
 
-_METHODS = {
-    "gradient descent": (_gradient_steps, _DESCENT_DISTANCE),
-    "stochastic gradient descent": (_stochastic_epochs, _SGD_DISTANCE),
-}
-GRADIENT_DESCENT = Solver("gradient-descent", objection, partial(_solve, "gradient descent"))
-SGD = Solver("sgd", _sgd_objection, partial(_solve, "stochastic gradient descent"))
+_descend = partial(_solve, "gradient descent", _gradient_steps, _DESCENT_DISTANCE)
+_stochastic = partial(_solve, "stochastic gradient descent", _stochastic_epochs, _SGD_DISTANCE)
+GRADIENT_DESCENT = Solver("gradient-descent", objection, _descend)
+SGD = Solver("sgd", _sgd_objection, _stochastic)

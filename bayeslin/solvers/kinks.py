@@ -44,9 +44,8 @@ class _State:
 
     def changes(self, wanted: Array, step: Array) -> tuple[Array, Array]:
         """Return the changes in the slacks and the multipliers that go with a step in theta."""
-        slack = wanted.sum(axis=1, keepdims=True) / self.total - along(
-            self.centred, self.kinks.forward(step)
-        )
+        rise = along(self.centred, self.kinks.forward(step))
+        slack = wanted.sum(axis=1, keepdims=True) / self.total - rise
         return slack, wanted - self.ratio * slack
 
     def reach(self, slack: Array, alpha: Array) -> float:
@@ -105,11 +104,8 @@ def _step(
         pull = sum(state.pull(each) for state, each in zip(states, wanted, strict=True))
         step = -solve(residual + pull)
         changes = [state.changes(each, step) for state, each in zip(states, wanted, strict=True)]
-        return (
-            step,
-            changes,
-            max(state.reach(*each) for state, each in zip(states, changes, strict=True)),
-        )
+        reach = max(state.reach(*each) for state, each in zip(states, changes, strict=True))
+        return step, changes, reach
 
     _, changes, reach = direction([-state.alpha for state in states])
     length = 1 / max(reach, 1)

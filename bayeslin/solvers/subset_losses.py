@@ -30,8 +30,8 @@ class Losses:
     ----------
     charge
         The penalty for one column, with all its coefficients.
-    spent, allowance
-        The work done, and how much of it a proof of optimality is worth.
+    spent
+        The work done.
     """
 
     def __init__(self, problem: Problem, solve: Solve) -> None:
@@ -49,6 +49,7 @@ class Losses:
 
     @property
     def allowance(self) -> float:
+        """How much work a proof of optimality is worth."""
         if len(self.columns) <= 12:
             return np.inf
         return min(1500, 1e7 / len(self._problem.rows)) * (len(self.columns) <= 25)

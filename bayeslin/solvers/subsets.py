@@ -98,8 +98,8 @@ def branch_and_bound(losses: Losses, best: Subset) -> tuple[Subset, bool]:
         if bound + losses.charge * held >= least:
             continue
         loss = losses.given_bound(subset, bound)
-        if loss + losses.charge * len(subset) < least:
-            best, least = subset, loss + losses.charge * len(subset) - _GAIN
+        if (value := loss + losses.charge * len(subset)) < least:
+            best, least = subset, value - _GAIN
         if held == len(subset) or loss + losses.charge * held >= least:
             continue
         usefulness, bounds = losses.branches(subset, held)

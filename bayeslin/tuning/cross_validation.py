@@ -9,21 +9,21 @@ from bayeslin.arrays import Array
 from bayeslin.data.triangle import triangle
 from bayeslin.errors import DataError, SpecError
 from bayeslin.solvers import existence
-from bayeslin.tuning.held_out import CrossProducts, Refits, has_copies
+from bayeslin.tuning.folds import has_copies
+from bayeslin.tuning.held_out import CrossProducts, Refits
 from bayeslin.tuning.ladder import Ladder, precisions
-from bayeslin.tuning.record import Tuning, edge_notes
+from bayeslin.tuning.record import Tuning
 from bayeslin.tuning.ridge import RidgeCurves
 
 _FOLDS = 10
 _MOST_ROUNDS = 8
 _SETTLED = 0.15  # A change in the log of the scale that is too small to search again for.
-_SQUARED_ERROR = "held-out mean squared error"
 
 
 def cross_validate(ladder: Ladder, folds: int | None, rule: str) -> Tuning:
     """Return the choice of K-fold cross-validation. Without a K, ridge leaves out one row."""
     rows = ladder.base.rows
-    available = int(rows.count) if has_copies(ladder.base) else len(rows)
+    available = int(rows.count) if has_copies(rows) else len(rows)
     if available < 3:
         raise DataError(f"Cross-validation needs 3 rows, and there are {available}.")
     if folds is not None and folds > available:
@@ -132,7 +132,5 @@ def _record(
     scale: float | None,
 ) -> Tuning:
     method += " with the one-standard-error rule" if rule == "1se" else ""
-    measure = _SQUARED_ERROR if ladder.base.likelihood.quadratic else "held-out loss of a row"
-    lam = float(lams[chosen])
-    notes = edge_notes(lam, lams)
-    return Tuning(lam, method, measure, lams, scores, se, *ladder.settled(lam, scale), notes)
+    loss = "mean squared error" if ladder.base.likelihood.quadratic else "loss of a row"
+    return ladder.chosen(float(lams[chosen]), scale, method, f"held-out {loss}", lams, scores, se)

@@ -8,7 +8,7 @@ from bayeslin.arrays import Array
 from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
 from bayeslin.tuning.ladder import Ladder
 from bayeslin.tuning.normal_fit import NormalFit, fit_normal
-from bayeslin.tuning.record import Tuning, edge_notes
+from bayeslin.tuning.record import Tuning
 from bayeslin.tuning.ridge import RidgeCurves
 
 _MEASURE = "log evidence"
@@ -36,8 +36,7 @@ def maximise_conjugate_evidence(ladder: Ladder, shape: float, rate: float) -> Tu
     curves = RidgeCurves(ladder)
     evidence = partial(curves.conjugate_log_evidence, shape=shape, rate=rate)
     lam, lams = curves.maximise(evidence), curves.penalties
-    notes = edge_notes(lam, lams)
-    return Tuning(lam, "the exact evidence", _MEASURE, lams, evidence(lams), notes=notes)
+    return ladder.chosen(lam, None, "the exact evidence", _MEASURE, lams, evidence(lams))
 
 
 def _exact(ladder: Ladder) -> Tuning:
@@ -50,8 +49,7 @@ def _exact(ladder: Ladder) -> Tuning:
     sigma = float(sigma_at(np.array([t]))[0])
     lam, lams = t / sigma**2, curves.penalties / sigma**2
     scores = curves.log_evidence(curves.penalties, sigma)
-    settled, notes = ladder.settled(lam, sigma), edge_notes(lam, lams)
-    return Tuning(lam, "the exact evidence", _MEASURE, lams, scores, None, *settled, notes)
+    return ladder.chosen(lam, sigma, "the exact evidence", _MEASURE, lams, scores)
 
 
 def _approximate(ladder: Ladder) -> Tuning:
@@ -66,8 +64,7 @@ def _approximate(ladder: Ladder) -> Tuning:
     scores = np.array([fits[lam].log_evidence for lam in lams])
     lam = float(lams[np.argmax(scores)])
     method = "a variational bound on" if ladder.base.l1.any() else "Laplace's approximation to"
-    settled, notes = ladder.settled(lam, fits[lam].scale), edge_notes(lam, lams)
-    return Tuning(lam, f"{method} the evidence", _MEASURE, lams, scores, None, *settled, notes)
+    return ladder.chosen(lam, fits[lam].scale, f"{method} the evidence", _MEASURE, lams, scores)
 
 
 def _search(ladder: Ladder) -> dict[float, NormalFit]:

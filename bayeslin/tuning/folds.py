@@ -1,20 +1,22 @@
 """Deals rows into folds: the same way each time, evenly by class, and copy by copy."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.rows import Observed, Rows
+from bayeslin.data.rows import Dataset, Observed, Rows
 from bayeslin.likelihoods.base import Likelihood
 
 _MOST_COPIES = 1 << 22  # Beyond this, whole rounds of a row's copies are dealt without shuffling.
 
 
-def strata_of(likelihood: Likelihood, y: Observed) -> Array | None:
-    """Return the code of each row's class, or of whether it ends in an event, if it has either."""
-    key = y["y"] if likelihood.classes else y.columns.get("event")
-    return None if key is None else key.astype(int)
+def has_copies(rows: Dataset) -> bool:
+    """Whether there are weights, all whole numbers. Otherwise a row is held out in one piece."""
+    if rows.sample(1).y.weights is None:
+        return False
+    return not rows.fold(lambda block: int((block.y.weigh(np.ones(len(block))) % 1).any()))
 
 
 class Folds:
@@ -38,6 +40,12 @@ class Folds:
             cards = cards[np.argsort(strata[cards], kind="stable")]
             cards = cards[np.bincount(strata[cards])[strata[cards]] > 1]
         self._cards = cards
+
+    @classmethod
+    def stratified(cls, rows: Rows, size: int, likelihood: Likelihood) -> Self:
+        """Deal evenly by class, or by whether a row ends in an event, if it has either."""
+        key = rows.y["y"] if likelihood.classes else rows.y.columns.get("event")
+        return cls(rows, size, None if key is None else key.astype(int), has_copies(rows))
 
     def __len__(self) -> int:
         """How many folds are not empty."""

@@ -17,7 +17,7 @@ from bayeslin.solvers import quadratic
 from bayeslin.solvers.reduction import reduced
 from bayeslin.threads import parallel_map
 from bayeslin.tuning.abreast import Abreast
-from bayeslin.tuning.folds import Folds, strata_of
+from bayeslin.tuning.folds import Folds, has_copies
 from bayeslin.tuning.ladder import Ladder, at_scale, next_start
 
 _MOST_CROSS_PRODUCTS = 1 << 22
@@ -26,13 +26,6 @@ _MOST_CROSS_PRODUCTS = 1 << 22
 def precision_of(rows: Rows) -> Array:
     """Return what each row's squared residual is multiplied by, for one copy of the row."""
     return rows.y.columns.get("precision", np.ones(len(rows)))
-
-
-def has_copies(problem: Problem) -> bool:
-    """Whether there are weights, all whole numbers. Otherwise a row is held out in one piece."""
-    if problem.rows.sample(1).y.weights is None:
-        return False
-    return not problem.rows.fold(lambda block: int((block.y.weigh(np.ones(len(block))) % 1).any()))
 
 
 class Refits:
@@ -53,7 +46,7 @@ class Refits:
             "Cross-validation (lam='cv') refits this model hundreds of times, so it"
         )
         self._ladder = ladder
-        self._folds = Folds(rows, size, strata_of(problem.likelihood, rows.y), has_copies(problem))
+        self._folds = Folds.stratified(rows, size, problem.likelihood)
         self._abreast = Abreast(self._folds) if Abreast.takes(problem, self._folds) else None
         self._lams: list[float] = []
         self._paths: list[list[Array]] = [[] for _ in range(len(self._folds))]
@@ -138,7 +131,7 @@ class CrossProducts:
 
     def __init__(self, ladder: Ladder, size: int) -> None:
         problem, unit = ladder.base, np.r_[ladder.base.parameters.unit, 1.0]
-        reduce = partial(_fold_products, problem.start * unit[:-1], size, has_copies(problem))
+        reduce = partial(_fold_products, problem.start * unit[:-1], size, has_copies(problem.rows))
         products, counts = problem.rows.fold(reduce)
         self._ladder, self.counts = ladder, counts[counts > 0]
         self._held_out = products[counts > 0] * np.outer(unit, unit)
@@ -154,10 +147,8 @@ class CrossProducts:
     def _walk(self, lams: Array, fold: int) -> Array:
         ladder, problem = self._ladder, self._ladder.base
         gram, pull = self._training[fold, :-1, :-1], self._training[fold, :-1, -1]
-        bounded, centre = (
-            problem.parameters.bounded,
-            problem.penalty.centre / problem.parameters.unit,
-        )
+        bounded = problem.parameters.bounded
+        centre = problem.penalty.centre / problem.parameters.unit
         strengths = np.where(ladder.tuned, lams[:, None], 1.0)
         l1s, curved = strengths * problem.l1, ladder.precision[ladder.tuned].any()
         path, theta = list[Array](), self._thetas[fold]

@@ -20,6 +20,7 @@ from bayeslin.errors import NoEstimateError, SpecError
 from bayeslin.priors import ElasticNet, Prior
 from bayeslin.problem import Problem
 from bayeslin.spec import Spec
+from bayeslin.tuning.record import Tuning
 
 _DEEPEST_DECADE = 8  # Below the usual range, for a search that is still gaining there.
 
@@ -133,11 +134,23 @@ class Ladder:
             return None
         return 2 if likelihood.quadratic else 1 if likelihood.piecewise_linear else None
 
-    def settled(self, lam: float, scale: float | None) -> tuple[dict[str, float], float | None]:
-        """Return a `Tuning`'s held scale and effective penalty, given the scale's estimate."""
-        if self.scale_name is None or scale is None:
-            return {}, None
-        return {self.scale_name: scale}, self.power and lam * scale**self.power
+    def chosen(
+        self,
+        lam: float,
+        scale: float | None,
+        method: str,
+        measure: str,
+        lams: Array,
+        scores: Array,
+        se: Array | None = None,
+    ) -> Tuning:
+        """Record the choice of a lam, the scale that was estimated with it, and its curve."""
+        held, effective = {}, None
+        if self.scale_name and scale is not None:
+            held, effective = {self.scale_name: scale}, self.power and lam * scale**self.power
+        return Tuning(
+            lam, method, measure, lams, scores, se, held, effective, _edge_notes(lam, lams)
+        )
 
     @cached_property
     def span(self) -> tuple[float, float]:
@@ -172,10 +185,8 @@ class Ladder:
             return problem.rows.count
         rows = problem.rows.sample(8192)
         coef, extras = parameters.unpack(parameters.values(problem.start))
-        diagonal = likelihood.second_order(
-            rows.predictor(coef), rows.y, extras
-        ).predictor.diagonal()
-        per_row = np.abs(diagonal).sum(axis=-1).mean() / rows.count
+        curvature = likelihood.second_order(rows.predictor(coef), rows.y, extras).predictor
+        per_row = np.abs(curvature.diagonal()).sum(axis=-1).mean() / rows.count
         return float(per_row * problem.rows.count * unit**2)
 
     def _zeroing_lam(self, ample: float) -> float:
@@ -201,6 +212,13 @@ class Ladder:
                 "Give 'lam' a number."
             )
         return top * (1 + 1e-9)  # Clear of the rounding that would let one coefficient in.
+
+
+def _edge_notes(lam: float, lams: Array) -> tuple[str, ...]:
+    """Say so if the choice lies at an end of the values tried."""
+    if lam >= lams[0]:
+        return ("That is the strongest penalty tried: the columns add nothing measurable.",)
+    return ("That is the weakest penalty tried.",) if lam <= lams[-1] else ()
 
 
 def next_start(path: list[Array], lams: list[float]) -> Array | None:

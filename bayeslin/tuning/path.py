@@ -55,9 +55,8 @@ class Path:
     @property
     def _slopes(self) -> pd.DataFrame:
         """The coefficients but the intercepts, in the order in which they leave zero."""
-        slopes = self.coef.loc[
-            :, self.coef.columns.str.partition("[").get_level_values(0) != INTERCEPT
-        ]
+        terms = self.coef.columns.str.partition("[").get_level_values(0)
+        slopes = self.coef.loc[:, terms != INTERCEPT]
         return slopes.iloc[:, np.argsort((slopes == 0).sum().to_numpy(), kind="stable")]
 
     def __repr__(self) -> str:

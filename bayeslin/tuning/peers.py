@@ -91,7 +91,10 @@ def penalty_as(problem: Problem, solution: Solution, spec: Spec, tool: str) -> P
     likelihood = problem.likelihood
     if getattr(likelihood, "link", "logit") != "logit":
         raise SpecError(f"{tool} has only the logit link.")
-    estimator, settings, notes = translate(problem, spec, _weights(problem, solution, tool))
+    own = _weights(problem, solution, tool)
+    if spec.offset and tool == "sklearn" and not likelihood.location:
+        raise SpecError("scikit-learn takes no offset. Try penalty_as('glmnet').")
+    estimator, settings, notes = translate(problem, own)
     if spec.weights or "precision" in likelihood.roles:
         factors = ["weights"] * bool(spec.weights) + ["precisions"] * ("precision" in spec.roles)
         notes.append(f"Pass the {' times the '.join(factors)} as the rows' weights.")
@@ -134,12 +137,10 @@ def _total_weight(problem: Problem) -> float:
     return float(problem.rows.fold(lambda b: b.y.total(b.y.columns.get("trials", precision_of(b)))))
 
 
-def _sklearn(problem: Problem, spec: Spec, own: _Weights) -> tuple[str, dict[str, Any], list[str]]:
+def _sklearn(problem: Problem, own: _Weights) -> tuple[str, dict[str, Any], list[str]]:
     likelihood: Any = problem.likelihood
     name, alpha = likelihood.name, own.total / _total_weight(problem)
     settings: dict[str, Any]
-    if spec.offset and not likelihood.location:
-        raise SpecError("scikit-learn takes no offset. Try penalty_as('glmnet').")
     if name == "gaussian" and not own.l1:
         estimator, settings = ("Ridge", {"alpha": own.l2}) if own.l2 else ("LinearRegression", {})
     elif name == "gaussian":
@@ -178,7 +179,7 @@ def _logistic(own: _Weights) -> dict[str, Any]:
     return settings
 
 
-def _glmnet(problem: Problem, spec: Spec, own: _Weights) -> tuple[str, dict[str, Any], list[str]]:
+def _glmnet(problem: Problem, own: _Weights) -> tuple[str, dict[str, Any], list[str]]:
     likelihood: Any = problem.likelihood
     if likelihood.name not in _GLMNET_FAMILIES:
         raise SpecError(f"glmnet has no {likelihood.name} family.")

@@ -85,13 +85,6 @@ class Tuning:
         return cls(**settings)
 
 
-def edge_notes(lam: float, lams: Array) -> tuple[str, ...]:
-    """Say so if the choice lies at an end of the values tried."""
-    if lam >= lams[0]:
-        return ("That is the strongest penalty tried: the columns add nothing measurable.",)
-    return ("That is the weakest penalty tried.",) if lam <= lams[-1] else ()
-
-
 def lam_axes(ax: Any) -> Any:
     """Return `ax`, or new axes, with `lam` along a logarithmic x axis."""
     if ax is None:

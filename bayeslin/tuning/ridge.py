@@ -16,7 +16,8 @@ from bayeslin.data.rows import Rows
 from bayeslin.errors import NoEstimateError
 from bayeslin.solvers import existence
 from bayeslin.solvers.ridge import Ridge
-from bayeslin.tuning.held_out import has_copies, precision_of
+from bayeslin.tuning.folds import has_copies
+from bayeslin.tuning.held_out import precision_of
 from bayeslin.tuning.ladder import Ladder
 
 _POINTS = 100
@@ -55,7 +56,7 @@ class RidgeCurves:
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Return the mean squared error of predicting each row from the others, and its se."""
-        rows, copies = self._problem.rows, has_copies(self._problem)
+        rows, copies = self._problem.rows, has_copies(self._problem.rows)
         count, squares, fourths = rows.fold(partial(self._hat().errors, copies))
         if not count:
             raise NoEstimateError("No row can be predicted from the others. Give 'lam' a number.")

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import sparse
 
 from bayeslin.arrays import Array
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods import Beta
 from bayeslin.results.analysis import training
 from bayeslin.results.analysis.cases import Cases
-from bayeslin.results.belief import Belief, tails
+from bayeslin.results.belief import Belief, moved_share, tails
 from bayeslin.results.blueprint import Blueprint, LinearBlueprint
 from bayeslin.results.new_rows import Block
 from bayeslin.results.responses import Event
@@ -173,17 +173,15 @@ class Outcome:
             return {"estimate": values.mean(axis=0), **spread, "lower": lower, "upper": upper}
         estimate = values[0]
         if ellipse is None:
-            return {"estimate": estimate} | dict.fromkeys(
-                ["se", "lower", "upper"], estimate * np.nan
-            )
+            unknown = dict.fromkeys(["se", "lower", "upper"], estimate * np.nan)
+            return {"estimate": estimate} | unknown
         up, down = np.split(values[1:], 2)
         scale = np.linalg.norm(up - down, axis=0) / (2 * _DELTA_STEP)
         reach = np.outer([-1, 1], ellipse.reach(level) * scale)
         if not bounded or self._is_linear:
             lower, upper = estimate + reach
         elif self.classes or self._is_share:
-            odds = special.logit(estimate) + reach / (estimate * (1 - estimate))
-            lower, upper = special.expit(odds)
+            lower, upper = moved_share(estimate, reach)
         else:
             lower, upper = estimate * np.exp(reach / estimate)
         inflation = np.sqrt(1 / (1 - 2 / ellipse.df)) if ellipse.df > 2 else np.inf

@@ -131,7 +131,7 @@ class LinearBlueprint(Blueprint):
             return forecasts.Winner(belief, level, meaning, self.scores, len(classes))
         if not self.probabilistic:
             return responses.Score(belief, level, f"the score, positive for {classes[1]!r}", at)
-        if "cutpoints" in self.layout.dims:
+        if "ordered" in self.layout.supports.values():
             return forecasts.Rank(belief, level, "the expected class", self.probabilities, classes)
         if classes:
             return responses.Event(belief, level, f"the probability of {classes[1]!r}", at)
