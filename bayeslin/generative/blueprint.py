@@ -13,6 +13,7 @@ from bayeslin.errors import DataError, NoEstimateError, listing
 from bayeslin.generative.conjugates import Conjugate, Values
 from bayeslin.generative.part import Part, Rule
 from bayeslin.layout import Layout
+from bayeslin.likelihoods import support
 from bayeslin.results import forecasts
 from bayeslin.results.belief import Belief, tails
 from bayeslin.results.blueprint import Blueprint
@@ -97,10 +98,10 @@ class GenerativeBlueprint(Blueprint):
         arrays = self.layout.split(vectors)
         return (arrays | {"coef": arrays["coef"][..., rows, :]} for rows in self._rows)
 
-    def log_probabilities(self, vectors: Array, block: Block) -> Array:
+    def log_density(self, vectors: Array, block: Block) -> Array:
         logs = self._log_odds(None if self.posteriors else vectors, block)
-        logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
-        return np.broadcast_to(logs, (len(vectors), *logs.shape[1:]))
+        own = logs[:, support.codes(block.response, self.classes), np.arange(len(block))]
+        return np.broadcast_to(own - np.log(np.exp(logs).sum(axis=1)), (len(vectors), len(block)))
 
     def probabilities(self, vectors: Array, block: Block) -> Array:
         return self.probabilities_at(None if self.posteriors else vectors, block)

@@ -86,7 +86,7 @@ class Blueprint:
     @property
     def classes(self) -> tuple[Any, ...]:
         """The labels of the classes, if the model is a classifier."""
-        return ()
+        raise NotImplementedError
 
     @property
     def class_shares(self) -> tuple[float, ...]:
@@ -114,7 +114,7 @@ class Blueprint:
 
     def roles(self, need: Need) -> dict[str, str | None]:
         """Return the column or expression for each role. One that is None may be given, or not."""
-        return {"weights": None} if need == "everything" else {}
+        raise NotImplementedError
 
     def read(self, new: Any, arrays: Mapping[str, Any], need: Need = "predictor") -> NewRows:
         """Return new rows with the roles that are needed, which `arrays` supply or override."""
@@ -141,26 +141,21 @@ class Blueprint:
         frame, arrays = self.examples.source
         return Frame(frame)[name][self.read(frame, arrays, "everything").table().kept]
 
-    def log_probabilities(self, vectors: Array, block: Block) -> Array:
-        """Return (points, classes, rows) log probabilities at (points, entries) vectors."""
-        raise NotImplementedError
-
     def probabilities(self, vectors: Array, block: Block) -> Array:
-        """Return the probabilities of the classes, as (points, classes, rows)."""
-        return np.exp(self.log_probabilities(vectors, block))
+        """Return (points, classes, rows) probabilities at (points, entries) vectors."""
+        raise NotImplementedError
 
     def probabilities_at(self, vectors: Array, block: Block) -> Array:
         """Return them at these very vectors, even if `probabilities` has an exact average."""
         return self.probabilities(vectors, block)
 
     def scores(self, vectors: Array, block: Block) -> Array:
-        """Return (points, classes, rows) numbers, of which the largest marks the best class."""
-        return self.log_probabilities(vectors, block)
+        """Return (points, classes, rows) margins, if the model is not `probabilistic`."""
+        raise NotImplementedError
 
     def log_density(self, vectors: Array, block: Block) -> Array:
         """Return log p(response | features), as (points, rows)."""
-        truth = support.codes(block.response, self.classes)
-        return self.log_probabilities(vectors, block)[:, truth, np.arange(len(block))]
+        raise NotImplementedError
 
     def joint_loss(self, vector: Array, block: Block) -> float:
         """Return the loss per row of a model that ties the rows together."""

@@ -94,10 +94,6 @@ class LinearBlueprint(Blueprint):
         wanted = ("offset", *(self.likelihood.prediction_roles if need == "observation" else ()))
         return {role: declared[role] for role in wanted if role in declared}
 
-    def log_probabilities(self, vectors: Array, block: Block) -> Array:
-        at = self.predictor
-        return self.likelihood.log_probabilities(at.eta(vectors, block), at.extras(vectors))
-
     def probabilities(self, vectors: Array, block: Block) -> Array:
         at = self.predictor
         return self.likelihood.probabilities(at.eta(vectors, block), at.extras(vectors))
