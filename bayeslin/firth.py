@@ -5,13 +5,12 @@ design under a term's contrast. With leverages h = exp(a) d' I^-1 d, the penalty
 -½ Σ h a'. So one pass finds I, and a second the derivatives.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
-from bayeslin.arrays import Array
+from bayeslin.arrays import Array, slices
 from bayeslin.data.design import Design
 from bayeslin.data.rows import Rows
 from bayeslin.likelihoods.curvature import RowBlocks
@@ -181,6 +180,5 @@ class _Terms:
         return by_coef.reshape(*by_coef.shape[:-2], -1)[..., self.parameters.positions] / -2
 
 
-def _chunks(count: int, each: int) -> Iterator[slice]:
-    step = max(1, _CHUNK_ELEMENTS // max(each, 1))
-    return (slice(first, first + step) for first in range(0, count, step))
+def _chunks(count: int, each: int) -> list[slice]:
+    return slices(count, max(1, _CHUNK_ELEMENTS // max(each, 1)))

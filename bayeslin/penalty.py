@@ -146,6 +146,10 @@ class Penalty:
                 gradient[..., placed.stretcher] += pull.sum(axis=-1)
         return gradient
 
+    def precision(self, values: Array) -> Array:
+        """Return each density's `precision` at one point, before any stretch."""
+        return self.gather(lambda placed: placed.density.precision(values[placed.index]))
+
     def curvature(self, values: Array) -> Array:
         """Return the penalty's second derivative in each value that it covers, at one point."""
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.arrays import Array
+from bayeslin.arrays import Array, slices
 from bayeslin.data.rows import Dataset, Observed, Rows
 from bayeslin.likelihoods.base import Likelihood, SecondOrder
 from bayeslin.limits import require_memory
@@ -105,7 +105,7 @@ class Problem:
         if sample is self.rows:
             return self
         weights = sample.y.weigh(np.full(len(sample), self.rows.count / sample.count))
-        return self.on(replace(sample, y=Observed(sample.y.columns, weights)))
+        return self.on(sample.reweighted(weights))
 
     def restricted(self, columns: Array) -> tuple["Problem", Array]:
         """Return the model on some columns, in rising order, and its positions in this theta.
@@ -211,8 +211,9 @@ def _in_chunks(
     step = max(1, _CHUNK_ELEMENTS // per_point)
     if step >= len(values):
         return evaluate(parameters, values, block)
-    chunks = [values[start : start + step] for start in range(0, len(values), step)]
-    parts = parallel_map(lambda chunk: evaluate(parameters, chunk, block), chunks)
+    parts = parallel_map(
+        lambda at: evaluate(parameters, values[at], block), slices(len(values), step)
+    )
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -16,6 +16,8 @@ from typing import Self, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from bayeslin.arrays import slices
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -83,6 +85,5 @@ def parallel_reduce(
     items: Sequence[Item],
 ) -> Result:
     """Apply `function` to the items and combine the results in order, holding few at a time."""
-    step = -(-len(items) // _TASKS)
-    tasks = [items[start : start + step] for start in range(0, len(items), step)]
+    tasks = [items[span] for span in slices(len(items), -(-len(items) // _TASKS))]
     return reduce(combine, parallel_map(lambda task: reduce(combine, map(function, task)), tasks))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bayeslin.arrays import Array
+from bayeslin.arrays import Array, slices
 from bayeslin.data.design import WIDE, Design, ones_column
 from bayeslin.data.rows import add
 from bayeslin.data.table import Features
@@ -149,7 +149,7 @@ def _order(features: list[Array] | Array, shift: Array) -> Any:
 
 def _spans(features: list[Array] | Array, rows: int, shift: Array) -> list[slice]:
     step = len(_PROBE) if _order(features, shift) == "F" else max(1, (1 << 17) // len(shift))
-    return [slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step)]
+    return slices(rows, step) or [slice(0, 0)]
 
 
 def _fill(features: list[Array] | Array, span: slice, shift: Array, out: Array) -> Design:
@@ -168,6 +168,6 @@ def _subtract(features: list[Array] | Array, span: slice, shift: Array, out: Arr
         np.subtract(features[span], shift, out=out)
     else:  # Transposing is quick only on as few rows as the nearest cache holds.
         given, step = features[span], _TRANSPOSED_CELLS // (len(shift) + 1) + 1
-        for start in range(0, len(out), step):
-            out[start : start + step] = given[start : start + step]
+        for some in slices(len(out), step):
+            out[some] = given[some]
         out -= shift

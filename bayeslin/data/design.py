@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bayeslin.arrays import Array
+from bayeslin.arrays import Array, slices
 from bayeslin.threads import parallel_map
 
 INTERCEPT = "Intercept"
@@ -140,7 +140,7 @@ class Design:
 
     def _strips(self) -> list[slice]:
         step = max(1, _STRIP_ELEMENTS // max(self.matrix.shape[1], 1))
-        return [slice(start, start + step) for start in range(0, max(len(self), 1), step)]
+        return slices(max(len(self), 1), step)
 
     def scaled(self, per_row: Array) -> "Design":
         """Return a copy with each row multiplied by a number."""
@@ -179,9 +179,8 @@ class Design:
         if isinstance(X, np.ndarray):
             return Design(X + shift)
         added = shift.take(X.indices)
-        if X.has_canonical_format and np.count_nonzero(added != 0) == len(self) * np.sum(
-            shift != 0
-        ):
+        full = np.count_nonzero(added != 0) == len(self) * np.sum(shift != 0)
+        if X.has_canonical_format and full:
             added += X.data  # Only full columns move, so no entry is new.
             return Design(sparse.csr_array((added, X.indices, X.indptr), X.shape))
         return Design(X + ones_column(len(self)) @ sparse.csr_array(shift[None, :]))

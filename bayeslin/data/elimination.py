@@ -46,9 +46,8 @@ class Elimination:
     def least_squares(self, target: Array) -> tuple[Array, int]:
         """Return the coefficients, refined once, and the rank."""
         coef = self._solve(target)
-        return coef + self._solve(target - self._fitted(coef)), len(self._squares) + len(
-            self._values
-        )
+        rank = len(self._squares) + len(self._values)
+        return coef + self._solve(target - self._fitted(coef)), rank
 
     def _solve(self, target: Array) -> Array:
         pull = self._levels.rmatvec(target)

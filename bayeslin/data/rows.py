@@ -1,7 +1,7 @@
 """Rows of data, and the fold over their blocks that every solver and sampler is written on."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -36,6 +36,16 @@ class Observed:
     def count(self) -> float:
         """The number of rows, counting each as often as its weight."""
         return float(len(self) if self.weights is None else self.weights.sum())
+
+    @property
+    def frequencies(self) -> Array:
+        """The weights in a new array, with ones if there are none."""
+        return self.weigh(np.ones(len(self)))
+
+    @property
+    def precision(self) -> Any:
+        """What each row's squared residual is multiplied by: a column, or 1."""
+        return self.columns.get("precision", 1.0)
 
     def weigh(self, per_row: Array) -> Array:
         """Multiply by the weights, along the last axis."""
@@ -146,6 +156,14 @@ class Rows:
         """Return eta = X w + offset."""
         eta = self.design.matvec(coef)
         return eta if self.offset is None else np.add(eta, self.offset, out=eta)
+
+    def residuals(self, coef: Array) -> Array:
+        """Return y - eta."""
+        return self.y["y"] - self.predictor(coef)
+
+    def reweighted(self, weights: Array) -> "Rows":
+        """Return the same rows under other frequency weights."""
+        return replace(self, y=Observed(self.y.columns, weights))
 
     def take(self, rows: slice | Array, place: tuple[int, ...] = ()) -> "Rows":
         """Return some of the rows."""

@@ -159,10 +159,7 @@ class _SparseTriangle(Triangle):
         return coef / self.columns.size, rank
 
     def rss(self, coef: Array) -> float:
-        squares, weights = (
-            (self._rows.y["y"] - self._rows.predictor(coef)) ** 2,
-            _weights(self._rows),
-        )
+        squares, weights = self._rows.residuals(coef) ** 2, _weights(self._rows)
         return float(squares.sum() if weights is None else squares @ weights)
 
 

@@ -84,7 +84,7 @@ def _require_same_rows(small: Problem, large: Problem, few: Rows, same: Rows) ->
         len(small.rows) == len(large.rows)
         and np.isclose(small.rows.count, large.rows.count, rtol=1e-12)
         and np.array_equal(few.y["y"], same.y["y"])
-        and np.array_equal(few.y.weigh(np.ones(len(few))), same.y.weigh(np.ones(len(same))))
+        and np.array_equal(few.y.frequencies, same.y.frequencies)
         and (not shared or all(np.array_equal(few.y[c], same.y[c]) for c in few.y.columns))
     ):
         raise DataError(

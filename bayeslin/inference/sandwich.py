@@ -83,7 +83,7 @@ def _inverse_hessian_root(solution: Solution) -> Array:
     if root is None:
         moving = np.eye(len(theta))[~(parameters.bounded & (theta == 0))]
         hessian = moving @ solution.problem.expand(theta).hessian @ moving.T
-        root = quadratic.inverse_root(quadratic.positive_definite(hessian)[1]) @ moving
+        root = quadratic.covariance_root(hessian) @ moving
     return root * parameters.stretch(parameters.values(theta))
 
 
@@ -99,7 +99,7 @@ def _membership(cluster: Any, rows: Rows) -> sparse.csr_array:
         raise DataError(f"'cluster' has no label at position {np.argmin(codes):,}.")
     if len(labels) < 2:
         raise DataError("Clustered standard errors need at least 2 clusters, and there is 1.")
-    return sparse.csr_array((rows.y.weigh(np.ones(len(rows))), (codes, np.arange(len(rows)))))
+    return sparse.csr_array((rows.y.frequencies, (codes, np.arange(len(rows)))))
 
 
 def _outer_products(influence: Any, block: Rows) -> Array:
@@ -122,9 +122,7 @@ def _influence(
     if not power:
         return influence
 
-    curvature = likelihood.second_order(*at).predictor.diagonal() / block.y.weigh(
-        np.ones(len(block))
-    )
+    curvature = likelihood.second_order(*at).predictor.diagonal() / block.y.frequencies
     reach = design[:, parameters.column] @ bread[:, parameters.coefs].T
     left = 1 - np.maximum(curvature, 0) * np.sum(reach**2, axis=1)
     if left.min(initial=1) < 1e-8:
@@ -146,4 +144,4 @@ def _score_residuals(curvature: Any, block: Rows, design: Array) -> Array:
     at_event = (sets.per_step(means * sets.multiplicity) / sets.deaths) @ sets.dies
     at_risk = design.T * sets.at_rows(hazard) - sets.at_rows(means * hazard)
     gained = design.T * block.y["event"] - at_event
-    return (gained - risk / block.y.weigh(np.ones(len(block))) * at_risk).T.astype(float)
+    return (gained - risk / block.y.frequencies * at_risk).T.astype(float)

@@ -94,7 +94,7 @@ class Cox(Survival):
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         """Return the martingale residuals."""
-        return {"eta": -self.first_order(eta, y, extras)["eta"] / y.weigh(np.ones(len(y)))}
+        return {"eta": -self.first_order(eta, y, extras)["eta"] / y.frequencies}
 
     def first_order(self, eta: Array, y: Observed, extras: Extras) -> Score:
         sets, _, risk, totals = self._risks(eta, y)

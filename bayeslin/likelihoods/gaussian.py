@@ -49,27 +49,23 @@ class Gaussian(LocationScale):
         return {"precision": positives(roles["precision"])} if "precision" in roles else {}
 
     def noise_log_density(self, z: Array, y: Observed, extras: Extras) -> Array:
-        precision = _precision(y)
+        precision = y.precision
         return z * z * (-precision / 2) + np.log(precision / (2 * np.pi)) / 2
 
     def noise_slope(self, z: Array, y: Observed, extras: Extras) -> Array:
-        return z * -_precision(y)
+        return z * -y.precision
 
     def noise_bend(self, z: Array, y: Observed, extras: Extras) -> Array:
-        return np.full_like(z, -1) * _precision(y)
+        return np.full_like(z, -1) * y.precision
 
     def noise(
         self, rng: np.random.Generator, shape: tuple[int, ...], y: Observed, extras: Extras
     ) -> Array:
-        return rng.standard_normal(shape) / np.sqrt(_precision(y))
+        return rng.standard_normal(shape) / np.sqrt(y.precision)
 
     def pymc_distribution(
         self, eta: Tensor, y: Observed, extras: Extras
     ) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
-        return pm.Normal, {"mu": eta, "sigma": extras["sigma"] / np.sqrt(_precision(y))}
-
-
-def _precision(y: Observed) -> Any:
-    return y.columns.get("precision", 1.0)
+        return pm.Normal, {"mu": eta, "sigma": extras["sigma"] / np.sqrt(y.precision)}

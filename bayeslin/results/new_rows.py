@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeslin.arrays import Array
+from bayeslin.arrays import Array, slices
 from bayeslin.data.design import Columns, Design
 from bayeslin.data.frames import Frame, to_pandas
 from bayeslin.data.lazy import OfRows, map_partitions
@@ -79,7 +79,7 @@ class Block:
     def by_parts(self, function: Callable[["Block"], Array], depth: int) -> Array:
         """Join `function`'s values on parts of the rows, given how many numbers a row takes."""
         step = max(_FEWEST_ROWS, _BLOCK_ELEMENTS // depth)
-        parts = [self.take(slice(first, first + step)) for first in range(0, len(self), step)]
+        parts = [self.take(span) for span in slices(len(self), step)]
         return np.concatenate(parallel_map(function, parts), axis=-1)
 
     @property
@@ -143,11 +143,10 @@ class NewRows:
         width = 1 if sparse.issparse(table.features) else len(self.encoder.terms)
         step = max(_FEWEST_ROWS, _BLOCK_ELEMENTS // max(depth, width, 8))
 
-        def fill(first: int) -> None:
-            span = slice(first, min(first + step, len(usable)))
+        def fill(span: slice) -> None:
             values[:, usable[span]] = function(Block.of(table, span))
 
-        parallel_map(fill, range(0, len(usable), step))
+        parallel_map(fill, slices(len(usable), step))
         return pd.DataFrame(values.T, table.index.copy(), names, copy=False)
 
     def _tables(self) -> Iterator[Table]:
@@ -162,8 +161,7 @@ class NewRows:
             if not isinstance(source, str):
                 require_same_order(role, source, frame.index)
                 arrays[role] = per_row(role, source, frame.index)
-        for first in range(0, len(frame), step):
-            span = slice(first, first + step)
+        for span in slices(len(frame), step):
             roles = {**self.roles, **{role: values[span] for role, values in arrays.items()}}
             yield replace(self, data=frame.iloc[span], roles=roles).table()
 

@@ -20,7 +20,7 @@ def of_classes(chances: Array, truth: Array, rng: np.random.Generator) -> Array:
 def of_noise(at: Predictor, point: Array, block: Block) -> Array:
     """Return them for y = eta + noise, by integrating the noise's density once."""
     y, extras = at.observed(block), at.extras(point)
-    noise = (y["y"] - at.eta(point, block)[0]) * np.sqrt(y.columns.get("precision", 1.0))
+    noise = (y["y"] - at.eta(point, block)[0]) * np.sqrt(y.precision)
     grid = _GRID * np.squeeze(extras[at.likelihood.parameters[0].name])
     density = np.exp(at.likelihood.log_density(np.zeros((1, 1)), Observed({"y": grid}), extras))[0]
     below = np.r_[0, np.cumsum(np.diff(grid) * (density[1:] + density[:-1]))]

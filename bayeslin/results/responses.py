@@ -86,7 +86,7 @@ class Location(Score):
 
     def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
         belief, ellipse = self.belief, self.belief.ellipse
-        stretch = self.predictor.conditions(block).columns.get("precision", 1.0) ** -0.5
+        stretch = self.predictor.conditions(block).precision ** -0.5
         if not belief.uncertain:  # With no row to spare, a scale of 0 says nothing of the noise.
             return mean + tails(self.noise, level) * stretch if self.noise.any() else unknown(block)
         if self._simulates:

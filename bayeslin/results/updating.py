@@ -77,8 +77,8 @@ def condensed(problem: Problem) -> Problem:
     rows = few if isinstance(few, Rows) else few.sample(len(few))
     size = 8.0 * len(rows) * problem.parameters.coefs.stop
     require_memory(size, "A dense triangle of the rows", "Fit the model again on all the rows.")
-    observed = {"y": rows.target, "precision": rows.y.columns.get("precision", np.ones(len(rows)))}
-    y = Observed(observed, rows.y.weigh(np.ones(len(rows))))
+    observed = {"y": rows.target, "precision": np.full(len(rows), rows.y.precision)}
+    y = Observed(observed, rows.y.frequencies)
     return problem.on(Rows(Design(rows.design.dense()), y))
 
 

@@ -5,13 +5,11 @@ theta, that is on standardised columns, and keep the objective after each step o
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.rows import Observed
 from bayeslin.errors import ConvergenceError
 from bayeslin.problem import Problem
 from bayeslin.solvers import newton, smooth
@@ -70,7 +68,7 @@ def _stochastic_epochs(problem: Problem, theta: Array) -> Iterates:
     for chosen in np.array_split(rng.permutation(len(rows)), count):
         part = rows.take(chosen)
         weights = part.y.weigh(np.full(len(part), float(count)))
-        batches.append(problem.on(replace(part, y=Observed(part.y.columns, weights))))
+        batches.append(problem.on(part.reweighted(weights)))
 
     (value, gradient), rate = problem.value_and_gradient(theta), 0.2 / rows.count
     for _ in range(_MOST_EPOCHS):

@@ -64,7 +64,7 @@ def _program(problem: Problem, rows: Rows) -> Program:
         parameters.unit[coefs],
         pieces.slopes,
         levels,
-        rows.y.weigh(np.ones(len(rows))),
+        rows.y.frequencies,
         problem.l1[coefs],
         np.zeros(coefs.stop),
         (problem.penalty.centre / parameters.unit)[coefs],
@@ -82,7 +82,7 @@ def _alternate(problem: Problem, program: Program, theta: Array, found: list[Sol
         values, before = parameters.values(theta), theta.copy()
         # Multiplying through by the scale leaves the loss's pieces as they are.
         scale = float(np.prod([*parameters.unpack(values)[1].values()]))
-        precision = _precision(problem, values)
+        precision = (penalty.precision(values) * parameters.unit**2)[coefs]
         scaled = replace(program, l1=scale * program.l1, precision=scale * precision)
         vertex = piecewise.minimise(scaled, theta[coefs], warm=done > 0)
         theta[coefs] = vertex.theta
@@ -105,11 +105,6 @@ def _alternate(problem: Problem, program: Program, theta: Array, found: list[Sol
             now = before[position], theta[position]
             theta[position], last = _secant(last, now), now
     raise ConvergenceError("The coefficients and the scale did not settle. Fix the scale.")
-
-
-def _precision(problem: Problem, values: Array) -> Array:
-    precision = problem.penalty.gather(lambda p: p.density.precision(values[p.index]))
-    return (precision * problem.parameters.unit**2)[problem.parameters.coefs]
 
 
 def _secant(last: tuple[Array, Array] | None, now: tuple[Array, Array]) -> Array:

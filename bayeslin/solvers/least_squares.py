@@ -70,7 +70,7 @@ def _solution(problem: Problem, coef: Array, sigma: float) -> Solution:
     curvature = (
         problem.rows.count * (columns.sd**2 + (columns.mean - columns.shift) ** 2) / sigma**2
     )
-    prior = problem.penalty.gather(lambda p: p.density.precision(np.zeros(len(p.index))))
+    prior = problem.penalty.precision(np.zeros(len(problem)))
     scaled = (gradient / parameters.unit)[coefs] / np.sqrt(curvature + prior[coefs])
     optimality = float(np.abs(scaled).max(initial=0))
     return Solution(problem, theta, float(value), "least squares", optimality, "gradient")

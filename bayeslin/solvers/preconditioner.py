@@ -39,8 +39,7 @@ class Kronecker:
             return lambda residual: residual / hessian.diagonal
         parameters, values = self.problem.parameters, self.problem.parameters.values(theta)
         bends, axes = np.linalg.eigh(hessian.total_curvature() / self.rows.count)
-        prior = self.problem.penalty.gather(lambda p: p.density.precision(values[p.index]))
-        prior = parameters.coef(prior).mean(axis=0)
+        prior = parameters.coef(self.problem.penalty.precision(values)).mean(axis=0)
         # Moving all the predictors alike changes no loss. A flat column is pinned against it.
         pinned = (prior == 0) * self._gram.diagonal() * bends[-1]
         factors = [

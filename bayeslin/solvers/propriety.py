@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.rows import Observed, Rows
+from bayeslin.data.rows import Rows
 from bayeslin.data.triangle import triangle
 from bayeslin.errors import ConvergenceError, NoEstimateError, listing
 from bayeslin.likelihoods.base import Likelihood
@@ -116,7 +116,7 @@ def _require_confining_rows(problem: Problem) -> None:
 
 def _only_confining(likelihood: Likelihood, block: Rows) -> Rows:
     weights = block.y.weigh(np.asarray(likelihood.confining_rows(block.y), float))
-    return replace(block, y=Observed(block.y.columns, weights))
+    return block.reweighted(weights)
 
 
 def _require_light_tails(problem: Problem, mode: Array) -> None:
@@ -154,7 +154,9 @@ def _require_confining_prior(problem: Problem) -> None:
     heavy, flat = heavy[heavy < parameters.coefs.stop], np.flatnonzero(penalty.flat)
     if len(flat) != 1 or not len(heavy) or problem.likelihood.non_negative:
         return
-    reach = problem.rows.fold(partial(_needed_levels, parameters, flat[0], heavy), _larger)
+    reach: Array = problem.rows.fold(
+        partial(_needed_levels, parameters, flat[0], heavy), np.maximum
+    )
     if (separating := (reach.sum(axis=-1) < -1e-9).any(axis=-1)).any():
         names = listing(parameters.names[j] for j in heavy[separating])
         raise NoEstimateError(
@@ -162,10 +164,6 @@ def _require_confining_prior(problem: Problem) -> None:
             f"prior cannot confine it while '{parameters.names[flat[0]]}' has a flat one. Give "
             "that a proper prior through prior_on, or use the 'student' prior with nu=3."
         )
-
-
-def _larger(one: Array, other: Array) -> Array:
-    return np.maximum(one, other)
 
 
 def _needed_levels(parameters: Parameters, level: int, entries: Array, block: Rows) -> Array:
@@ -187,6 +185,6 @@ def _count_margins(parameters: Parameters, directions: Array, block: Rows) -> tu
     cone = block.y.derived(parameters.likelihood.recession)
     assert cone is not None
     row = np.minimum.reduceat(cone.indices, cone.indptr[:-1])  # The predictor's entries come first.
-    weights = block.y.weigh(np.ones(len(block)))[row]
+    weights = block.y.frequencies[row]
     margin = np.array([margins(parameters, direction, block) for direction in directions])
     return (margin < -1e-9) @ weights, (np.abs(margin) <= 1e-9).sum(axis=1)

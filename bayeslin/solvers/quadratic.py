@@ -44,6 +44,11 @@ def inverse_root(factor: Array) -> Array:
     return lapack.dtrtri(factor)[0].T if len(factor) else factor
 
 
+def covariance_root(hessian: Array) -> Array:
+    """Return A with A'A the inverse of a Hessian's `positive_definite` stand-in."""
+    return inverse_root(positive_definite(hessian)[1])
+
+
 def solve(factor: Array, target: Array) -> Array:
     """Return (R'R)^-1 target, for an upper triangular R."""
     return lapack.dpotrs(factor, target)[0] if len(factor) else target

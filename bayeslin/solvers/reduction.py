@@ -17,7 +17,7 @@ def reduced(problem: Problem) -> Problem:
     size = len(factor.target)
     # Each of the few rows stands for count / size of the many, at their geometric mean precision.
     # That keeps the log sigma terms and the constant; scaling the rows then restores the RSS.
-    precision = np.exp(rows.fold(_log_precision) / count) if problem.likelihood.roles else 1.0
+    precision = np.exp(log_precision(problem) / count)
     shrink = np.sqrt(size / (count * precision))
     observed = {"y": factor.target * shrink, "precision": np.full(size, precision)}
     few = Rows(Design(factor.matrix * shrink), Observed(observed, np.full(size, count / size)))
@@ -25,5 +25,8 @@ def reduced(problem: Problem) -> Problem:
     return problem.on(few)
 
 
-def _log_precision(block: Rows) -> float:
-    return float(block.y.total(np.log(block.y["precision"])))
+def log_precision(problem: Problem) -> float:
+    """Return the weighted sum of the logs of a quadratic problem's known precisions."""
+    if not problem.likelihood.roles:
+        return 0.0
+    return float(problem.rows.fold(lambda block: block.y.total(np.log(block.y["precision"]))))

@@ -51,7 +51,7 @@ class Ridge:
         self.conjugate = any(placed.stretcher is not None for placed in penalty.proper)
         self.flat = problem.flat_coefs
         self.shrunk = np.flatnonzero(~penalty.flat[parameters.coefs])
-        precision = penalty.gather(lambda p: p.density.precision(np.zeros(len(p.index))))
+        precision = penalty.precision(np.zeros(len(problem)))
         self.prior_sd, self.centre = precision[self.shrunk] ** -0.5, penalty.centre[self.shrunk]
 
         matrix = self.factor.matrix

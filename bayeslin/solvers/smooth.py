@@ -119,10 +119,8 @@ def _doubtful(problem: Problem, run: Descent, largest: float = _SUSPECT_VARIANCE
     if run.factor is None:
         return True
     variance = (quadratic.inverse_root(run.factor) ** 2).sum(axis=0)
-    flat, inflation = (
-        problem.penalty.flat[run.moving],
-        variance * run.hessian.diagonal()[run.moving],
-    )
+    flat = problem.penalty.flat[run.moving]
+    inflation = variance * run.hessian.diagonal()[run.moving]
     return not ((variance[flat] < largest).all() and (inflation < _SUSPECT_INFLATION).all())
 
 
@@ -172,7 +170,7 @@ def _whitened_descent(problem: Problem, run: Descent) -> tuple[Descent, Array | 
         hessian = white.expand(again.theta).hessian
         _refuse_level_direction(problem, hessian, again, basis)
         if again.factor is not None and not problem.kinked.any():
-            root = quadratic.inverse_root(quadratic.positive_definite(hessian)[1]) @ basis.T
+            root = quadratic.covariance_root(hessian) @ basis.T
     gradient, trace = np.linalg.solve(basis.T, again.gradient), run.trace + again.trace[1:]
     moved = replace(again, theta=basis @ again.theta, gradient=gradient, trace=trace)
     return replace(moved, hessian=run.hessian, fresh=False), root

@@ -89,17 +89,9 @@ def _pilot_point(problem: Problem, pilot: Likelihood) -> Array:
         parameters = Parameters(pilot, own.columns, own.free, own.extras, own.unit)
         return descend(replace(problem, parameters=parameters), problem.start, 1e-2).theta
     rows = problem.rows.sample(max(20_000, 20 * len(problem)))
-    size = own.coefs.stop + len(pilot.extras)
-    parameters = Parameters(
-        pilot,
-        own.columns,
-        own.free,
-        pilot.extras,
-        np.r_[own.unit[own.coefs], np.ones(len(pilot.extras))],
-    )
+    unit = np.r_[own.unit[own.coefs], np.ones(len(pilot.extras))]
+    parameters = Parameters(pilot, own.columns, own.free, pilot.extras, unit)
     start = np.r_[problem.start[own.coefs], np.zeros(len(pilot.extras))]
-    flat = Problem(parameters, rows, Penalty((), size), start, problem.response_size)
+    flat = Problem(parameters, rows, Penalty((), len(unit)), start, problem.response_size)
     coef = parameters.coef(parameters.values(interior_point.solve(flat).theta))
-    return existence.with_fit(
-        problem, coef, 1.4826 * np.median(np.abs(rows.y["y"] - rows.predictor(coef)))
-    )
+    return existence.with_fit(problem, coef, 1.4826 * np.median(np.abs(rows.residuals(coef))))

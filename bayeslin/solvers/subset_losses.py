@@ -84,7 +84,7 @@ class Losses:
         loss, theta = self._point(tuple(sorted(subset)))
         used = np.flatnonzero(theta)
         hessian = np.nan_to_num(self.flat.expand(theta).hessian[used][:, used], posinf=0, neginf=0)
-        root, wald = quadratic.inverse_root(quadratic.positive_definite(hessian)[1]), 0 * theta
+        root, wald = quadratic.covariance_root(hessian), 0 * theta
         wald[used] = theta[used] ** 2 / np.sum(root**2, axis=0)
         usefulness = np.bincount(self._owner, wald[self._placed.index])[self.columns]
         return usefulness[list(subset[first:])], np.full(len(subset) - first, loss)

@@ -57,10 +57,8 @@ class Wald:
         what = f"The covariance of {width:,} parameters"
         require_memory(16 * width**2, what, "Their standard errors do not need it.")
         root = np.zeros((height + len(own), width))
-        root[:height], root[height + np.arange(len(own)), own] = (
-            self.shared,
-            np.take(self.apart, own),
-        )
+        root[:height] = self.shared
+        root[height + np.arange(len(own)), own] = np.take(self.apart, own)
         return root
 
 
@@ -84,13 +82,10 @@ def wald(solution: Solution) -> Wald:
             df = problem.rows.count - rank  # The unbiased variance, as in R.
             root[:, parameters.coefs] *= np.sqrt(problem.rows.count / df) if df > 0 else np.nan
         elif likelihood.piecewise_linear and np.isfinite(theta).all():
-            rows, (coef, extras) = (
-                problem.rows.collect("A quantile's density"),
-                parameters.unpack(values),
-            )
-            root[:, parameters.coefs] *= likelihood.se_factor(
-                rows.predictor(coef), rows.y, rank, extras
-            )
+            rows = problem.rows.collect("A quantile's density")
+            coef, extras = parameters.unpack(values)
+            factor = likelihood.se_factor(rows.predictor(coef), rows.y, rank, extras)
+            root[:, parameters.coefs] *= factor
         if not np.isfinite(root).all():
             return Wald(None, note="Too few rows are left over to estimate standard errors.")
         root = parameters.report(root)
@@ -113,7 +108,7 @@ def shrinkage(solution: Solution) -> float:
         if len(theta) > _MOST_COUNTED:
             return np.nan
         hessian = problem.expand(theta).hessian if solution.hessian is None else solution.hessian
-        taken = float(np.sum(_inverse_root(hessian[moving][:, moving]) ** 2 @ own))
+        taken = float(np.sum(quadratic.covariance_root(hessian[moving][:, moving]) ** 2 @ own))
         # With a vector for every class, only contrasts were counted to begin with.
         surplus = len(theta) - held.sum() - len(problem.parameters.report(values))
         return max(taken - max(int(surplus), 0), 0.0)
@@ -147,7 +142,7 @@ def _root(solution: Solution, levels: Array) -> Array:
         return solution.root
     hessian = problem.expand(theta).hessian if solution.hessian is None else solution.hessian
     root = np.zeros((moving.sum(), len(theta)))
-    root[:, moving] = _inverse_root(hessian[moving][:, moving])
+    root[:, moving] = quadratic.covariance_root(hessian[moving][:, moving])
     return root
 
 
@@ -158,18 +153,12 @@ def _beside_levels(problem: Problem, theta: Array, levels: Array, others: Array)
     """
     what = f"The covariance of {len(others):,} columns with {levels.sum():,} levels"
     require_memory(40 * len(others) * len(theta), what, "Use fewer columns.")
-    times, positions = (
-        HessianProducts(problem, theta, problem.gradient(theta)).times,
-        np.arange(len(theta)),
-    )
+    times = HessianProducts(problem, theta, problem.gradient(theta)).times
+    positions = np.arange(len(theta))
     pivots = times(1.0 * levels)[levels]
     rows = np.reshape([times(1.0 * (positions == at)) for at in others], (len(others), len(theta)))
     ratios = rows[:, levels] / pivots
-    inner = _inverse_root(rows[:, others] - ratios @ rows[:, levels].T)
+    inner = quadratic.covariance_root(rows[:, others] - ratios @ rows[:, levels].T)
     root = np.zeros((len(others) + 1, len(theta)))
     root[:-1, others], root[:-1, levels], root[-1, levels] = inner, -inner @ ratios, pivots**-0.5
     return root
-
-
-def _inverse_root(hessian: Array) -> Array:
-    return quadratic.inverse_root(quadratic.positive_definite(hessian)[1])

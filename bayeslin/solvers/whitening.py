@@ -45,7 +45,7 @@ def whitened(problem: Problem) -> tuple[Problem, Array]:
     free, width = np.atleast_2d(parameters.free), parameters.free.shape[-1]
     unit, precision, mixed = np.ones(width), np.zeros(width), free.any(axis=0)
     unit[parameters.column] = parameters.unit[coefs]
-    at_centre = problem.penalty.gather(lambda p: p.density.precision(np.zeros(len(p.index))))
+    at_centre = problem.penalty.precision(np.zeros(len(problem)))
     precision[parameters.column] = (at_centre * parameters.unit**2)[coefs]
     mixed[parameters.column[problem.kinked[coefs]]] = False
 

@@ -5,12 +5,10 @@ every fold's gradient. A fold is done when it passes Newton's own test. One whos
 shrink quickly is left to the ordinary solvers, which also say why an estimate does not exist.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from bayeslin.arrays import Array
-from bayeslin.data.rows import Observed, Rows, add
+from bayeslin.arrays import Array, slices
+from bayeslin.data.rows import Rows, add
 from bayeslin.problem import Problem
 from bayeslin.solvers import newton, quadratic
 from bayeslin.threads import parallel_reduce
@@ -40,10 +38,9 @@ class Abreast:
 
     def __init__(self, folds: Folds) -> None:
         rows, weights = folds.rows, np.array([folds.kept(k) for k in range(len(folds))])
-        self._average = replace(rows, y=Observed(rows.y.columns, weights.mean(axis=0)))
+        self._average = rows.reweighted(weights.mean(axis=0))
         step = max(256, _BLOCK_ELEMENTS // len(weights))
-        spans = (slice(at, at + step) for at in range(0, len(rows), step))
-        self._blocks = [(rows.take(span), weights[:, span]) for span in spans]
+        self._blocks = [(rows.take(span), weights[:, span]) for span in slices(len(rows), step)]
 
     def descend(self, problem: Problem, folds: Array, thetas: Array) -> Array:
         """Move these folds' points to their minima, in place. Mark those that got there."""

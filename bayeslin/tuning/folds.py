@@ -1,12 +1,11 @@
 """Deals rows into folds: the same way each time, evenly by class, and copy by copy."""
 
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.rows import Dataset, Observed, Rows
+from bayeslin.data.rows import Dataset, Rows
 from bayeslin.likelihoods.base import Likelihood
 
 _MOST_COPIES = 1 << 22  # Beyond this, whole rounds of a row's copies are dealt without shuffling.
@@ -16,7 +15,7 @@ def has_copies(rows: Dataset) -> bool:
     """Whether there are weights, all whole numbers. Otherwise a row is held out in one piece."""
     if rows.sample(1).y.weights is None:
         return False
-    return not rows.fold(lambda block: int((block.y.weigh(np.ones(len(block))) % 1).any()))
+    return not rows.fold(lambda block: int((block.y.frequencies % 1).any()))
 
 
 class Folds:
@@ -27,7 +26,7 @@ class Folds:
 
     def __init__(self, rows: Rows, size: int, strata: Array | None, copies: bool) -> None:
         self.rows, self.size = rows, size
-        self.weights = rows.y.weigh(np.ones(len(rows)))
+        self.weights = rows.y.frequencies
         self._in_every_fold = np.zeros(len(rows))
         self._card_weight = np.ones(len(rows)) if copies else self.weights
         cards = np.arange(len(rows))
@@ -72,4 +71,4 @@ class Folds:
         rows = self.rows.take(kept)
         if rows.y.weights is None:
             return rows
-        return replace(rows, y=Observed(rows.y.columns, weights[kept]))
+        return rows.reweighted(weights[kept])

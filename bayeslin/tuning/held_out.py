@@ -23,11 +23,6 @@ from bayeslin.tuning.ladder import Ladder, at_scale, next_start
 _MOST_CROSS_PRODUCTS = 1 << 22
 
 
-def precision_of(rows: Rows) -> Array:
-    """Return what each row's squared residual is multiplied by, for one copy of the row."""
-    return rows.y.columns.get("precision", np.ones(len(rows)))
-
-
 class Refits:
     """Any model: each fold's path is solved on its training rows, each point from the one before.
 
@@ -98,8 +93,8 @@ class Refits:
         if not base.likelihood.quadratic:
             return base.on(held_out).loss(thetas)
         coef = base.parameters.coef(base.parameters.values(thetas))
-        residuals = held_out.y["y"] - held_out.predictor(coef)
-        return held_out.y.total(precision_of(held_out) * residuals**2)
+        residuals = held_out.residuals(coef)
+        return held_out.y.total(held_out.y.precision * residuals**2)
 
     def losses_at_scale(self, scale: float, positions: slice) -> Array:
         """Return `losses` for lams that were fitted already, under another scale of the noise."""
@@ -195,7 +190,7 @@ def _fold_products(coef: Array, size: int, copies: bool, block: Rows) -> tuple[A
     products, counts = np.zeros((size, len(coef) + 1, len(coef) + 1)), np.zeros(size)
     for fold in range(len(folds)):
         rows = folds.held_out(fold)
-        residuals, weights = rows.y["y"] - rows.predictor(coef), rows.y.weigh(precision_of(rows))
+        residuals, weights = rows.residuals(coef), rows.y.frequencies * rows.y.precision
         products[fold, :-1, :-1] = rows.design.gram(weights)
         products[fold, -1, :-1] = products[fold, :-1, -1] = rows.design.rmatvec(weights * residuals)
         products[fold, -1, -1], counts[fold] = weights @ residuals**2, rows.count

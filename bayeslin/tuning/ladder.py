@@ -40,7 +40,7 @@ def with_lam(prior: Prior, lam: float) -> Prior:
 def precisions(problem: Problem, theta: Array) -> Array:
     """Return the curvature of the penalty's smooth part in each entry of theta."""
     values, unit = problem.parameters.values(theta), problem.parameters.unit
-    return problem.penalty.gather(lambda p: p.density.precision(values[p.index])) * unit**2
+    return problem.penalty.precision(values) * unit**2
 
 
 def at_scale(problem: Problem, scale: float) -> Problem:

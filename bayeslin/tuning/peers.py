@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from bayeslin.errors import SpecError, unknown
+from bayeslin.likelihoods.information import trials
 from bayeslin.priors.elastic_net import ElasticDensity
 from bayeslin.priors.gaussian import NormalDensity
 from bayeslin.priors.laplace import LaplaceDensity
 from bayeslin.problem import Problem
 from bayeslin.solvers.base import Solution
 from bayeslin.spec import Spec
-from bayeslin.tuning.held_out import precision_of
 from bayeslin.tuning.ladder import precisions
 
 _L1_AND_L2 = (NormalDensity, LaplaceDensity, ElasticDensity)
@@ -134,7 +134,7 @@ def _weights(problem: Problem, solution: Solution, tool: str) -> _Weights:
 
 def _total_weight(problem: Problem) -> float:
     """Return what the peer divides the summed loss by."""
-    return float(problem.rows.fold(lambda b: b.y.total(b.y.columns.get("trials", precision_of(b)))))
+    return float(problem.rows.fold(lambda b: np.sum(trials(b.y) * b.y.precision)))
 
 
 def _sklearn(problem: Problem, own: _Weights) -> tuple[str, dict[str, Any], list[str]]:
@@ -202,6 +202,6 @@ def _glmnet(problem: Problem, own: _Weights) -> tuple[str, dict[str, Any], list[
 
 def _response_sd(problem: Problem, total: float, centred: bool) -> float:
     def moment(level: Any, power: int) -> Any:
-        return problem.rows.fold(lambda b: b.y.total(precision_of(b) * (b.target - level) ** power))
+        return problem.rows.fold(lambda b: b.y.total(b.y.precision * (b.target - level) ** power))
 
     return float(np.sqrt(moment(moment(0, 1) / total if centred else 0, 2) / total))

@@ -15,9 +15,9 @@ from bayeslin.arrays import Array
 from bayeslin.data.rows import Rows
 from bayeslin.errors import NoEstimateError
 from bayeslin.solvers import existence
+from bayeslin.solvers.reduction import log_precision
 from bayeslin.solvers.ridge import Ridge
 from bayeslin.tuning.folds import has_copies
-from bayeslin.tuning.held_out import precision_of
 from bayeslin.tuning.ladder import Ladder
 
 _POINTS = 100
@@ -104,7 +104,7 @@ class RidgeCurves:
 
     @cached_property
     def _log_precision(self) -> float:
-        return float(self._problem.rows.fold(lambda b: b.y.total(np.log(precision_of(b)))))
+        return log_precision(self._problem)
 
     def maximise(self, curve: Callable[[Array], Array]) -> float:
         """Return the t that maximises a curve: the grid's best, refined between its neighbours."""
@@ -133,7 +133,7 @@ class _Hat:
 
         A row's error when it is left out is its residual over 1 - its leverage.
         """
-        design, precision = block.design, precision_of(block)
+        design, precision = block.design, block.y.precision
         removed = precision if copies else block.y.weigh(precision)
         left = 1 - removed * np.sum(design.matvec(self.flat) ** 2, axis=0)
         scored = left > 1e-10  # A row that alone determines a flat coefficient cannot be predicted.

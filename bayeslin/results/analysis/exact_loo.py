@@ -50,7 +50,7 @@ class _Grid:
 
     def integrands(self, rows: Rows) -> tuple[Array, Array, Array]:
         """Return, by node and row, sigma's log posterior without the row, and the row's two."""
-        precision, share = rows.y.columns.get("precision", 1.0), training.one_copy(rows)
+        precision, share = rows.y.precision, training.one_copy(rows)
         residual, rest = _residuals(self.algebra, self.sigma, rows, share * precision)
         leverage, variance = (1 - rest) / share, self.sigma**2 / precision
         half_square, level = residual**2 / (2 * variance), np.log(2 * np.pi * variance) / 2
@@ -80,9 +80,7 @@ def _residuals(algebra: Ridge, sigma: Array, rows: Rows, weight: Array) -> tuple
     left = inverse[:, None] * (algebra.right @ shrunk.T)
     flat_rest = 1 - weight * np.sum(flat**2, axis=1)
     rest = flat_rest - weight * np.sum(left**2, axis=0)
-    residual = rows.y["y"] - rows.predictor(
-        algebra.coef(inverse * algebra.projection @ algebra.right)
-    )
+    residual = rows.residuals(algebra.coef(inverse * algebra.projection @ algebra.right))
     saturated = len(algebra.problem.rows) <= len(algebra.flat) + np.count_nonzero(inverse)
     interpolated = saturated | (rest < _ALONE)
     residual[interpolated] = rest[interpolated] = 0

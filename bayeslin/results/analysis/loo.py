@@ -1,7 +1,8 @@
 """Leave-one-out cross-validation of a posterior."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import special
 
 from bayeslin import plots, samplers
 from bayeslin.arrays import Array
-from bayeslin.data.rows import Observed, Rows
+from bayeslin.data.rows import Rows
 from bayeslin.errors import NoEstimateError, listing
 from bayeslin.problem import Problem
 from bayeslin.results.analysis import exact_loo, pareto, training
@@ -107,7 +108,7 @@ def leave_one_out(blueprint: Blueprint, problem: Problem | None, draws: Draws, r
     exact, good_k = not ridge.objection(problem), pareto.largest_good_k(max(len(vectors), 2))
     at = partial(training.log_densities, problem, blueprint.layout)
     with computing():
-        weights = training.by_row(problem.rows, training.weights_of, 1)
+        weights = training.by_row(problem.rows, attrgetter("y.frequencies"), 1)
         if exact:
             (elpd, fitted), k = exact_loo.densities(problem), np.full(len(weights), np.nan)
         else:
@@ -165,9 +166,9 @@ def _by_both(without: Array, within: Array, weight: float) -> float:
 
 def _without(problem: Problem, rows: Rows, row: int, draws: Draws) -> Array | None:
     """Return draws of the posterior without a copy of one row, unless they fail their checks."""
-    weights = training.weights_of(rows)
+    weights = rows.y.frequencies
     weights[row] = max(weights[row] - 1, 0)
-    others = replace(rows, y=Observed(rows.y.columns, weights)).take(np.flatnonzero(weights))
+    others = rows.reweighted(weights).take(np.flatnonzero(weights))
     chains, length, size = draws.reported.shape
     try:
         again = samplers.sample(

@@ -56,7 +56,7 @@ class Replicas:
         self._blueprint, self._name = blueprint, _name(blueprint)
         self._problem = training.require_row_densities(blueprint, problem, purpose)
         self._rows = self._problem.rows.collect(purpose)
-        weights = training.weights_of(self._rows)
+        weights = self._rows.y.frequencies
         self._whole = not (weights % 1).any()
         copies = weights if self._whole else np.ones(len(weights))
         require_memory(16 * copies.sum(), f"{copies.sum():,.0f} copies of rows", "Use loo().")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin.arrays import Array
+from bayeslin.arrays import Array, slices
 from bayeslin.data.rows import Dataset, Rows
 from bayeslin.errors import SpecError
 from bayeslin.layout import Layout
@@ -62,8 +62,7 @@ def log_densities(problem: Problem, layout: Layout, vectors: Array, rows: Rows) 
 
 def spans(rows: int, depth: int) -> list[slice]:
     """Cut rows into spans that stay in the cache, given how many numbers a row takes."""
-    step = max(8, _ELEMENTS // depth)
-    return [slice(first, first + step) for first in range(0, rows, step)]
+    return slices(rows, max(8, _ELEMENTS // depth))
 
 
 def by_row(rows: Dataset, function: Callable[[Rows], Array], depth: int) -> Array:
@@ -76,14 +75,9 @@ def _in_spans(function: Callable[[Rows], Array], depth: int, block: Rows) -> lis
     return [function(block.take(span)) for span in spans(len(block), depth)]
 
 
-def weights_of(rows: Rows) -> Array:
-    """Return the rows' frequency weights."""
-    return rows.y.weigh(np.ones(len(rows)))
-
-
 def one_copy(rows: Rows) -> Array:
     """Return the weight that leaving a row out removes: 1, or all of it if that is less."""
-    return np.minimum(weights_of(rows), 1)
+    return np.minimum(rows.y.frequencies, 1)
 
 
 def fingerprint(problem: Problem) -> str:
@@ -100,7 +94,7 @@ def _hash(classes: tuple[Any, ...], block: Rows) -> tuple[int, int]:
     if classes:  # By label, since the codes depend on which class is the event.
         texts = any(isinstance(label, str) for label in classes)
         y = np.array([*map(str, classes)] if texts else classes, object if texts else float)[y]
-    for part in (y, block.y.columns.get("event", np.ones(len(block))), weights_of(block)):
+    for part in (y, block.y.columns.get("event", np.ones(len(block))), block.y.frequencies):
         values = part if part.dtype == object else part + 0.0
         hashes = hashes * np.uint64(_RADIX) + pd.util.hash_array(values)
     return int(hashes @ np.cumprod(np.full(len(block), _RADIX, np.uint64))), len(block)
