@@ -7,8 +7,6 @@ from bayeslin.assembly import SLOPES
 from bayeslin.priors import Prior
 from bayeslin.problem import Problem
 from bayeslin.spec import Spec
-from bayeslin.tuning.choose import is_tuned
-from bayeslin.tuning.ladder import with_lam
 
 _MOST_PRIORS_SHOWN = 12  # Of each prior's parameters.
 _STAND_IN = 987654  # For lam, to find its place in a penalty's text.
@@ -37,14 +35,14 @@ def objective(spec: Spec) -> str:
 
 
 def _penalty(prior: Prior) -> str:
-    if not is_tuned(prior):
+    if not prior.is_tuned:
         return prior.penalty_text
-    return with_lam(prior, _STAND_IN).penalty_text.replace(f"{_STAND_IN:g}", "lam")
+    return prior.with_lam(_STAND_IN).penalty_text.replace(f"{_STAND_IN:g}", "lam")
 
 
 def _pending(prior: Any) -> str | None:
     """Describe a prior whose lam is still a word."""
-    return f"{prior.name.capitalize()}, lam by '{prior.lam}'" if is_tuned(prior) else None
+    return f"{prior.name.capitalize()}, lam by '{prior.lam}'" if prior and prior.is_tuned else None
 
 
 def _override(spec: Spec, placement: str) -> Prior | None:

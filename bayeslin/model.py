@@ -11,12 +11,14 @@ import pandas as pd
 from bayeslin import binding, description, samplers
 from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError, unknown
 from bayeslin.find_map import find_map
+from bayeslin.limits import require_memory
 from bayeslin.results.analysis.predictive import prior_data
 from bayeslin.results.blueprint import LinearBlueprint
 from bayeslin.results.examples import Examples
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.tables import Report
+from bayeslin.samplers.base import Request
 from bayeslin.source import Binder, Source
 from bayeslin.spec import Spec, separate_arrays
 from bayeslin.stages import Stages
@@ -279,9 +281,8 @@ class Model(Estimable):
         """Return an ordinary `pm.Model` of this model, to read, extend and sample."""
         from bayeslin.bridges.pymc_model import Compiled
 
-        return Compiled(
-            self._stages.for_posterior.problem, self._bound.response or "preferred"
-        ).model
+        problem = self._stages.for_posterior.problem
+        return Compiled(problem, self._bound.response or "preferred").model
 
     def describe(self) -> Report:
         """Return the model's name, objective and priors in the data's units, and the rows used."""
@@ -304,8 +305,8 @@ class Model(Estimable):
         with suppress(NoEstimateError, ConvergenceError):
             _ = self.tuning
 
-    def __repr__(self) -> str:
-        return repr(self.describe())
-
-    def _repr_html_(self) -> str:
-        return self.describe()._repr_html_()
+    def _request(self, draws: int, chains: int, seed: Seed) -> Request:
+        request, size = super()._request(draws, chains, seed), self.blueprint.layout.size
+        what = f"{chains:,} × {draws:,} draws of {size:,} parameters"
+        require_memory(32.0 * draws * chains * size, what, "Ask for fewer draws.")
+        return request

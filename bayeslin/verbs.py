@@ -1,26 +1,25 @@
 """The verbs that every kind of model has, and `compare`, which calls them all."""
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import TypeVar
 
 import numpy as np
 
-from bayeslin.errors import BayeslinError, ConvergenceError, DataError, KeywordChecked, SpecError
-from bayeslin.limits import require_memory
-from bayeslin.results.analysis.predictive import generator
+from bayeslin.arguments import check_count, generator
+from bayeslin.errors import BayeslinError, ConvergenceError, DataError, SpecError
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.comparison import Comparison
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
+from bayeslin.results.tables import Report, Shown
 from bayeslin.samplers.base import Request
 
 Result = TypeVar("Result")
 Seed = int | np.random.Generator | None
 
 
-class Estimable(KeywordChecked):
-    """A model bound to data. A subclass supplies the blueprint, `mle`, `map` and `sample`."""
+class Estimable(Shown):
+    """A model bound to data. A subclass supplies the blueprint and each verb but `compare`."""
 
     blueprint: Blueprint
 
@@ -37,6 +36,13 @@ class Estimable(KeywordChecked):
     ) -> Posterior:
         """Return the posterior."""
         raise NotImplementedError
+
+    def describe(self) -> Report:
+        """Return the model in words."""
+        raise NotImplementedError
+
+    def _report(self) -> Report:
+        return self.describe()
 
     def compare(
         self,
@@ -82,17 +88,8 @@ class Estimable(KeywordChecked):
         """Raise any mistake in the spec that shows only once an estimate is asked for."""
 
     def _request(self, draws: int, chains: int, seed: Seed) -> Request:
-        """Check the size of a request for draws, and seed it."""
-        for name, count in {"draws": draws, "chains": chains}.items():
-            if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
-                raise SpecError(f"'{name}' must be a whole number above 0, not {count!r}.")
-        size = self.blueprint.layout.size
-        require_memory(
-            32.0 * draws * chains * size,
-            f"{chains:,} × {draws:,} draws of {size:,} parameters",
-            "Ask for fewer draws.",
-        )
-        return Request(int(draws), int(chains), generator(seed))
+        """Check a request for draws, and seed it."""
+        return Request(check_count("draws", draws), check_count("chains", chains), generator(seed))
 
 
 def checked(posterior: Posterior) -> Posterior:

@@ -20,7 +20,7 @@ ITEMS = pd.DataFrame({"price": [1.0, 4.0, 2.0, np.nan]}, index=list("abcd"))
 def test_columns_are_measured_on_the_weighted_rows_that_are_used():
     bound = binding.bind_frame(Spec("y ~ x", weights="w", missing="drop"), DATA, {})
     copies = DATA["x"].repeat(DATA["w"]).dropna()
-    assert (list(bound.index), bound.dropped, bound.prepared.rows.count) == (list("bcdf"), 1, 11)
+    assert (len(bound.prepared.rows), bound.dropped, bound.prepared.rows.count) == (4, 1, 11)
     assert_allclose(bound.prepared.columns.mean, [1, copies.mean()], rtol=1e-15)
     assert_allclose(bound.prepared.columns.sd, [0, copies.std(ddof=0)])
 

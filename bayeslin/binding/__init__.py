@@ -2,6 +2,6 @@
 
 from bayeslin.binding.inputs import bind_arrays, bind_frame
 from bayeslin.binding.pairs import bind_pairs
-from bayeslin.binding.recipe import Bound, observe, require_support
+from bayeslin.binding.recipe import Bound
 
-__all__ = ["Bound", "bind_arrays", "bind_frame", "bind_pairs", "observe", "require_support"]
+__all__ = ["Bound", "bind_arrays", "bind_frame", "bind_pairs"]

@@ -97,7 +97,7 @@ def bind_partitions(spec: Spec, source: Source, partitions: Partitions) -> Bound
     assert totals.reservoir is not None
     known = totals.length, totals.weight, totals.spread, totals.reservoir.rows
     rows = Partitioned(partitions, reader.rows, *known)
-    return reader.recipe.bound(rows, totals.moments, None, totals.dropped)
+    return reader.recipe.bound(rows, totals.moments, totals.dropped)
 
 
 def _reader(spec: Spec, source: Source, partitions: Partitions, pilot: Pilot) -> _Reader:

@@ -30,8 +30,6 @@ class Bound:
         The rows, and the maker of their columns.
     response
         The response's name, or None for a ranking from pairs.
-    index
-        The labels of the rows used, if they are in memory.
     dropped
         How many rows were left out for a missing value.
     """
@@ -39,7 +37,6 @@ class Bound:
     prepared: Prepared
     encoder: Encoder
     response: str | None
-    index: pd.Index | None
     dropped: int
 
 
@@ -86,7 +83,7 @@ class Recipe:
             raise SpecError(
                 f"weights='balanced' needs classes, and the {likelihood.name} likelihood has none."
             )
-        return np.bincount(observe(likelihood, table)[0]["y"], minlength=len(likelihood.classes))
+        return np.bincount(_observe(likelihood, table)[0]["y"], minlength=len(likelihood.classes))
 
     def balanced(self, counts: Array) -> Self:
         """Return the recipe that weights each row by n / (K · its class's count)."""
@@ -95,7 +92,7 @@ class Recipe:
 
     def prepare(self, table: Table, measure: bool = True) -> tuple[Rows, Array]:
         """Return a table's checked rows, and if asked the sums of their columns and squares."""
-        y, offset = observe(self.likelihood, table)
+        y, offset = _observe(self.likelihood, table)
         if self.class_weights is not None:
             y = Observed(y.columns, self.class_weights[y["y"]])
 
@@ -110,18 +107,19 @@ class Recipe:
     def bind(self, table: Table) -> Bound:
         """Return the prepared data of a table that holds all the rows."""
         assert table.response is not None
-        index, width = table.response.index, len(self.shift)
-        tall = width <= FEW_ROWS < len(index) and not sparse.issparse(table.features)
+        tall = len(self.shift) <= FEW_ROWS < len(table.response) and not sparse.issparse(
+            table.features
+        )
         if not (self.likelihood.quadratic and tall):
-            return self.bound(*self.prepare(table), index, table.dropped)
+            return self.bound(*self.prepare(table), table.dropped)
         with computing():  # Every estimate will need the triangle, which then costs no other pass.
             rows, moments, first = self._prepare_quadratic(table)
-            bound = self.bound(rows, moments, index, table.dropped)
+            bound = self.bound(rows, moments, table.dropped)
             triangle(rows, bound.prepared.columns, first)
         return bound
 
     def _prepare_quadratic(self, table: Table) -> tuple[Rows, Array, FirstPass]:
-        y, offset = observe(self.likelihood, table)
+        y, offset = _observe(self.likelihood, table)
         target = y["y"] if offset is None else y["y"] - offset
         level = float(target.sum()) / len(y) if self.intercept else 0.0
 
@@ -139,9 +137,9 @@ class Recipe:
     def _check(self, table: Table, moments: Array) -> None:
         if not np.isfinite(moments).all():
             matrix.refuse_non_finite(table.features, self.encoder.terms)
-        require_support(self.likelihood, table, self.encoder)
+        _require_support(self.likelihood, table, self.encoder)
 
-    def bound(self, rows: Dataset, moments: Any, index: pd.Index | None, dropped: int) -> Bound:
+    def bound(self, rows: Dataset, moments: Any, dropped: int) -> Bound:
         """Return the prepared data, given all its rows and their summed moments."""
         encoder = self.encoder
         if len(huge := (~np.isfinite(moments[1, self.intercept :])).nonzero()[0]):
@@ -151,10 +149,10 @@ class Recipe:
             )
         columns = Columns.measure(encoder.terms, self.intercept, self.shift, moments / rows.count)
         prepared = Prepared(self.likelihood, rows, columns, encoder.groups, encoder.isotropic)
-        return Bound(prepared, encoder, self.response, index, dropped)
+        return Bound(prepared, encoder, self.response, dropped)
 
 
-def observe(likelihood: Likelihood, table: Table) -> tuple[Observed, Array | None]:
+def _observe(likelihood: Likelihood, table: Table) -> tuple[Observed, Array | None]:
     """Return what a bound likelihood reads of a table's rows, and their offset."""
     assert table.response is not None
     weights, offset = (
@@ -169,7 +167,7 @@ def observe(likelihood: Likelihood, table: Table) -> tuple[Observed, Array | Non
     return Observed(likelihood.observe(table.response, table.roles), weights), offset
 
 
-def require_support(likelihood: Likelihood, table: Table, encoder: Encoder) -> None:
+def _require_support(likelihood: Likelihood, table: Table, encoder: Encoder) -> None:
     """Refuse negative features or offsets where the family needs them to be non-negative."""
     if not likelihood.non_negative:
         return

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -32,9 +31,8 @@ from bayeslin.limits import require_memory
 from bayeslin.results.new_rows import Block
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
-from bayeslin.results.tables import Report, Shown
+from bayeslin.results.tables import Report
 from bayeslin.samplers import diagnostics, running
-from bayeslin.samplers.base import Request
 from bayeslin.spec import BALANCED
 from bayeslin.threads import computing
 from bayeslin.verbs import Estimable, Seed, checked
@@ -42,7 +40,7 @@ from bayeslin.verbs import Estimable, Seed, checked
 _LARGEST_GAP = 1e-5  # Between find_MAP's objective and the exact mode's.
 
 
-class Generative(Estimable, Shown):
+class Generative(Estimable):
     """A classifier with conjugate priors. It keeps the data's sufficient statistics, and no rows.
 
     Parameters
@@ -210,11 +208,6 @@ class Generative(Estimable, Shown):
         drawn = replace(drawn, evidence=partial(evidence, blueprint))
         return checked(Posterior(blueprint, None, drawn))
 
-    def _request(self, draws: int, chains: int, seed: Seed) -> Request:
-        """Check a request as for one draw, since memory is needed only when the draws are read."""
-        least = (min(n, 1) if isinstance(n, Integral) else n for n in (draws, chains))
-        return replace(super()._request(*least, seed), draws=int(draws), chains=int(chains))  # type: ignore[call-arg]
-
     def _updated(self) -> GenerativeBlueprint:
         """Return the blueprint with the parts' posteriors."""
         if not all(conjugate.proper for conjugate in self._conjugates):
@@ -242,9 +235,6 @@ class Generative(Estimable, Shown):
         ]
         frame = pd.DataFrame(parts, columns=["part", "of", "prior"]).set_index("part")
         return Report(blueprint.heading, frame, (*blueprint.remarks, f"{blueprint.rows_text}."))
-
-    def _report(self) -> Report:
-        return self.describe()
 
 
 def _is_balanced(weights: Any) -> bool:

@@ -126,6 +126,7 @@ class Likelihood(Choice):
     has_intercept: ClassVar[bool] = True
     non_negative: ClassVar[bool] = False  # Coefficients and features are bounded below by zero.
     extras_scale_mean: ClassVar[bool] = False  # The mean is exp(eta) times a function of extras.
+    mean_is_share: ClassVar[bool] = False  # There are no classes, but the mean lies in (0, 1).
 
     parameters: ClassVar[tuple[Extra, ...]] = ()
     special_cases: ClassVar[Mapping[str, Extras]] = {}  # The families that these extras make it.

@@ -27,6 +27,7 @@ class Beta(Likelihood):
     precision: float | None = None
 
     name: ClassVar[str] = "beta"
+    mean_is_share: ClassVar[bool] = True
     parameters: ClassVar[tuple[Extra, ...]] = (Extra("precision"),)
 
     def __post_init__(self) -> None:

@@ -2,17 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.choice import Choice
 from bayeslin.errors import SpecError
-
-# Ways to choose lam from the data. `Model` puts a number in their place.
-TUNED = ("cv", "evidence")
-LEARN = "learn"
 
 
 @dataclass(frozen=True)
@@ -226,71 +222,29 @@ class Prior(Choice):
         return False
 
     @property
+    def is_tuned(self) -> bool:
+        """Whether it has a word for `lam` that asks the data to choose it."""
+        return False
+
+    @property
+    def strength(self) -> float | None:
+        """`lam` as a number, however it was given; None if there is no such number."""
+        return None
+
+    @property
     def penalty_text(self) -> str:
         """The penalty in symbols, with the numbers that were given."""
         raise NotImplementedError
 
+    def with_lam(self, lam: float) -> Self:
+        """Return the prior at another point of its regularisation path."""
+        raise SpecError(
+            f"The {self.name} prior has no path. Use 'gaussian', 'laplace' or 'elastic-net'."
+        )
+
     def resolve(self, scales: Scales) -> Density:
         """Return the density in the data's units."""
         raise NotImplementedError
-
-
-@dataclass(frozen=True, repr=False)
-class Tunable(Prior):
-    """A prior whose `lam` may be chosen from the data, with the settings of cross-validation."""
-
-    folds: int | None = field(default=None, kw_only=True)
-    rule: Literal["min", "1se"] = field(default="min", kw_only=True)
-
-    def __post_init__(self) -> None:
-        self._check_word("rule", ["min", "1se"])
-        self._check_number("folds", least=2, also=[None])
-        if not isinstance(self.folds, int | None):
-            if not self.folds.is_integer():
-                raise SpecError(f"'folds' must be a whole number, not {self.folds!r}.")
-            object.__setattr__(self, "folds", int(self.folds))
-
-
-@dataclass(frozen=True, repr=False)
-class Shrinkage(Tunable):
-    """A prior whose strength is `lam` or `scale`, or else is weak and scaled to the data."""
-
-    lam: float | str | None = None
-    scale: float | None = None
-    standardize: bool = field(default=False, kw_only=True)
-
-    degree: ClassVar[int]  # lam = scale^-degree
-
-    def __post_init__(self) -> None:
-        self._check_number("lam", least=0, also=[None, *TUNED, LEARN])
-        self._check_number("scale", above=0, also=[None])
-        self._check_flag("standardize")
-        super().__post_init__()
-        if self.lam is not None and self.scale is not None:
-            raise SpecError(f"Give the {self.name} prior 'lam' or 'scale', not both.")
-
-    @property
-    def flat(self) -> bool:
-        return self.lam == 0
-
-    @property
-    def learns_scale(self) -> bool:
-        return self.lam == LEARN
-
-    @property
-    def strength(self) -> float | None:
-        """`lam` as a number, however it was given."""
-        if self.scale is not None:
-            return self.scale**-self.degree
-        return None if isinstance(self.lam, str) else self.lam
-
-    def widths(self, scales: Scales) -> Array:
-        """Return each parameter's scale in the data's units."""
-        if self.lam == LEARN:
-            return 1 / units(self.standardize, scales)
-        if self.strength is None:
-            return scales.weak
-        return self.strength ** (-1 / self.degree) / units(self.standardize, scales)
 
 
 def units(standardize: bool, scales: Scales) -> Array:

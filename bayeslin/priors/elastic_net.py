@@ -1,7 +1,7 @@
 """The elastic net: L1 for selection, and L2 to keep correlated columns together."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import erfcx
@@ -48,6 +48,13 @@ class ElasticNet(Prior):
     @property
     def penalty_text(self) -> str:
         return " + ".join(part.penalty_text for part in self._parts)
+
+    def with_lam(self, lam: float) -> Self:
+        """Return the prior with l1 = `lam`. It keeps its ratio of l2 to l1, or takes 1."""
+        if self.l1 == 0:
+            return replace(self, l2=lam)
+        ratio = 1.0 if self.l2 is None else self.l2 / (self.l1 or self.l2 or 1.0)
+        return replace(self, l1=lam, l2=lam * ratio)
 
     def resolve(self, scales: Scales) -> Density:
         kink, bowl = self._parts

@@ -8,9 +8,10 @@ import numpy as np
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.errors import SpecError
-from bayeslin.priors.base import TUNED, Density, Scales, Tunable, coefficient_text, units
+from bayeslin.priors.base import Density, Scales, coefficient_text, units
 from bayeslin.priors.gamma import GammaDensity
 from bayeslin.priors.gaussian import NormalDensity
+from bayeslin.priors.shrinkage import TUNED, Tunable
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +34,6 @@ class GaussGamma(Tunable):
         For ``lam="cv"``, as for `Gaussian`.
     """
 
-    lam: float | str | None = None
     mean: float = 0
     shape: float = 1
     rate: float | None = None
@@ -49,11 +49,6 @@ class GaussGamma(Tunable):
         self._check_number("shape", above=0)
         self._check_number("rate", above=0, also=[None])
         self._check_flag("standardize")
-
-    @property
-    def strength(self) -> float | None:
-        """`lam`, if it is a number."""
-        return None if isinstance(self.lam, str) else self.lam
 
     @property
     def penalty_text(self) -> str:

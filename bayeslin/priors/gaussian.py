@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
 from bayeslin.arrays import Array, Tensor
-from bayeslin.priors.base import Density, Scales, Shrinkage, coefficient_text, units
+from bayeslin.priors.base import Density, Scales, coefficient_text, units
 from bayeslin.priors.learning import learnt_if_asked
+from bayeslin.priors.shrinkage import Shrinkage
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin.errors import SpecError
-from bayeslin.priors.base import Density, Scales, Shrinkage
+from bayeslin.priors.base import Density, Scales
+from bayeslin.priors.shrinkage import Shrinkage
 from bayeslin.priors.student import StudentDensity
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from bayeslin import plots
+from bayeslin.arguments import check_count
 from bayeslin.arrays import Array
 from bayeslin.data.frames import to_pandas
 from bayeslin.errors import DataError, SpecError, listing, unknown
@@ -68,8 +68,7 @@ def residuals(blueprint: Blueprint, vector: Array, rows: Known, kind: str, ax: A
 def calibration(blueprint: Blueprint, points: Array, rows: Known, bins: int, ax: Any) -> Any:
     """Draw a calibration curve for each class, or for the second of two."""
     decisions.require_probabilities(blueprint, "Calibration")
-    if not isinstance(bins, Integral) or bins < 1:
-        raise SpecError(f"'bins' must be a whole number above 0, not {bins!r}.")
+    check_count("bins", bins)
     classes, block = blueprint.classes, rows.block(blueprint, _MOST_BINNED)
     average = partial(decisions.average, blueprint, points, None)
     chances = block.by_parts(average, len(points) * len(classes))

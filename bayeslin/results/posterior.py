@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import samplers
+from bayeslin.arguments import generator
 from bayeslin.arrays import Array
 from bayeslin.errors import SpecError
 from bayeslin.problem import Problem
@@ -125,7 +126,7 @@ class Posterior(Fit):
         seed
             One seed gives one result.
         """
-        model, draws, rng, notes = self.blueprint, self.draws.reported, checks.generator(seed), None
+        model, draws, rng, notes = self.blueprint, self.draws.reported, generator(seed), None
         groups = self._groups()
         if log_likelihood or predictive:
             replicas = checks.Replicas(model, self.problem, "A check on the training rows")
@@ -210,7 +211,7 @@ class Posterior(Fit):
         assert problem is not None
         assert isinstance(model, LinearBlueprint)
         chains, length, _ = self.draws.reported.shape
-        request = Request(length, chains, checks.generator(seed))
+        request = Request(length, chains, generator(seed))
         with computing():
             model, problem = updating.extend(model, problem, new, with_response(roles, y))
         draws = samplers.sample(problem, request, "conjugate")

@@ -5,13 +5,13 @@ The columns and the resolved priors stay those of all the rows, so that every re
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayeslin import plots, samplers, solvers
+from bayeslin.arguments import check_count
 from bayeslin.data.rows import Rows
 from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
 from bayeslin.problem import Problem
@@ -53,8 +53,7 @@ def cross_validate(
     fits: Mapping[str, Fit], folds: int, metric: str | None, rng: np.random.Generator
 ) -> Report:
     """Return each estimator's mean loss on rows that it was not fitted on."""
-    if not isinstance(folds, Integral) or folds < 2:
-        raise SpecError(f"'folds' must be a whole number from 2 up, not {folds!r}.")
+    check_count("folds", folds, least=2)
     blueprint = list(fits.values())[-1].blueprint  # The MLE's, which comes first, names no prior.
     metric, notes, losses = scoring.choose(blueprint, metric), {}, {}
     for name, fit in fits.items():

@@ -7,18 +7,17 @@ from typing import Any
 from bayeslin.assembly import Prepared, assemble
 from bayeslin.errors import SpecError
 from bayeslin.priors import GaussGamma, Gaussian, Prior
-from bayeslin.priors.base import TUNED
 from bayeslin.spec import Spec
 from bayeslin.threads import computing
 from bayeslin.tuning.cross_validation import cross_validate
 from bayeslin.tuning.evidence import maximise_conjugate_evidence, maximise_evidence
-from bayeslin.tuning.ladder import Ladder, with_lam
+from bayeslin.tuning.ladder import Ladder
 from bayeslin.tuning.record import Tuning
 
 
 def tuned_prior(spec: Spec) -> Any:
     """Return the prior whose lam is to be chosen, or None."""
-    priors = {prior for prior in (spec.prior, *spec.prior_on.values()) if is_tuned(prior)}
+    priors = {prior for prior in (spec.prior, *spec.prior_on.values()) if prior.is_tuned}
     if len(priors) > 1:
         raise SpecError(
             f"One lam can be chosen from the data, but {' and '.join(sorted(map(repr, priors)))} "
@@ -27,16 +26,11 @@ def tuned_prior(spec: Spec) -> Any:
     return next(iter(priors), None)
 
 
-def is_tuned(prior: Prior | None) -> bool:
-    """Whether a prior has a word for lam that asks the data to choose it."""
-    return getattr(prior, "lam", None) in TUNED
-
-
 def spec_at(spec: Spec, lam: float) -> Spec:
     """Return the spec with this number wherever it has a word for lam."""
 
     def settle(prior: Prior) -> Prior:
-        return with_lam(prior, lam) if is_tuned(prior) else prior
+        return prior.with_lam(lam) if prior.is_tuned else prior
 
     prior_on = {name: settle(prior) for name, prior in spec.prior_on.items()}
     return replace(spec, prior=settle(spec.prior), prior_on=prior_on)
@@ -64,13 +58,13 @@ def as_ridge(spec: Spec, lam: float) -> Spec:
 def _choose_conjugate(prepared: Prepared, spec: Spec) -> Tuning:
     """The Gauss-Gamma prior's lam is ridge's effective penalty, and its sigma stays free."""
     prior, ladder = spec.prior, Ladder.of(prepared, partial(as_ridge, spec))
-    if not (is_tuned(prior) and ladder.is_ridge):
+    if not (prior.is_tuned and ladder.is_ridge):
         raise SpecError(
             "Beside the gauss-gamma prior, only its own lam can be chosen, and only if no "
             "coefficient has another proper prior. Use prior='gaussian'."
         )
     if prior.lam == "evidence":
-        problem = assemble(prepared, with_lam(prior, 1.0), spec.prior_on)
+        problem = assemble(prepared, prior.with_lam(1.0), spec.prior_on)
         gamma = problem.penalty.covering(len(problem) - 1).precision_gamma
         assert gamma is not None
         return maximise_conjugate_evidence(ladder, *gamma)

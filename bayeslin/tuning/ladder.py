@@ -17,24 +17,11 @@ from bayeslin import solvers
 from bayeslin.arrays import Array
 from bayeslin.assembly import Prepared, assemble
 from bayeslin.errors import NoEstimateError, SpecError
-from bayeslin.priors import ElasticNet, Prior
 from bayeslin.problem import Problem
 from bayeslin.spec import Spec
 from bayeslin.tuning.record import Tuning
 
 _DEEPEST_DECADE = 8  # Below the usual range, for a search that is still gaining there.
-
-
-def with_lam(prior: Prior, lam: float) -> Prior:
-    """Return the prior at this strength. An elastic net keeps its ratio of l2 to l1, or takes 1."""
-    if isinstance(prior, ElasticNet):
-        if prior.l1 == 0:
-            return replace(prior, l2=lam)
-        ratio = 1.0 if prior.l2 is None else prior.l2 / (prior.l1 or prior.l2 or 1.0)
-        return replace(prior, l1=lam, l2=lam * ratio)
-    dropped = ("scale", "folds", "rule")
-    kept = {name: value for name, value in prior.to_dict().items() if name not in dropped}
-    return Prior.parse(kept | {"lam": lam})
 
 
 def precisions(problem: Problem, theta: Array) -> Array:

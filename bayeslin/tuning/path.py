@@ -4,24 +4,24 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayeslin import solvers
+from bayeslin.arguments import check_count
 from bayeslin.arrays import Array
 from bayeslin.assembly import Prepared, assemble
 from bayeslin.data.design import INTERCEPT
 from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
 from bayeslin.layout import Layout
-from bayeslin.priors import ElasticNet, GaussGamma, Gaussian, Laplace, Uniform
+from bayeslin.priors import GaussGamma, Uniform
 from bayeslin.solvers.reduction import reduced
 from bayeslin.spec import Spec
 from bayeslin.threads import computing
 from bayeslin.tuning.choose import as_ridge
-from bayeslin.tuning.ladder import Ladder, next_start, with_lam
+from bayeslin.tuning.ladder import Ladder, next_start
 from bayeslin.tuning.record import lam_axes
 
 _ROWS_SHOWN = 12
@@ -86,16 +86,10 @@ class Path:
 
 def trace(prepared: Prepared, spec: Spec, lams: Any, n: int) -> Path:
     """Solve the model at each lam of its main prior, each from the solution before."""
-    if not isinstance(spec.prior, Gaussian | Laplace | ElasticNet | GaussGamma):
-        raise SpecError(
-            f"The {spec.prior.name} prior has no path. Use 'gaussian', 'laplace' or 'elastic-net'."
-        )
     with computing():
         ladder, held, stretch = _ladder(prepared, spec)
         if lams is None:
-            if not isinstance(n, Integral) or isinstance(n, bool) or n < 1:
-                raise SpecError(f"'n' must be a whole number above 0, not {n!r}.")
-            grid = np.geomspace(*ladder.span, n) * stretch
+            grid = np.geomspace(*ladder.span, check_count("n", n)) * stretch
         else:
             grid = _checked(lams)
         thetas, notes = _walk(ladder, grid / stretch)
@@ -128,7 +122,7 @@ def _ladder(prepared: Prepared, spec: Spec) -> tuple[Ladder, dict[str, float], f
 
 
 def _main_at(spec: Spec, lam: float) -> Spec:
-    return replace(spec, prior=with_lam(spec.prior, lam))
+    return replace(spec, prior=spec.prior.with_lam(lam))
 
 
 def _checked(lams: Any) -> Array:

@@ -14,7 +14,6 @@ from scipy import sparse
 
 from bayeslin.arrays import Array
 from bayeslin.errors import SpecError
-from bayeslin.likelihoods import Beta
 from bayeslin.results.analysis import training
 from bayeslin.results.analysis.cases import Cases
 from bayeslin.results.belief import Belief, moved_share, tails
@@ -87,7 +86,7 @@ class Outcome:
     @property
     def _is_share(self) -> bool:
         model = self.blueprint
-        return isinstance(model, LinearBlueprint) and isinstance(model.likelihood, Beta)
+        return isinstance(model, LinearBlueprint) and model.likelihood.mean_is_share
 
     @cached_property
     def _vectors(self) -> Array:

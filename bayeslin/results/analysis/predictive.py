@@ -1,11 +1,11 @@
 """Simulated responses and pointwise log likelihoods, in the groups that ArviZ expects."""
 
 from collections.abc import Callable, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from bayeslin.arguments import check_count, generator
 from bayeslin.arrays import Array
 from bayeslin.errors import SpecError, listing
 from bayeslin.limits import require_memory
@@ -16,16 +16,6 @@ from bayeslin.results.new_rows import Block
 from bayeslin.threads import computing, parallel_map
 
 Groups = dict[str, dict[str, Array]]
-
-
-def generator(seed: Any) -> np.random.Generator:
-    """Return the source of randomness that a seed stands for."""
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise SpecError(
-            f"'seed' must be a whole number from 0 up, or a Generator, not {seed!r}."
-        ) from None
 
 
 def to_arviz(blueprint: Blueprint, groups: Groups, notes: Mapping[str, str] | None = None) -> Any:
@@ -151,8 +141,7 @@ def prior_groups(
     """Return draws of the parameters and of the response from the prior, and notes by group."""
     replicas = Replicas(blueprint, problem, "A prior predictive check")
     assert problem is not None
-    if not isinstance(draws, Integral) or isinstance(draws, bool) or draws < 1:
-        raise SpecError(f"'draws' must be a whole number above 0, not {draws!r}.")
+    check_count("draws", draws)
     with computing():
         reported = prior_draws.draw(problem, draws, rng)[None]
     groups = {

@@ -77,7 +77,7 @@ class LinearBlueprint(Blueprint):
 
     @property
     def lam(self) -> float | None:
-        return getattr(self.spec.prior, "strength", None)
+        return self.spec.prior.strength
 
     def informed(self, problem: Problem | None, vector: Array) -> Self:
         if problem is not None and isinstance(self.likelihood, Survival):

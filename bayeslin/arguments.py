@@ -1,0 +1,26 @@
+"""Checks on the arguments that many verbs share."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from bayeslin.errors import SpecError
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    """Return a whole number that is at least `least`, or refuse the argument by its name."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
+        bound = "above 0" if least == 1 else f"from {least} up"
+        raise SpecError(f"'{name}' must be a whole number {bound}, not {value!r}.")
+    return int(value)
+
+
+def generator(seed: Any) -> np.random.Generator:
+    """Return the source of randomness that a seed stands for."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise SpecError(
+            f"'seed' must be a whole number from 0 up, or a Generator, not {seed!r}."
+        ) from None
