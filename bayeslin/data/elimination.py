@@ -22,7 +22,7 @@ class Elimination:
         self._levels, self._others = _split(sparse.csr_array(design.matrix), disjoint, size)
         self._squares = self._levels.gram_diagonal(np.ones(len(design)))
         overlap, gram = self._levels.matrix.T @ self._others.matrix, self._others.gram()
-        self._means = Design(overlap).scaled(1 / self._squares).matrix
+        self._means = sparse.diags_array(1 / self._squares) @ overlap
         values, vectors = np.linalg.eigh(gram - Design(overlap.T @ self._means).dense())
         kept = values > 1e-12 * np.diag(gram).max(initial=0)
         self._values, self._kept, self._lost = values[kept], vectors[:, kept], vectors[:, ~kept]
