@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from bayeslin.arrays import Array
 from bayeslin.errors import DataError
 

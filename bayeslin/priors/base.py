@@ -243,7 +243,7 @@ class Prior(Choice):
         )
 
     def resolve(self, scales: Scales) -> Density:
-        """Return the density in the data's units."""
+        """Return the density in the data's units. A `flat` prior is never asked for one."""
         raise NotImplementedError
 
 

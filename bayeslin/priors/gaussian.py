@@ -50,8 +50,6 @@ class Gaussian(Shrinkage):
         return f"({self.strength:g}/2)·‖{vector}‖²"
 
     def resolve(self, scales: Scales) -> Density:
-        if self.flat:
-            return Density()
         density = NormalDensity(self.widths(scales), self.mean / units(self.standardize, scales))
         return learnt_if_asked(self, density, scales)
 

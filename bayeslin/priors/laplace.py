@@ -40,8 +40,6 @@ class Laplace(Shrinkage):
         return f"{self.strength:g}·‖{coefficient_text(self.standardize)}‖₁"
 
     def resolve(self, scales: Scales) -> Density:
-        if self.flat:
-            return Density()
         return learnt_if_asked(self, LaplaceDensity(self.widths(scales)), scales)
 
 

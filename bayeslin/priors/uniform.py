@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from bayeslin.priors.base import Density, Prior, Scales
+from bayeslin.priors.base import Prior
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,9 +19,6 @@ class Uniform(Prior):
     @property
     def penalty_text(self) -> str:
         return ""
-
-    def resolve(self, scales: Scales) -> Density:
-        return Density()
 
 
 FLAT = Uniform()
