@@ -1,11 +1,19 @@
 """Checks on the arguments that many verbs share."""
 
+from collections.abc import Collection
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from bayeslin.errors import SpecError
+from bayeslin.errors import SpecError, unknown
+
+
+def check_choice(kind: str, value: object, choices: Collection[str]) -> str:
+    """Return one of the words in `choices`, or refuse this `kind` of thing with the nearest."""
+    if not isinstance(value, str) or value not in choices:
+        raise SpecError(unknown(kind, value, choices))
+    return value
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:

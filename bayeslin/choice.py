@@ -2,13 +2,14 @@
 
 import math
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from functools import cache
 from numbers import Real
 from typing import Any, ClassVar, Self
 
-from bayeslin.errors import SpecError, listing, unknown
+from bayeslin.arguments import check_choice
+from bayeslin.errors import SpecError, listing
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,8 +28,8 @@ class Choice:
     def __new__(cls, /, *_: object, **parameters: object) -> Self:
         """Refuse a misspelt parameter with the nearest right name."""
         for parameter in parameters:
-            if parameter not in (known := [field.name for field in fields(cls)]):
-                raise SpecError(unknown(f"{cls.name} {cls.kind} parameter", parameter, known))
+            known = [field.name for field in fields(cls)]
+            check_choice(f"{cls.name} {cls.kind} parameter", parameter, known)
         return super().__new__(cls)
 
     @classmethod
@@ -49,8 +50,7 @@ class Choice:
         name = parameters.pop("name")
         if name in cls.aliases:
             raise SpecError(f"Unknown {cls.kind} '{name}'. Did you mean {cls.aliases[name]}?")
-        if name not in cls.registry:
-            raise SpecError(unknown(cls.kind, name, cls.registry))
+        check_choice(cls.kind, name, cls.registry)
         return cls.registry[name](**parameters) if parameters else _default(cls.registry[name])
 
     def to_dict(self) -> dict[str, Any]:
@@ -93,11 +93,9 @@ class Choice:
             f"{' ' + rule if rule else ''}{', or ' + words if words else ''}, not {value!r}."
         )
 
-    def _check_word(self, parameter: str, words: Iterable[str]) -> None:
+    def _check_word(self, parameter: str, words: Collection[str]) -> None:
         """Check that a parameter is one of `words`."""
-        value = getattr(self, parameter)
-        if not isinstance(value, str) or value not in words:
-            raise SpecError(unknown(parameter, value, words))
+        check_choice(parameter, getattr(self, parameter), words)
 
     def _check_flag(self, parameter: str) -> None:
         """Check that a parameter is True or False."""

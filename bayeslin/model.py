@@ -9,7 +9,8 @@ from typing import Any, Self
 import pandas as pd
 
 from bayeslin import binding, description, samplers
-from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError, unknown
+from bayeslin.arguments import check_choice
+from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
 from bayeslin.find_map import find_map
 from bayeslin.limits import require_memory
 from bayeslin.results.analysis.predictive import prior_data
@@ -77,13 +78,9 @@ class Model(Estimable):
             raise SpecError(
                 "A model starts with a formula such as 'y ~ x'. For arrays, use Model.from_arrays."
             )
-        priors = {"prior": prior, "prior_on": prior_on}
-        columns = {"weights": weights, "offset": offset, "missing": missing}
-        self._bind(
-            binding.bind_frame,
-            data,
-            {"formula": formula, "likelihood": likelihood, **priors, **columns, **unknowns},
-        )
+        settings = {"formula": formula, "likelihood": likelihood, "prior": prior}
+        settings |= {"prior_on": prior_on, "weights": weights, "offset": offset, "missing": missing}
+        self._bind(binding.bind_frame, data, settings | unknowns)
 
     @classmethod
     def from_arrays(cls, X: Any, y: Any, *, intercept: bool = True, **settings: Any) -> Self:
@@ -237,8 +234,7 @@ class Model(Estimable):
         NoEstimateError
             If there is no mode.
         """
-        if engine not in ("auto", "core", "pymc"):
-            raise SpecError(unknown("engine", engine, ["auto", "core", "pymc"]))
+        check_choice("engine", engine, ["auto", "core", "pymc"])
         stage = self._stages.for_mode
         solution = stage.solve(solver)
         if engine == "pymc":

@@ -10,8 +10,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
+from bayeslin.arguments import check_choice
 from bayeslin.arrays import Array
-from bayeslin.errors import DataError, SpecError, unknown
+from bayeslin.errors import DataError, SpecError
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.likelihoods.classes import Classifier
 from bayeslin.model import Model
@@ -68,8 +69,7 @@ class _Estimator(BaseEstimator):
 
     def _fit(self, X: Any, y: Array, weights: Any, likelihood: Likelihood) -> tuple[Array, Any]:
         """Set `fit_`, and return the slopes and the intercept, with classes on the last axis."""
-        if self.estimate not in _ESTIMATES:
-            raise SpecError(unknown("estimate", self.estimate, _ESTIMATES))
+        check_choice("estimate", self.estimate, _ESTIMATES)
         model = Model.from_arrays(
             X,
             y,

@@ -59,8 +59,6 @@ class Spec:
             raise SpecError(
                 "'intercept' is True or False, and for arrays only. In a formula, write '0 +'."
             )
-        if not isinstance(self.missing, str):
-            raise SpecError(f"'missing' must be 'raise' or 'drop', not {self.missing!r}.")
         check_missing(self.missing)
         given = {} if self.prior_on is None else self.prior_on
         if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from bayeslin import description, solvers
+from bayeslin.arguments import check_choice
 from bayeslin.assembly import assemble
 from bayeslin.binding import Bound
-from bayeslin.errors import SpecError, unknown
 from bayeslin.layout import Layout
 from bayeslin.priors import Gaussian
 from bayeslin.priors.uniform import FLAT
@@ -33,8 +33,7 @@ class Stage:
 
     def solve(self, solver: str) -> Solution:
         """Return the minimum, which is found once for each solver."""
-        if not isinstance(solver, str):
-            raise SpecError(unknown("solver", solver, ["auto", *solvers.SOLVERS]))
+        check_choice("solver", solver, ["auto", *solvers.SOLVERS])
         if solver not in self._solutions:
             self._solutions[solver] = solvers.solve(self.problem, solver)
         return self._solutions[solver]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin.arguments import check_choice
 from bayeslin.arrays import Array
 from bayeslin.data.columns import (
     Labels,
@@ -20,16 +21,14 @@ from bayeslin.data.columns import (
 )
 from bayeslin.data.frames import from_polars
 from bayeslin.data.levels import refuse_near_duplicates
-from bayeslin.errors import DataError, SpecError, unknown
+from bayeslin.errors import DataError
 
 MISSING = ("raise", "drop")
 
 
 def check_missing(missing: Any) -> str:
     """Return a valid setting of `missing`."""
-    if not isinstance(missing, str) or missing not in MISSING:
-        raise SpecError(unknown("setting of missing", missing, MISSING))
-    return missing
+    return check_choice("setting of missing", missing, MISSING)
 
 
 @dataclass

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from bayeslin import limits
+from bayeslin.arguments import check_choice
 from bayeslin.arrays import Array
 from bayeslin.data.kernels import KINDS, Kernel, KernelMap, squared_distances
 from bayeslin.data.spread import Spread
-from bayeslin.errors import DataError, SpecError, listing, unknown
+from bayeslin.errors import DataError, SpecError, listing
 
 State: TypeAlias = dict[str, Any]
 
@@ -251,8 +252,7 @@ def check_options(function: str, given: list[Any], named: Mapping[str, Any]) -> 
         raise SpecError(f"{function}() has too many arguments. It takes {listing(defaults)}.")
     options.update(named)
     for name, value in options.items():
-        if name not in defaults:
-            raise SpecError(unknown(f"option of {function}()", name, defaults))
+        check_choice(f"option of {function}()", name, defaults)
         wanted, test = _RULES[name]
         if value is not defaults[name] and not test(value):
             raise SpecError(f"In {function}(), {name} must be {wanted}, not {value!r}.")

@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from bayeslin.arguments import check_choice
 from bayeslin.arrays import Array
 from bayeslin.data.matrix import Matrix
 from bayeslin.data.table import Encoder
-from bayeslin.errors import DataError, SpecError, listing, unknown
+from bayeslin.errors import DataError, listing
 from bayeslin.generative.continuous import Correlated, Independent
 from bayeslin.generative.discrete import Binary, Categorical, Cells, Words, is_not_binary, name_cell
 from bayeslin.generative.model import Generative
@@ -43,9 +44,7 @@ class NaiveBayes(Generative):
     defaults: ClassVar[dict[str, Any]] = Generative.defaults | {"features": "auto"}
 
     def _parts(self, encoder: Encoder, X: Matrix, options: dict[str, Any]) -> list[Part]:
-        kind = options["features"]
-        if not isinstance(kind, str) or kind not in _FEATURES:
-            raise SpecError(unknown("kind of features", kind, _FEATURES))
+        kind = check_choice("kind of features", options["features"], _FEATURES)
         factors = [encoder.terms.index(name) for name in _levels(encoder)]
         numeric = np.delete(np.arange(X.shape[1]), factors)
         parts = [_categorical(encoder, X, column) for column in factors]

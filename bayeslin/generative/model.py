@@ -7,19 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from bayeslin.arguments import check_choice
 from bayeslin.data import matrix, variables
 from bayeslin.data.columns import surely_finite
 from bayeslin.data.matrix import Matrix
 from bayeslin.data.table import Encoder, Table
 from bayeslin.data.terms import parse_formula
-from bayeslin.errors import (
-    ConvergenceError,
-    DataError,
-    NoEstimateError,
-    SpecError,
-    listing,
-    unknown,
-)
+from bayeslin.errors import ConvergenceError, DataError, NoEstimateError, SpecError, listing
 from bayeslin.generative import modes
 from bayeslin.generative.blueprint import GenerativeBlueprint, lay_out
 from bayeslin.generative.discrete import Shares
@@ -114,9 +108,8 @@ class Generative(Estimable):
         weights: Any,
         options: dict[str, Any],
     ) -> Self:
-        for name in options.keys() - self.defaults.keys():
-            known = ["prior", "weights", "missing", *self.defaults]
-            raise SpecError(unknown("keyword", name, known))
+        for name in options:
+            check_choice("keyword", name, ["prior", "weights", "missing", *self.defaults])
         if not encoder.terms:
             raise SpecError(f"{self.title} needs at least one feature.")
         assert table.response is not None
@@ -168,8 +161,7 @@ class Generative(Estimable):
 
     def map(self, engine: str = "auto") -> PointFit:
         """Return the joint mode: in closed form, or with engine="pymc" from `pm.find_MAP`."""
-        if engine not in ("auto", "core", "pymc"):
-            raise SpecError(unknown("engine", engine, ["auto", "core", "pymc"]))
+        check_choice("engine", engine, ["auto", "core", "pymc"])
         exact = modes.exact(self.blueprint, "MAP", self._conjugates)
         if engine != "pymc":
             return exact
@@ -194,8 +186,7 @@ class Generative(Estimable):
         NoEstimateError
             If a flat prior leaves the posterior improper.
         """
-        if engine not in ("auto", "conjugate", "pymc"):
-            raise SpecError(unknown("engine", engine, ["auto", "conjugate", "pymc"]))
+        check_choice("engine", engine, ["auto", "conjugate", "pymc"])
         request, blueprint = self._request(draws, chains, seed), self._updated()
         if engine != "pymc":
             return ExactPosterior.of(blueprint, request)

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayeslin.arguments import check_choice
 from bayeslin.arrays import Array
 from bayeslin.data.design import Design
 from bayeslin.data.rows import Rows
-from bayeslin.errors import DataError, NoEstimateError, SpecError, unknown
+from bayeslin.errors import DataError, NoEstimateError, SpecError
 from bayeslin.inference.regularity import require_smooth_peak
 from bayeslin.parameters import Parameters
 from bayeslin.problem import Problem
@@ -69,8 +70,7 @@ def _checked_kind(problem: Problem, kind: str | None, clustered: bool) -> str:
     has_leverage = likelihood.has_intercept and not (likelihood.predictor_shape or clustered)
     if kind is None:
         return "HC1" if clustered else "HC3" if has_leverage else "HC0"
-    if not isinstance(kind, str) or kind not in _LEVERAGE_POWERS:
-        raise SpecError(unknown("kind", kind, _LEVERAGE_POWERS))
+    check_choice("kind", kind, _LEVERAGE_POWERS)
     if _LEVERAGE_POWERS[kind] and not has_leverage:
         unit = "a cluster" if clustered else f"a row of the {likelihood.name} likelihood"
         raise SpecError(f"{kind} needs one leverage, which {unit} has not. Use 'HC0' or 'HC1'.")

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin.arguments import check_choice
 from bayeslin.arrays import Array
 from bayeslin.data.design import INTERCEPT
-from bayeslin.errors import SpecError, unknown
 from bayeslin.plots import canvas
 
 
@@ -43,8 +43,7 @@ def learning(table: pd.DataFrame, term: str | None, title: str, ax: Any) -> Any:
     known = list(dict.fromkeys(table["parameter"]))
     if term is None:
         term = next((name for name in known if not name.startswith(INTERCEPT)), known[0])
-    if term not in known:
-        raise SpecError(unknown("term", term, known))
+    check_choice("term", term, known)
     own = table[table["parameter"] == term].rename_axis("Rows used")
     parts = dict(list(own.groupby("estimator")))
     tables = {name: parts[name] for name in ("MLE", "MAP", "posterior") if name in parts}

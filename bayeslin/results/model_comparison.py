@@ -1,7 +1,7 @@
 """Several models of one response, ranked, weighted and averaged."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -36,7 +36,7 @@ _RESTARTS = 10
 class ModelComparison(Report):
     """What `bl.compare` returns: a table with the best model first, and the fits by name."""
 
-    fits: Mapping[str, Fit] | None = None
+    fits: Mapping[str, Fit] = field(kw_only=True)
 
     @property
     def best(self) -> str:
@@ -61,7 +61,6 @@ class ModelComparison(Report):
 
         A discrete response has no interval for a new observation. ``level=None`` skips them all.
         """
-        assert self.fits is not None
         classes = {fit.blueprint.classes for fit in self.fits.values()}
         if len(classes) > 1 or len(classes.pop()) > 2:
             raise SpecError("These models' means are of different things. Use predict_proba().")
@@ -77,7 +76,6 @@ class ModelComparison(Report):
         return sum((other[first.columns] for other in others), first)
 
     def _mixture(self, kind: str | None) -> tuple[list[Fit], Array]:
-        assert self.fits is not None
         shares = self.weights(kind).loc[lambda share: share > 0]
         return [self.fits[name] for name in shares.index], shares.to_numpy()
 
@@ -132,7 +130,7 @@ def compare(fits: Mapping[str, Fit], *, evidence: bool = True) -> ModelCompariso
         frame, notes = frame.assign(**factors), [*notes, note]
     first = next(iter(fits.values())).blueprint
     heading = f"Models of {first.response or 'the preferences'}, on {first.rows_text}"
-    return ModelComparison(heading, frame, tuple(notes), dict(fits))
+    return ModelComparison(heading, frame, tuple(notes), fits=dict(fits))
 
 
 def _require_same_data(fits: Mapping[str, Fit]) -> None:

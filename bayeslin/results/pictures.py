@@ -10,10 +10,10 @@ import pandas as pd
 from scipy import special
 
 from bayeslin import plots
-from bayeslin.arguments import check_count
+from bayeslin.arguments import check_choice, check_count
 from bayeslin.arrays import Array
 from bayeslin.data.frames import to_pandas
-from bayeslin.errors import DataError, SpecError, listing, unknown
+from bayeslin.errors import DataError, SpecError, listing
 from bayeslin.likelihoods import support
 from bayeslin.problem import Problem
 from bayeslin.results import decisions
@@ -51,8 +51,7 @@ class Known:
 
 def residuals(blueprint: Blueprint, vector: Array, rows: Known, kind: str, ax: Any) -> Any:
     """Draw randomised quantile residuals (Dunn and Smyth): the normal quantiles of P(Y <= y)."""
-    if kind not in ("fitted", "qq"):
-        raise SpecError(unknown("kind", kind, ["fitted", "qq"]))
+    check_choice("kind", kind, ["fitted", "qq"])
     if not blueprint.probabilistic:
         raise SpecError("A hinge loss gives no distribution, and so no residuals to check.")
     block = rows.block(blueprint, _MOST_DRAWN)
@@ -122,8 +121,7 @@ def _two_features(frame: pd.DataFrame, variables: list[str], features: Any) -> l
     numeric = [name for name in variables if name in frame and frame[name].dtype.kind in "iuf"]
     chosen = numeric if features is None else list(np.atleast_1d(features))
     for name in chosen:
-        if name not in numeric:
-            raise SpecError(unknown("numeric feature", name, numeric))
+        check_choice("numeric feature", name, numeric)
     if len(chosen) != 2 or chosen[0] == chosen[1]:
         raise SpecError(
             "A boundary is drawn over two numeric features. Name them with features=[...], from "

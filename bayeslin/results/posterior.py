@@ -199,10 +199,8 @@ class Posterior(Fit):
             The seed of the new draws.
         """
         model, problem = self.blueprint, self.triangle or self.problem
-        if problem is None or not isinstance(model, LinearBlueprint):
-            objection: str | None = "the fit holds neither its rows nor their triangle"
-        else:
-            objection = ridge.objection(problem)
+        lacking = "the fit holds neither its rows nor their triangle"
+        objection = lacking if problem is None else ridge.objection(problem)
         if objection:
             raise SpecError(
                 f"update() continues a 'gaussian' likelihood under Gaussian or flat priors, and "

@@ -3,7 +3,7 @@
 from functools import partial
 
 from bayeslin.arrays import Array
-from bayeslin.errors import NoEstimateError, SpecError, unknown
+from bayeslin.errors import NoEstimateError, SpecError
 from bayeslin.problem import Problem
 from bayeslin.solvers import subsets
 from bayeslin.solvers.base import Solution, Solver
@@ -20,8 +20,6 @@ def solve(problem: Problem, solver: str = "auto", start: Array | None = None) ->
 
     A `start` in theta is used alone, so of several local minima the one below it is found.
     """
-    if solver != "auto" and solver not in SOLVERS:
-        raise SpecError(unknown("solver", solver, ["auto", *SOLVERS]))
     if problem.penalty.no_mode:
         raise NoEstimateError(problem.penalty.no_mode)
     for sole in SOLE:

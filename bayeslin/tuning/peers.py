@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.errors import SpecError, unknown
+from bayeslin.arguments import check_choice
+from bayeslin.errors import SpecError
 from bayeslin.likelihoods.information import trials
 from bayeslin.priors.elastic_net import ElasticDensity
 from bayeslin.priors.gaussian import NormalDensity
@@ -85,9 +86,8 @@ def penalty_as(problem: Problem, solution: Solution, spec: Spec, tool: str) -> P
     SpecError
         If the tool has no such model.
     """
-    translate = {"sklearn": _sklearn, "glmnet": _glmnet}.get(tool if isinstance(tool, str) else "")
-    if translate is None:
-        raise SpecError(unknown("tool", tool, ["sklearn", "glmnet"]))
+    tools = {"sklearn": _sklearn, "glmnet": _glmnet}
+    translate = tools[check_choice("tool", tool, tools)]
     likelihood = problem.likelihood
     if getattr(likelihood, "link", "logit") != "logit":
         raise SpecError(f"{tool} has only the logit link.")

@@ -9,11 +9,12 @@ from typing import Any, Self
 import pandas as pd
 from scipy import sparse
 
+from bayeslin.arguments import check_choice
 from bayeslin.arrays import Array
 from bayeslin.data.expressions import parse_expression
 from bayeslin.data.formula import FormulaEncoder, FormulaReader
 from bayeslin.data.frames import Frame, to_pandas
-from bayeslin.errors import DataError, SpecError, listing, unknown
+from bayeslin.errors import DataError, SpecError, listing
 from bayeslin.limits import require_memory
 from bayeslin.problem import Problem
 from bayeslin.results.blueprint import Blueprint, LinearBlueprint
@@ -138,9 +139,7 @@ class Cases:
 
     def check(self, variable: object) -> str:
         """Return the name of a variable that the model's features are made from."""
-        if not isinstance(variable, str) or variable not in self.blueprint.encoder.variables:
-            raise SpecError(unknown("variable", variable, self.blueprint.encoder.variables))
-        return variable
+        return check_choice("variable", variable, self.blueprint.encoder.variables)
 
     def levels(self, variable: str) -> list[Any] | None:
         """Return a variable's levels, in order, or None if it is used as a number."""

@@ -6,11 +6,12 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
+from bayeslin.arguments import check_choice
 from bayeslin.arrays import Array
 from bayeslin.data import encoders
 from bayeslin.data.frames import Frame
 from bayeslin.data.table import Encoder
-from bayeslin.errors import SpecError, unknown
+from bayeslin.errors import SpecError
 from bayeslin.layout import Layout
 from bayeslin.likelihoods import support
 from bayeslin.problem import Problem
@@ -120,8 +121,7 @@ class Blueprint:
         """Return new rows with the roles that are needed, which `arrays` supply or override."""
         known = [*self.roles("everything"), *["response"] * (self.formula is None)]
         for role in arrays:
-            if role not in known:
-                raise SpecError(unknown("keyword", role, known))
+            check_choice("keyword", role, known)
         wanted = self.roles(need) | {"response": None}
         roles = {role: arrays.get(role, source) for role, source in wanted.items()}
         for role, source in roles.items():
