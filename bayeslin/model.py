@@ -179,6 +179,8 @@ class Model(Estimable):
             raise SpecError(
                 "replace() cannot turn a formula into arrays, or arrays into a formula."
             )
+        if data is None:
+            self._source.require_unedited(self.spec, self._bound)
         return copy(self)._read(spec, self._source.changed(spec, data, arrays))
 
     @property

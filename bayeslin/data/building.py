@@ -81,7 +81,15 @@ def build_design(
 
     marks, measured = parallel_reduce(visit, add, spans)
     copy = partial(_checked_copy, features, rows, shift, np.array(marks))
-    return _Deferred(copy, (rows, len(shift))), measured
+    return _Deferred(copy, (rows, len(shift)), np.array(marks)), measured
+
+
+def checksums(design: Design) -> Array:
+    """Return random sums of each column, by blocks of rows, without storing a borrowed design."""
+    if isinstance(design, _Deferred) and design.marks is not None:
+        return design.marks
+    starts = range(0, len(design), len(_PROBE))
+    return np.array([_mark(design.take(slice(at, at + len(_PROBE)))) for at in starts])
 
 
 class _Deferred(Design):
@@ -90,9 +98,11 @@ class _Deferred(Design):
     Least squares needs only the sums from the first pass, so most of its fits never read them.
     """
 
-    def __init__(self, make: Callable[[], Array], shape: tuple[int, int]) -> None:
+    def __init__(
+        self, make: Callable[[], Array], shape: tuple[int, int], marks: Array | None = None
+    ) -> None:
         self._held: Any = make
-        self._shape = shape
+        self._shape, self.marks = shape, marks
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -7,14 +7,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import bayeslin as bl
+from bayeslin import source
 from bayeslin.data import building
 
 
 @pytest.fixture
 def arrays(monkeypatch):
-    monkeypatch.setattr(building, "MOST_CELLS_COPIED", 1000)
+    for module in (building, source):
+        monkeypatch.setattr(module, "MOST_CELLS_COPIED", 1000)
     rng = np.random.default_rng(0)
     X = np.c_[rng.lognormal(size=(20_000, 2)) + 1000, rng.random(20_000) < 0.01]
     return X, X @ [1, -2, 3] + rng.normal(size=len(X))
@@ -70,6 +73,25 @@ def test_an_edit_changes_no_fit_and_is_refused_by_what_needs_the_rows(
             assert_allclose(again.predict(new), expected.predict(new))
     with pytest.raises(bl.DataError, match="changed since"):
         model.mle().robust()
+
+
+@pytest.mark.parametrize("likelihood", ["gaussian", "huber"])
+@pytest.mark.parametrize("edit", ["cell", "swap", "shift", "response", "weights", "sparse"])
+def test_replace_never_mixes_edited_data_with_the_original(arrays, likelihood, edit):
+    X, y = arrays
+    X, weights = sparse.csr_array(X) if edit == "sparse" else X, np.ones(len(y))
+    model = bl.Model.from_arrays(X, y, likelihood=likelihood, weights=weights)
+    assert_allclose(model.replace(missing="drop").mle().coef, model.mle().coef)
+    if edit == "swap":
+        X[[0, 8192]] = X[[8192, 0]]
+    elif edit == "shift":
+        X[:, 0] += 1
+    else:
+        {"cell": X[:, 1], "response": y, "weights": weights, "sparse": X.data}[edit][5] += 1e-3
+    with pytest.raises(bl.DataError, match="changed since"):
+        model.replace(missing="drop")
+    fresh = bl.Model.from_arrays(X, y, likelihood=likelihood).mle()
+    assert_allclose(model.replace(data=(X, y), weights=None).mle().coef, fresh.coef)
 
 
 def test_least_squares_takes_less_memory_than_a_copy():
