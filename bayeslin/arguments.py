@@ -1,7 +1,7 @@
 """Checks on the arguments that many verbs share."""
 
 from collections.abc import Collection
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,13 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
         bound = "above 0" if least == 1 else f"from {least} up"
         raise SpecError(f"'{name}' must be a whole number {bound}, not {value!r}.")
     return int(value)
+
+
+def check_level(level: object) -> float:
+    """Return a valid coverage for an interval."""
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise SpecError(f"'level' must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return float(level)
 
 
 def generator(seed: Any) -> np.random.Generator:

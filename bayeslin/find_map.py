@@ -11,6 +11,7 @@ from bayeslin.solvers import newton
 from bayeslin.solvers.base import Solution
 from bayeslin.threads import computing
 
+_NEGLIGIBLE_GAP = 1e-8
 _LARGEST_GRADIENT = 1e-3  # In standard errors, on a smooth problem.
 
 
@@ -44,7 +45,8 @@ def find_map(problem: Problem, core: Solution) -> Solution:
     if not problem.smooth or (core.theta[parameters.bounded] == 0).any():
         gap = at.value - core.value
         note = f"find_MAP is inexact at a kink or a bound: its objective is higher by {gap:.2g}."
-        return replace(found, optimality=max(gap, 0.0), criterion="objective gap", notes=(note,))
+        notes = (note,) if gap > _NEGLIGIBLE_GAP else ()
+        return replace(found, optimality=max(gap, 0.0), criterion="objective gap", notes=notes)
     if not found.optimality < _LARGEST_GRADIENT:
         raise ConvergenceError(
             f"pm.find_MAP stopped with a gradient of {found.optimality:.1e} standard errors. "

@@ -4,15 +4,14 @@ Each reported parameter is linear in theta, or is the exponential of one entry. 
 confines theta to a plane, on which Newton's method minimises the objective.
 """
 
-from numbers import Real
-
 import numpy as np
 import pandas as pd
 import scipy  # It loads its slow `optimize` on first use.
 from scipy import linalg, special
 
+from bayeslin.arguments import check_level
 from bayeslin.arrays import Array
-from bayeslin.errors import ConvergenceError, SpecError
+from bayeslin.errors import ConvergenceError
 from bayeslin.inference.regularity import require_smooth_peak
 from bayeslin.layout import Layout
 from bayeslin.solvers import quadratic
@@ -29,8 +28,7 @@ def profile_intervals(solution: Solution, level: float = 0.95) -> pd.DataFrame:
 
     A limit that the likelihood never sets is infinite, or is the parameter's bound.
     """
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise SpecError(f"'level' must lie between 0 and 1, not {level!r}.")
+    level = check_level(level)
     require_smooth_peak(solution, "Profile intervals")
     parameters, cutoff = solution.problem.parameters, special.ndtri((1 + level) / 2)
     layout = Layout.of(parameters)

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayeslin.arrays import Array
-from bayeslin.errors import SpecError
 from bayeslin.layout import Layout
 
 _SCENARIOS = 4000
@@ -120,13 +118,6 @@ class Belief:
 def moved_share(share: Array, step: Array) -> Array:
     """Take a step on the logit scale, where it cannot leave (0, 1), at the share's own slope."""
     return special.expit(special.logit(share) + step / (share * (1 - share)))
-
-
-def check_level(level: object) -> float:
-    """Return a valid coverage for an interval."""
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise SpecError(f"'level' must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return float(level)
 
 
 def tails(values: Array, level: float) -> Array:

@@ -7,10 +7,9 @@ from typing import Any
 import pandas as pd
 
 from bayeslin import plots
-from bayeslin.arguments import generator
+from bayeslin.arguments import check_level, generator
 from bayeslin.errors import NoEstimateError
 from bayeslin.results import refits, scoring
-from bayeslin.results.belief import check_level
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.fit import Fit
 from bayeslin.results.point_fit import PointFit

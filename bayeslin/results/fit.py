@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import plots
+from bayeslin.arguments import check_level
 from bayeslin.arrays import Array
 from bayeslin.problem import Problem
 from bayeslin.results import decisions, pictures, scoring
 from bayeslin.results.analysis import effects, training
 from bayeslin.results.analysis.cases import Cases
 from bayeslin.results.analysis.ratios import ratios
-from bayeslin.results.belief import Belief, check_level
+from bayeslin.results.belief import Belief
 from bayeslin.results.blueprint import Blueprint
 from bayeslin.results.new_rows import eagerly_or_lazily
 from bayeslin.results.prediction import predict, survival_curves

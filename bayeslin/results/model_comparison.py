@@ -10,12 +10,12 @@ import pandas as pd
 from scipy import special
 
 from bayeslin import plots
+from bayeslin.arguments import check_level
 from bayeslin.arrays import Array
 from bayeslin.errors import BayeslinError, ConvergenceError, DataError, SpecError, listing, unknown
 from bayeslin.results import averaging
 from bayeslin.results.analysis.loo import standard_error
 from bayeslin.results.analysis.ratios import predictor_scale
-from bayeslin.results.belief import check_level
 from bayeslin.results.blueprint import LinearBlueprint
 from bayeslin.results.fit import Fit
 from bayeslin.results.new_rows import eagerly_or_lazily

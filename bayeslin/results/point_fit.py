@@ -10,11 +10,12 @@ import pandas as pd
 from scipy import special
 
 from bayeslin import inference, plots
+from bayeslin.arguments import check_level
 from bayeslin.arrays import Array
 from bayeslin.data.triangle import triangle
 from bayeslin.errors import BayeslinError, SpecError
 from bayeslin.problem import Problem
-from bayeslin.results.belief import Belief, Ellipse, check_level, moved_share
+from bayeslin.results.belief import Belief, Ellipse, moved_share
 from bayeslin.results.blueprint import Blueprint, LinearBlueprint
 from bayeslin.results.fit import Fit
 from bayeslin.results.tables import Report, number

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import samplers
-from bayeslin.arguments import generator
+from bayeslin.arguments import check_level, generator
 from bayeslin.arrays import Array
 from bayeslin.errors import SpecError
 from bayeslin.problem import Problem
@@ -17,7 +17,7 @@ from bayeslin.results import updating
 from bayeslin.results.analysis import predictive as checks
 from bayeslin.results.analysis import sensitivity
 from bayeslin.results.analysis.loo import Loo, leave_one_out
-from bayeslin.results.belief import Belief, Ellipse, check_level, tails
+from bayeslin.results.belief import Belief, Ellipse, tails
 from bayeslin.results.blueprint import LinearBlueprint
 from bayeslin.results.diagnostics import Diagnostics
 from bayeslin.results.fit import Fit, with_response

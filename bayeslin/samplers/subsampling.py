@@ -17,7 +17,7 @@ from functools import partial
 
 import numpy as np
 
-from bayeslin.arrays import Array
+from bayeslin.arrays import Array, slices
 from bayeslin.data.rows import Observed, Rows
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.samplers.target import Target
@@ -162,5 +162,4 @@ def _by_chunk(evaluate: Callable[[Array, Rows], Array], steps: Array, rows: Rows
 
 
 def _spans(count: int, width: int) -> list[slice]:
-    step = max(1, _CHUNK // max(width, 1))
-    return [slice(start, start + step) for start in range(0, max(count, 1), step)]
+    return slices(max(count, 1), max(1, _CHUNK // width))
