@@ -7,12 +7,13 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.rows import Rows
-from bayeslin.data.triangle import stays_sparse
+from bayeslin.data.triangle import stays_sparse, triangle
 from bayeslin.firth import FirthProblem
 from bayeslin.limits import require_memory
 from bayeslin.problem import Problem
 from bayeslin.solvers import quadratic
 from bayeslin.solvers.base import Solution
+from bayeslin.solvers.existence import TIES
 from bayeslin.solvers.products import HessianProducts
 from bayeslin.threads import computing
 
@@ -104,7 +105,7 @@ def shrinkage(solution: Solution) -> float:
         values, moving = problem.parameters.values(theta), np.flatnonzero(~held)
         own = (problem.penalty.curvature(values) * problem.parameters.unit**2)[moving]
         if not (own.any() and np.isfinite(theta).all()):
-            return 0.0
+            return _redundant(problem, moving) if TIES in solution.notes else 0.0
         if len(theta) > _MOST_COUNTED:
             return np.nan
         hessian = problem.expand(theta).hessian if solution.hessian is None else solution.hessian
@@ -112,6 +113,16 @@ def shrinkage(solution: Solution) -> float:
         # With a vector for every class, only contrasts were counted to begin with.
         surplus = len(theta) - held.sum() - len(problem.parameters.report(values))
         return max(taken - max(int(surplus), 0), 0.0)
+
+
+def _redundant(problem: Problem, moving: Array) -> float:
+    """Count the columns in use that the others span. A lasso's degrees of freedom are the rank."""
+    parameters = problem.parameters
+    if problem.likelihood.predictor_shape or not 1 < len(moving) <= _MOST_COUNTED:
+        return 0.0
+    used = np.union1d(parameters.column[moving], np.arange(int(parameters.columns.intercept)))
+    part, _ = problem.restricted(used)
+    return float(len(triangle(part.rows, part.parameters.columns).null_space(np.arange(len(used)))))
 
 
 def _levels(problem: Problem, theta: Array) -> Array:

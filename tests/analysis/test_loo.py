@@ -220,3 +220,13 @@ def test_the_fingerprint_and_loo_do_not_depend_on_partitions(nested):
     split = bl.Model("y ~ x0", dd.from_pandas(data, npartitions=3)).sample(seed=0)
     table = bl.compare({"split": split, "whole": models["x0"].sample(seed=0)}).to_frame()
     assert table["elpd_diff"].abs().max() < 1e-8
+
+
+@pytest.mark.parametrize("likelihood", ["gaussian", "poisson"])
+def test_a_copied_column_does_not_change_a_lassos_aic(likelihood):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 4))
+    y = rng.poisson(np.exp(X[:, :2].mean(axis=1)))
+    settings = {"likelihood": likelihood, "prior": {"name": "laplace", "lam": 3}}
+    plain, copied = (bl.Model.from_arrays(Z, y, **settings).map() for Z in (X, np.c_[X, X[:, 0]]))
+    assert copied.aic == pytest.approx(plain.aic)
