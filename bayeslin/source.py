@@ -15,6 +15,7 @@ from bayeslin.data.building import MOST_CELLS_COPIED, checksums
 from bayeslin.data.rows import Rows
 from bayeslin.errors import DataError
 from bayeslin.spec import ARRAY, Spec
+from bayeslin.threads import computing
 
 Binder = Callable[[Spec, Any, Mapping[str, Any]], Bound]
 
@@ -29,7 +30,8 @@ class Source:
 
     def bind(self, spec: Spec) -> Bound:
         """Prepare the data for a spec."""
-        return self.binder(spec, self.data, self.arrays)
+        with computing():
+            return self.binder(spec, self.data, self.arrays)
 
     def snapshot(self) -> "Source":
         """Return a source that later changes to the user's objects do not reach.

@@ -14,6 +14,7 @@ import pandas as pd
 
 from bayeslin.arrays import Array
 from bayeslin.errors import DataError, listing
+from bayeslin.threads import computing
 
 Level: TypeAlias = str | int | float | bool
 
@@ -157,11 +158,11 @@ def as_series(name: str, values: Values, index: pd.Index) -> pd.Series:
 
 def surely_finite(values: Array) -> bool:
     """Test floats in one pass with no mask. Huge values can fail too, so look closer on False."""
-    if not values.flags.forc:
-        with np.errstate(all="ignore"):
+    with computing():  # Once woken, BLAS's threads would spin on the cores through the whole fit.
+        if not values.flags.forc:
             return math.isfinite(values.sum())
-    flat = values.ravel("K")
-    return math.isfinite(np.vdot(flat, flat))
+        flat = values.ravel("K")
+        return math.isfinite(np.vdot(flat, flat))
 
 
 def doubtful(columns: Iterable[tuple[str, Values]]) -> list[str]:

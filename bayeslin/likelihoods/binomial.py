@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import betaln
+from scipy.special import betaln, gammaln
 
 from bayeslin.arrays import Array, Tensor
 from bayeslin.data.rows import Observed
@@ -17,6 +17,9 @@ from bayeslin.likelihoods.cones import one_sided
 from bayeslin.likelihoods.information import Information, of_link
 from bayeslin.likelihoods.special import summed_softplus
 from bayeslin.likelihoods.support import counts, require
+
+_TABLED = 256  # The logs of larger factorials would cancel.
+_LOG_FACTORIALS = gammaln(np.arange(_TABLED) + 1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,4 +112,8 @@ class Binomial(Linked):
 
 def _log_orders(y: Observed) -> Array:
     """Return the log of the binomial coefficient."""
-    return -np.log1p(y["trials"]) - betaln(y["y"] + 1, y["trials"] - y["y"] + 1)
+    successes, trials = y["y"], y["trials"]
+    if trials.max(initial=0) >= _TABLED:
+        return -np.log1p(trials) - betaln(successes + 1, trials - successes + 1)
+    k, n = successes.astype(int), trials.astype(int)
+    return _LOG_FACTORIALS.take(n) - _LOG_FACTORIALS.take(k) - _LOG_FACTORIALS.take(n - k)
