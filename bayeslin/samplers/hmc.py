@@ -22,7 +22,7 @@ _WINDOWS = (6, 10, 16, 24, 40, 60, 100)
 _REFITS = 3  # The windows after which the coordinates change too.
 _QUARTER_TURN, _LONGEST_DURATION = 1.9, 12.0  # Pi / 2, and a little for the jitter to take off.
 _LONGEST_STEP = 1.2
-_THREADED_WORK = 2e6, 2e8
+_THREADED_PRODUCTS = 4e6, 2e8
 _MOST_LEAPS, _MOST_THINNING = 150, 16
 
 
@@ -47,7 +47,8 @@ class Walkers:
         self.step_size, self.duration = len(target) ** -0.25, _QUARTER_TURN
         self.divergences = self.trajectories = 0
         # Less work is mostly Python's, which threads cannot share. More, the fold shares out.
-        halved = _THREADED_WORK[0] < count * target.work < _THREADED_WORK[1]
+        products = count * len(target.problem.rows) * len(target.problem)
+        halved = _THREADED_PRODUCTS[0] < products < _THREADED_PRODUCTS[1]
         self._teams = [slice(count // 2), slice(count // 2, None)] if halved else [slice(None)]
         z = rng.standard_normal((count, len(target)))
         level = target.log_density(self.normal.at(z[:1] * 0))
@@ -150,7 +151,7 @@ class Walkers:
 def run(target: Target, request: Request) -> Draws:
     """Warm up and sample, with shorter steps for as long as trajectories diverge."""
     # Every walker must be warmed up, but a metric with correlations needs many to fit it.
-    wanted = 24 if target.first_guess.upright else np.clip(4e6 / target.work, 32, 96)
+    wanted = 24 if target.first_guess.upright else np.clip(4e6 / target.work, 48, 96)
     count = running.walker_count(request, wanted)
     walkers = Walkers(target, count, request.rng)
     walkers.warm_up()

@@ -16,7 +16,6 @@ from bayeslin.samplers.pilot import Pilot, best_pilot
 from bayeslin.samplers.proposal import HEAVIEST_TAIL, pareto_k
 from bayeslin.samplers.target import Target
 
-_CHEAP = 5e3  # Work for each proposal, below which the checks cost more than the proposals.
 _BATCH_NUMBERS, _BATCH_WORK, _SMALLEST_BATCH = 1 << 18, 5e10, 1024
 
 
@@ -79,13 +78,11 @@ class _Chains:
 def run(target: Target, request: Request) -> Draws:
     """Tune the proposal and run the chains, thinned so that the draws are nearly independent."""
     pilot = best_pilot(target, request.rng)
-    # No other engine crosses between modes, so here any slow chain is worth its cost.
-    cheap = target.work < _CHEAP or target.modes is not None
-    least = 0.02 if cheap else max(0.02, 0.25 * pilot.target.share_read)
-    if pilot.efficiency < least and not request.insist:
+    if pilot.efficiency < pilot.least and not request.insist:
         raise DeclinedError("its proposal fits the posterior too poorly")
     memory = 2 / max(pilot.efficiency, 0.02) - 0.8  # Steps to an independent draw, roughly.
-    thin, most = (round(1.5 * memory), 200) if cheap else (ceil(0.45 * memory), round(3 / least))
+    thin = round(1.5 * memory) if pilot.cheap else ceil(0.45 * memory)
+    most = 200 if pilot.cheap else round(3 / pilot.least)
     most *= 4 if request.insist else 1
     chains = _Chains(pilot, request)
     done = running.until_mixed(chains.advance, len(chains.points), request, thin, most)

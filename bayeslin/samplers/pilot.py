@@ -13,6 +13,7 @@ from bayeslin.samplers.straighten import Straightened, skewed_axes
 from bayeslin.samplers.subsampling import subsampled
 from bayeslin.samplers.target import Target
 
+_CHEAP = 5e3  # Work for each proposal, below which the checks cost more than the proposals.
 _FAIR = 0.6  # An efficiency at which no other coordinates are tried.
 _RETRIAL, _MIXTURE_PILOT = 1024, 4096
 _MODE_DF = 6
@@ -85,6 +86,16 @@ class Pilot:
     log_target: Array
     weights: Array
 
+    @property
+    def cheap(self) -> bool:
+        """Whether even a slow chain is worth its cost. No other engine crosses between modes."""
+        return self.target.work < _CHEAP or self.target.modes is not None
+
+    @property
+    def least(self) -> float:
+        """The efficiency below which another engine is likely to be quicker."""
+        return 0.02 if self.cheap else max(0.02, 0.25 * self.target.share_read)
+
 
 def best_pilot(target: Target, rng: np.random.Generator) -> Pilot:
     """Return the pilot of the best proposal. Its target may be this one in other coordinates."""
@@ -103,7 +114,7 @@ def best_pilot(target: Target, rng: np.random.Generator) -> Pilot:
             break
     best = max(pilots, key=lambda pilot: pilot.efficiency)
     # With few points to a dimension, the draws that a proposal was chosen on flatter it.
-    if best.efficiency < _FAIR and len(best.points) < 4 * len(target):
+    if best.least < best.efficiency < _FAIR and len(best.points) < 4 * len(target):
         return _try_out(best.target, best.proposal, rng, _RETRIAL)
     return best
 

@@ -29,6 +29,7 @@ class Straightened(Target):
 
     def __init__(self, target: Target, axes: Array) -> None:
         self.posed, self.problem, self.fixed = target.posed, target.problem, target.fixed
+        self.modes = target.modes
         self._target, self._normal, self._axes = target, target.first_guess, axes
         self._log_volume, self.share_read = self._normal.log_volume, target.share_read
         lines = self._normal.at(axes[:, None] * _GRID[:, None]).reshape(-1, len(target))

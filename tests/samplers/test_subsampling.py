@@ -36,7 +36,7 @@ def ratios(model, repeats):
         estimated = subsampling.subsampled(target, rng)
         assert estimated.share_read < 0.5
         z = rng.normal(size=(4, len(target)))
-        z *= np.c_[[1, 3, 5, 9]] / np.linalg.norm(z, axis=1, keepdims=True)
+        z *= np.c_[[1, 3, 4.5, 9]] / np.linalg.norm(z, axis=1, keepdims=True)
         points = target.first_guess.at(z)
         found = estimated.log_density(np.tile(points, (repeats, 1))).reshape(repeats, -1)
         return np.exp(found - target.log_density(points))
