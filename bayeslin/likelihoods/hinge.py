@@ -103,13 +103,17 @@ class MulticlassHinge(ManyClasses):
 
     def _shortfalls(self, eta: Array, y: Observed) -> Array:
         """Return 1 - eta_y + eta_c for the wrong classes, and 0 for the true one."""
-        return eta - own_class(eta, y)[..., None, :] + ~y.derived(self.truth)
+        shortfalls = eta - own_class(eta, y)[..., None, :]
+        return np.add(shortfalls, y.derived(self._margins), out=shortfalls)
+
+    def _margins(self, y: Observed) -> Array:
+        return 1.0 - self.truth(y)
 
     def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
         shortfalls = self._shortfalls(eta, y)
         if self.rule == "max":
             return -shortfalls.max(axis=-2)
-        return -np.maximum(shortfalls, 0).sum(axis=-2)
+        return -np.maximum(shortfalls, 0, out=shortfalls).sum(axis=-2)
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         shortfalls = self._shortfalls(eta, y)
@@ -128,7 +132,7 @@ class MulticlassHinge(ManyClasses):
         return {("eta", "eta"): -np.einsum("cn,ckn,cmn->kmn", kinks, slopes, slopes)}
 
     def pieces(self, y: Observed) -> Pieces:
-        slopes, levels = self._rivalries(y), 1.0 * ~y.derived(self.truth)
+        slopes, levels = self._rivalries(y), y.derived(self._margins)
         if self.rule == "max":  # The true class supplies the piece that is zero.
             return Pieces(slopes[None], levels[None])
         rivals = (y["y"] + np.arange(1, len(self.classes))[:, None]) % len(self.classes)

@@ -99,7 +99,8 @@ def until_mixed(
         hopeless = not diagnostics.SMALLEST_ESS / mixing.ess * thin < 3 * most
         if (mixing.passed and shortfall <= 1) or 2 * thin > most or hopeless:
             return Run(joined, mixing, thin)
-        factor = int(np.clip(ceil(1.2 * shortfall), 2, min(8, most // thin)))
+        # One long stay makes the shortfall look worse than it is, so the run grows by stages.
+        factor = int(np.clip(ceil(1.2 * shortfall), 2, min(4, most // thin)))
         thin *= factor
         fresh = advance(count - count // factor, thin)
         kept = {

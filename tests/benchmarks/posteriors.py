@@ -21,6 +21,7 @@ from tests.benchmarks.posterior_peers import BAMBI_FAMILIES, by_bambi, by_numpyr
 
 PEERS = {"Bambi + nutpie": by_bambi, "NumPyro": by_numpyro}
 FIFTY_TIMES = ("gaussian", "bernoulli", "binomial", "poisson")
+ALSO_LARGER = ("gamma", "negative-binomial", "ordinal", "student")
 MANY_ROWS = 100_000
 HORSESHOE = {"name": "horseshoe", "expected_nonzero": 5}
 FIRST_CALLS = {
@@ -121,7 +122,7 @@ def cases():
 
     yield from (case(family, 1000, 10) for family in Likelihood.registry)
     yield from (case("gaussian", 1000, 10, prior) for prior in ("laplace", "gauss-gamma"))
-    yield from (case(family, 10_000, 20) for family in FIFTY_TIMES)
+    yield from (case(family, 10_000, 20) for family in (*FIFTY_TIMES, *ALSO_LARGER))
     yield from (case(family, MANY_ROWS, 50) for family in FIFTY_TIMES)
     yield case("gaussian", MANY_ROWS, 50, "laplace")
     yield case("bernoulli", 12, 1, target=10)
