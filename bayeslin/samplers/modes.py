@@ -141,7 +141,9 @@ def _subset_fits(problem: Problem, known: Array) -> list[Array]:
 
 def _ridge_between(problem: Problem, points: Array, end: Array, height: float = 0.0) -> Array:
     """Return which of the straight paths from the points to `end` cross a ridge of that height."""
-    paths = points[:, None] + _SEGMENT * (end - points[:, None])
+    # Along a path the residuals change linearly, so a scale must too, and not in logs.
+    first, last = problem.parameters.values(points[:, None]), problem.parameters.values(end)
+    paths = problem.parameters.theta(first + _SEGMENT * (last - first))
     levels = problem.objective(paths.reshape(-1, len(end))).reshape(len(points), -1)
     before = np.minimum.accumulate(levels, axis=1)
     after = np.minimum.accumulate(levels[:, ::-1], axis=1)[:, ::-1]
