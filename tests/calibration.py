@@ -69,6 +69,7 @@ def cases(engines=("conjugate", "metropolis", "gibbs", "hmc")):
     every += [Case("metropolis", "bernoulli", name) for name in ("laplace", "student", "learn")]
     # On this many rows, Metropolis estimates the likelihood from a few of them.
     every += [Case("metropolis", name, rows=600) for name in ("bernoulli", "binomial", "poisson")]
+    every += [Case("metropolis", name, rows=4000) for name in ("gamma", "ordinal", "student")]
     every += [Case("hmc", "bernoulli", name) for name in ("learn", "horseshoe")]
     return [case for case in every if case.engine in engines]
 

@@ -3,6 +3,7 @@
 Shapes. Rows run along the last axis, and any leading axes are a batch of parameter values:
 ``eta`` is (..., rows), or (..., K, rows) with K predictors, and each extra is (..., size), so
 that a scalar extra broadcasts against the rows. Second derivatives are asked at one point only.
+`log_density` must also take a scalar extra with one value for each row.
 """
 
 from collections.abc import Mapping
@@ -221,6 +222,11 @@ class Likelihood(Choice):
         """Return log p(y_i | eta_i) for each row, unweighted, with every constant."""
         raise NotImplementedError
 
+    def paired_log_density(self, eta: Array, y: Observed, estimated: Extras) -> Array:
+        """Return `log_density` where each row has its own estimated extras, as (rows, size)."""
+        own = {name: values[:, 0] for name, values in estimated.items()}
+        return self.log_density(eta, y, self.fixed | own)
+
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         """Return each row's derivative of `log_density` in "eta" and in each estimated extra."""
         raise NotImplementedError
@@ -252,13 +258,6 @@ class Likelihood(Choice):
         """Return `loss`, `first_order` and `second_order` at one point, from shared work."""
         log_density, score, hessian = self.row_expansion(eta, y, extras)
         return -y.total(log_density), _summed_score(score, y), _summed_hessian(hessian, y)
-
-    def third_derivative_bound(self, low: Array, high: Array, y: Observed) -> Array:
-        """Bound the size of each row's third derivative of `log_density` from `low` to `high`.
-
-        With a finite bound and no extra to estimate, a sampler need read only a few rows.
-        """
-        return np.full(len(y), np.inf)
 
     def pieces(self, y: Observed) -> Pieces:
         """Return the linear pieces of a piecewise-linear loss."""

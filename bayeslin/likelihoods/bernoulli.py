@@ -79,9 +79,6 @@ class Bernoulli(Linked, TwoClasses):
         # F / (1 - F) = e^eta. A sampler needs no digits of a loss below rounding; a solver does.
         return summed_softplus(eta, y.weights) - eta @ y.weigh(y.derived(_outcomes)[0])
 
-    def third_derivative_bound(self, low: Array, high: Array, y: Observed) -> Array:
-        return self.cdf.trials_third_bound(low, high, *y.derived(_outcomes))
-
     def information(self) -> Information:
         return of_link(self.cdf)
 

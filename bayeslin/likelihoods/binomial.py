@@ -83,9 +83,6 @@ class Binomial(Linked):
         linear = eta @ y.weigh(y["y"]) + y.total(y.derived(_log_orders))  # As for `Bernoulli`.
         return summed_softplus(eta, y.weigh(y["trials"])) - linear
 
-    def third_derivative_bound(self, low: Array, high: Array, y: Observed) -> Array:
-        return self.cdf.trials_third_bound(low, high, y["y"], y["trials"] - y["y"])
-
     def recession(self, y: Observed) -> sparse.csr_array:
         return one_sided(may_rise=y["y"] == y["trials"], may_fall=y["y"] == 0)
 

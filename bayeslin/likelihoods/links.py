@@ -62,10 +62,6 @@ class Link:
         slope = np.exp(self.log_pdf(z) - value)
         return value, slope, slope * (self.pdf_slope(z) - slope)
 
-    def third_bound(self, low: Array, high: Array) -> Array:
-        """Bound the size of the third derivative of log F from `low` to `high`."""
-        return np.full(len(low), np.inf)
-
     def log_trials(self, z: Array, successes: Array, failures: Array) -> Array:
         """Return successes · log F(z) + failures · log(1 - F(z))."""
         return successes * self.log_cdf(z) + failures * self.mirror.log_cdf(-z)
@@ -84,13 +80,6 @@ class Link:
             successes * up[1] - failures * down[1],
             successes * up[2] + failures * down[2],
         )
-
-    def trials_third_bound(
-        self, low: Array, high: Array, successes: Array, failures: Array
-    ) -> Array:
-        """Return `third_bound` for `log_trials`."""
-        up, down = self.third_bound(low, high), self.mirror.third_bound(-high, -low)
-        return successes * up + failures * down
 
 
 class Logit(Link):
@@ -127,10 +116,6 @@ class Logit(Link):
         odds = capped_exp(z)
         slope = 1 / (1 + odds)
         return self.log_cdf(z), slope, -odds * slope * slope
-
-    def third_bound(self, low: Array, high: Array) -> Array:
-        # F (1 - F) |1 - 2F| peaks at 1 / √108, and stays below e^-|z|.
-        return np.minimum(108**-0.5, capped_exp(np.minimum(high, -low)))
 
 
 class Probit(Link):
@@ -172,10 +157,6 @@ class Probit(Link):
         slope = self.slope(z)
         return self.log_cdf(z), slope, -slope * (z + slope)
 
-    def third_bound(self, low: Array, high: Array) -> Array:
-        # The peak is 0.296, near z = 1. Far to the right it is about z² f(z), below 16 e^-2z.
-        return np.minimum(0.3, 16 * capped_exp(-2 * low))
-
 
 class Cloglog(Link):
     """F(z) = 1 - exp(-e^z), the extreme-value link."""
@@ -201,9 +182,6 @@ class Cloglog(Link):
         import pytensor.tensor as pt
 
         return pt.switch(z < -37, z, pt.log1mexp(-pt.exp(pt.clip(z, -37, 6))))
-
-    def third_bound(self, low: Array, high: Array) -> Array:
-        return np.minimum(0.43, capped_exp(high) / 2)  # It starts as -e^z / 2 and peaks at 0.426.
 
 
 class Loglog(Link):
@@ -236,9 +214,6 @@ class Loglog(Link):
     def expand(self, z: Array) -> tuple[Array, Array, Array]:
         slope = self.slope(z)
         return -slope, slope, -slope
-
-    def third_bound(self, low: Array, high: Array) -> Array:
-        return self.slope(low)
 
 
 @dataclass(frozen=True)

@@ -143,8 +143,8 @@ def _distinct(y: Observed) -> tuple[Array, Array]:
 
 
 def _rising(y: Observed, d: Array, order: int) -> Array:
-    """Return a derivative of G(y, d) in d, computed once for each distinct count."""
-    count, position = y.derived(_distinct)
+    """Return a derivative of G(y, d) in d, once for each distinct count if the rows share d."""
+    count, position = y.derived(_distinct) if d.shape[-1] == 1 else (y["y"], np.arange(len(y)))
     small = d < _SERIES_BELOW
     value = _rising_by_stirling(count, d, order) if small.any() else 0
     if not small.all():

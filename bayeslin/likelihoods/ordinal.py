@@ -77,9 +77,7 @@ class Ordinal(Linked, Classifier):
 
     def _edges(self, eta: Array, codes: Array, extras: Extras) -> tuple[Array, Array]:
         """Return the cutpoints below and above each class, less eta. Outer ones are infinite."""
-        cuts = extras["cutpoints"]
-        outer = np.full((*cuts.shape[:-1], 1), np.inf)
-        edges = np.concatenate([-outer, cuts, outer], axis=-1)
+        edges = _with_ends(extras["cutpoints"])
         return np.take(edges, codes, axis=-1) - eta, np.take(edges, codes + 1, axis=-1) - eta
 
     def _intervals(self, eta: Array, y: Observed, extras: Extras) -> Interval:
@@ -92,6 +90,10 @@ class Ordinal(Linked, Classifier):
 
     def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
         return log_between(self.cdf, *self._edges(eta, y["y"], extras))
+
+    def paired_log_density(self, eta: Array, y: Observed, estimated: Extras) -> Array:
+        edges, rows = _with_ends(estimated["cutpoints"]), np.arange(len(y))
+        return log_between(self.cdf, edges[rows, y["y"]] - eta, edges[rows, y["y"] + 1] - eta)
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         by_low, by_high = self._intervals(eta, y, extras)[1:3]
@@ -152,3 +154,8 @@ class Ordinal(Linked, Classifier):
         near, far = pt.switch(upper, sf(-low), cdf(high)), pt.switch(upper, sf(-high), cdf(low))
         outer = pt.eq(value, 0) | pt.eq(value, top)
         return near + pt.switch(outer, 0.0, pt.log1mexp(pt.switch(outer, -1.0, far - near)))
+
+
+def _with_ends(cuts: Array) -> Array:
+    outer = np.full((*cuts.shape[:-1], 1), np.inf)
+    return np.concatenate([-outer, cuts, outer], axis=-1)

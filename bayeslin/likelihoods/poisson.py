@@ -96,9 +96,6 @@ class Poisson(Counts):
     def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:
         return {("eta", "eta"): -np.exp(eta)}
 
-    def third_derivative_bound(self, low: Array, high: Array, y: Observed) -> Array:
-        return np.exp(high)
-
     def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
         return draw_counts(rng, np.exp(eta))
 

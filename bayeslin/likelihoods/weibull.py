@@ -49,9 +49,6 @@ class PowerHazard(Survival):
             ("shape", "shape"): bend * y["log"] ** 2 - y["event"] / shape**2,
         }
 
-    def third_derivative_bound(self, low: Array, high: Array, y: Observed) -> Array:
-        return np.exp(high + self.fixed.get("shape", 1.0) * y["log"])
-
     def recession(self, y: Observed) -> sparse.csr_array:
         """An event's log cumulative hazard must stay, a censored one's may fall; shape may rise."""
         cone = one_sided(may_rise=np.zeros(len(y), bool), may_fall=y["event"] == 0)

@@ -115,7 +115,8 @@ def _mixture(eta: Array, y: Observed, share: Array) -> tuple[Array, Array]:
     log_counted = np.log1p(-share) + _POISSON.log_density(eta, y, {})
     zeros, log_density = y.derived(_zeros), log_counted.copy()
     with np.errstate(divide="ignore"):
-        log_density[..., zeros] = np.logaddexp(np.log(share), log_counted[..., zeros])
+        log_share = np.broadcast_to(np.log(share), log_counted.shape)
+    log_density[..., zeros] = np.logaddexp(log_share[..., zeros], log_counted[..., zeros])
     return log_density, log_counted
 
 

@@ -4,6 +4,7 @@ Where a tuned proposal fits the posterior, that is the mean of its importance we
 is Meng and Wong's bridge between a normal and draws from the posterior.
 """
 
+from functools import partial
 from math import ceil
 
 import numpy as np
@@ -16,6 +17,7 @@ from bayeslin.samplers import hmc, running
 from bayeslin.samplers.base import Evidence
 from bayeslin.samplers.pilot import Mixture, best_pilot
 from bayeslin.samplers.proposal import HEAVIEST_TAIL, Proposal, pareto_k
+from bayeslin.samplers.subsampling import on_few_rows
 from bayeslin.samplers.target import Target
 
 _WANTED_SE = 0.003
@@ -31,6 +33,10 @@ def estimate(target: Target, seed: int) -> Evidence:
             f"There is no evidence: the {likelihood.name} loss is not a probability of the data. "
             "Compare such models by cross-validation, or use 'bernoulli' or 'softmax'."
         )
+    return on_few_rows(partial(_by_proposal, rng), target, rng) or by_bridge(target, rng)
+
+
+def _by_proposal(rng: np.random.Generator, target: Target) -> Evidence | None:
     pilot = best_pilot(target, rng)
     if pilot.efficiency > 0.05 or target.modes:
         affordable = _MOST_WORK / target.work / pilot.target.share_read
@@ -39,7 +45,7 @@ def estimate(target: Target, seed: int) -> Evidence:
         log_weights = _log_weights(pilot.target, pilot.proposal, rng, batches)
         if pareto_k(log_weights) < HEAVIEST_TAIL:
             return _by_importance(log_weights)
-    return by_bridge(target, rng)
+    return None
 
 
 def _log_weights(

@@ -5,6 +5,7 @@ of them are then scored in a few matrix products, in one pass over the data, and
 accept-or-reject step runs in sequence. That step makes the chain target the exact posterior.
 """
 
+from functools import partial
 from math import ceil
 
 import numpy as np
@@ -14,6 +15,7 @@ from bayeslin.samplers import running
 from bayeslin.samplers.base import DeclinedError, Draws, Request, Sampler
 from bayeslin.samplers.pilot import Pilot, best_pilot
 from bayeslin.samplers.proposal import HEAVIEST_TAIL, pareto_k
+from bayeslin.samplers.subsampling import on_few_rows
 from bayeslin.samplers.target import Target
 
 _BATCH_NUMBERS, _BATCH_WORK, _SMALLEST_BATCH = 1 << 18, 5e10, 1024
@@ -77,6 +79,10 @@ class _Chains:
 
 def run(target: Target, request: Request) -> Draws:
     """Tune the proposal and run the chains, thinned so that the draws are nearly independent."""
+    return on_few_rows(partial(_run, request), target, request.rng)
+
+
+def _run(request: Request, target: Target) -> Draws:
     pilot = best_pilot(target, request.rng)
     if pilot.efficiency < pilot.least and not request.insist:
         raise DeclinedError("its proposal fits the posterior too poorly")

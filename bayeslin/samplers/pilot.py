@@ -10,7 +10,6 @@ from bayeslin.samplers.modes import Modes, prior_tails
 from bayeslin.samplers.normal import Normal
 from bayeslin.samplers.proposal import Proposal, tune
 from bayeslin.samplers.straighten import Straightened, skewed_axes
-from bayeslin.samplers.subsampling import subsampled
 from bayeslin.samplers.target import Target
 
 _CHEAP = 5e3  # Work for each proposal, below which the checks cost more than the proposals.
@@ -101,7 +100,6 @@ def best_pilot(target: Target, rng: np.random.Generator) -> Pilot:
     """Return the pilot of the best proposal. Its target may be this one in other coordinates."""
     if target.modes:
         return _about_modes(target, target.modes, rng)
-    target = subsampled(target, rng)
     pilots, axes = [], skewed_axes(target)
     for option in [Straightened(target, axes), target] if len(axes) else [target]:
         sample = tune(option, rng)

@@ -1,165 +1,131 @@
 """An unbiased estimate of the likelihood, from a few rows for each point however many there are.
 
-About the mode, a row's log density is a quadratic plus a remainder r. The quadratics add up once,
-for all points. Taylor's theorem bounds the remainder: |r| <= b = rate · |z|³, where z is the
-whitened point and the rate is the row's own. Draw each row a Poisson number of times, with mean b,
-and multiply the factors 1 + r / b. None is negative, and their product has the mean
+About the mode, a row's log density is a quadratic plus a remainder r with |r| <= b. The quadratics
+add up once, for all points. Draw each row a Poisson number of times, with mean b, and multiply the
+factors 1 + r / b. None is negative, and their product has the mean
 
     Π exp(b · r / b) = exp(Σ r).
 
 Metropolis with such an estimate in place of the likelihood still targets the exact posterior, as
 long as each state keeps its own estimate (Andrieu and Roberts, 2009). Σ b falls as rows are added.
+
+The mean is right for any positive b. The bound only keeps the factors from being negative, and
+every factor that is drawn is checked against it.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
+from math import comb
+from typing import TypeVar
 
 import numpy as np
 
 from bayeslin.arrays import Array, slices
-from bayeslin.data.rows import Observed, Rows
-from bayeslin.likelihoods.base import Likelihood
+from bayeslin.data.rows import Rows
+from bayeslin.errors import BayeslinError
+from bayeslin.problem import Problem
+from bayeslin.samplers.quadratics import Quadratics
 from bayeslin.samplers.target import Target
 from bayeslin.threads import parallel_map
 
-_DRAWN_COST = 20  # A drawn row takes as long as this many rows in a matrix product.
-_MARGIN = 3.5  # Beyond the typical |z|, by five of its sds. Points further out read every row.
-_FAR_SHARE = 0.02  # Of the proposals, roughly.
+Result = TypeVar("Result")
+
+_FAR_SHARE = 0.02  # Of the proposals, roughly. They lie beyond the bound, and read every row.
 _SURVEYED_ROWS = 256
-_MOST_INFLATION = 1e11  # Of the variances by collinearity. It multiplies the quadratic's rounding.
+_SPARE_TERMS = 16  # A row's quadratic may hold this many more numbers than its features do.
+_MOST_LOCAL = 8  # The probes of a row grow as the square of its local coordinates.
+_FLOOR = 0.05  # Of the mean rate, added to each, so that every row can be drawn and checked.
 _MOST_DRAWN = 1 << 19  # Rows at a time. Rare events need hundreds for each point.
-_CHUNK = 1 << 17  # Numbers in each temporary.
+_CHUNK, _CHUNK_ROWS = 1 << 18, 1 << 14  # The most numbers, and rows, in each temporary.
+
+
+class _BrokenBoundError(BayeslinError):
+    """A remainder went beyond its bound, so the estimates cannot be trusted."""
+
+
+def on_few_rows(
+    work: Callable[[Target], Result], target: Target, rng: np.random.Generator
+) -> Result:
+    """Do the work on the `subsampled` target, and again on every row if a bound is broken."""
+    try:
+        return work(subsampled(target, rng))
+    except _BrokenBoundError:
+        return work(target)
 
 
 def subsampled(target: Target, rng: np.random.Generator) -> Target:
     """Return the target with an estimated likelihood, or as it is if that would save little."""
-    problem = target.fixed
-    if problem.parameters.extras or problem.likelihood.predictor_shape:
+    problem, likelihood = target.fixed, target.fixed.likelihood
+    # Near a kink or a bound, no quadratic is close.
+    if likelihood.piecewise_linear or likelihood.non_negative or not likelihood.independent_rows:
         return target
-    if problem.penalty.joint or target.mode is None:  # A joint prior reads every row anyway.
+    # A joint prior reads every row anyway.
+    if problem.penalty.joint or target.mode is None or target.modes:
         return target
-    normal, parameters = target.near_mode, problem.parameters
-    centre, root = (parameters.coef(parameters.values(at)) for at in (normal.centre, normal.root))
-    remainders = _Remainders(problem.likelihood, centre, root)
-    rates = remainders.rates(problem.rows.sample(_SURVEYED_ROWS))
-    share = _FAR_SHARE + np.mean(np.fmin(rates / remainders.heavy_rate, 1))
+    normal = target.near_mode
+    quadratics = Quadratics(problem.parameters, normal)
+    size, columns = quadratics.size, len(problem.parameters.columns.terms)
+    if size > _MOST_LOCAL or comb(size + 2, 2) > columns + _SPARE_TERMS:
+        return target
+    survey = problem.rows.sample(_SURVEYED_ROWS)
+    rates = quadratics.annotate(survey).y["rate"]
+    share = _FAR_SHARE + np.mean(np.fmin(rates / quadratics.heavy_rate, 1))
     if share > 0.5:
         return target
-    quadratic = problem.unpenalised.expand(normal.centre)
-    if quadratic.hessian.diagonal() @ normal.sd**2 > _MOST_INFLATION:
-        return target
-    rows, whitener = problem.rows.map(remainders.annotate), np.linalg.inv(normal.root)
+    rows, whitener = problem.rows.map(quadratics.annotate), np.linalg.inv(normal.root)
+    level, slope, bend = quadratics.total(rows)
+    rest = partial(_rest, problem.on(survey), quadratics)  # Small enough to send to each block.
 
     def loss(theta: Array) -> Array:
-        step = theta[:, : len(problem)] - normal.centre
-        moves, seed = parameters.coef(parameters.values(step)), int(rng.integers(2**63))
-        radii = np.linalg.norm(step @ whitener, axis=1)
-        rise = np.vecdot(step, quadratic.gradient + step @ quadratic.hessian / 2)
-        known = np.where(radii <= remainders.radius, quadratic.value + rise, 0)
-        return known + rows.fold(partial(remainders.loss, moves, radii, seed))
+        theta, seed = theta[:, : len(problem)], int(rng.integers(2**63))
+        z = (theta - normal.centre) @ whitener
+        radii = np.sqrt(np.vecdot(z, z))
+        known = np.where(radii <= quadratics.radius, level + np.vecdot(z, slope + z @ bend), 0)
+        return rows.fold(partial(rest, theta, radii, seed)) - known
 
     return target.with_loss(loss, share)
 
 
-@dataclass(frozen=True)
-class _Remainders:
-    """What the quadratics about the coefficients `centre` leave out, at centre + z @ root."""
+def _rest(
+    problem: Problem, quadratics: Quadratics, theta: Array, radii: Array, seed: int, block: Rows
+) -> Array:
+    """Return a block's loss at the far points, and at the others what its quadratics leave."""
+    near, heavy = radii <= quadratics.radius, np.isinf(block.y["rate"])
+    rates, cubes = np.where(heavy, 0, block.y["rate"]), np.where(near, quadratics.cube(radii), 0)
+    rates += _FLOOR * rates.sum() / max(len(rates), 1) * ~heavy
+    rng = np.random.default_rng([seed, len(block.place), *block.place])
+    total = -_log_estimate(quadratics, block, rates, rng, theta, cubes)
+    if not near.all():
+        total[~near] = problem.on(block).loss(theta[~near])
+    if heavy.any() and near.any():
+        total[near] += problem.on(block.take(heavy)).loss(theta[near])
+    return total
 
-    likelihood: Likelihood
-    centre: Array
-    root: Array
 
-    @property
-    def radius(self) -> float:
-        """The largest |z| for which `rates` holds."""
-        return len(self.root) ** 0.5 + _MARGIN
+def _log_estimate(
+    quadratics: Quadratics,
+    block: Rows,
+    rates: Array,
+    rng: np.random.Generator,
+    theta: Array,
+    cubes: Array,
+) -> Array:
+    """Draw rows for each point, and return the log of their factors' product."""
+    edges, remainder = np.cumsum(rates), quadratics.remainders(theta)
+    counts, total = rng.poisson(edges[-1] * cubes), np.zeros(len(theta))
 
-    @property
-    def heavy_rate(self) -> float:
-        """The rate above which it is quicker to read a row for every point than to draw it."""
-        return 1 / (_DRAWN_COST * len(self.root) ** 1.5)
+    def log_factors(pairs: tuple[Array, Array]) -> Array:
+        rows, at = pairs
+        ratios = remainder(block.take(rows), at) / (rates[rows] * cubes[at])
+        if not np.abs(ratios).max() <= 1:
+            raise _BrokenBoundError
+        return np.bincount(at, np.log1p(ratios), len(theta))
 
-    def rates(self, rows: Rows) -> Array:
-        """Return each row's bound on |r| / |z|³."""
-        # By Cauchy and Schwarz, z moves a row's predictor by at most |z| · length.
-        length = rows.fold(self._lengths, np.append, batch=len(self.root))
-        eta, reach = rows.predictor(self.centre), self.radius * length
-        third = self.likelihood.third_derivative_bound(eta - reach, eta + reach, rows.y)
-        return rows.y.weigh(third * length**3 / 6)
-
-    def annotate(self, rows: Rows) -> Rows:
-        """Return the rows with their rates and quadratics, and the centre as their offset."""
-        eta = rows.predictor(self.centre)
-        level, score, hessian = self.likelihood.row_expansion(eta, rows.y, self.likelihood.fixed)
-        terms = {"level": level, "slope": score["eta"], "bend": hessian["eta", "eta"] / 2}
-        columns = {**rows.y.columns, **terms, "rate": self.rates(rows)}
-        return replace(rows, y=Observed(columns, rows.y.weights), offset=eta)
-
-    def loss(self, steps: Array, radii: Array, seed: int, block: Rows) -> Array:
-        """Return a block's loss at the far points, and at the others its estimate of -Σ r."""
-        near, heavy = radii <= self.radius, ~(block.y["rate"] < self.heavy_rate)
-        rng = np.random.default_rng([seed, len(block.place), *block.place])
-        rates, cubes = np.where(heavy, 0, block.y["rate"]), np.where(near, radii**3, 0)
-        total = -self._log_estimate(steps, cubes, block, rates, rng)
-        total[~near] = _by_chunk(self._whole_loss, steps[~near], block)
-        if heavy.any():
-            total[near] -= _by_chunk(self._whole_remainder, steps[near], block.take(heavy))
-        return total
-
-    def _log_estimate(
-        self, steps: Array, cubes: Array, block: Rows, rates: Array, rng: np.random.Generator
-    ) -> Array:
-        edges = np.cumsum(rates)
-        counts = rng.poisson(edges[-1] * cubes)
-        cuts = np.flatnonzero(np.diff(np.cumsum(counts) // _MOST_DRAWN)) + 1
-        groups = (np.split(each, cuts) for each in (steps, cubes, counts))
-        return np.concatenate(list(map(partial(self._log_product, block, edges, rng), *groups)))
-
-    def _log_product(
-        self,
-        block: Rows,
-        edges: Array,
-        rng: np.random.Generator,
-        steps: Array,
-        cubes: Array,
-        counts: Array,
-    ) -> Array:
-        """Draw `counts` rows for each point, and return the log of their factors' product."""
-        points = rng.permutation(np.repeat(np.arange(len(steps)), counts))
+    cuts = np.flatnonzero(np.diff(np.cumsum(counts) // _MOST_DRAWN)) + 1
+    for group in np.split(np.arange(len(theta)), cuts):
+        points = rng.permutation(np.repeat(group, counts[group]))
         # The rows are drawn in order, which is the quickest way to find them and to read them.
         chosen = np.searchsorted(edges, np.sort(rng.random(len(points))) * edges[-1], side="right")
-
-        def log_factors(span: slice) -> Array:
-            rows, at = block.take(chosen[span]), points[span]
-            moves = np.einsum("ij,ij->i", rows.design.dense(), steps.take(at, axis=0))
-            ratios = self._remainder(moves, rows) / (rows.y["rate"] * cubes[at])
-            return np.log1p(ratios.clip(-1, 1))  # Only rounding, as of huge counts, goes beyond.
-
-        factors = parallel_map(log_factors, _spans(len(points), len(self.centre)))
-        return np.bincount(points, np.concatenate(factors), len(steps)).astype(float)
-
-    def _whole_loss(self, steps: Array, rows: Rows) -> Array:
-        return self.likelihood.loss(rows.predictor(steps), rows.y, self.likelihood.fixed)
-
-    def _whole_remainder(self, steps: Array, rows: Rows) -> Array:
-        return self._remainder(rows.design.matvec(steps), rows).sum(axis=-1)
-
-    def _remainder(self, moves: Array, rows: Rows) -> Array:
-        y, extras = rows.y, self.likelihood.fixed
-        remainder = self.likelihood.log_density(rows.offset + moves, y, extras)
-        remainder -= y["level"] + moves * (y["slope"] + moves * y["bend"])
-        return y.weigh(remainder)
-
-    def _lengths(self, block: Rows) -> Array:
-        whitened = block.design.matvec(self.root)
-        return np.sqrt(np.einsum("ij,ij->j", whitened, whitened))
-
-
-def _by_chunk(evaluate: Callable[[Array, Rows], Array], steps: Array, rows: Rows) -> Array:
-    spans = _spans(len(steps), len(rows))
-    return np.concatenate(parallel_map(lambda span: evaluate(steps[span], rows), spans))
-
-
-def _spans(count: int, width: int) -> list[slice]:
-    return slices(max(count, 1), max(1, _CHUNK // width))
+        spans = slices(len(points), min(_CHUNK // theta.shape[1], _CHUNK_ROWS))
+        total += sum(parallel_map(log_factors, [(chosen[at], points[at]) for at in spans]))
+    return total

@@ -9,23 +9,38 @@ import pytest
 from scipy import sparse, special, stats
 
 import bayeslin as bl
-from bayeslin.samplers import subsampling
+from bayeslin.likelihoods import Likelihood
+from bayeslin.samplers import quadratics, subsampling
+from bayeslin.samplers.quadratics import Quadratics
 from bayeslin.samplers.target import Target
 from bayeslin.threads import computing
 
-BOUNDED = ["bernoulli", "binomial", "poisson", "exponential", "probit", "cloglog", "loglog"]
+SMOOTH = [
+    name
+    for name, spec in families.FAMILIES.items()
+    if (likelihood := Likelihood.parse(spec)).independent_rows
+    and not (likelihood.piecewise_linear or likelihood.quadratic or likelihood.non_negative)
+]
 
 
-@pytest.mark.parametrize("family", [*BOUNDED, "binomial-cloglog"])
-@pytest.mark.parametrize("reach", [0.0, 0.4, 3.0])
-def test_the_bound_holds_and_is_nearly_reached(family, reach):
-    problem = families.model_of(family, families.simulate(family, 4000)[0]).map().problem
-    likelihood, y, rng = problem.likelihood, problem.rows.y, np.random.default_rng(0)
-    eta = rng.uniform(-8, 8, len(y))
-    at = eta + rng.uniform(-reach, reach, len(y))
-    above, below = (likelihood.row_expansion(at + h, y, {})[2]["eta", "eta"] for h in (1e-4, -1e-4))
-    bound = likelihood.third_derivative_bound(eta - reach, eta + reach, y)
-    assert 0.5 < np.max(np.abs(above - below) / 2e-4 / bound) < 1 + 1e-4
+@pytest.mark.parametrize("family", SMOOTH)
+@pytest.mark.parametrize("columns", [1, 6])
+def test_the_bound_holds_for_every_row_and_is_not_idle(family, columns):
+    target = Target(
+        families.model_of(family, families.simulate(family, 6000, columns)[0]).map().problem
+    )
+    fitted, rng = Quadratics(target.problem.parameters, target.near_mode), np.random.default_rng(0)
+    z, radii = rng.normal(size=(60, len(target))), np.linspace(0, fitted.radius, 60)
+    z *= (radii / np.linalg.norm(z, axis=1))[:, None]
+    with computing():
+        rows = fitted.annotate(target.problem.rows)
+        remainder = fitted.remainders(target.near_mode.at(z))
+        found = np.array([remainder(rows, np.full(len(rows), at)) for at in range(len(z))])
+    assert 0.05 < np.abs(found / rows.y["rate"] / fitted.cube(radii)[:, None]).max() <= 1
+    # The quadratics and the remainders make up the log likelihood.
+    level, slope, bend = fitted.total(rows)
+    whole = level + np.vecdot(z, slope + z @ bend) + found.sum(axis=1)
+    np.testing.assert_allclose(-whole, target.problem.loss(target.near_mode.at(z)), rtol=1e-11)
 
 
 def ratios(model, repeats):
@@ -49,9 +64,9 @@ def assert_unbiased(ratios):
     np.testing.assert_allclose(ratios[:, 3], 1, rtol=1e-8)
 
 
-@pytest.mark.parametrize("family", BOUNDED)
+@pytest.mark.parametrize("family", SMOOTH)
 def test_the_estimate_is_unbiased(family):
-    data = families.simulate(family, 800, 3)[0]
+    data = families.simulate(family, 6000, 3)[0]
     assert_unbiased(ratios(families.model_of(family, data), 3000))
 
 
@@ -83,7 +98,7 @@ def test_many_draws_of_rare_events_need_only_a_fixed_block():
     assert stats.kstest(16_000 * np.exp(posterior.draws.reported.ravel()), "expon").statistic < 0.01
 
 
-def test_a_quadratic_that_is_lost_in_rounding_is_not_used():
+def test_nearly_collinear_columns_do_not_spoil_the_quadratic():
     rng = np.random.default_rng(5)
     year = rng.uniform(1990, 2020, 5000)
     y, powers = rng.random(5000) < special.expit((year - 2005) / 20), np.arange(1, 5)
@@ -93,7 +108,7 @@ def test_a_quadratic_that_is_lost_in_rounding_is_not_used():
     )
     found, truth = (model.sample(seed=1, engine="metropolis") for model in (raw, centred))
     assert "unbiased estimates" in truth.diagnostics
-    assert "unbiased estimates" not in found.diagnostics
+    assert "unbiased estimates" in found.diagnostics
     # A shift of the years changes neither the leading coefficient nor the volume.
     assert found.sd.iloc[-1] == pytest.approx(truth.sd.iloc[-1], rel=0.05)
     assert found.log_evidence == pytest.approx(truth.log_evidence, abs=0.02)
@@ -118,5 +133,25 @@ def test_a_skewed_posterior_and_its_evidence_match_the_closed_form():
 
 
 def test_leaving_out_the_drawn_rows_is_caught(monkeypatch):
-    monkeypatch.setattr(subsampling._Remainders, "_log_estimate", lambda _, at, *a: 0 * at[:, 0])
+    monkeypatch.setattr(subsampling, "_log_estimate", lambda *given: 0 * given[-1])
     assert rare_events_error()[0] > 3.5
+
+
+def test_a_broken_bound_sends_the_work_back_to_every_row(monkeypatch):
+    monkeypatch.setattr(quadratics, "_SAFETY", 0.05)
+    posterior = bl.Model("y ~ 1", {"y": 1 * (np.arange(5000) < 9)}, likelihood="poisson").sample(
+        seed=1
+    )
+    assert posterior.engine == "metropolis"
+    assert "unbiased estimates" not in posterior.diagnostics
+    exact = special.gammaln(9) - 9 * np.log(5000)
+    assert posterior.log_evidence == pytest.approx(exact, abs=0.015)
+
+
+@pytest.mark.parametrize("family", ["student-nu", "ordinal", "negative-binomial", "softmax"])
+def test_the_posterior_is_that_of_hmc_on_every_row(family):
+    model = families.model_of(family, families.simulate(family, 4000, 2)[0])
+    found, truth = model.sample(seed=1), model.sample(seed=1, engine="hmc")
+    assert "unbiased estimates" in found.diagnostics
+    assert (np.abs(found.coef - truth.coef) < 0.11 * truth.sd).all(axis=None)
+    np.testing.assert_allclose(found.sd, truth.sd, rtol=0.09)
