@@ -16,11 +16,11 @@ from bayeslin.samplers.base import Draws, Request, Sampler
 from bayeslin.samplers.target import Target
 from bayeslin.threads import parallel_map
 
-_ACCEPTANCES = (0.8, 0.93, 0.985)  # Aimed for in turn, while too many trajectories diverge.
+_ACCEPTANCES = (0.88, 0.95, 0.985)  # Aimed for in turn, while too many trajectories diverge.
 _DIVERGENT_ERROR = 1000.0
 _WINDOWS = (6, 10, 16, 24, 40, 60, 100)
 _REFITS = 3  # The windows after which the coordinates change too.
-_QUARTER_TURN, _LONGEST_DURATION = 1.9, 12.0  # Pi / 2, and a little for the jitter to take off.
+_QUARTER_TURN, _LONGEST_DURATION = 2.1, 12.0  # Pi / 2, and a little for the jitter to take off.
 _LONGEST_STEP = 1.2
 _THREADED_PRODUCTS = 4e6, 2e8
 _MOST_LEAPS, _MOST_THINNING = 150, 16

@@ -20,7 +20,7 @@ from bayeslin.samplers.target import Target
 HEAVIEST_TAIL = 0.7  # The Pareto k above which weights cannot be trusted.
 _TAILS = (2, 4, 8, 16, 40, 150, 2000)
 _WIDTHS = (1.0, 1.1, 1.3, 1.7, 2.5)
-_PILOT_WORK = 2e7
+_PILOT_WORK, _DRAWS_A_DIMENSION = 2e7, 100
 _GOOD_ENOUGH = 0.95  # An efficiency that refitting could not raise by as much as it costs.
 
 
@@ -138,7 +138,12 @@ def pareto_k(log_weights: Array) -> float:
 
 def tune(target: Target, rng: np.random.Generator) -> Sample:
     """Return the pilot sample of the best normal found. Its `best` holds the proposal to use."""
-    count = int(np.clip(_PILOT_WORK / target.work, 256, 4096))
+    ample = np.clip(_DRAWS_A_DIMENSION * len(target), 1024, 4096)
+    count = int(np.clip(_PILOT_WORK / target.work, 256, ample))
+    return _by_moments(target, _by_gradients(target, count, rng), rng)
+
+
+def _by_gradients(target: Target, count: int, rng: np.random.Generator) -> Sample:
     best = latest = Proposal(target.first_guess, target.skewed).sample(target, rng, count)
     for attempt in range(4 if best.efficiency < _GOOD_ENOUGH else 0):
         normal = _follow_gradients(target, latest.proposal.normal, rng)
@@ -149,15 +154,22 @@ def tune(target: Target, rng: np.random.Generator) -> Sample:
         best = latest if gain > 0.97 else best
         if best.efficiency > 0.8 or (gain < 1.2 and attempt) or len(target) > count / 2:
             break
-    for _ in range(3):
-        if not 3 * len(target) / (4 * count) < best.efficiency < 0.7:
+    return best
+
+
+def _by_moments(target: Target, best: Sample, rng: np.random.Generator) -> Sample:
+    """Refit each normal to the weighted draws of the last, while there are enough to learn from."""
+    latest, fewest, most = best, len(best.z), 4 * len(best.z)
+    for attempt in range(3):
+        if not 3 * len(target) / most < best.efficiency < 0.6:
             break
-        wide = replace(best.best[1], share=0.15)
-        larger = wide.sample(target, rng, 4 * count)
-        normal = wide.normal.matching_moments(larger.z, larger.weights)
-        latest = Proposal(normal, target.skewed, min(wide.df, 16)).sample(target, rng, 4 * count)
-        best = max(larger, latest, key=lambda sample: sample.efficiency)
-        if latest.efficiency < 1.1 * larger.efficiency:
+        normal = latest.proposal.normal.matching_moments(latest.z, latest.weights)
+        count = int(np.clip(_DRAWS_A_DIMENSION * len(target) / best.efficiency, fewest, most))
+        proposal = Proposal(normal, target.skewed, min(latest.best[1].df, 16))
+        latest = proposal.sample(target, rng, count)
+        gain = latest.efficiency / best.efficiency
+        best = latest if gain > 0.9 else best
+        if gain < 1.1 and attempt:
             break
     return best
 

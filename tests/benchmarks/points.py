@@ -46,7 +46,10 @@ def features(rows, columns, kind):
     if kind == "sparse":  # Some columns are common and most are rare, as words are.
         where = np.repeat(np.arange(rows), 40), (columns * rng.random(40 * rows) ** 3).astype(int)
         return sparse.csr_matrix((rng.exponential(size=40 * rows), where), (rows, columns))
-    levels = sparse.eye(columns, format="csr")[np.arange(rows) % columns, 1:]
+    codes = np.arange(rows) % columns
+    if kind == "uneven factor":  # Every level is seen, and a few hold most of the rows.
+        codes[columns:] = columns * rng.random(rows - columns) ** 3
+    levels = sparse.eye(columns, format="csr")[codes, 1:]
     return sparse.hstack([rng.standard_normal((rows, 5)), levels], format="csr")
 
 
@@ -229,6 +232,8 @@ def cases():
     yield "sparse hinge, 20,000 × 50,000", partial(race, "hinge", words, 1, l2=30)
     yield "softmax, 10 classes, 20,000 × 200", partial(race, "softmax", (20_000, 200), 1, l2=1)
     yield "5,000 levels, least squares", partial(race, "gaussian", factor, 1)
+    uneven = (*factor[:2], "uneven factor")
+    yield "5,000 levels of uneven size, least squares", partial(race, "gaussian", uneven, 1)
     yield "5,000 levels, ridge logistic", partial(race, "bernoulli", factor, 1, l2=1)
     yield "5,000 levels, Poisson MLE", partial(race, "poisson", factor, 1)
     small = {"gaussian": "ols", "bernoulli": "logit", "poisson": "poisson", "laplace": "quantreg"}
