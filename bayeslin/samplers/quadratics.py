@@ -1,9 +1,10 @@
 """A quadratic through each row's log density about the mode, and a bound on what it leaves out.
 
-A row sees a point only through a few local coordinates u: the moves of its predictors, and of the
-extras. Each is linear in the whitened point z, so |u| <= |z| · length by Cauchy and Schwarz. The
-quadratic is fitted at moves of one length, and its remainder r is measured at the longest moves
-and at half of them. Both need only the log density, so they serve any family.
+A row sees a point only through a few local coordinates u: the shifts of the extras, and the moves
+of its predictors beyond their regression on those shifts. Each is linear in the whitened point z,
+so |u| <= |z| · length by Cauchy and Schwarz. The quadratic is fitted at moves of one length, and
+its remainder r is measured at the longest moves and at half of them. Both need only the log
+density, so they serve any family.
 """
 
 from collections.abc import Callable, Iterable
@@ -29,6 +30,20 @@ class Quadratics:
 
     parameters: Parameters
     normal: Normal
+
+    @classmethod
+    def about(cls, parameters: Parameters, normal: Normal) -> "Quadratics":
+        """Move the normal an sd clear of every bound, since no quadratic fits across one."""
+        for at in np.flatnonzero(parameters.bounded):
+            sds = max(1 - normal.centre[at] / normal.sd[at], 0)
+            normal = replace(normal, centre=normal.at(sds * normal.root[:, at] / normal.sd[at]))
+        return cls(parameters, normal)
+
+    @cached_property
+    def _regression(self) -> Array:
+        """The mean step in theta that goes with a unit shift of each extra, as (extras, theta)."""
+        root = self.normal.root
+        return np.linalg.lstsq(root[:, self.parameters.coefs.stop :], root)[0]
 
     @cached_property
     def _reference(self) -> int | None:
@@ -66,14 +81,14 @@ class Quadratics:
         return 1 / (_DRAWN_COST * float(self.cube(np.sqrt(len(self.parameters)))))
 
     def annotate(self, rows: Rows) -> Rows:
-        """Return the rows with their predictors at the centre, their quadratics and their rates.
+        """Return the rows with their quadratics, their rates, and their predictors' regressions.
 
-        A heavy row has an infinite rate, and a quadratic of zero.
+        Those are the predictors at the centre, and their drift with each extra. A heavy row has an
+        infinite rate, and a quadratic of zero.
         """
         fits = rows.fold(self._fit, list.__add__, batch=self._batch)
-        centre, terms, rate = map(np.concatenate, zip(*fits, strict=True))
-        columns = {**rows.y.columns, "centre": centre, "terms": terms, "rate": rate}
-        return replace(rows, y=Observed(columns, rows.y.weights))
+        added = {name: np.concatenate([fit[name] for fit in fits]) for name in fits[0]}
+        return replace(rows, y=Observed({**rows.y.columns, **added}, rows.y.weights))
 
     def total(self, rows: Dataset) -> tuple[float, Array, Array]:
         """Return a, b and C such that annotated rows' quadratics add up to a + z' b + z' C z."""
@@ -82,32 +97,35 @@ class Quadratics:
     def remainders(self, theta: Array) -> Callable[[Rows, Array], Array]:
         """Return r as a function of annotated rows, and of which of the points each row is at."""
         steps = theta - self.normal.centre
-        coef, shifts = self._coef(steps), steps[:, self.parameters.coefs.stop :]
+        coef, shifts = self._own_coef(steps), steps[:, self.parameters.coefs.stop :]
         extras, likelihood = self._extras(shifts), self.parameters.likelihood
 
         def remainder(rows: Rows, at: Array) -> Array:
             moves = np.einsum("ij,ikj->ki", rows.design.dense(), coef.take(at, axis=0))
             own = {name: values.take(at, axis=0) for name, values in extras.items()}
-            eta, y = self._moved(rows.y["centre"].T, moves), rows.y
-            monomials = _monomials([*moves, *shifts.T.take(at, axis=1)])
-            quadratic = np.einsum("ij,ji->i", y["terms"], monomials)
+            y, shift = rows.y, shifts.T.take(at, axis=1)
+            eta = self._moved(y["centre"].T, moves + np.einsum("ikj,ji->ki", y["drift"], shift))
+            quadratic = np.einsum("ij,ji->i", y["terms"], _monomials([*moves, *shift]))
             return y.weigh(likelihood.paired_log_density(eta, y, own)) - quadratic
 
         return remainder
 
-    def _fit(self, block: Rows) -> list[tuple[Array, Array, Array]]:
+    def _fit(self, block: Rows) -> list[dict[str, Array]]:
         parameters, likelihood = self.parameters, self.parameters.likelihood
         lengths = np.array([np.sqrt(np.einsum("ij,ij->j", m, m)) for m in self._moves(block)])
         centre = block.predictor(parameters.coef(parameters.values(self.normal.centre)))
         probes, to_terms, to_ratios = _stencil(self.size, self.radius)
-        moves = probes[:, : self._predictors, None] * lengths[: self._predictors]
         shifts = probes[:, self._predictors :] * self.normal.sd[parameters.coefs.stop :]
+        drift = block.design.matvec(self._coef(self._regression))
+        moves = probes[:, : self._predictors, None] * lengths[: self._predictors]
+        moves += np.tensordot(shifts, drift, 1)
         eta, extras = self._moved(centre, moves), likelihood.fixed | self._extras(shifts)
         levels = block.y.weigh(likelihood.log_density(eta, block.y, extras))
         rate = _SAFETY * np.abs(to_ratios @ levels).max(axis=0)
         light = rate < self.heavy_rate
         terms = to_terms @ levels / _monomials(np.where(lengths > 0, lengths, 1))
-        return [(centre.T, np.where(light, terms, 0).T, np.where(light, rate, np.inf))]
+        terms, rate = np.where(light, terms, 0), np.where(light, rate, np.inf)
+        return [{"centre": centre.T, "drift": drift.T, "terms": terms.T, "rate": rate}]
 
     def _sum(self, block: Rows) -> tuple[float, Array, Array]:
         moves, (level, *terms) = self._moves(block), block.y["terms"].T
@@ -117,7 +135,7 @@ class Quadratics:
 
     def _moves(self, block: Rows) -> list[Array]:
         """Return each local coordinate's derivative in z, as (z, rows)."""
-        etas = block.design.matvec(self._coef(self.normal.root).swapaxes(0, 1))
+        etas = block.design.matvec(self._own_coef(self.normal.root).swapaxes(0, 1))
         extras = self.normal.root.T[self.parameters.coefs.stop :, :, None]
         return [*etas, *(np.broadcast_to(extra, etas.shape[1:]) for extra in extras)]
 
@@ -127,6 +145,10 @@ class Quadratics:
         if reference is None:
             return coef[:, None]
         return np.delete(coef - coef[:, reference, None], reference, axis=1)
+
+    def _own_coef(self, steps: Array) -> Array:
+        """Return `_coef` of what the extras' shifts leave unexplained."""
+        return self._coef(steps - steps[:, self.parameters.coefs.stop :] @ self._regression)
 
     def _moved(self, centre: Array, moves: Array) -> Array:
         """Return the predictors after moves, which are (..., predictors, rows)."""

@@ -10,7 +10,8 @@ Metropolis with such an estimate in place of the likelihood still targets the ex
 long as each state keeps its own estimate (Andrieu and Roberts, 2009). Σ b falls as rows are added.
 
 The mean is right for any positive b. The bound only keeps the factors from being negative, and
-every factor that is drawn is checked against it.
+every factor that is drawn is checked against it. The variance is checked too: where it is large,
+nearly every estimate is far too low, and the chain avoids the place with no sign of a fault.
 """
 
 from collections.abc import Callable
@@ -35,21 +36,22 @@ _SURVEYED_ROWS = 256
 _SPARE_TERMS = 16  # A row's quadratic may hold this many more numbers than its features do.
 _MOST_LOCAL = 8  # The probes of a row grow as the square of its local coordinates.
 _FLOOR = 0.05  # Of the mean rate, added to each, so that every row can be drawn and checked.
+_NOISY_VARIANCE, _NOISY_SHARE = 2.0, 0.005  # In an estimate's log; of the points in a batch.
 _MOST_DRAWN = 1 << 19  # Rows at a time. Rare events need hundreds for each point.
 _CHUNK, _CHUNK_ROWS = 1 << 18, 1 << 14  # The most numbers, and rows, in each temporary.
 
 
-class _BrokenBoundError(BayeslinError):
-    """A remainder went beyond its bound, so the estimates cannot be trusted."""
+class _UnreliableError(BayeslinError):
+    """A remainder went beyond its bound, or too many estimates were noisy."""
 
 
 def on_few_rows(
     work: Callable[[Target], Result], target: Target, rng: np.random.Generator
 ) -> Result:
-    """Do the work on the `subsampled` target, and again on every row if a bound is broken."""
+    """Do the work on the `subsampled` target, and again on every row if it is unreliable."""
     try:
         return work(subsampled(target, rng))
-    except _BrokenBoundError:
+    except _UnreliableError:
         return work(target)
 
 
@@ -62,8 +64,8 @@ def subsampled(target: Target, rng: np.random.Generator) -> Target:
     # A joint prior reads every row anyway.
     if problem.penalty.joint or target.mode is None or target.modes:
         return target
-    normal = target.near_mode
-    quadratics = Quadratics(problem.parameters, normal)
+    quadratics = Quadratics.about(problem.parameters, target.near_mode)
+    normal = quadratics.normal
     size, columns = quadratics.size, len(problem.parameters.columns.terms)
     if size > _MOST_LOCAL or comb(size + 2, 2) > columns + _SPARE_TERMS:
         return target
@@ -81,25 +83,32 @@ def subsampled(target: Target, rng: np.random.Generator) -> Target:
         z = (theta - normal.centre) @ whitener
         radii = np.sqrt(np.vecdot(z, z))
         known = np.where(radii <= quadratics.radius, level + np.vecdot(z, slope + z @ bend), 0)
-        return rows.fold(partial(rest, theta, radii, seed)) - known
+        unknown, variance = rows.fold(partial(rest, theta, radii, seed))
+        if np.sum(variance > _NOISY_VARIANCE) > 2 + _NOISY_SHARE * len(theta):
+            raise _UnreliableError
+        return unknown - known
 
     return target.with_loss(loss, share)
 
 
 def _rest(
     problem: Problem, quadratics: Quadratics, theta: Array, radii: Array, seed: int, block: Rows
-) -> Array:
-    """Return a block's loss at the far points, and at the others what its quadratics leave."""
+) -> tuple[Array, Array]:
+    """Return the part of a block's loss that its quadratics leave, and its variance.
+
+    At the far points that is the whole loss.
+    """
     near, heavy = radii <= quadratics.radius, np.isinf(block.y["rate"])
     rates, cubes = np.where(heavy, 0, block.y["rate"]), np.where(near, quadratics.cube(radii), 0)
     rates += _FLOOR * rates.sum() / max(len(rates), 1) * ~heavy
     rng = np.random.default_rng([seed, len(block.place), *block.place])
-    total = -_log_estimate(quadratics, block, rates, rng, theta, cubes)
+    estimate, variance = _log_estimate(quadratics, block, rates, rng, theta, cubes)
+    total = -estimate
     if not near.all():
         total[~near] = problem.on(block).loss(theta[~near])
     if heavy.any() and near.any():
         total[near] += problem.on(block.take(heavy)).loss(theta[near])
-    return total
+    return total, variance
 
 
 def _log_estimate(
@@ -110,16 +119,18 @@ def _log_estimate(
     theta: Array,
     cubes: Array,
 ) -> Array:
-    """Draw rows for each point, and return the log of their factors' product."""
+    """Draw rows for each point. Stack the log of their factors' product, and its variance."""
     edges, remainder = np.cumsum(rates), quadratics.remainders(theta)
-    counts, total = rng.poisson(edges[-1] * cubes), np.zeros(len(theta))
+    counts, total = rng.poisson(edges[-1] * cubes), np.zeros((2, len(theta)))
 
     def log_factors(pairs: tuple[Array, Array]) -> Array:
         rows, at = pairs
         ratios = remainder(block.take(rows), at) / (rates[rows] * cubes[at])
         if not np.abs(ratios).max() <= 1:
-            raise _BrokenBoundError
-        return np.bincount(at, np.log1p(ratios), len(theta))
+            raise _UnreliableError
+        return np.array(
+            [np.bincount(at, each, len(theta)) for each in (np.log1p(ratios), ratios**2)]
+        )
 
     cuts = np.flatnonzero(np.diff(np.cumsum(counts) // _MOST_DRAWN)) + 1
     for group in np.split(np.arange(len(theta)), cuts):

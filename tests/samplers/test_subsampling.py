@@ -88,14 +88,15 @@ def test_blocks_with_the_same_rows_draw_independently():
 
 
 def test_many_draws_of_rare_events_need_only_a_fixed_block():
-    model = bl.Model("y ~ 1", {"y": 1 * (np.arange(16_000) < 1)}, likelihood="poisson")
+    model = bl.Model("y ~ 1", {"y": 1 * (np.arange(16_000) < 14)}, likelihood="poisson")
     tracemalloc.start()
     posterior = model.sample(20_000, seed=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert "unbiased estimates" in posterior.diagnostics
     assert peak < 80e6
-    assert stats.kstest(16_000 * np.exp(posterior.draws.reported.ravel()), "expon").statistic < 0.01
+    rates = 16_000 * np.exp(posterior.draws.reported.ravel())
+    assert stats.kstest(rates, stats.gamma(14).cdf).statistic < 0.01
 
 
 def test_nearly_collinear_columns_do_not_spoil_the_quadratic():
@@ -133,7 +134,9 @@ def test_a_skewed_posterior_and_its_evidence_match_the_closed_form():
 
 
 def test_leaving_out_the_drawn_rows_is_caught(monkeypatch):
-    monkeypatch.setattr(subsampling, "_log_estimate", lambda *given: 0 * given[-1])
+    monkeypatch.setattr(
+        subsampling, "_log_estimate", lambda *given: 0 * np.c_[given[-1], given[-1]].T
+    )
     assert rare_events_error()[0] > 3.5
 
 
@@ -155,3 +158,37 @@ def test_the_posterior_is_that_of_hmc_on_every_row(family):
     assert "unbiased estimates" in found.diagnostics
     assert (np.abs(found.coef - truth.coef) < 0.11 * truth.sd).all(axis=None)
     np.testing.assert_allclose(found.sd, truth.sd, rtol=0.09)
+
+
+@pytest.mark.parametrize("moved", [True, False])
+def test_a_dispersion_whose_mode_is_zero_keeps_its_tail(monkeypatch, moved):
+    """Fitted across the bound, the quadratics give noisy estimates, which must be noticed."""
+    if not moved:
+        monkeypatch.setattr(Quadratics, "about", Quadratics)
+    rng = np.random.default_rng(6)
+    x = rng.normal(size=20_000)
+    data = {"x": x, "y": rng.poisson(np.exp(x / 2))}
+    model = bl.Model("y ~ x", data, likelihood="negative-binomial")
+    found = model.sample(seed=1)
+    assert found.engine == "metropolis"
+    assert ("unbiased estimates" in found.diagnostics) == moved
+    # The dispersion is all but independent of the coefficients, so one line gives its marginal.
+    problem, grid = found.problem, np.linspace(0, 0.04, 401)
+    points = np.tile(model.map().solution.theta, (len(grid), 1))
+    points[:, -1] = grid / problem.parameters.unit[-1]
+    with computing():
+        mass = special.softmax(-problem.objective(points))
+    dispersion = found.draws.reported[..., -1]
+    assert dispersion.mean() == pytest.approx(mass @ grid, rel=0.06)
+    assert dispersion.var() == pytest.approx(mass @ grid**2 - (mass @ grid) ** 2, rel=0.15)
+
+
+def test_the_unit_of_time_does_not_change_how_few_rows_are_read():
+    data, shares = families.simulate("weibull", 5000, 2)[0], []
+    for unit in (1, 365):
+        problem = families.model_of("weibull", data.assign(y=data.y * unit)).map().problem
+        with computing():
+            target = subsampling.subsampled(Target(problem), np.random.default_rng(0))
+        shares.append(target.share_read)
+    assert shares[1] == pytest.approx(shares[0], rel=0.05)
+    assert shares[1] < 0.1
