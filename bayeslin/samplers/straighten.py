@@ -1,9 +1,10 @@
-"""Coordinates that take the skew out of a few directions.
+"""Coordinates that take the skew, or the heavy tails, out of a few directions.
 
 The coefficient of a rare indicator, or of a group with no events, is informed by a handful of rows
-however many there are in all. Its posterior has a wall on one side and a long tail on the other,
-which no ellipse fits. But it is nearly independent of the rest, so the density along one line
-through the mode is nearly its marginal, and that line's quantile function makes it normal.
+however many there are in all. Its posterior has a wall on one side and a long tail on the other, or
+both the long tails of a Cauchy prior, and no ellipse fits it. But it is nearly independent of the
+rest, so the density along one line through the mode is nearly its marginal, and that line's
+quantile function makes it normal.
 """
 
 from functools import cached_property
@@ -15,11 +16,13 @@ from bayeslin.arrays import Array
 from bayeslin.samplers.normal import Normal
 from bayeslin.samplers.target import Target
 
-_PROBE = 2.5  # sds
+_PROBE = 4.0  # sds
 _NUDGE = 1e-3  # sds
-_LOPSIDED = 2.0  # The ratio of the density's falls on the two sides that counts as skew.
+_LOPSIDED = 3.0  # The ratio of the density's falls on the two sides that counts as skew.
+_LAGGING = 1.37  # A normal's fall over the density's. For Laplace's distribution it is √2.
 _MOST_AXES = 256
-_FINE = np.sinh(np.linspace(-4.5, 4.5, 1801))  # Closest near the mode, and out to 45 sds.
+_EVEN = np.linspace(-4.5, 4.5, 1801)
+_FINE = np.sinh(_EVEN + _EVEN**3 / 15)  # Closest near the mode, and out to 20,000 sds.
 _GRID = _FINE[::20]
 _KNOTS = np.linspace(-3.5, 3.5, 15)
 
@@ -74,7 +77,7 @@ class Straightened(Target):
 
 
 def skewed_axes(target: Target) -> Array:
-    """Return orthonormal whitened directions, as rows, in which the posterior is lopsided.
+    """Return orthonormal whitened directions, as rows, in which the posterior is far from normal.
 
     The first candidates move one reported parameter alone, which finds a rare level even if the
     reference level is rare too. The next move one parameter, and the rest by their regression.
@@ -89,7 +92,7 @@ def skewed_axes(target: Target) -> Array:
     bent = np.flatnonzero(parameters.bounded[parameters.coefs])  # By `Bounds`, already.
     skew[bent] = skew[len(alone) + bent] = 0
     order = np.lexsort([-skew, np.arange(len(skew)) >= len(alone)])
-    for at in order[skew[order] > np.log(_LOPSIDED)]:
+    for at in order[skew[order] > 1]:
         fresh = candidates[at] - axes.T @ (axes @ candidates[at])
         if fresh @ fresh > 0.5 and len(axes) < _MOST_AXES:
             axes = np.r_[axes, [fresh / np.linalg.norm(fresh)]]
@@ -97,11 +100,12 @@ def skewed_axes(target: Target) -> Array:
 
 
 def _skew(target: Target, directions: Array) -> Array:
-    """Return how far the density's falls differ on the two sides of each direction, in logs."""
+    """Return how lopsided or heavy-tailed the density is along each direction. Above 1 counts."""
     probes = np.r_[_PROBE * directions, -_PROBE * directions, np.zeros((1, len(target)))]
     level = target.log_density(target.first_guess.at(probes))
     falls = np.maximum(level[-1] - level[:-1], 1e-3).reshape(2, -1)
-    return np.abs(np.log(falls[0] / falls[1]))
+    lopsided, lagging = falls.max(axis=0) / falls.min(axis=0), _PROBE**2 / 2 / falls.min(axis=0)
+    return np.maximum(np.log(lopsided) / np.log(_LOPSIDED), np.log(lagging) / np.log(_LAGGING))
 
 
 def _quantiles(log_density: Array) -> Array:

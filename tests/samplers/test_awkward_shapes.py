@@ -151,3 +151,22 @@ def test_rare_groups_need_no_slower_engine_when_the_reference_is_rare_too():
     assert posterior.engine == "metropolis"
     assert float(re.search(r"accepted (\d+)%", posterior.diagnostics)[1]) > 60
     assert stats.kstest(stats.gamma.cdf(rates, events), "uniform").statistic.max() < 0.05
+
+
+@pytest.mark.parametrize("nu", [1, 3])
+@pytest.mark.parametrize("events", [3, 6])
+def test_a_rare_indicator_keeps_the_long_tails_of_its_prior(nu, events):
+    """With an event in all six of its rows, nothing but the prior holds the upper tail."""
+    rng, rare = np.random.default_rng(0), np.arange(3000) < 6
+    X, y = rng.normal(size=(3000, 12)), rng.random(3000) < 0.5
+    X[rare], y[rare] = 0, np.arange(6) < events
+    prior = {"name": "student", "nu": nu, "scale": 0.1}
+    model = bl.Model.from_arrays(np.c_[X, rare], y, likelihood="bernoulli", prior=prior)
+    posterior = model.sample(4000, seed=1)
+    assert posterior.engine == "metropolis"
+    # The other rows all but fix the intercept. The grid is even in the prior's quantiles.
+    grid = stats.t.ppf(np.arange(0.5, 200_000) / 200_000, nu, scale=0.1)
+    mass = stats.binom.pmf(events, 6, expit(posterior.coef.iloc[0] + grid))
+    low, high = np.interp([0.01, 0.99], mass.cumsum() / mass.sum(), grid)
+    draws = posterior.draws.reported[..., -1]
+    np.testing.assert_allclose([np.mean(draws < low), np.mean(draws > high)], 0.01, atol=0.003)
