@@ -7,6 +7,7 @@ derivatives, each from one pass over the rows, and some facts about its shape.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -207,7 +208,7 @@ def _moved(placed: Placement, place: Array) -> Placement:
 def _in_chunks(
     evaluate: Callable[..., tuple[Array, ...]], parameters: Parameters, values: Array, block: Rows
 ) -> tuple[Array, ...]:
-    per_point = max(len(block), 1) * int(np.prod(parameters.likelihood.predictor_shape))
+    per_point = max(len(block), 1) * prod(parameters.likelihood.predictor_shape)
     step = max(1, _CHUNK_ELEMENTS // per_point)
     if step >= len(values):
         return evaluate(parameters, values, block)

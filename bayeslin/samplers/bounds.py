@@ -49,8 +49,10 @@ class Bounds:
     def theta(self, points: Array) -> Array:
         """Return theta at the points. Any later coordinates pass through."""
         theta = points.copy()
-        theta[..., self._index] = -self._knee * log_expit(-points[..., self._index])
-        theta[..., self._shares] = expit(points[..., self._shares])
+        if len(at := self._index):
+            theta[..., at] = -self._knee * log_expit(-points[..., at])
+        if len(at := self._shares):
+            theta[..., at] = expit(points[..., at])
         for span in self._ordered:
             theta[..., span] = theta[..., span].cumsum(axis=-1)
         return theta

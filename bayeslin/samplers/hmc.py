@@ -61,10 +61,7 @@ class Walkers:
 
     def _go_to(self, points: Array) -> None:
         self.points = points
-        self.log_density, self.gradient = (
-            self.target.log_density(points),
-            self.target.gradient(points),
-        )
+        self.log_density, self.gradient = self.target.log_density_and_gradient(points)
 
     def move(self) -> running.Record:
         """Take one trajectory each, and return their statistics."""
@@ -98,11 +95,12 @@ class Walkers:
         kick, drift = np.tan(steps[team] / 2), np.sin(steps[team])
         normal, points = self.normal, self.points[team].copy()
         momentum = momenta[team] + normal.pull_back(self.gradient[team]) * kick
-        for left in reversed(range(leaps)):
+        points += normal.stretch(drift * momentum)
+        for _ in range(leaps - 1):
+            momentum += normal.pull_back(self.target.gradient(points)) * (2 * kick)
             points += normal.stretch(drift * momentum)
-            gradient = self.target.gradient(points)
-            momentum += normal.pull_back(gradient) * (2 * kick if left else kick)
-        return points, momentum, gradient, self.target.log_density(points)
+        log_density, gradient = self.target.log_density_and_gradient(points)
+        return points, momentum + normal.pull_back(gradient) * kick, gradient, log_density
 
     def advance(self, count: int, thin: int) -> running.Record:
         """Take count · thin trajectories each, and keep `count`."""

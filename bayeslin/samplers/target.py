@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -22,6 +23,15 @@ from bayeslin.solvers.reduction import reduced
 
 _PRECISIONS = 4  # Draws at which the curvature is averaged.
 _LOSS_COST = 30  # One row's loss takes about as long as this many columns of its predictor.
+
+
+class _Place(NamedTuple):
+    """Some points, and each stage of their way to theta."""
+
+    points: Array
+    bounded: Array
+    sections: list[hierarchy.Section]
+    theta: Array
 
 
 class Target:
@@ -116,43 +126,35 @@ class Target:
 
     def report(self, points: Array) -> Array:
         """Return the reported vectors at the points."""
-        parameters, bounded = self.problem.parameters, self._bounds.theta(points)
-        return parameters.report(parameters.values(self._theta(bounded, self._sections(bounded))))
+        parameters = self.problem.parameters
+        return parameters.report(parameters.values(self._place(points).theta))
 
     def log_density(self, points: Array) -> Array:
         """Return log(prior × likelihood) with every constant: it integrates to the evidence."""
-        bounded = self._bounds.theta(points)
-        sections = self._sections(bounded)
-        theta = self._theta(bounded, sections)
-        total = self.problem.log_jacobian(theta) - self._objective(theta)
-        total += self._bounds.log_jacobian(points)
-        for funnel, section in zip(self._funnels, sections, strict=True):
-            total += funnel.log_density(bounded, section)
-        return np.where(np.isfinite(total), total, -np.inf)
+        at = self._place(points)
+        return self._log_density(at, self._objective(at.theta))
 
     def gradient(self, points: Array) -> Array:
         """Return the gradient of `log_density`."""
-        bounded, gradient = self._bounds.theta(points), np.empty_like(points)
-        sections = self._sections(bounded)
-        by_theta = self._rest.gradient(self._theta(bounded, sections))
-        gradient[..., : len(self.problem)] = self.problem.jacobian_terms[1] - by_theta
-        for funnel, section in zip(self._funnels, sections, strict=True):
-            funnel.pull_back(bounded, section, gradient)
-        return self._bounds.pull_back(points, gradient)
+        at = self._place(points)
+        return self._gradient(at, self._rest.gradient(at.theta))
+
+    def log_density_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        """Return both from one pass over every row."""
+        at = self._place(points)
+        objective, by_theta = self._rest.value_and_gradient(at.theta)
+        return self._log_density(at, objective), self._gradient(at, by_theta)
 
     def refitted(self, points: Array) -> tuple["Target", Array]:
         """Return the target with funnels that suit these posterior draws, and the draws there.
 
         The data's precision at the mode can be far from that at a typical draw.
         """
-        other, bounded = copy(self), self._bounds.theta(points)
-        sections = self._sections(bounded)
-        thetas = self._theta(bounded, sections)[
-            :: -(-len(points) // _PRECISIONS), : len(self.fixed)
-        ]
+        other, (_, bounded, sections, theta) = copy(self), self._place(points)
+        thetas = theta[:: -(-len(points) // _PRECISIONS), : len(self.fixed)]
         other._funnels = hierarchy.funnels(self.problem, self.fixed, thetas)
-        for funnel, old, new in zip(self._funnels, sections, other._sections(bounded), strict=True):
-            bounded[..., funnel.covered] += old.offset * (old.g / new.g - 1)
+        for funnel, old in zip(other._funnels, sections, strict=True):
+            bounded[..., funnel.covered] += old.offset * (old.g / funnel.section(bounded).g - 1)
         return other, self._bounds.points(bounded)
 
     def _objective(self, theta: Array) -> Array:
@@ -160,16 +162,27 @@ class Target:
             return self._rest.objective(theta)
         return self._loss(theta) + self._rest.penalty.value(self.problem.parameters.values(theta))
 
-    def _sections(self, bounded: Array) -> list[hierarchy.Section]:
-        return [funnel.section(bounded) for funnel in self._funnels]
-
-    def _theta(self, bounded: Array, sections: list[hierarchy.Section]) -> Array:
-        if not self._funnels:
-            return bounded
-        theta = bounded[..., : len(self.problem)].copy()
+    def _place(self, points: Array) -> _Place:
+        bounded = self._bounds.theta(points)
+        sections = [funnel.section(bounded) for funnel in self._funnels]
+        theta = bounded[..., : len(self.problem)].copy() if sections else bounded
         for funnel, section in zip(self._funnels, sections, strict=True):
             theta[..., funnel.covered] = funnel.coefficients(section)
-        return theta
+        return _Place(points, bounded, sections, theta)
+
+    def _log_density(self, at: _Place, objective: Array) -> Array:
+        total = self.problem.log_jacobian(at.theta) - objective
+        total += self._bounds.log_jacobian(at.points)
+        for funnel, section in zip(self._funnels, at.sections, strict=True):
+            total += funnel.log_density(at.bounded, section)
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def _gradient(self, at: _Place, by_theta: Array) -> Array:
+        gradient = np.empty_like(at.points)
+        gradient[..., : len(self.problem)] = self.problem.jacobian_terms[1] - by_theta
+        for funnel, section in zip(self._funnels, at.sections, strict=True):
+            funnel.pull_back(at.bounded, section, gradient)
+        return self._bounds.pull_back(at.points, gradient)
 
     @cached_property
     def _bounds(self) -> Bounds:
