@@ -16,7 +16,7 @@ nearly every estimate is far too low, and the chain avoids the place with no sig
 
 from collections.abc import Callable
 from functools import partial
-from math import comb
+from math import ceil, comb
 from typing import TypeVar
 
 import numpy as np
@@ -27,7 +27,7 @@ from bayeslin.errors import BayeslinError
 from bayeslin.problem import Problem
 from bayeslin.samplers.quadratics import Quadratics
 from bayeslin.samplers.target import Target
-from bayeslin.threads import parallel_map
+from bayeslin.threads import parallel_reduce
 
 Result = TypeVar("Result")
 
@@ -37,7 +37,7 @@ _SPARE_TERMS = 16  # A row's quadratic may hold this many more numbers than its 
 _MOST_LOCAL = 8  # The probes of a row grow as the square of its local coordinates.
 _FLOOR = 0.05  # Of the mean rate, added to each, so that every row can be drawn and checked.
 _NOISY_VARIANCE, _NOISY_SHARE = 2.0, 0.005  # In an estimate's log; of the points in a batch.
-_MOST_DRAWN = 1 << 19  # Rows at a time. Rare events need hundreds for each point.
+_MOST_DRAWN = 1 << 19  # Rows at a time, on two threads. Rare events need hundreds for each point.
 _CHUNK, _CHUNK_ROWS = 1 << 18, 1 << 14  # The most numbers, and rows, in each temporary.
 
 
@@ -121,22 +121,23 @@ def _log_estimate(
 ) -> Array:
     """Draw rows for each point. Stack the log of their factors' product, and its variance."""
     edges, remainder = np.cumsum(rates), quadratics.remainders(theta)
-    counts, total = rng.poisson(edges[-1] * cubes), np.zeros((2, len(theta)))
+    counts, chunk = rng.poisson(edges[-1] * cubes), min(_CHUNK // theta.shape[1], _CHUNK_ROWS)
 
-    def log_factors(pairs: tuple[Array, Array]) -> Array:
-        rows, at = pairs
+    def log_factors(rows: Array, at: Array) -> Array:
         ratios = remainder(block.take(rows), at) / (rates[rows] * cubes[at])
         if not np.abs(ratios).max() <= 1:
             raise _UnreliableError
-        return np.array(
-            [np.bincount(at, each, len(theta)) for each in (np.log1p(ratios), ratios**2)]
-        )
+        return np.array([np.bincount(at, one, len(theta)) for one in (np.log1p(ratios), ratios**2)])
 
-    cuts = np.flatnonzero(np.diff(np.cumsum(counts) // _MOST_DRAWN)) + 1
-    for group in np.split(np.arange(len(theta)), cuts):
-        points = rng.permutation(np.repeat(group, counts[group]))
+    def of_group(task: tuple[Array, np.random.Generator]) -> Array:
+        group, own = task
+        points = own.permutation(np.repeat(group, counts[group]))
         # The rows are drawn in order, which is the quickest way to find them and to read them.
-        chosen = np.searchsorted(edges, np.sort(rng.random(len(points))) * edges[-1], side="right")
-        spans = slices(len(points), min(_CHUNK // theta.shape[1], _CHUNK_ROWS))
-        total += sum(parallel_map(log_factors, [(chosen[at], points[at]) for at in spans]))
-    return total
+        chosen = np.searchsorted(edges, np.sort(own.random(len(points))) * edges[-1], side="right")
+        parts = (log_factors(chosen[at], points[at]) for at in slices(len(points), chunk))
+        return sum(parts, np.zeros((2, len(theta))))
+
+    drawn = counts.sum()
+    tasks = 1 if drawn < chunk else 2 * ceil(drawn / _MOST_DRAWN)
+    groups = np.array_split(np.arange(len(theta)), tasks)
+    return parallel_reduce(of_group, np.add, list(zip(groups, rng.spawn(tasks), strict=True)))
