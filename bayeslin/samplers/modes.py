@@ -14,11 +14,11 @@ from bayeslin.arrays import Array
 from bayeslin.penalty import Penalty
 from bayeslin.problem import Problem
 from bayeslin.samplers.normal import Normal, normal_at
-from bayeslin.solvers import existence, quadratic, starts
+from bayeslin.solvers import quadratic, starts
 from bayeslin.solvers.descent import descend
 
 _MOST_PARAMETERS, _SEARCHED_ROWS = 100, 2000
-_EXACT_FITS, _MOST_DESCENTS = 48, 6
+_MOST_DESCENTS = 6
 _MOST_SUBSETS, _BEST_SUBSETS = 512, 16
 _RIDGE = 1e-2  # In theta. It keeps collinear columns' fits finite.
 _CLEAR_OF_PEAK = 2.5  # sds
@@ -60,7 +60,7 @@ def find_modes(problem: Problem, known: Array) -> Modes | None:
     trial, found = problem.subsampled(_SEARCHED_ROWS), [known]
     candidates = starts.starting_points(trial)
     if problem.likelihood.location and not problem.likelihood.convex:
-        candidates += _exact_fits(trial)
+        candidates += starts.exact_fits(trial)
     # From a point with a downhill path to a mode that is known, there is nothing to find.
     hopeful = np.array(candidates)
     hopeful = hopeful[np.argsort(trial.objective(hopeful))]
@@ -88,17 +88,6 @@ def prior_tails(problem: Problem, mode: Normal) -> Array:
     penalty.add_curvature(values, curvature)
     held = curvature.diagonal() * (parameters.stretch(values) * mode.sd) ** 2 > 0.5
     return np.where(held, penalty.gather(lambda placed: placed.density.tail_power, np.inf), np.inf)
-
-
-def _exact_fits(problem: Problem) -> list[Array]:
-    """Return fits through a few random rows each, some of which lie within any large cluster."""
-    rows, rng = problem.rows.sample(_SEARCHED_ROWS), np.random.default_rng(0)
-    X, y = rows.design.dense(), rows.target
-    chosen = rng.integers(len(y), size=(_EXACT_FITS, X.shape[1]))
-    coefs = (np.linalg.pinv(X[chosen]) @ y[chosen, None])[..., 0]
-    # The lower quartile of normal noise's size is 0.32 sds, whatever the other rows do.
-    scales = np.quantile(np.abs(y - coefs @ X.T), 0.25, axis=1) / 0.32
-    return [existence.with_fit(problem, *fit) for fit in zip(coefs, scales, strict=True)]
 
 
 def _subset_fits(problem: Problem, known: Array) -> list[Array]:

@@ -16,6 +16,9 @@ from bayeslin.solvers import existence, interior_point, quadratic
 from bayeslin.solvers.descent import descend
 from bayeslin.solvers.newton import Descent
 
+_EXACT_FITS, _SCREENED_ROWS = 48, 512
+_MOST_FITTED_EXACTLY = 30  # Beyond this many rows, a random choice nearly always holds an outlier.
+
 
 def starting_points(problem: Problem) -> list[Array]:
     """Return the points to descend from, the most promising first.
@@ -35,7 +38,21 @@ def starting_points(problem: Problem) -> list[Array]:
         points.append(existence.least_squares_point(problem))
     elif not (penalty.convex or penalty.joint) and len(problem) < problem.rows.count / 2:
         points.append(descend(problem.unpenalised, problem.start, 1e-2).theta)
+    if location and not problem.likelihood.convex and len(problem) <= _MOST_FITTED_EXACTLY:
+        fits = np.array(exact_fits(problem))
+        points.append(fits[np.argmin(problem.subsampled(_SCREENED_ROWS).objective(fits))])
     return points if points and problem.unimodal else [*points, problem.start]
+
+
+def exact_fits(problem: Problem) -> list[Array]:
+    """Return fits through a few random rows each, some of which lie within any large cluster."""
+    rows, rng = problem.rows.sample(_SCREENED_ROWS), np.random.default_rng(0)
+    X, y = rows.design.dense(), rows.target
+    chosen = rng.integers(len(y), size=(_EXACT_FITS, X.shape[1]))
+    coefs = (np.linalg.pinv(X[chosen]) @ y[chosen, None])[..., 0]
+    # The lower quartile of normal noise's size is 0.32 sds, whatever the other rows do.
+    scales = np.quantile(np.abs(y - coefs @ X.T), 0.25, axis=1) / 0.32
+    return [existence.with_fit(problem, *fit) for fit in zip(coefs, scales, strict=True)]
 
 
 def tempered(sample: Problem, run: Descent) -> Descent:

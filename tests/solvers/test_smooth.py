@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from families import FAMILIES, model_of, simulate
-from scipy import optimize, sparse
+from scipy import optimize, sparse, stats
 from sklearn import linear_model
 
 import bayeslin as bl
@@ -94,6 +94,18 @@ def test_a_row_of_extreme_leverage(family, far):
     fit, peer = fit_arrays(X, y, likelihood=family).mle(), glm(family, X[1:], y[1:])
     np.testing.assert_allclose(fit.coef, peer.params, atol=1e-6)
     np.testing.assert_allclose(fit.se, peer.bse, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("columns", "outliers", "distance"), [(3, 40, 6), (8, 40, 6), (8, 54, 2)])
+def test_cauchy_noise_is_not_captured_by_a_large_cluster(columns, outliers, distance):
+    rng = np.random.default_rng([0, 200, columns])
+    X = rng.normal(size=(200, columns))
+    y = X.sum(axis=1) + rng.normal(size=200) / 2
+    X[:outliers] = X[:outliers] / 2 + distance / np.sqrt(columns)
+    y[:outliers] = rng.normal(size=outliers) / 2 - 8
+    fit = fit_arrays(X, y, likelihood={"name": "student", "nu": 1}).mle()
+    assert -fit.objective > stats.cauchy.logpdf(y - X.sum(axis=1), scale=0.5).sum()
+    np.testing.assert_allclose(fit.coef[1:], 1, atol=0.2)
 
 
 @pytest.mark.parametrize("family", ["student", "huber", "laplace"])
