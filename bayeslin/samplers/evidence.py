@@ -33,6 +33,8 @@ def estimate(target: Target, seed: int) -> Evidence:
             f"There is no evidence: the {likelihood.name} loss is not a probability of the data. "
             "Compare such models by cross-validation, or use 'bernoulli' or 'softmax'."
         )
+    if target.beyond_proposals:
+        return by_bridge(target, rng)
     return on_few_rows(partial(_by_proposal, rng), target, rng) or by_bridge(target, rng)
 
 

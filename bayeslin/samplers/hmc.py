@@ -23,6 +23,7 @@ _REFITS = 3  # The windows after which the coordinates change too.
 _QUARTER_TURN, _LONGEST_DURATION = 2.1, 12.0  # Pi / 2, and a little for the jitter to take off.
 _LONGEST_STEP = 1.2
 _THREADED_PRODUCTS = 4e6, 2e8
+_RESCALINGS = 3
 _MOST_LEAPS, _MOST_THINNING = 150, 16
 
 
@@ -81,6 +82,8 @@ class Walkers:
         self.log_density = np.where(moved, log_density, self.log_density)
         self.divergences += int(diverging.sum())
         self.trajectories += count
+        if self.target.conical:
+            self._rescale()
         return {
             "points": self.points,
             "diverging": diverging,
@@ -88,6 +91,16 @@ class Walkers:
             "acceptance_rate": np.exp(-np.maximum(error, 0)),
             "n_steps": np.full(count, leaps),
         }
+
+    def _rescale(self) -> None:
+        """Take Metropolis steps along each walker's ray, which leaps of one size would crawl."""
+        for factors in np.exp(self.rng.standard_normal((_RESCALINGS, len(self.points)))):
+            points, log_jacobian = self.target.rescaled(self.points, factors)
+            log_density = self.target.log_density(points)
+            moved = accept(self.log_density - log_density - log_jacobian, self.rng)
+            self.points = np.where(moved[:, None], points, self.points)
+            self.log_density = np.where(moved, log_density, self.log_density)
+        self.gradient = self.target.gradient(self.points)
 
     def _follow(self, momenta: Array, steps: Array, leaps: int, team: slice) -> tuple[Array, ...]:
         """Return the points, momenta, gradients and log densities where a team's paths end."""
@@ -128,7 +141,7 @@ class Walkers:
             # Walkers go on from where they ended, and stuck ones from where another has been.
             last = np.arange(len(z)).reshape(np.count_nonzero(~stuck), -1)[:, -1]
             self._go_to(points[np.r_[last, self.rng.choice(len(z), stuck.sum())]])
-            if window and memory < 0.55:
+            if window and (memory < 0.55 or self.target.conical):
                 break
             if window > 1:
                 self.duration = min(1.5 * self.duration, _LONGEST_DURATION)

@@ -79,6 +79,8 @@ class _Chains:
 
 def run(target: Target, request: Request) -> Draws:
     """Tune the proposal and run the chains, thinned so that the draws are nearly independent."""
+    if not request.insist and target.beyond_proposals:
+        raise DeclinedError("its proposals would miss a long tail")
     return on_few_rows(partial(_run, request), target, request.rng)
 
 

@@ -13,7 +13,7 @@ from bayeslin.arrays import Array
 from bayeslin.limits import require_memory
 from bayeslin.penalty import Penalty
 from bayeslin.problem import Problem
-from bayeslin.samplers import hierarchy
+from bayeslin.samplers import hierarchy, tails
 from bayeslin.samplers.bounds import Bounds
 from bayeslin.samplers.modes import Modes, find_modes, searchable
 from bayeslin.samplers.normal import Normal, normal_near
@@ -80,7 +80,8 @@ class Target:
     @cached_property
     def mode(self) -> Solution | None:
         """The mode of `fixed`, if there is one. Asking for it refuses an improper posterior."""
-        return mode_if_proper(self.fixed)
+        mode, _ = mode_if_proper(self.fixed), self.conical
+        return mode
 
     @cached_property
     def modes(self) -> Modes | None:
@@ -88,6 +89,22 @@ class Target:
         if not searchable(self.problem) or self.mode is None:
             return None
         return find_modes(self.problem, self.mode.theta)
+
+    @cached_property
+    def conical(self) -> bool:
+        """Whether the posterior fills a cone, far along which it falls only as a power."""
+        return tails.fills_a_cone(self.problem)
+
+    @property
+    def beyond_proposals(self) -> bool:
+        """Whether the posterior has a tail that independent proposals would miss."""
+        return tails.scale_may_vanish(self.problem, self.near_mode) or self.conical
+
+    def rescaled(self, points: Array, factors: Array) -> tuple[Array, Array]:
+        """Return the points with each one's theta times a factor, and that move's log Jacobian."""
+        moved = self._bounds.points(self._bounds.theta(points) * factors[:, None])
+        unbounded = self._bounds.log_jacobian(points) - self._bounds.log_jacobian(moved)
+        return moved, len(self) * np.log(factors) + unbounded
 
     def carried_over(self, near: Normal) -> Normal:
         """Return the normal in the points that touches a normal in theta at its centre."""

@@ -1,4 +1,4 @@
-"""Posteriors that no ellipse fits: separate modes, and the walls that rare groups make."""
+"""Posteriors that no ellipse fits: separate modes, the walls of rare groups, and long tails."""
 
 import re
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import expit, logsumexp
+from scipy.special import expit, log_expit, logsumexp, softmax
 
 import bayeslin as bl
 
@@ -153,6 +153,13 @@ def test_rare_groups_need_no_slower_engine_when_the_reference_is_rare_too():
     assert stats.kstest(stats.gamma.cdf(rates, events), "uniform").statistic.max() < 0.05
 
 
+def tail_shares(draws, grid, log_density):
+    """Return the shares of the draws beyond the 1% and 99% quantiles of a density on a grid."""
+    mass = softmax(log_density)
+    low, high = np.interp([0.01, 0.99], mass.cumsum() - mass / 2, grid)
+    return np.mean(draws < low), np.mean(draws > high)
+
+
 @pytest.mark.parametrize("nu", [1, 3])
 @pytest.mark.parametrize("events", [3, 6])
 def test_a_rare_indicator_keeps_the_long_tails_of_its_prior(nu, events):
@@ -166,7 +173,73 @@ def test_a_rare_indicator_keeps_the_long_tails_of_its_prior(nu, events):
     assert posterior.engine == "metropolis"
     # The other rows all but fix the intercept. The grid is even in the prior's quantiles.
     grid = stats.t.ppf(np.arange(0.5, 200_000) / 200_000, nu, scale=0.1)
-    mass = stats.binom.pmf(events, 6, expit(posterior.coef.iloc[0] + grid))
-    low, high = np.interp([0.01, 0.99], mass.cumsum() / mass.sum(), grid)
-    draws = posterior.draws.reported[..., -1]
-    np.testing.assert_allclose([np.mean(draws < low), np.mean(draws > high)], 0.01, atol=0.003)
+    marginal = stats.binom.logpmf(events, 6, expit(posterior.coef.iloc[0] + grid))
+    shares = tail_shares(posterior.draws.reported[..., -1], grid, marginal)
+    np.testing.assert_allclose(shares, 0.01, atol=0.003)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_weibulls_shape_keeps_both_tails_when_times_are_in_days(seed):
+    times, shape = np.r_[200, 300, 340, [365] * 47], np.linspace(0.001, 40, 4000)
+    data, likelihood = {"t": times, "e": 1 * (times < 365)}, {"name": "weibull", "event": "e"}
+    posterior = bl.Model("t ~ 1", data, likelihood=likelihood).sample(4000, seed=seed)
+    exposure = logsumexp(np.outer(shape, np.log(times)), axis=1)
+    marginal = 3 * np.log(shape) + shape * np.log(times[:3]).sum() - 3 * exposure
+    shares = tail_shares(posterior.draws.reported[..., 1], shape, marginal)
+    np.testing.assert_allclose(shares, 0.01, atol=0.003)
+    assert posterior.engine == "metropolis"
+
+
+def test_a_zero_share_among_low_counts_keeps_both_tails():
+    counts, share = np.array([4678, 315, 7]), np.linspace(1e-4, 0.99, 1000)
+    data = {"y": np.repeat([0, 1, 2], counts)}
+    posterior = bl.Model("y ~ 1", data, likelihood="zero-inflated-poisson").sample(4000, seed=1)
+    rate = np.geomspace(0.05, 0.09, 200)[:, None] / (1 - share)
+    chances = (1 - share) * stats.poisson.pmf(np.arange(3)[:, None, None], rate)
+    chances[0] += share
+    marginal = logsumexp(np.tensordot(counts, np.log(chances), 1), axis=0)
+    shares = tail_shares(posterior.draws.reported[..., 1], share, marginal)
+    np.testing.assert_allclose(shares, 0.01, atol=0.003)
+    assert posterior.engine == "metropolis"
+
+
+def test_a_learnt_scale_that_may_vanish_keeps_its_lower_tail():
+    rng, scale = np.random.default_rng(1), np.linspace(1e-5, 2, 20_000)
+    X = rng.normal(size=(100, 8))
+    y = 0.15 * X @ rng.normal(size=8) + rng.normal(size=100)
+    settings = {
+        "likelihood": {"name": "gaussian", "sigma": 1},
+        "prior": {"name": "gaussian", "lam": "learn"},
+        "prior_on": {"prior_scale": {"name": "gaussian", "scale": 1}},
+    }
+    posterior = bl.Model.from_arrays(X, y, intercept=False, **settings).sample(4000, seed=4)
+    axes, lengths, _ = np.linalg.svd(X, full_matrices=False)
+    marginal = stats.norm.logpdf(y @ axes, scale=np.hypot(1, np.outer(scale, lengths))).sum(axis=1)
+    shares = tail_shares(posterior.draws.reported[..., -1], scale, marginal - scale**2 / 2)
+    np.testing.assert_allclose(shares, 0.01, atol=0.003)
+    strong = bl.Model.from_arrays(X, y + X.sum(axis=1), intercept=False, **settings)
+    assert strong.sample(seed=1).engine == "metropolis"
+
+
+def test_two_separating_columns_keep_the_far_tail_of_their_cone():
+    X = np.random.default_rng(1).normal(size=(30, 2))
+    y, cauchy = X.sum(axis=1) > 0, {"name": "student", "nu": 1, "scale": 2.5}
+    model = bl.Model.from_arrays(X, y, likelihood="bernoulli", prior=cauchy, intercept=False)
+    radius, angle = np.geomspace(0.1, 1e6, 400), np.linspace(0, np.pi / 2, 300)
+    coef = radius[:, None, None] * np.c_[np.cos(angle), np.sin(angle)]
+    joint = log_expit(coef @ X.T * (2 * y - 1)).sum(-1) + stats.cauchy.logpdf(coef, 0, 2.5).sum(-1)
+    lengths = np.linalg.norm(model.sample(4000, seed=1).draws.reported, axis=-1)
+    shares = tail_shares(lengths, radius, logsumexp(joint, axis=1) + 2 * np.log(radius))
+    np.testing.assert_allclose(shares, 0.01, atol=0.003)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "weights"), [("ordinal", [1, 1, 0]), ("softmax", [1, 0, 0])]
+)
+def test_a_cone_of_infinite_mass_is_refused(likelihood, weights):
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    y, cauchy = np.digitize(X @ weights, [-1, 1]), {"name": "student", "nu": 1}
+    model = bl.Model.from_arrays(X, y, likelihood=likelihood, prior=cauchy)
+    with pytest.raises(bl.NoEstimateError, match="improper.*separated by 'x0'"):
+        model.sample(seed=1)
+    assert model.replace(prior="student").sample(seed=1).draws.mixing.passed
