@@ -101,6 +101,11 @@ class Penalty:
         return self.gather(lambda placed: placed.density.power, 1.0)
 
     @cached_property
+    def tail_powers(self) -> Array:
+        """The `tail_power` of each parameter's density; inf under a flat prior."""
+        return self.gather(lambda placed: placed.density.tail_power, np.inf)
+
+    @cached_property
     def convex(self) -> bool:
         """Whether the penalty is convex while any stretch is held fixed."""
         return all(placed.density.convex for placed in self.proper)

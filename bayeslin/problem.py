@@ -92,6 +92,11 @@ class Problem:
         return self.likelihood.convex and self.penalty.convex and not scale_meets_prior
 
     @property
+    def can_recede(self) -> bool:
+        """Whether the likelihood is of a kind whose loss can fall for ever along a direction."""
+        return self.likelihood.recession(self.rows.sample(2).y) is not None
+
+    @property
     def unpenalised(self) -> "Problem":
         """The same model under flat priors."""
         return replace(self, penalty=Penalty((), len(self)))

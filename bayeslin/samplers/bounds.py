@@ -86,10 +86,10 @@ class Bounds:
         of_shares = (log_expit(logits) + log_expit(-logits)).sum(axis=-1)
         return (np.log(self._knee) + log_expit(points[..., self._index])).sum(axis=-1) + of_shares
 
-    def pull_back(self, points: Array, gradient: Array) -> Array:
+    def pull_back(self, points: Array, theta: Array, gradient: Array) -> Array:
         """Turn the gradient of a log density of theta, in place, into that of the points'."""
         if len(at := self._leaders):
-            slope = self._lead(self.theta(points))[1]
+            slope = self._lead(theta)[1]
             gradient[..., at] += gradient[..., self._coefs] @ self._follow.T * slope
         for span in self._ordered:
             gradient[..., span] = gradient[..., span][..., ::-1].cumsum(axis=-1)[..., ::-1]

@@ -20,10 +20,10 @@ _ACCEPTANCES = (0.88, 0.95, 0.985)  # Aimed for in turn, while too many trajecto
 _DIVERGENT_ERROR = 1000.0
 _WINDOWS = (6, 10, 16, 24, 40, 60, 100)
 _REFITS = 3  # The windows after which the coordinates change too.
-_QUARTER_TURN, _LONGEST_DURATION = 2.1, 12.0  # Pi / 2, and a little for the jitter to take off.
+_QUARTER_TURN, _LONGEST_DURATION = 2.1, 12.0  # Pi / 2, with room for jitter and for rejections.
 _LONGEST_STEP = 1.2
 _THREADED_PRODUCTS = 4e6, 2e8
-_RESCALINGS = 3
+_RESCALINGS = 3  # After each trajectory, in a cone.
 _MOST_LEAPS, _MOST_THINNING = 150, 16
 
 

@@ -58,11 +58,8 @@ def searchable(problem: Problem) -> bool:
 def find_modes(problem: Problem, known: Array) -> Modes | None:
     """Return the modes that hold some mass, or None if that is only the `known` one."""
     trial, found = problem.subsampled(_SEARCHED_ROWS), [known]
-    candidates = starts.starting_points(trial)
-    if problem.likelihood.location and not problem.likelihood.convex:
-        candidates += starts.exact_fits(trial)
+    hopeful = np.array(starts.starting_points(trial, every_exact_fit=True))
     # From a point with a downhill path to a mode that is known, there is nothing to find.
-    hopeful = np.array(candidates)
     hopeful = hopeful[np.argsort(trial.objective(hopeful))]
     hopeful = hopeful[_ridge_between(trial, hopeful, known)]
     hopeful = hopeful[:: max(1, len(hopeful) // _MOST_DESCENTS)]
@@ -87,7 +84,7 @@ def prior_tails(problem: Problem, mode: Normal) -> Array:
     values, curvature = parameters.values(mode.centre), np.zeros_like(mode.root)
     penalty.add_curvature(values, curvature)
     held = curvature.diagonal() * (parameters.stretch(values) * mode.sd) ** 2 > 0.5
-    return np.where(held, penalty.gather(lambda placed: placed.density.tail_power, np.inf), np.inf)
+    return np.where(held, penalty.tail_powers, np.inf)
 
 
 def _subset_fits(problem: Problem, known: Array) -> list[Array]:

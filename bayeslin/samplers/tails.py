@@ -12,7 +12,7 @@ from bayeslin.samplers.normal import Normal
 from bayeslin.solvers.descent import descend
 
 _SEARCHED_ROWS = 2000
-_HEAVY_POWER = 6
+_HEAVY_POWER = 6  # A radius with a lighter tail than this needs no move of its own.
 
 
 def scale_may_vanish(problem: Problem, near: Normal) -> bool:
@@ -38,8 +38,7 @@ def fills_a_cone(problem: Problem) -> bool:
     widens the cone. If that is not positive the mass is infinite, and the problem is refused.
     """
     parameters, penalty = problem.parameters, problem.penalty
-    coefs, flat = parameters.coefs, penalty.flat
-    powers = penalty.gather(lambda placed: placed.density.tail_power, np.inf)[coefs]
+    coefs, flat, powers = parameters.coefs, penalty.flat, penalty.tail_powers[parameters.coefs]
     if np.isinf(powers).all() or penalty.hierarchical or (ray := _ray(problem)) is None:
         return False
     (classes,) = problem.likelihood.predictor_shape or (2,)  # One class's may stay small.
@@ -67,7 +66,7 @@ def fills_a_cone(problem: Problem) -> bool:
 
 def _ray(problem: Problem) -> Array | None:
     """Return a theta that fits the rows no worse the further it is stretched, if one is found."""
-    if problem.likelihood.recession(problem.rows.sample(2).y) is None:
+    if not problem.can_recede:
         return None
     trial = problem.subsampled(_SEARCHED_ROWS).unpenalised
     points = np.outer([0, 1, 100], descend(trial, problem.start, 1e-2).theta)

@@ -80,7 +80,8 @@ class Target:
     @cached_property
     def mode(self) -> Solution | None:
         """The mode of `fixed`, if there is one. Asking for it refuses an improper posterior."""
-        mode, _ = mode_if_proper(self.fixed), self.conical
+        mode = mode_if_proper(self.fixed)
+        _ = self.conical  # The search for a cone refuses one of infinite mass.
         return mode
 
     @cached_property
@@ -199,7 +200,7 @@ class Target:
         gradient[..., : len(self.problem)] = self.problem.jacobian_terms[1] - by_theta
         for funnel, section in zip(self._funnels, at.sections, strict=True):
             funnel.pull_back(at.bounded, section, gradient)
-        return self._bounds.pull_back(at.points, gradient)
+        return self._bounds.pull_back(at.points, at.bounded, gradient)
 
     @cached_property
     def _bounds(self) -> Bounds:

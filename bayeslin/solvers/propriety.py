@@ -150,7 +150,7 @@ def _require_confining_prior(problem: Problem) -> None:
     which takes one power from the prior's tail.
     """
     parameters, penalty = problem.parameters, problem.penalty
-    heavy = np.flatnonzero(penalty.gather(lambda placed: placed.density.tail_power <= 1, False))
+    heavy = np.flatnonzero(penalty.tail_powers <= 1)
     heavy, flat = heavy[heavy < parameters.coefs.stop], np.flatnonzero(penalty.flat)
     if len(flat) != 1 or not len(heavy) or problem.likelihood.non_negative:
         return

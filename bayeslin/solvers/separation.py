@@ -82,8 +82,7 @@ def separating_columns(problem: Problem) -> Array | None:
 
 
 def _movable(problem: Problem) -> Array:
-    can_recede = problem.likelihood.recession(problem.rows.sample(2).y) is not None
-    return problem.penalty.flat & ~problem.parameters.logged & can_recede
+    return problem.penalty.flat & ~problem.parameters.logged & problem.can_recede
 
 
 def _receding_way(problem: Problem, direction: Array) -> float:

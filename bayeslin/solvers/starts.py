@@ -20,12 +20,13 @@ _EXACT_FITS, _SCREENED_ROWS = 48, 512
 _MOST_FITTED_EXACTLY = 30  # Beyond this many rows, a random choice nearly always holds an outlier.
 
 
-def starting_points(problem: Problem) -> list[Array]:
+def starting_points(problem: Problem, *, every_exact_fit: bool = False) -> list[Array]:
     """Return the points to descend from, the most promising first.
 
     The model with no features favours the mode where the prior wins, and a fit with no prior the
     mode where the data does. A heavy-tailed likelihood can follow far-off rows or ignore them, so
-    its pilots are fitted with them and without.
+    its pilots are fitted with them and without, and the best of some exact fits is added. A search
+    for all the modes wants `every_exact_fit`.
     """
     location, penalty, points = problem.likelihood.location, problem.penalty, []
     for pilot in problem.likelihood.pilots:
@@ -38,13 +39,16 @@ def starting_points(problem: Problem) -> list[Array]:
         points.append(existence.least_squares_point(problem))
     elif not (penalty.convex or penalty.joint) and len(problem) < problem.rows.count / 2:
         points.append(descend(problem.unpenalised, problem.start, 1e-2).theta)
-    if location and not problem.likelihood.convex and len(problem) <= _MOST_FITTED_EXACTLY:
-        fits = np.array(exact_fits(problem))
-        points.append(fits[np.argmin(problem.subsampled(_SCREENED_ROWS).objective(fits))])
+    if location and not problem.likelihood.convex:
+        if every_exact_fit:
+            points += _exact_fits(problem)
+        elif len(problem) <= _MOST_FITTED_EXACTLY:
+            fits = np.array(_exact_fits(problem))
+            points.append(fits[np.argmin(problem.subsampled(_SCREENED_ROWS).objective(fits))])
     return points if points and problem.unimodal else [*points, problem.start]
 
 
-def exact_fits(problem: Problem) -> list[Array]:
+def _exact_fits(problem: Problem) -> list[Array]:
     """Return fits through a few random rows each, some of which lie within any large cluster."""
     rows, rng = problem.rows.sample(_SCREENED_ROWS), np.random.default_rng(0)
     X, y = rows.design.dense(), rows.target
