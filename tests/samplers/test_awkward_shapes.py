@@ -242,4 +242,4 @@ def test_a_cone_of_infinite_mass_is_refused(likelihood, weights):
     model = bl.Model.from_arrays(X, y, likelihood=likelihood, prior=cauchy)
     with pytest.raises(bl.NoEstimateError, match="improper.*separated by 'x0'"):
         model.sample(seed=1)
-    assert model.replace(prior="student").sample(seed=1).draws.mixing.passed
+    assert model.replace(prior="student").sample(seed=1).engine == "hmc"

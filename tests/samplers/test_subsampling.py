@@ -87,16 +87,23 @@ def test_blocks_with_the_same_rows_draw_independently():
     assert_unbiased(ratios(bl.Model.from_arrays(x[:, None], y, likelihood="poisson"), 20_000))
 
 
-def test_many_draws_of_rare_events_need_only_a_fixed_block():
-    model = bl.Model("y ~ 1", {"y": 1 * (np.arange(16_000) < 14)}, likelihood="poisson")
+@pytest.mark.parametrize(
+    ("events", "checked", "estimated"), [(1, False, True), (1, True, False), (14, True, True)]
+)
+def test_many_draws_of_rare_events_need_only_a_fixed_block(monkeypatch, events, checked, estimated):
+    """One event's estimates are noisy. Unchecked, with raised rates, they draw millions of rows."""
+    if not checked:
+        monkeypatch.setattr(subsampling, "_NOISY_SHARE", 1.0)
+        monkeypatch.setattr(subsampling, "_FLOOR", 10.0)
+    model = bl.Model("y ~ 1", {"y": 1 * (np.arange(16_000) < events)}, likelihood="poisson")
     tracemalloc.start()
     posterior = model.sample(20_000, seed=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert "unbiased estimates" in posterior.diagnostics
+    assert ("unbiased estimates" in posterior.diagnostics) == estimated
     assert peak < 80e6
     rates = 16_000 * np.exp(posterior.draws.reported.ravel())
-    assert stats.kstest(rates, stats.gamma(14).cdf).statistic < 0.01
+    assert stats.kstest(rates, stats.gamma(events).cdf).statistic < 0.01
 
 
 def test_nearly_collinear_columns_do_not_spoil_the_quadratic():
