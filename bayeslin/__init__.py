@@ -1,15 +1,15 @@
 """Declare a linear model once; get its MLE, MAP and posterior side by side."""
 
 from bayeslin import datasets, generative, likelihoods, priors
-from bayeslin.catalogue import table
 from bayeslin.errors import BayeslinError, ConvergenceError, DataError, NoEstimateError, SpecError
+from bayeslin.fitting.catalogue import table
 from bayeslin.generative import LDA, Counting, NaiveBayes
 from bayeslin.model import Model
 from bayeslin.results.comparison import Comparison
 from bayeslin.results.model_comparison import ModelComparison, compare
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
-from bayeslin.results.storage import load
+from bayeslin.results.storage.fits import load
 from bayeslin.spec import Spec
 
 __all__ = [

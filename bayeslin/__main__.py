@@ -2,6 +2,6 @@
 
 import sys
 
-from bayeslin.cli import main
+from bayeslin.cli.command import main
 
 sys.exit(main())

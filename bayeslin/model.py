@@ -8,24 +8,26 @@ from typing import Any, Self
 
 import pandas as pd
 
-from bayeslin import binding, description, samplers
-from bayeslin.arguments import check_choice
+from bayeslin import samplers
+from bayeslin._utils.arguments import check_choice
+from bayeslin._utils.report import Report
 from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
-from bayeslin.find_map import find_map
+from bayeslin.fitting import description
+from bayeslin.fitting.find_map import find_map
+from bayeslin.fitting.stages import Stages
+from bayeslin.fitting.user_data import Binder, UserData
+from bayeslin.fitting.verbs import Estimable, Seed, checked
 from bayeslin.limits import require_memory
-from bayeslin.results.analysis.predictive import prior_data
-from bayeslin.results.blueprint import LinearBlueprint
-from bayeslin.results.examples import Examples
+from bayeslin.objective import binding
+from bayeslin.postfit.checks.predictive import prior_data
+from bayeslin.postfit.predict.linear_info import LinearInfo
+from bayeslin.postfit.predict.retained_rows import RetainedRows
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
-from bayeslin.results.tables import Report
 from bayeslin.samplers.base import Request
-from bayeslin.source import Binder, Source
 from bayeslin.spec import Spec, separate_arrays
-from bayeslin.stages import Stages
 from bayeslin.tuning import Path, Tuning
 from bayeslin.tuning.path import trace
-from bayeslin.verbs import Estimable, Seed, checked
 
 
 class Model(Estimable):
@@ -148,22 +150,22 @@ class Model(Estimable):
 
     def _bind(self, binder: Binder, data: Any, settings: Mapping[str, Any]) -> Self:
         spec, arrays = separate_arrays(settings)
-        return self._read(spec, Source(binder, data, arrays))
+        return self._read(spec, UserData(binder, data, arrays))
 
-    def _read(self, spec: Spec, source: Source) -> Self:
+    def _read(self, spec: Spec, source: UserData) -> Self:
         self._bound, self._source = source.bind(spec), source.snapshot()
-        self._examples = Examples.of(spec, self._bound.encoder, source.data, source.arrays)
+        self._retained = RetainedRows.of(spec, self._bound.encoder, source.data, source.arrays)
         return self._declare(spec)
 
     def _declare(self, spec: Spec) -> Self:
         spec = spec.respelt(self._bound.prepared.groups)
-        self._stages, self.spec = Stages(self._bound, spec, self._examples), spec
+        self._stages, self.spec = Stages(self._bound, spec, self._retained), spec
         return self
 
     @property
-    def blueprint(self) -> LinearBlueprint:  # type: ignore[override]
+    def _info(self) -> LinearInfo:  # type: ignore[override]
         """What results need to know of the model."""
-        return self._stages.blueprint
+        return self._stages.info
 
     def replace(self, **changes: Any) -> Self:
         """Return the model with some settings changed.
@@ -201,7 +203,7 @@ class Model(Estimable):
         n
             How many there are by default.
         """
-        return trace(self._bound.prepared, self._stages.declared.blueprint.spec, lams, n)
+        return trace(self._bound.prepared, self._stages.declared.info.spec, lams, n)
 
     def mle(self, *, solver: str = "auto") -> PointFit:
         """Return the maximum likelihood estimate. No prior plays a part, not even that on ``nu``.
@@ -217,7 +219,7 @@ class Model(Estimable):
             If the estimate does not exist or is not unique.
         """
         stage = self._stages.flat
-        return PointFit.of(stage.blueprint, stage.problem, stage.solve(solver), "MLE")
+        return PointFit.of(stage.info, stage.problem, stage.solve(solver), "MLE")
 
     def map(self, engine: str = "auto", *, solver: str = "auto") -> PointFit:
         """Return the maximum a posteriori estimate: the joint mode of the density as declared.
@@ -241,7 +243,7 @@ class Model(Estimable):
         solution = stage.solve(solver)
         if engine == "pymc":
             solution = find_map(stage.problem, solution)
-        fit = PointFit.of(stage.blueprint, stage.problem, solution, "MAP")
+        fit = PointFit.of(stage.info, stage.problem, solution, "MAP")
         return replace(fit, tuning=self.tuning)
 
     def sample(
@@ -268,12 +270,12 @@ class Model(Estimable):
         """
         request, stage = self._request(draws, chains, seed), self._stages.for_posterior
         drawn = samplers.sample(stage.problem, request, engine)
-        return checked(Posterior(stage.blueprint, stage.problem, drawn, tuning=self.tuning))
+        return checked(Posterior(stage.info, stage.problem, drawn, tuning=self.tuning))
 
     def prior_predictive(self, draws: int = 500, seed: Seed = None) -> Any:
         """Return ArviZ data drawn from the prior alone. See `Posterior.prior_predictive`."""
         stage = self._stages.for_posterior
-        return prior_data(stage.blueprint, stage.problem, draws, seed)
+        return prior_data(stage.info, stage.problem, draws, seed)
 
     def to_pymc(self) -> Any:
         """Return an ordinary `pm.Model` of this model, to read, extend and sample."""
@@ -287,24 +289,24 @@ class Model(Estimable):
         # Printing starts no search for lam, but shows the outcome of one.
         tuning = self.tuning if self._stages.is_tuned else None
         stage = self._stages.for_mode if tuning else self._stages.declared
-        spec = stage.blueprint.spec if tuning else self.spec
+        spec = stage.info.spec if tuning else self.spec
         priors = pd.DataFrame(
             description.priors(stage.problem, spec), columns=["parameter", "prior"]
         )
         notes = (
             f"Objective: {description.objective(spec)}",
             *([str(tuning)] if tuning else []),
-            *self.blueprint.remarks,
-            f"{self.blueprint.rows_text}.",
+            *self._info.remarks,
+            f"{self._info.rows_text}.",
         )
-        return Report(self.blueprint.heading, priors.set_index("parameter"), notes)
+        return Report(self._info.heading, priors.set_index("parameter"), notes)
 
     def _check_spec(self) -> None:
         with suppress(NoEstimateError, ConvergenceError):
             _ = self.tuning
 
     def _request(self, draws: int, chains: int, seed: Seed) -> Request:
-        request, size = super()._request(draws, chains, seed), self.blueprint.layout.size
+        request, size = super()._request(draws, chains, seed), self._info.layout.size
         what = f"{chains:,} × {draws:,} draws of {size:,} parameters"
         require_memory(32.0 * draws * chains * size, what, "Ask for fewer draws.")
         return request

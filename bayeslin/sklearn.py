@@ -10,8 +10,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
-from bayeslin.arguments import check_choice
-from bayeslin.arrays import Array
+from bayeslin._utils.arguments import check_choice
+from bayeslin._utils.arrays import Array
 from bayeslin.errors import DataError, SpecError
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.likelihoods.classes import Classifier
@@ -84,7 +84,7 @@ class _Estimator(BaseEstimator):
             self.fit_: Any = model.sample(self.draws, self.chains, seed)
         else:
             self.fit_ = getattr(model, self.estimate)()
-        coef = self.fit_.blueprint.layout.split(self.fit_.vector)["coef"]
+        coef = self.fit_._info.layout.split(self.fit_._vector)["coef"]
         first = len(coef) - X.shape[1]
         return coef[first:], coef[:first].sum(axis=0)
 
@@ -132,7 +132,7 @@ class BayeslinRegressor(RegressorMixin, _Estimator):
     def predict(self, X: Any) -> Array:
         """Return each row's expected response, averaged over the posterior if there is one."""
         X = self._new(X)
-        if self.fit_.blueprint.likelihood.location:
+        if self.fit_._info.likelihood.location:
             return np.asarray(X @ self.coef_ + self.intercept_)
         return self.fit_.predict(X, level=None)["mean"].to_numpy(copy=True)
 
@@ -168,7 +168,7 @@ class BayeslinClassifier(ClassifierMixin, _Estimator):
         if not isinstance(likelihood, Classifier):
             raise SpecError(f"The {likelihood.name} likelihood needs BayeslinRegressor.")
         slopes, intercept = self._fit(X, y, sample_weight, likelihood)
-        bound = self.fit_.blueprint.likelihood
+        bound = self.fit_._info.likelihood
         self._order = np.argsort(bound.classes)
         self.classes_ = np.array(bound.classes, y.dtype)[self._order]
         table = np.column_stack([intercept, np.atleast_2d(slopes.T)])
@@ -192,7 +192,7 @@ class BayeslinClassifier(ClassifierMixin, _Estimator):
         loss it is the linear predictor.
         """
         X = self._new(X)
-        if self._is_logistic() or not self.fit_.blueprint.likelihood.is_density:
+        if self._is_logistic() or not self.fit_._info.likelihood.is_density:
             scores = self._predictors(X)
             return scores[0] if len(scores) == 1 else scores.T
         logs = np.log(self._probabilities(X) + np.finfo(float).tiny)
@@ -205,7 +205,7 @@ class BayeslinClassifier(ClassifierMixin, _Estimator):
 
     def _is_logistic(self) -> bool:
         """Whether the predictors are the log odds."""
-        likelihood = self.fit_.blueprint.likelihood
+        likelihood = self.fit_._info.likelihood
         logit = likelihood.name == "bernoulli" and likelihood.link == "logit"
         return (logit or likelihood.name == "softmax") and isinstance(self.fit_, PointFit)
 

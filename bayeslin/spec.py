@@ -8,8 +8,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
 
-from bayeslin.data.selection import check_missing
-from bayeslin.data.terms import spelling_among
+from bayeslin.data.formula.terms import spelling_among
+from bayeslin.data.frames.selection import check_missing
 from bayeslin.errors import SpecError, listing, unknown
 from bayeslin.likelihoods import Likelihood
 from bayeslin.priors import Prior

@@ -16,7 +16,7 @@ import pandas as pd
 from scipy import stats
 
 import bayeslin as bl
-from bayeslin.data.rows import Observed
+from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods import Likelihood
 from bayeslin.likelihoods.classes import ManyClasses, TwoClasses
 
@@ -134,7 +134,7 @@ def ranks(case, replicates):
             posterior = model.sample(seed=rng, engine=case.engine)
         except bl.ConvergenceError as error:  # Leaving these out would bias the ranks.
             posterior, failed = error.posterior, failed + 1
-        draws = posterior.draws.reported.reshape(-1, len(truth))
+        draws = posterior._draws.reported.reshape(-1, len(truth))
         found.append(((draws < truth).sum(axis=0) + rng.random()) / (len(draws) + 1))
     return np.array(found), failed
 

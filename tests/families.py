@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import bayeslin as bl
-from bayeslin.data.rows import Observed
+from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods import Likelihood
 from bayeslin.likelihoods.classes import ManyClasses, TwoClasses
 

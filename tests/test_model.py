@@ -15,7 +15,7 @@ X, Y, WEIGHTS = DATA[["x0", "x1"]].to_numpy(), DATA["y"].to_numpy(), DATA["trial
 
 
 def assert_same_fit(one, other):
-    np.testing.assert_allclose(one.map().vector, other.map().vector, rtol=1e-9)
+    np.testing.assert_allclose(one.map()._vector, other.map()._vector, rtol=1e-9)
 
 
 @pytest.mark.parametrize("matrix", [np.array, sparse.csr_array, np.ndarray.tolist])
@@ -39,9 +39,9 @@ def test_a_spec_binds_again_and_asks_for_its_arrays():
 def test_replacing_the_prior_reuses_the_rows_and_leaves_the_model_as_it_was():
     model = model_of("gaussian")
     before, lasso = model.map(), model.replace(prior={"name": "laplace", "lam": 30})
-    assert lasso.map().problem.rows is before.problem.rows
+    assert lasso.map()._problem.rows is before._problem.rows
     assert_same_fit(lasso, model_of("gaussian", prior=lasso.spec.prior))
-    np.testing.assert_array_equal(model.map().vector, before.vector)
+    np.testing.assert_array_equal(model.map()._vector, before._vector)
 
 
 @pytest.mark.parametrize(

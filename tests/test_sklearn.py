@@ -57,7 +57,7 @@ def test_regressors_agree(ours, peer, y, matrix):
 def test_the_classifier_is_logistic_regression(y, name):
     ours = BayeslinClassifier(lam=1).fit(X, y, WEIGHTS)
     peer = linear_model.LogisticRegression(tol=1e-12, solver="newton-cg").fit(X, y, WEIGHTS)
-    assert ours.fit_.blueprint.likelihood.name == name
+    assert ours.fit_._info.likelihood.name == name
     assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=1e-6)
     assert_allclose(ours.coef_, peer.coef_ - (name == "softmax") * peer.coef_[0], atol=1e-6)
     assert_array_equal(ours.predict(X), peer.predict(X))

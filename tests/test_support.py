@@ -12,10 +12,10 @@ import pytest
 from families import model_of, simulate
 
 import bayeslin as bl
+from bayeslin._utils.threads import computing
 from bayeslin.likelihoods import Likelihood
 from bayeslin.priors import Prior
-from bayeslin.samplers.target import Target
-from bayeslin.threads import computing
+from bayeslin.samplers.target.density import Target
 
 PAGE = Path(__file__).parents[1] / "docs" / "support.md"
 MARK = "<!-- generated -->\n"
@@ -24,7 +24,7 @@ PRIORS = sorted(Prior.registry, key=lambda name: (name != "uniform", name))
 
 
 def check_point(fit):
-    assert np.isfinite([*fit.vector, fit.objective]).all()
+    assert np.isfinite([*fit._vector, fit.objective]).all()
     assert fit.optimality < 1e-5
 
 
@@ -32,7 +32,7 @@ def check_mode(model):
     """No point near the mode is lower, so the solver minimised what the prior declares."""
     fit = model.map()
     check_point(fit)
-    problem, theta = fit.problem, fit.solution.theta
+    problem, theta = fit._problem, fit._solution.theta
     near = theta + np.random.default_rng(0).normal(0, 1e-3, (50, len(theta))) * (theta != 0)
     with computing():
         assert problem.objective(theta) == pytest.approx(fit.objective)
@@ -43,7 +43,7 @@ def check_posterior(model):
     """Go as far as sample() does before its long runs: every refusal comes before them."""
     problem = model._stages.for_posterior.problem
     if problem.penalty.selected.any():
-        assert np.isfinite(model.sample(50, seed=0).vector).all()
+        assert np.isfinite(model.sample(50, seed=0)._vector).all()
         return
     with computing():
         target = Target(problem)

@@ -5,7 +5,7 @@ from typing import Any
 
 import arviz as az
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 
 BEFORE_ARVIZ_1 = az.__version__.startswith("0.")
 

@@ -10,17 +10,17 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import Transform
 from scipy.special import logit
 
-from bayeslin.arrays import Array, Tensor
-from bayeslin.data.design import INTERCEPT
-from bayeslin.data.rows import Observed, Rows
-from bayeslin.firth import FirthProblem, term_designs
-from bayeslin.layout import Layout
+from bayeslin._utils.arrays import Array, Tensor
+from bayeslin.data.design.matrix import INTERCEPT
+from bayeslin.data.design.rows import Observed, Rows
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.likelihoods.information import trials
 from bayeslin.limits import require_memory
-from bayeslin.penalty import Placement
-from bayeslin.problem import Problem
-from bayeslin.solvers.joint import require_information
+from bayeslin.objective.firth import FirthProblem, term_designs
+from bayeslin.objective.layout import Layout
+from bayeslin.objective.penalty import Placement
+from bayeslin.objective.problem import Problem
+from bayeslin.solvers.newton.jeffreys import require_information
 
 _RESERVED = ("chain", "draw", "sample", "values", "")
 

@@ -15,9 +15,9 @@ import numpy as np
 import pymc as pm
 from pytensor.graph import graph_replace
 
-from bayeslin.arrays import Array, Tensor
+from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.bridges.pymc_model import Compiled
-from bayeslin.problem import Problem
+from bayeslin.objective.problem import Problem
 
 _BEFORE_PYMC_6 = pm.__version__.startswith("5.")
 _STATISTICS = ("diverging", "energy", "lp", "tree_depth", "n_steps", "step_size", "acceptance_rate")

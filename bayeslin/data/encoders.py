@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from bayeslin.data.formula import FormulaEncoder
-from bayeslin.data.matrix import MatrixEncoder
-from bayeslin.data.table import Encoder
-from bayeslin.data.variables import VariableEncoder
+from bayeslin.data.formula.encoder import FormulaEncoder
+from bayeslin.data.formula.variables import VariableEncoder
+from bayeslin.data.frames.matrix import MatrixEncoder
+from bayeslin.data.frames.table import Encoder
 from bayeslin.errors import BayeslinError, SpecError
 
 _READERS: dict[str, Callable[[Mapping[str, Any]], Encoder]] = {

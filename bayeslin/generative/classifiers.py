@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayeslin.arguments import check_choice
-from bayeslin.arrays import Array
-from bayeslin.data.matrix import Matrix
-from bayeslin.data.table import Encoder
+from bayeslin._utils.arguments import check_choice
+from bayeslin._utils.arrays import Array
+from bayeslin.data.frames.matrix import Matrix
+from bayeslin.data.frames.table import Encoder
 from bayeslin.errors import DataError, listing
 from bayeslin.generative.continuous import Correlated, Independent
 from bayeslin.generative.discrete import Binary, Categorical, Cells, Words, is_not_binary, name_cell

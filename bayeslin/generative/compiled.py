@@ -12,11 +12,11 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import Transform
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 from bayeslin.bridges import pymc_runs
 from bayeslin.errors import SpecError
-from bayeslin.generative.blueprint import GenerativeBlueprint
 from bayeslin.generative.conjugates import Tables, Values
+from bayeslin.generative.model_info import GenerativeInfo
 from bayeslin.generative.normals import Shape
 
 _MOST_WHITENED = 2000  # Parameters.
@@ -24,7 +24,7 @@ _ACCEPTANCE = 0.9
 
 
 class Compiled:
-    """The PyMC model of a blueprint that holds its posteriors.
+    """The PyMC model of a model info that holds its posteriors.
 
     Attributes
     ----------
@@ -34,14 +34,14 @@ class Compiled:
         Each part's free variables, which have the shapes of its conjugate's values.
     """
 
-    def __init__(self, blueprint: GenerativeBlueprint) -> None:
-        self._blueprint, layout = blueprint, blueprint.layout
+    def __init__(self, info: GenerativeInfo) -> None:
+        self._blueprint, layout = info, info.layout
         with pm.Model(coords=dict(layout.coords), model=None) as self.model:
             self.variables = [
                 _tables(name, at) if isinstance(at, Tables) else _normals(name, at)
-                for name, at in zip(blueprint.part_names, blueprint.posteriors, strict=True)
+                for name, at in zip(info.part_names, info.posteriors, strict=True)
             ]
-            parts = zip(blueprint.parts, self.variables, strict=True)
+            parts = zip(info.parts, self.variables, strict=True)
             reports = [part.report(own) for part, own in parts]
             for name, dims in layout.dims.items():
                 pieces = [report[name] for report in reports if name in report]

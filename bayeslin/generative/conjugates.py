@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 
 Values = tuple[Array, ...]
 """A conjugate's parameters. Leading axes, beyond its own, run over draws or other points."""

@@ -7,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
-from bayeslin.arrays import Array
-from bayeslin.data.matrix import Matrix
+from bayeslin._utils.arrays import Array
+from bayeslin.data.frames.matrix import Matrix
 from bayeslin.errors import DataError, listing
 from bayeslin.generative.conjugates import Conjugate, Values
 from bayeslin.generative.normals import Normals

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from bayeslin.arrays import Array
-from bayeslin.data.matrix import Matrix
+from bayeslin._utils.arrays import Array
+from bayeslin.data.frames.matrix import Matrix
 from bayeslin.errors import DataError, NoEstimateError, listing
 from bayeslin.generative.conjugates import Conjugate, Tables, Values
 from bayeslin.generative.part import Labels, Part, Rule, dense, linear, linear_odds, stored

@@ -7,29 +7,30 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from bayeslin.arguments import check_choice
-from bayeslin.data import matrix, variables
-from bayeslin.data.columns import surely_finite
-from bayeslin.data.matrix import Matrix
-from bayeslin.data.table import Encoder, Table
-from bayeslin.data.terms import parse_formula
+from bayeslin._utils.arguments import check_choice
+from bayeslin._utils.report import Report
+from bayeslin._utils.threads import computing
+from bayeslin.data.formula import variables
+from bayeslin.data.formula.terms import parse_formula
+from bayeslin.data.frames import matrix
+from bayeslin.data.frames.columns import surely_finite
+from bayeslin.data.frames.matrix import Matrix
+from bayeslin.data.frames.table import Encoder, Table
 from bayeslin.errors import ConvergenceError, DataError, NoEstimateError, SpecError, listing
+from bayeslin.fitting.verbs import Estimable, Seed, checked
 from bayeslin.generative import modes
-from bayeslin.generative.blueprint import GenerativeBlueprint, lay_out
 from bayeslin.generative.discrete import Shares
+from bayeslin.generative.model_info import GenerativeInfo, lay_out
 from bayeslin.generative.part import Labels, Part, stored
 from bayeslin.generative.posterior import ExactPosterior, evidence
 from bayeslin.generative.priors import Priors
 from bayeslin.likelihoods import support
 from bayeslin.limits import require_memory
-from bayeslin.results.new_rows import Block
+from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
-from bayeslin.results.tables import Report
 from bayeslin.samplers import diagnostics, running
 from bayeslin.spec import BALANCED
-from bayeslin.threads import computing
-from bayeslin.verbs import Estimable, Seed, checked
 
 _LARGEST_GAP = 1e-5  # Between find_MAP's objective and the exact mode's.
 
@@ -54,7 +55,7 @@ class Generative(Estimable):
         Those that the model's class lists.
     """
 
-    blueprint: GenerativeBlueprint
+    _info: GenerativeInfo
     title: ClassVar[str]
     defaults: ClassVar[dict[str, Any]] = {"share_prior": "uniform"}
 
@@ -131,7 +132,7 @@ class Generative(Estimable):
             conjugates.append(parts[-1].learn(X, labels, on_shares))
             on_shares.require_taken("share_prior")
         self._conjugates = tuple(conjugates)
-        self.blueprint = GenerativeBlueprint(
+        self._info = GenerativeInfo(
             title=self.title,
             formula=formula,
             layout=lay_out(tuple(parts), classes),
@@ -155,17 +156,15 @@ class Generative(Estimable):
         NoEstimateError
             If a variance is 0, or nothing was counted in some table.
         """
-        return modes.exact(
-            self.blueprint, "MLE", [conjugate.flat() for conjugate in self._conjugates]
-        )
+        return modes.exact(self._info, "MLE", [conjugate.flat() for conjugate in self._conjugates])
 
     def map(self, engine: str = "auto") -> PointFit:
         """Return the joint mode: in closed form, or with engine="pymc" from `pm.find_MAP`."""
         check_choice("engine", engine, ["auto", "core", "pymc"])
-        exact = modes.exact(self.blueprint, "MAP", self._conjugates)
+        exact = modes.exact(self._info, "MAP", self._conjugates)
         if engine != "pymc":
             return exact
-        found = modes.fit_at(self.blueprint, "MAP", self._conjugates, self._compiled().find_map())
+        found = modes.fit_at(self._info, "MAP", self._conjugates, self._compiled().find_map())
         gap = found.objective - exact.objective
         if not gap < _LARGEST_GAP:
             raise ConvergenceError(
@@ -187,26 +186,26 @@ class Generative(Estimable):
             If a flat prior leaves the posterior improper.
         """
         check_choice("engine", engine, ["auto", "conjugate", "pymc"])
-        request, blueprint = self._request(draws, chains, seed), self._updated()
+        request, info = self._request(draws, chains, seed), self._updated()
         if engine != "pymc":
-            return ExactPosterior.of(blueprint, request)
+            return ExactPosterior.of(info, request)
         chains, length = running.checked_shape(request)
         record = self._compiled().sample(length, chains, request.rng)
         with computing():
             run = running.Run(record, diagnostics.measure(record["reported"]), thin=1)
         diverged, fault = running.divergences(record["diverging"].sum(), record["diverging"].size)
         drawn = run.draws(request, "pymc", f"PyMC's NUTS on the compiled model; {diverged}", fault)
-        drawn = replace(drawn, evidence=partial(evidence, blueprint))
-        return checked(Posterior(blueprint, None, drawn))
+        drawn = replace(drawn, evidence=partial(evidence, info))
+        return checked(Posterior(info, None, drawn))
 
-    def _updated(self) -> GenerativeBlueprint:
-        """Return the blueprint with the parts' posteriors."""
+    def _updated(self) -> GenerativeInfo:
+        """Return the model info with the parts' posteriors."""
         if not all(conjugate.proper for conjugate in self._conjugates):
             raise NoEstimateError(
                 "The posterior is improper: under a flat prior, a class has too few rows, or a "
                 "feature is constant or collinear within classes. Use the default prior."
             )
-        return replace(self.blueprint, posteriors=self._conjugates)
+        return replace(self._info, posteriors=self._conjugates)
 
     def _compiled(self) -> Any:
         from bayeslin.generative.compiled import Compiled
@@ -219,13 +218,13 @@ class Generative(Estimable):
 
     def describe(self) -> Report:
         """Return the model's name, each part with its prior, and the rows used."""
-        blueprint = self.blueprint
+        info = self._info
         parts = [
-            (part.kind, listing(part.names or blueprint.classes, most=4), conjugate.describe())
-            for part, conjugate in zip(blueprint.parts, self._conjugates, strict=True)
+            (part.kind, listing(part.names or info.classes, most=4), conjugate.describe())
+            for part, conjugate in zip(info.parts, self._conjugates, strict=True)
         ]
         frame = pd.DataFrame(parts, columns=["part", "of", "prior"]).set_index("part")
-        return Report(blueprint.heading, frame, (*blueprint.remarks, f"{blueprint.rows_text}."))
+        return Report(info.heading, frame, (*info.remarks, f"{info.rows_text}."))
 
 
 def _is_balanced(weights: Any) -> bool:

@@ -12,7 +12,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy import special
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 from bayeslin.errors import SpecError
 from bayeslin.generative.conjugates import Conjugate, Values, unit_arrays
 from bayeslin.generative.priors import NormalInverseWishart
@@ -183,10 +183,10 @@ class Normals(Conjugate):
     def draw(self, rng: np.random.Generator, count: int) -> Values:
         at, d = self.posterior, self.means.shape[-1]
         # Bartlett: with this triangle A, A A' is Wishart(nu, I).
-        triangle = np.tril(rng.standard_normal((count, *at.psi.shape)), -1)
-        chi_squares = rng.chisquare(at.nu[..., None] - np.arange(d), triangle.shape[:-1])
-        triangle += np.sqrt(chi_squares)[..., None] * np.eye(d)
-        root = np.linalg.solve(triangle, np.linalg.cholesky(at.psi).mT)
+        r_factor = np.tril(rng.standard_normal((count, *at.psi.shape)), -1)
+        chi_squares = rng.chisquare(at.nu[..., None] - np.arange(d), r_factor.shape[:-1])
+        r_factor += np.sqrt(chi_squares)[..., None] * np.eye(d)
+        root = np.linalg.solve(r_factor, np.linalg.cholesky(at.psi).mT)
         noise = rng.standard_normal((count, *at.centre.shape)) @ root
         return at.centre + noise / np.sqrt(at.kappa)[..., None], root.mT @ root
 

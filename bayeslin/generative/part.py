@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from bayeslin.arrays import Array
-from bayeslin.data.matrix import Matrix
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.threads import parallel_map
+from bayeslin.data.frames.matrix import Matrix
 from bayeslin.generative.conjugates import Conjugate, Values
 from bayeslin.generative.priors import Priors
 from bayeslin.limits import require_memory
-from bayeslin.threads import parallel_map
 
 _FEWEST_THREADED = 1 << 18
 

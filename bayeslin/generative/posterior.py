@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayeslin.arrays import Array
-from bayeslin.generative.blueprint import GenerativeBlueprint
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.report import Report
+from bayeslin._utils.threads import computing
+from bayeslin.generative.model_info import GenerativeInfo
 from bayeslin.limits import require_memory
-from bayeslin.results.belief import Belief
+from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution
 from bayeslin.results.posterior import Posterior
-from bayeslin.results.tables import Report
 from bayeslin.samplers.base import Draws, Evidence, Request
-from bayeslin.threads import computing
 
 _MOST_PRINTED = 2000  # Beyond this many parameters, printing a posterior draws nothing.
 
@@ -35,40 +35,40 @@ class ExactPosterior(Posterior):
     """A posterior whose moments, evidence and predictions need no draws."""
 
     @classmethod
-    def of(cls, blueprint: GenerativeBlueprint, request: Request) -> Self:
-        """Return the posterior that a blueprint holds."""
+    def of(cls, info: GenerativeInfo, request: Request) -> Self:
+        """Return the posterior that a model info holds."""
         shape, seed = (request.chains, request.draws), int(request.rng.integers(2**63))
         draws = DeferredDraws(
             "conjugate",
             "Exact, independent draws.",
-            make=partial(draw, blueprint, shape, seed),
-            moments=partial(moments, blueprint),
-            evidence=partial(evidence, blueprint),
-            closed_form=partial(closed_form, blueprint),
+            make=partial(draw, info, shape, seed),
+            moments=partial(moments, info),
+            evidence=partial(evidence, info),
+            closed_form=partial(closed_form, info),
         )
-        return cls(blueprint, None, draws)
+        return cls(info, None, draws)
 
-    def belief(self, *, spread: bool = False) -> Belief:
+    def _distribution(self, *, spread: bool = False) -> ParameterDistribution:
         if spread:
-            return super().belief(spread=True)
-        return Belief(self.blueprint.layout, self._moments[0], kind=self.interval_kind)
+            return super()._distribution(spread=True)
+        return ParameterDistribution(self._info.layout, self._moments[0], kind=self._interval_kind)
 
     def thinned(self, draws: int) -> Self:
-        made = Draws(**{item.name: getattr(self.draws, item.name) for item in fields(Draws)})
-        return Posterior.thinned(replace(self, draws=made), draws)
+        made = Draws(**{item.name: getattr(self._draws, item.name) for item in fields(Draws)})
+        return Posterior.thinned(replace(self, _draws=made), draws)
 
     def _report(self) -> Report:
-        layout = self.blueprint.layout
+        layout = self._info.layout
         if layout.size <= _MOST_PRINTED:
             return self.summary()
-        frame = pd.DataFrame({"mean": self.vector, "sd": self.spread}, layout.labels)
+        frame = pd.DataFrame({"mean": self._vector, "sd": self._spread}, layout.labels)
         note = "The moments are exact. summary() makes the draws, for intervals."
-        return Report(self.blueprint.heading, frame, (*self.remarks, note))
+        return Report(self._info.heading, frame, (*self._remarks, note))
 
 
-def draw(blueprint: GenerativeBlueprint, shape: tuple[int, int], seed: int) -> Array:
+def draw(info: GenerativeInfo, shape: tuple[int, int], seed: int) -> Array:
     """Return independent draws of the reported vector, as (chains, draws, entries)."""
-    count, size, rng = shape[0] * shape[1], blueprint.layout.size, np.random.default_rng(seed)
+    count, size, rng = shape[0] * shape[1], info.layout.size, np.random.default_rng(seed)
     require_memory(
         48.0 * count * size,
         f"{count:,} draws of {size:,} parameters",
@@ -76,25 +76,25 @@ def draw(blueprint: GenerativeBlueprint, shape: tuple[int, int], seed: int) -> A
         "predict(level=None) are exact, and use no draws.",
     )
     with computing():
-        values = (posterior.draw(rng, count) for posterior in blueprint.posteriors)
-        return blueprint.vectors(values, (count,)).reshape(*shape, size)
+        values = (posterior.draw(rng, count) for posterior in info.posteriors)
+        return info.vectors(values, (count,)).reshape(*shape, size)
 
 
-def moments(blueprint: GenerativeBlueprint) -> tuple[Array, Array]:
+def moments(info: GenerativeInfo) -> tuple[Array, Array]:
     """Return the exact mean and sd of the reported vector."""
-    means, sds = zip(*(posterior.moments() for posterior in blueprint.posteriors), strict=True)
-    return blueprint.vectors(means), blueprint.vectors(sds)
+    means, sds = zip(*(posterior.moments() for posterior in info.posteriors), strict=True)
+    return info.vectors(means), info.vectors(sds)
 
 
-def evidence(blueprint: GenerativeBlueprint) -> Evidence:
+def evidence(info: GenerativeInfo) -> Evidence:
     """Return the exact log evidence."""
-    return Evidence(sum(posterior.log_evidence() for posterior in blueprint.posteriors))
+    return Evidence(sum(posterior.log_evidence() for posterior in info.posteriors))
 
 
-def closed_form(blueprint: GenerativeBlueprint) -> dict[str, Array | float]:
+def closed_form(info: GenerativeInfo) -> dict[str, Array | float]:
     """Return each part's posterior parameters, under names such as "binary_concentration"."""
     return {
         f"{part}_{name}": array
-        for part, posterior in zip(blueprint.part_names, blueprint.posteriors, strict=True)
+        for part, posterior in zip(info.part_names, info.posteriors, strict=True)
         for name, array in posterior.parameters().items()
     }

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from bayeslin.arrays import Array
-from bayeslin.choice import Choice
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.choice import Choice
 from bayeslin.errors import SpecError, listing
 
 

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeslin.arrays import Array, Tensor
-from bayeslin.choice import Choice
-from bayeslin.data.rows import Observed
+from bayeslin._utils.arrays import Array, Tensor
+from bayeslin._utils.choice import Choice
+from bayeslin.data.design.rows import Observed
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.curvature import Curvature, by_row
 from bayeslin.likelihoods.information import Information, unsuitable
@@ -133,7 +133,7 @@ class Likelihood(Choice):
     special_cases: ClassVar[Mapping[str, Extras]] = {}  # The families that these extras make it.
     role_fields: ClassVar[tuple[str, ...]] = ()  # The fields that name a column of the data.
     prediction_roles: ClassVar[tuple[str, ...]] = ()  # Those that `mean` and `simulate` read.
-    runaway: ClassVar[str] = "the likelihood rises without limit"  # Words for `recession`.
+    separation: ClassVar[str] = "the likelihood rises without limit"  # Words for `recession`.
 
     @property
     def title(self) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeslin.arrays import Array
-from bayeslin.data.rows import Observed
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.rows import Observed
 from bayeslin.errors import DataError, listing
 from bayeslin.likelihoods import support
 from bayeslin.likelihoods.base import Extras, Likelihood, Ratio, Roles
@@ -25,7 +25,7 @@ class Linked(Likelihood):
     nu: float | None = field(default=None, kw_only=True)
 
     discrete: ClassVar[bool] = True
-    runaway: ClassVar[str] = "the classes are separated"
+    separation: ClassVar[str] = "the classes are separated"
 
     def __post_init__(self) -> None:
         self._check_word("link", LINKS)
@@ -76,7 +76,7 @@ class Classifier(Likelihood):
     levels: tuple[Any, ...] | None = field(default=None, kw_only=True)
 
     discrete: ClassVar[bool] = True
-    runaway: ClassVar[str] = "the classes are separated"
+    separation: ClassVar[str] = "the classes are separated"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "levels", support.stated_levels(self.levels))

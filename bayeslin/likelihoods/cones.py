@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 
 
 def one_sided(may_rise: Array, may_fall: Array) -> sparse.csr_array:

@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from bayeslin.arrays import Array
-from bayeslin.data.design import Design
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.matrix import Design
 
 
 class Curvature(Protocol):

@@ -10,8 +10,8 @@ from itertools import combinations
 import numpy as np
 from scipy import special
 
-from bayeslin.arrays import Array, Tensor
-from bayeslin.data.rows import Observed
+from bayeslin._utils.arrays import Array, Tensor
+from bayeslin.data.design.rows import Observed
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.links import Link, Logit
 

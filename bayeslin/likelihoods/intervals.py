@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 from bayeslin.likelihoods.links import Link, Logit
 from bayeslin.likelihoods.special import log1mexp, softplus
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayeslin.arrays import Array, Tensor
+from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.special import LARGEST_EXPONENT, capped_exp, log1mexp, softplus
 

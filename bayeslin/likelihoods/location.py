@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from bayeslin.arrays import Array
-from bayeslin.data.rows import Observed
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extras, Hessian, Likelihood, Roles, Score
 from bayeslin.likelihoods.support import numbers
 

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from bayeslin.arrays import Array
-from bayeslin.data.design import Design
-from bayeslin.data.rows import Observed
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.matrix import Design
+from bayeslin.data.design.rows import Observed
 
 
 class RiskSets:

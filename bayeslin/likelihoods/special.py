@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import gammaln
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 
 LARGEST_EXPONENT = 700.0  # exp overflows just beyond, and 0 * inf would spoil a finite sum.
 _FACTORS = 8

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 from bayeslin.errors import DataError, SpecError, listing, unknown
 from bayeslin.limits import MAX_CLASSES
 

@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from bayeslin.arrays import Array
-from bayeslin.data.rows import Observed
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extras, Likelihood, Ratio, Roles
 from bayeslin.likelihoods.baseline import Baseline as Baseline
 from bayeslin.likelihoods.support import indicators
@@ -22,7 +22,7 @@ class Survival(Likelihood):
     event: str | None = None
 
     role_fields: ClassVar[tuple[str, ...]] = ("event",)
-    runaway: ClassVar[str] = "some rows have no event and are separated from the rest"
+    separation: ClassVar[str] = "some rows have no event and are separated from the rest"
 
     @property
     def remarks(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness. Each
 # series also has a marker or a dash of its own, so that no meaning rests on colour alone.

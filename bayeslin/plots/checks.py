@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 from bayeslin.plots import canvas
 
 

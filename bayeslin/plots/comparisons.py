@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin.arguments import check_choice
-from bayeslin.arrays import Array
-from bayeslin.data.design import INTERCEPT
+from bayeslin._utils.arguments import check_choice
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.plots import canvas
 
 

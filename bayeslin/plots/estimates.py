@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.design import INTERCEPT
+from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.errors import NoEstimateError, SpecError, unknown
 from bayeslin.plots import canvas
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayeslin.arrays import Array, Tensor
-from bayeslin.choice import Choice
+from bayeslin._utils.arrays import Array, Tensor
+from bayeslin._utils.choice import Choice
 from bayeslin.errors import SpecError
 
 
@@ -128,7 +128,7 @@ class Density:
         """Return minus the log density, without its constant."""
         return np.zeros_like(values)
 
-    def slope(self, values: Array) -> Array:
+    def gradient(self, values: Array) -> Array:
         """Return the derivative of `penalty`; a kink's is 0 at the kink."""
         return self.precision(values) * (values - self.centre) + self.l1 * np.sign(values)
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import erfcx
 
-from bayeslin.arrays import Array, Tensor
+from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.priors.base import Density, Prior, Scales
 from bayeslin.priors.gaussian import Gaussian, NormalDensity
 from bayeslin.priors.laplace import Laplace, draw_laplace_variance

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from bayeslin.arrays import Array, Tensor
+from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.errors import SpecError
 from bayeslin.priors.base import Density, Prior, Scales
 
@@ -65,7 +65,7 @@ class GammaDensity(Density):
         declared = values ** float(self.power)
         return self.rate * declared - xlogy(self.shape - 1, declared)
 
-    def slope(self, values: Array) -> Array:
+    def gradient(self, values: Array) -> Array:
         pull = self.rate * values ** (self.power - 1.0)
         return self.power * (pull if self.shape == 1 else pull - (self.shape - 1) / values)
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from bayeslin.arrays import Array, Tensor
+from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.priors.base import Density, Scales, coefficient_text, units
 from bayeslin.priors.learning import learnt_if_asked
 from bayeslin.priors.shrinkage import Shrinkage
@@ -71,7 +71,7 @@ class NormalDensity(Density):
     def penalty(self, values: Array) -> Array:
         return ((values - self.mean) / self.scale) ** 2 / 2
 
-    def slope(self, values: Array) -> Array:
+    def gradient(self, values: Array) -> Array:
         return self.precision(values) * (values - self.mean)
 
     def precision(self, values: Array) -> Array:

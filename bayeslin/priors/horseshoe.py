@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayeslin.arrays import Array, Tensor
+from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.errors import SpecError
 from bayeslin.priors.base import Density, Prior, Scales, units
 from bayeslin.priors.gaussian import NormalDensity

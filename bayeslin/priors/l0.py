@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayeslin.arrays import Array, Tensor
+from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.errors import SpecError
 from bayeslin.priors.base import Density, Noise, Prior, Scales
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayeslin.arrays import Array, Tensor
+from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.priors.base import Density, Scales, coefficient_text
 from bayeslin.priors.learning import learnt_if_asked
 from bayeslin.priors.shrinkage import Shrinkage

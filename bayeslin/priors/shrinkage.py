@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, Self
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 from bayeslin.errors import SpecError
 from bayeslin.priors.base import Prior, Scales, units
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import betaln, stdtr, stdtrit
 
-from bayeslin.arrays import Array, Tensor
+from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.priors.base import Density, Prior, Scales, coefficient_text, units
 
 
@@ -79,7 +79,7 @@ class StudentDensity(Density):
         return (self.nu + 1) / (self.nu * self.scale**2 + (values - self.mean) ** 2)
 
     def curvature(self, values: Array) -> Array:
-        return self.precision(values) - 2 * self.slope(values) ** 2 / (self.nu + 1)
+        return self.precision(values) - 2 * self.gradient(values) ** 2 / (self.nu + 1)
 
     def log_constant(self, positive: bool) -> Array:
         kept = stdtr(self.nu, self.mean / self.scale) if positive else 1

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayeslin.arrays import Array
-from bayeslin.results.blueprint import LinearBlueprint
+from bayeslin._utils.arrays import Array
+from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.results.fit import Fit
 
 _REACHES = np.array([0.4, 1.1, 1.6, 2.3, 3.0])  # In normal sds.
@@ -32,8 +32,8 @@ def predict(
     tables = [
         [fit.predict(new, at, **roles) for at in special.erf(reaches / 2**0.5)] for fit in fits
     ]
-    scores, model = np.r_[-reaches[::-1], reaches], fits[0].blueprint
-    continuous = isinstance(model, LinearBlueprint) and not model.likelihood.discrete
+    scores, model = np.r_[-reaches[::-1], reaches], fits[0]._info
+    continuous = isinstance(model, LinearInfo) and not model.likelihood.discrete
     for name in ("mean", "pred"):
         lower, upper = f"{name}_lower", f"{name}_upper"
         quantiles = np.array(

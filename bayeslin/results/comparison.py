@@ -7,14 +7,15 @@ from typing import Any
 import pandas as pd
 
 from bayeslin import plots
-from bayeslin.arguments import check_level, generator
+from bayeslin._utils.arguments import check_level, generator
+from bayeslin._utils.report import Report, Shown
 from bayeslin.errors import NoEstimateError
-from bayeslin.results import refits, scoring
-from bayeslin.results.blueprint import Blueprint
+from bayeslin.postfit.predict import scoring
+from bayeslin.postfit.predict.model_info import ModelInfo
+from bayeslin.results import refits
 from bayeslin.results.fit import Fit
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
-from bayeslin.results.tables import Report, Shown
 
 _POSTERIOR = ["mean", "sd", "lower", "upper", "r_hat", "ess"]
 
@@ -23,7 +24,7 @@ _POSTERIOR = ["mean", "sd", "lower", "upper", "r_hat", "ess"]
 class Comparison(Shown):
     """One model's estimates. One that does not exist is None, and `reasons` says why."""
 
-    blueprint: Blueprint
+    _info: ModelInfo
     mle: PointFit | None
     map: PointFit | None
     find_map: PointFit | None
@@ -54,7 +55,7 @@ class Comparison(Shown):
         parts += [self.posterior.to_frame(level)] if self.posterior else []
         # A column may share its name with an extra, so a row is a label and its repeat's number.
         keyed = [part.set_index(_repeats(part.index), append=True) for part in parts]
-        own = pd.Index(self.blueprint.layout.labels)
+        own = pd.Index(self._info.layout.labels)
         every = pd.DataFrame(index=pd.MultiIndex.from_arrays([own, _repeats(own)]))
         frame = pd.concat([every, *keyed], axis=1, sort=False).droplevel(1)
         found = ["find_MAP", "distance"] if self.find_map or "find_MAP" in self.reasons else []
@@ -64,36 +65,36 @@ class Comparison(Shown):
 
     def summary(self, level: float = 0.95) -> Report:
         """Return the table with its notes, and the posterior's intervals at this level."""
-        return Report(self.blueprint.heading, self.to_frame(level), tuple(self._notes(level)))
+        return Report(self._info.heading, self.to_frame(level), tuple(self._notes(level)))
 
     def _notes(self, level: float) -> Iterator[str]:
-        yield f"{self.blueprint.rows_text}."
-        yield from self.blueprint.remarks
+        yield f"{self._info.rows_text}."
+        yield from self._info.remarks
         yield from dict.fromkeys(str(fit.tuning) for fit in self.fits.values() if fit.tuning)
         for name, reason in self.reasons.items():
             yield f"No {name}: {reason}"
         if self.mle:
             yield " ".join(
-                filter(None, [f"{self.mle.account}.", *self.mle.notes, self.mle.wald.note])
+                filter(None, [f"{self.mle._account}.", *self.mle.notes, self.mle._wald.note])
             )
         if self.map:
-            yield " ".join([f"{self.map.account}.", *self.map.notes])
+            yield " ".join([f"{self.map._account}.", *self.map.notes])
         if self.find_map:
             gap = f"Its objective differs by {self.objective_gap or 0:.2g}."
             yield " ".join(["distance is |find_MAP - MAP|.", *(self.find_map.notes or [gap])])
         if self.posterior:
-            yield self.posterior.account
-            yield f"lower and upper: the {100 * level:g}% {self.posterior.interval_kind} interval."
+            yield self.posterior._account
+            yield f"lower and upper: the {100 * level:g}% {self.posterior._interval_kind} interval."
 
     def _report(self) -> Report:
         return self.summary()
 
     def plot(self, terms: Any = None, level: float = 0.95, ax: Any = None) -> Any:
         """Draw every estimate with its interval, and return the axes. See `Fit.plot`."""
-        tables = {name: fit.coefficient_table(level) for name, fit in self.fits.items()}
+        tables = {name: fit._coefficient_table(level) for name, fit in self.fits.items()}
         if "find_MAP" in tables:  # It is a check on the MAP, whose interval it would only repeat.
             tables["find_MAP"] = tables["find_MAP"].assign(lower=float("nan"), upper=float("nan"))
-        return plots.forest(tables, terms, level, self.blueprint.heading, ax)
+        return plots.forest(tables, terms, level, self._info.heading, ax)
 
     @property
     def _estimators(self) -> dict[str, Fit]:
@@ -107,7 +108,7 @@ class Comparison(Shown):
         self, new: Any, y: Any = None, *, metric: str | None = None, **roles: Any
     ) -> pd.Series:
         """Return each estimator's mean loss on rows whose response is known. See `Fit.score`."""
-        name = scoring.choose(self.blueprint, metric)
+        name = scoring.choose(self._info, metric)
         fits = self._estimators.items()
         return pd.Series(
             {key: fit.score(new, y, metric=name, **roles) for key, fit in fits}, name=name
@@ -156,7 +157,7 @@ class Comparison(Shown):
 
 
 def _estimates(fit: PointFit) -> pd.Series:
-    return pd.Series([*fit.vector, *fit.held.values()], [*fit.blueprint.layout.labels, *fit.held])
+    return pd.Series([*fit._vector, *fit.held.values()], [*fit._info.layout.labels, *fit.held])
 
 
 def _repeats(labels: pd.Index) -> pd.Index:

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayeslin.results.tables import wrapped
+from bayeslin._utils.report import wrapped
 from bayeslin.samplers.base import Draws
 from bayeslin.samplers.diagnostics import Mixing
 

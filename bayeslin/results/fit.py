@@ -9,19 +9,20 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import plots
-from bayeslin.arguments import check_level
-from bayeslin.arrays import Array
-from bayeslin.problem import Problem
-from bayeslin.results import decisions, pictures, scoring
-from bayeslin.results.analysis import effects, training
-from bayeslin.results.analysis.cases import Cases
-from bayeslin.results.analysis.ratios import ratios
-from bayeslin.results.belief import Belief
-from bayeslin.results.blueprint import Blueprint
-from bayeslin.results.new_rows import eagerly_or_lazily
-from bayeslin.results.prediction import predict, survival_curves
-from bayeslin.results.tables import Report, Shown
-from bayeslin.threads import computing
+from bayeslin._utils.arguments import check_level
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.report import Report, Shown
+from bayeslin._utils.threads import computing
+from bayeslin.objective.problem import Problem
+from bayeslin.postfit.checks import diagnostic_plots
+from bayeslin.postfit.effects import marginal
+from bayeslin.postfit.effects.ratios import ratios
+from bayeslin.postfit.effects.reference_grid import ReferenceGrid
+from bayeslin.postfit.predict import decisions, scoring, training_rows
+from bayeslin.postfit.predict.model_info import ModelInfo
+from bayeslin.postfit.predict.new_rows import eagerly_or_lazily
+from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution
+from bayeslin.postfit.predict.prediction import predict, survival_curves
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,70 +31,77 @@ class Fit(Shown):
 
     Attributes
     ----------
-    blueprint
+    _info
         The model, without its data.
-    problem
+    _problem
         A linear model with its training rows, unless the fit was loaded without them.
     tuning
         How `lam` was chosen, if it was chosen from the data.
-    saved_fingerprint
+    _saved_fingerprint
         The `fingerprint` of a fit that was loaded.
     """
 
-    blueprint: Blueprint
-    problem: Problem | None
+    _info: ModelInfo
+    _problem: Problem | None
     tuning: Any = field(default=None, kw_only=True)
-    saved_fingerprint: str | None = field(default=None, kw_only=True)
+    _saved_fingerprint: str | None = field(default=None, kw_only=True)
 
     @property
-    def vector(self) -> Array:
+    def _vector(self) -> Array:
         """The estimate of every parameter, in the order of the layout's labels."""
         raise NotImplementedError
 
     @property
+    def spec(self) -> Any:
+        """The `Spec` that reproduces this fit, with a number in the place of a tuned `lam`."""
+        return getattr(self._info, "spec", None)
+
+    @property
     def coef(self) -> pd.Series | pd.DataFrame:
         """The coefficients by term, in the data's units; by term and class for several classes."""
-        return self.blueprint.layout.coef(self.vector)
+        return self._info.layout.coef(self._vector)
 
     @property
     def extras(self) -> dict[str, Any]:
         """The other estimated parameters, by name."""
-        return self.blueprint.layout.extras(self.vector)
+        return self._info.layout.extras(self._vector)
 
     @property
     def lam(self) -> float | None:
         """The prior's `lam`, as given or as chosen from the data; None if it has no such number."""
-        return self.tuning.lam if self.tuning else self.blueprint.lam
+        return self.tuning.lam if self.tuning else self._info.lam
 
     @property
-    def interval_kind(self) -> str:
+    def _interval_kind(self) -> str:
         """What kind of interval the fit gives, in words."""
         raise NotImplementedError
 
     @property
-    def remarks(self) -> tuple[str, ...]:
+    def _remarks(self) -> tuple[str, ...]:
         """The rows used, how to read the coefficients, and how `lam` was chosen."""
         chosen = [str(self.tuning)] if self.tuning else []
-        return (f"{self.blueprint.rows_text}.", *self.blueprint.remarks, *chosen)
+        return (f"{self._info.rows_text}.", *self._info.remarks, *chosen)
 
     @cached_property
-    def informed(self) -> Blueprint:
-        """The blueprint, with all that prediction needs to know of the training rows."""
-        return self.blueprint.informed(self.problem, self.vector)
+    def _trained_info(self) -> ModelInfo:
+        """The model info, with all that prediction needs to know of the training rows."""
+        return self._info.with_training(self._problem, self._vector)
 
     @property
-    def _forecasting(self) -> Blueprint:
-        """`informed`, but for a classifier, whose forecasts need no pass for the class shares."""
-        return self.blueprint if self.blueprint.classes else self.informed
+    def _forecasting(self) -> ModelInfo:
+        """`_trained_info`, but for a classifier, whose forecasts need no class shares."""
+        return self._info if self._info.classes else self._trained_info
 
     @cached_property
-    def fingerprint(self) -> str | None:
+    def _fingerprint(self) -> str | None:
         """A hash of the training rows' responses and weights, by which `bl.compare` knows them."""
         return (
-            self.saved_fingerprint if self.problem is None else training.fingerprint(self.problem)
+            self._saved_fingerprint
+            if self._problem is None
+            else training_rows.fingerprint(self._problem)
         )
 
-    def belief(self, *, spread: bool = False) -> Belief:
+    def _distribution(self, *, spread: bool = False) -> ParameterDistribution:
         """Return what prediction needs of the estimate; with `spread`, what intervals need too."""
         raise NotImplementedError
 
@@ -118,8 +126,8 @@ class Fit(Shown):
             what ``mean`` is, and what kind the intervals are.
         """
         level = None if level is None else check_level(level)
-        belief, blueprint = self.belief(spread=level is not None), self._forecasting
-        return eagerly_or_lazily(partial(predict, blueprint, belief, level), roles, new, blueprint)
+        distribution, info = self._distribution(spread=level is not None), self._forecasting
+        return eagerly_or_lazily(partial(predict, info, distribution, level), roles, new, info)
 
     def predict_survival(
         self, new: Any, times: Any = None, *, level: float | None = None, **roles: Any
@@ -131,19 +139,22 @@ class Fit(Shown):
         ends of its pointwise intervals.
         """
         level = None if level is None else check_level(level)
-        belief = self.belief(spread=level is not None)
+        distribution = self._distribution(spread=level is not None)
         with computing():
-            curves = survival_curves(self.informed, self.problem, belief, times, level)
-        return eagerly_or_lazily(curves, roles, new, self.blueprint)
+            curves = survival_curves(self._trained_info, self._problem, distribution, times, level)
+        return eagerly_or_lazily(curves, roles, new, self._info)
 
     def predict_proba(self, new: Any, *, class_shares: Any = None, **roles: Any) -> pd.DataFrame:
         """Return each class's probability, under its label; for a binomial, those of one trial.
 
         A posterior averages over its draws. The arguments are as for `classify`.
         """
-        at = (self.blueprint if class_shares is None else self.informed, self.belief().points)
+        at = (
+            self._info if class_shares is None else self._trained_info,
+            self._distribution().points,
+        )
         probabilities = partial(decisions.probabilities, *at, class_shares)
-        return eagerly_or_lazily(probabilities, roles, new, self.blueprint)
+        return eagerly_or_lazily(probabilities, roles, new, self._info)
 
     def classify(
         self, new: Any, cost: Any = None, class_shares: Any = None, **roles: Any
@@ -160,9 +171,12 @@ class Fit(Shown):
             Each class's share of the population, by label, where that differs from its share of
             the training rows' weight.
         """
-        at = (self.blueprint if class_shares is None else self.informed, self.belief().points)
+        at = (
+            self._info if class_shares is None else self._trained_info,
+            self._distribution().points,
+        )
         decide = partial(decisions.classify, *at, cost, class_shares)
-        return eagerly_or_lazily(decide, roles, new, self.blueprint)
+        return eagerly_or_lazily(decide, roles, new, self._info)
 
     def score(self, new: Any, y: Any = None, *, metric: str | None = None, **roles: Any) -> float:
         """Return the weighted mean loss on rows whose response is known. Lower is better.
@@ -177,7 +191,7 @@ class Fit(Shown):
             "log_loss", "error_rate" or "squared_error". The default is the squared error for
             Gaussian and robust regression, the error rate for a hinge loss, and else the log loss.
         """
-        return scoring.score(self.blueprint, self.belief(), metric, with_response(roles, y), new)
+        return scoring.score(self._info, self._distribution(), metric, with_response(roles, y), new)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """Return the numbers of `summary`. The first column is the estimate."""
@@ -190,23 +204,21 @@ class Fit(Shown):
     def _report(self) -> Report:
         return self.summary()
 
-    def coefficient_table(self, level: float = 0.95) -> pd.DataFrame:
+    def _coefficient_table(self, level: float = 0.95) -> pd.DataFrame:
         """Return each coefficient's "term", "estimate", "lower" and "upper"."""
-        layout = self.blueprint.layout
+        layout = self._info.layout
         table = self.to_frame(level).iloc[layout.spans["coef"]]
         terms = np.resize(np.array(layout.coords[layout.dims["coef"][0]], object), len(table))
         return table[["lower", "upper"]].assign(term=terms, estimate=table.iloc[:, 0].to_numpy())
 
     def ratios(self, level: float = 0.95) -> Report:
         """Return the odds, rate or hazard ratios with their intervals, if the link gives any."""
-        intervals = f"{100 * check_level(level):g}% intervals: {self.interval_kind}."
-        table, draws = self.coefficient_table(level), self.belief().draws
+        intervals = f"{100 * check_level(level):g}% intervals: {self._interval_kind}."
+        table, draws = self._coefficient_table(level), self._distribution().draws
         if draws is None:
-            return ratios(self.blueprint, table, intervals)
-        medians = np.median(draws[:, self.blueprint.layout.spans["coef"]], axis=0)
-        return ratios(
-            self.blueprint, table.assign(estimate=medians), "Posterior medians.", intervals
-        )
+            return ratios(self._info, table, intervals)
+        medians = np.median(draws[:, self._info.layout.spans["coef"]], axis=0)
+        return ratios(self._info, table.assign(estimate=medians), "Posterior medians.", intervals)
 
     def marginal_effects(
         self, data: Any = None, variables: Any = None, level: float = 0.95, **roles: Any
@@ -220,9 +232,9 @@ class Fit(Shown):
         variables, level
             Columns of the data, by default all that the formula uses, and the intervals' coverage.
         """
-        cases = Cases.of(self._forecasting, self.problem, data, roles)
-        return effects.marginal_effects(
-            cases, self.belief(spread=True), variables, check_level(level)
+        grid = ReferenceGrid.of(self._forecasting, self._problem, data, roles)
+        return marginal.marginal_effects(
+            grid, self._distribution(spread=True), variables, check_level(level)
         )
 
     def effect(
@@ -234,7 +246,7 @@ class Fit(Shown):
         values: Any = None,
         level: float = 0.95,
         **roles: Any,
-    ) -> effects.Effect:
+    ) -> marginal.Effect:
         """Return the average prediction as one variable is set to each of some values.
 
         Parameters
@@ -246,9 +258,9 @@ class Fit(Shown):
         data, level, **roles
             As for `marginal_effects`. At most 1,000 of the rows are averaged over.
         """
-        cases = Cases.of(self._forecasting, self.problem, data, roles)
-        belief = self.belief(spread=True)
-        return effects.effect(cases, belief, variable, by, values, check_level(level))
+        grid = ReferenceGrid.of(self._forecasting, self._problem, data, roles)
+        distribution = self._distribution(spread=True)
+        return marginal.effect(grid, distribution, variable, by, values, check_level(level))
 
     def plot(self, terms: Any = None, level: float = 0.95, ax: Any = None) -> Any:
         """Draw the coefficients with their intervals, and return the Matplotlib axes.
@@ -260,8 +272,8 @@ class Fit(Shown):
         level, ax
             The intervals' coverage, and the axes to draw on.
         """
-        tables = {"": self.coefficient_table(level)}
-        return plots.forest(tables, terms, level, self.blueprint.heading, ax)
+        tables = {"": self._coefficient_table(level)}
+        return plots.forest(tables, terms, level, self._info.heading, ax)
 
     def plot_residuals(
         self, data: Any = None, y: Any = None, *, kind: str = "fitted", ax: Any = None, **roles: Any
@@ -275,8 +287,8 @@ class Fit(Shown):
         kind
             "fitted" for residuals against fitted values, or "qq" against normal quantiles.
         """
-        rows = pictures.Known(self.problem, data, with_response(roles, y))
-        return pictures.residuals(self.informed, self.vector, rows, kind, ax)
+        rows = diagnostic_plots.Known(self._problem, data, with_response(roles, y))
+        return diagnostic_plots.residuals(self._trained_info, self._vector, rows, kind, ax)
 
     def plot_calibration(
         self, data: Any = None, y: Any = None, *, bins: int = 10, ax: Any = None, **roles: Any
@@ -285,8 +297,8 @@ class Fit(Shown):
 
         The rows are as for `plot_residuals`. Held-out ones make the fairer test.
         """
-        rows = pictures.Known(self.problem, data, with_response(roles, y))
-        return pictures.calibration(self.blueprint, self.belief().points, rows, bins, ax)
+        rows = diagnostic_plots.Known(self._problem, data, with_response(roles, y))
+        return diagnostic_plots.calibration(self._info, self._distribution().points, rows, bins, ax)
 
     def plot_boundary(
         self, data: Any, y: Any = None, *, features: Any = None, cost: Any = None, ax: Any = None
@@ -296,7 +308,7 @@ class Fit(Shown):
         `features` names the two if the model has more. The others are held at typical values.
         """
         classify = partial(self.classify, cost=cost)
-        return pictures.boundary(self.blueprint, classify, data, y, features, ax)
+        return diagnostic_plots.boundary(self._info, classify, data, y, features, ax)
 
     def plot_survival(
         self,
@@ -308,7 +320,7 @@ class Fit(Shown):
         **roles: Any,
     ) -> Any:
         """Draw the curves and any intervals of `predict_survival`, named by the new rows' index."""
-        curves, model = self.predict_survival(new, times, level=level, **roles), self.blueprint
+        curves, model = self.predict_survival(new, times, level=level, **roles), self._info
         return plots.survival(
             curves, str(model.response), model.heading, steps=curves.attrs["steps"], ax=ax
         )
@@ -323,7 +335,7 @@ class Fit(Shown):
         data
             Whether to keep the encoded training rows too, for checks that need them.
         """
-        from bayeslin.results.storage import save  # It imports this class's subclasses.
+        from bayeslin.results.storage.fits import save  # It imports this class's subclasses.
 
         save(self, path, data)
 

@@ -10,18 +10,18 @@ import pandas as pd
 from scipy import special
 
 from bayeslin import plots
-from bayeslin.arguments import check_level
-from bayeslin.arrays import Array
+from bayeslin._utils.arguments import check_level
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.report import Report, number
 from bayeslin.errors import BayeslinError, ConvergenceError, DataError, SpecError, listing, unknown
+from bayeslin.postfit.checks.loo import standard_error
+from bayeslin.postfit.effects.ratios import predictor_scale
+from bayeslin.postfit.predict.linear_info import LinearInfo
+from bayeslin.postfit.predict.new_rows import eagerly_or_lazily
 from bayeslin.results import averaging
-from bayeslin.results.analysis.loo import standard_error
-from bayeslin.results.analysis.ratios import predictor_scale
-from bayeslin.results.blueprint import LinearBlueprint
 from bayeslin.results.fit import Fit
-from bayeslin.results.new_rows import eagerly_or_lazily
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
-from bayeslin.results.tables import Report, number
 
 _WEIGHTS = {
     "stacking": "stacking",
@@ -61,7 +61,7 @@ class ModelComparison(Report):
 
         A discrete response has no interval for a new observation. ``level=None`` skips them all.
         """
-        classes = {fit.blueprint.classes for fit in self.fits.values()}
+        classes = {fit._info.classes for fit in self.fits.values()}
         if len(classes) > 1 or len(classes.pop()) > 2:
             raise SpecError("These models' means are of different things. Use predict_proba().")
         level = None if level is None else check_level(level)
@@ -128,7 +128,7 @@ def compare(fits: Mapping[str, Fit], *, evidence: bool = True) -> ModelCompariso
     if posteriors and evidence:
         factors, note = _bayes_factors(posteriors)
         frame, notes = frame.assign(**factors), [*notes, note]
-    first = next(iter(fits.values())).blueprint
+    first = next(iter(fits.values()))._info
     heading = f"Models of {first.response or 'the preferences'}, on {first.rows_text}"
     return ModelComparison(heading, frame, tuple(notes), fits=dict(fits))
 
@@ -136,22 +136,22 @@ def compare(fits: Mapping[str, Fit], *, evidence: bool = True) -> ModelCompariso
 def _require_same_data(fits: Mapping[str, Fit]) -> None:
     measures = {}
     for name, fit in fits.items():
-        model = fit.blueprint
-        if not isinstance(model, LinearBlueprint) or not model.probabilistic:
+        model = fit._info
+        if not isinstance(model, LinearInfo) or not model.probabilistic:
             raise SpecError(
                 f"'{name}' ({model.title}) is fitted by no likelihood of the response given the "
                 "features. Compare it by score() on held-out rows."
             )
-        if fit.fingerprint is None:
+        if fit._fingerprint is None:
             raise SpecError(f"'{name}' has no record of its rows. Fit it again on all of them.")
         likelihood = model.likelihood
         measure = "probabilities" if likelihood.discrete else "densities"
         measures[name] = measure if likelihood.independent_rows else "a partial likelihood"
     (first, one), *others = fits.items()
     for name, fit in others:
-        if fit.fingerprint != one.fingerprint:
+        if fit._fingerprint != one._fingerprint:
             mine, theirs = (
-                f"{each.response} on {each.rows_text}" for each in (one.blueprint, fit.blueprint)
+                f"{each.response} on {each.rows_text}" for each in (one._info, fit._info)
             )
             raise DataError(
                 f"'{first}' ({mine}) and '{name}' ({theirs}) differ in their rows, the rows' "
@@ -257,6 +257,6 @@ def _bayes_factors(fits: Mapping[str, Posterior]) -> tuple[dict[str, pd.Series],
 
 def _flat_priors(fit: Posterior) -> tuple[frozenset[str], object]:
     """Return the names of the parameters with flat priors, and the scale that they are on."""
-    assert fit.problem is not None
-    names = frozenset(np.array(fit.problem.parameters.names)[fit.problem.penalty.flat].tolist())
-    return names, predictor_scale(fit.problem.likelihood) if names else None
+    assert fit._problem is not None
+    names = frozenset(np.array(fit._problem.parameters.names)[fit._problem.penalty.flat].tolist())
+    return names, predictor_scale(fit._problem.likelihood) if names else None

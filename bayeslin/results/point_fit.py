@@ -9,19 +9,25 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayeslin import inference, plots
-from bayeslin.arguments import check_level
-from bayeslin.arrays import Array
-from bayeslin.data.triangle import triangle
+from bayeslin import plots
+from bayeslin._utils.arguments import check_level
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.report import Report, number
+from bayeslin._utils.threads import computing
+from bayeslin.data.design.r_factor import r_factor
 from bayeslin.errors import BayeslinError, SpecError
-from bayeslin.problem import Problem
-from bayeslin.results.belief import Belief, Ellipse, moved_share
-from bayeslin.results.blueprint import Blueprint, LinearBlueprint
+from bayeslin.objective.problem import Problem
+from bayeslin.postfit import inference
+from bayeslin.postfit.predict.linear_info import LinearInfo
+from bayeslin.postfit.predict.model_info import ModelInfo
+from bayeslin.postfit.predict.parameter_distribution import (
+    Ellipse,
+    ParameterDistribution,
+    moved_share,
+)
 from bayeslin.results.fit import Fit
-from bayeslin.results.tables import Report, number
 from bayeslin.solvers.base import Solution
-from bayeslin.solvers.uncertainty import Wald, shrinkage, wald
-from bayeslin.threads import computing
+from bayeslin.solvers.covariance import Wald, shrinkage, wald
 from bayeslin.tuning import PeerSettings, penalty_as
 
 _MOST_PRINTED = 2000  # Beyond this many parameters, printing a fit does not invert its Hessian.
@@ -49,13 +55,13 @@ class PointFit(Fit):
         For Gaussian noise, sqrt(RSS / (n - rank)).
     notes
         What the user should know about the point.
-    uncertainty
+    _uncertainty
         Computes the Wald covariance.
-    solution
+    _solution
         The solver's own record, unless the fit was loaded.
     trace
         The objective at the start and after each iteration, if the solver keeps it.
-    shrinkage
+    _shrinkage
         Computes the degrees of freedom that a smooth prior takes away.
     """
 
@@ -69,15 +75,13 @@ class PointFit(Fit):
     parameter_count: float
     residual_se: float | None
     notes: tuple[str, ...]
-    uncertainty: Callable[[], Wald]
-    solution: Solution | None = None
+    _uncertainty: Callable[[], Wald]
+    _solution: Solution | None = None
     trace: tuple[float, ...] | None = field(default=None, kw_only=True)
-    shrinkage: Callable[[], float] = field(default=float, kw_only=True)
+    _shrinkage: Callable[[], float] = field(default=float, kw_only=True)
 
     @classmethod
-    def of(
-        cls, blueprint: Blueprint, problem: Problem, solution: Solution, kind: str
-    ) -> "PointFit":
+    def of(cls, info: ModelInfo, problem: Problem, solution: Solution, kind: str) -> "PointFit":
         """Describe a solution of `problem`."""
         parameters, count = problem.parameters, problem.rows.count
         with np.errstate(all="ignore"):
@@ -92,11 +96,11 @@ class PointFit(Fit):
         residual_se = None
         if problem.likelihood.quadratic:
             spare = count - (parameters.coefs.stop - zeros)
-            rss = triangle(solution.problem.rows, parameters.columns).rss(parameters.coef(values))
+            rss = r_factor(solution.problem.rows, parameters.columns).rss(parameters.coef(values))
             residual_se = float(np.sqrt(rss * np.isfinite(loglik) / spare)) if spare > 0 else np.nan
         estimate = parameters.report(values)
         return cls(
-            blueprint,
+            info,
             problem,
             kind,
             estimate,
@@ -111,11 +115,11 @@ class PointFit(Fit):
             partial(wald, solution),
             solution,
             trace=None if solution.trace is None else tuple(solution.trace.tolist()),
-            shrinkage=partial(shrinkage, solution),
+            _shrinkage=partial(shrinkage, solution),
         )
 
     @property
-    def vector(self) -> Array:
+    def _vector(self) -> Array:
         return self.estimate.copy()
 
     @property
@@ -128,29 +132,29 @@ class PointFit(Fit):
         return self.held | super().extras
 
     @cached_property
-    def wald(self) -> Wald:
+    def _wald(self) -> Wald:
         """The covariance's root, and the degrees of freedom of intervals."""
         try:
-            return self.uncertainty()
+            return self._uncertainty()
         except BayeslinError as error:  # Such as a Hessian too large for the memory.
             return Wald(None, note=f"There are no standard errors. {error}")
 
     @property
-    def spread(self) -> Array:
+    def _spread(self) -> Array:
         """The standard error of every parameter; NaN where there is none."""
-        if (spread := self.wald.spread) is None:
+        if (spread := self._wald.spread) is None:
             return np.full_like(self.estimate, np.nan)
         return np.where((spread == 0) & (self.estimate == 0), np.nan, spread)  # Held at a bound.
 
     @property
     def se(self) -> pd.Series | pd.DataFrame:
         """The coefficients' standard errors."""
-        return self.blueprint.layout.coef(self.spread)
+        return self._info.layout.coef(self._spread)
 
     @property
     def cov(self) -> pd.DataFrame:
         """The coefficients' covariance."""
-        layout, root = self.blueprint.layout, self.wald.root
+        layout, root = self._info.layout, self._wald.root
         coefs = layout.spans["coef"]
         cov = np.nan if root is None else root[:, coefs].T @ root[:, coefs]
         return pd.DataFrame(cov, layout.labels[coefs], layout.labels[coefs])
@@ -158,7 +162,7 @@ class PointFit(Fit):
     @cached_property
     def effective_parameters(self) -> float:
         """What AIC and BIC charge for: a shrunk coefficient counts as less than one."""
-        return self.parameter_count - self.shrinkage()
+        return self.parameter_count - self._shrinkage()
 
     @property
     def aic(self) -> float:
@@ -168,28 +172,30 @@ class PointFit(Fit):
     @property
     def bic(self) -> float:
         """The Bayesian information criterion."""
-        return float(np.log(self.blueprint.count)) * self.effective_parameters - 2 * self.loglik
+        return float(np.log(self._info.count)) * self.effective_parameters - 2 * self.loglik
 
     @property
-    def interval_kind(self) -> str:
-        if np.isfinite(self.wald.df):
-            return f"Student's t on {self.wald.df:,.8g} degrees of freedom"
+    def _interval_kind(self) -> str:
+        if np.isfinite(self._wald.df):
+            return f"Student's t on {self._wald.df:,.8g} degrees of freedom"
         return "Wald" if self.kind == "MLE" else "Wald, from the curvature at the mode"
 
-    def belief(self, *, spread: bool = False) -> Belief:
-        layout = self.blueprint.layout
+    def _distribution(self, *, spread: bool = False) -> ParameterDistribution:
+        layout = self._info.layout
         try:
-            root = self.wald.root if spread else None
+            root = self._wald.root if spread else None
         except BayeslinError as error:  # The whole covariance is too large for the memory.
-            return Belief(layout, self.estimate, kind=f"noise only. {error}")
+            return ParameterDistribution(layout, self.estimate, kind=f"noise only. {error}")
         if root is None:
-            return Belief(layout, self.estimate, kind="noise only: the fit has no standard errors")
-        root, df = np.asfortranarray(root), self.wald.df
+            return ParameterDistribution(
+                layout, self.estimate, kind="noise only: the fit has no standard errors"
+            )
+        root, df = np.asfortranarray(root), self._wald.df
         ellipse = Ellipse(root, df, self.residual_se if np.isfinite(df) else None)
-        return Belief(layout, self.estimate, None, ellipse, self.interval_kind)
+        return ParameterDistribution(layout, self.estimate, None, ellipse, self._interval_kind)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
-        layout, estimate, se, df = self.blueprint.layout, self.estimate, self.spread, self.wald.df
+        layout, estimate, se, df = self._info.layout, self.estimate, self._spread, self._wald.df
         reach = np.outer([-1, 1], special.stdtrit(df, (1 + check_level(level)) / 2) * se)
         logged = layout.having("positive", "non-negative")
         with np.errstate(all="ignore"):
@@ -206,15 +212,15 @@ class PointFit(Fit):
 
     def summary(self, level: float = 0.95) -> Report:
         frame = self.to_frame(level)
-        if self.wald.spread is None:
-            return self._summary(frame[[self.kind]], self.wald.note)
-        logged = self.blueprint.layout.having("positive", "non-negative")
+        if self._wald.spread is None:
+            return self._summary(frame[[self.kind]], self._wald.note)
+        logged = self._info.layout.having("positive", "non-negative")
         scale = f"; for {', '.join(frame.index[logged])} on the log scale" if logged.any() else ""
-        if (shares := self.blueprint.layout.having("share")).any():
+        if (shares := self._info.layout.having("share")).any():
             scale += f"; for {', '.join(frame.index[shares])} on the logit scale"
         tested = " p is two-sided, for a coefficient of 0." if "p" in frame else ""
-        intervals = f"{100 * level:g}% intervals: {self.interval_kind}{scale}.{tested}"
-        return self._summary(frame, intervals, self.wald.note)
+        intervals = f"{100 * level:g}% intervals: {self._interval_kind}{scale}.{tested}"
+        return self._summary(frame, intervals, self._wald.note)
 
     def _summary(self, frame: pd.DataFrame, *notes: str) -> Report:
         measures = {
@@ -229,25 +235,25 @@ class PointFit(Fit):
             for name, at in measures.items()
             if at is not None and not np.isnan(at)
         )
-        fitted = f"{self.account}. Fit: {', '.join(known)}."
-        return Report(self.blueprint.heading, frame, (*self.remarks, *notes, *self.notes, fitted))
+        fitted = f"{self._account}. Fit: {', '.join(known)}."
+        return Report(self._info.heading, frame, (*self._remarks, *notes, *self.notes, fitted))
 
     @property
-    def account(self) -> str:
+    def _account(self) -> str:
         """What found the point, and how near to optimal it is."""
         return f"{self.kind} by {self.engine}, {self.criterion} {self.optimality:.2g}"
 
     def _report(self) -> Report:
-        if len(self.estimate) <= _MOST_PRINTED or "wald" in vars(self):
+        if len(self.estimate) <= _MOST_PRINTED or "_wald" in vars(self):
             return self.summary()
-        frame = pd.DataFrame({self.kind: self.estimate}, self.blueprint.layout.labels)
+        frame = pd.DataFrame({self.kind: self.estimate}, self._info.layout.labels)
         return self._summary(frame, "summary() computes the standard errors.")
 
     def penalty_as(self, tool: str) -> PeerSettings:
         """Return the settings with which "sklearn" or "glmnet" finds these coefficients."""
         solved = self._solved("penalty_as")
-        assert isinstance(self.blueprint, LinearBlueprint)
-        return penalty_as(*solved, self.blueprint.spec, tool)
+        assert isinstance(self._info, LinearInfo)
+        return penalty_as(*solved, self._info.spec, tool)
 
     def robust(self, kind: str | None = None, cluster: Any = None) -> "PointFit":
         """Return this fit with sandwich standard errors: "HC0" to "HC3", or by cluster.
@@ -255,9 +261,9 @@ class PointFit(Fit):
         `cluster` is a column of the model's frame, or one label for each row that the fit used.
         """
         solved = self._solved("robust")
-        labels = self.blueprint.training_column(cluster) if isinstance(cluster, str) else cluster
+        labels = self._info.training_column(cluster) if isinstance(cluster, str) else cluster
         sandwich = inference.robust(*solved, kind, labels)
-        return replace(self, uncertainty=partial(replace, sandwich))
+        return replace(self, _uncertainty=partial(replace, sandwich))
 
     def profile_intervals(self, level: float = 0.95) -> pd.DataFrame:
         """Return each parameter's profile-likelihood interval."""
@@ -270,9 +276,9 @@ class PointFit(Fit):
         return inference.lr_test(self._solved("lr_test"), other._solved("lr_test"))
 
     def _solved(self, method: str) -> tuple[Problem, Solution]:
-        if self.problem is None or self.solution is None:
+        if self._problem is None or self._solution is None:
             raise SpecError(f"{method}() needs a linear model's own fit, not a loaded one.")
-        return self.problem, self.solution
+        return self._problem, self._solution
 
     def plot_trace(self, ax: Any = None) -> Any:
         """Draw the fall of the objective over the solver's iterations, and return the axes."""
@@ -280,4 +286,4 @@ class PointFit(Fit):
             raise SpecError(
                 f"The '{self.engine}' solver keeps no trace. Fit with solver='gradient-descent'."
             )
-        return plots.descent(np.array(self.trace), self.account, ax)
+        return plots.descent(np.array(self.trace), self._account, ax)

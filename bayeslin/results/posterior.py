@@ -9,24 +9,24 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import samplers
-from bayeslin.arguments import check_level, generator
-from bayeslin.arrays import Array
+from bayeslin._utils.arguments import check_level, generator
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.report import Report
+from bayeslin._utils.threads import computing
 from bayeslin.errors import SpecError
-from bayeslin.problem import Problem
+from bayeslin.objective.problem import Problem
+from bayeslin.postfit.checks import predictive as checks
+from bayeslin.postfit.checks import sensitivity
+from bayeslin.postfit.checks.loo import Loo, leave_one_out
+from bayeslin.postfit.predict.linear_info import LinearInfo
+from bayeslin.postfit.predict.parameter_distribution import Ellipse, ParameterDistribution, tails
 from bayeslin.results import updating
-from bayeslin.results.analysis import predictive as checks
-from bayeslin.results.analysis import sensitivity
-from bayeslin.results.analysis.loo import Loo, leave_one_out
-from bayeslin.results.belief import Belief, Ellipse, tails
-from bayeslin.results.blueprint import LinearBlueprint
 from bayeslin.results.diagnostics import Diagnostics
 from bayeslin.results.fit import Fit, with_response
-from bayeslin.results.tables import Report
 from bayeslin.samplers import diagnostics
 from bayeslin.samplers.base import Draws, Evidence, Request
 from bayeslin.samplers.diagnostics import Mixing
-from bayeslin.solvers import ridge
-from bayeslin.threads import computing
+from bayeslin.solvers.gaussian import ridge
 
 LARGEST_CLOSED_FORM = 1000  # In parameters. Beyond it the draws are cheaper to use and to keep.
 
@@ -37,50 +37,50 @@ class Posterior(Fit):
 
     Attributes
     ----------
-    draws
+    _draws
         The sampler's output.
-    triangle
+    _r_factor
         A conjugate model on a few rows that stand for all, once it is updated or loaded.
     """
 
-    draws: Draws
-    triangle: Problem | None = field(default=None, kw_only=True)
+    _draws: Draws
+    _r_factor: Problem | None = field(default=None, kw_only=True)
     _loos: dict[int, Loo] = field(default_factory=dict, init=False)
 
     @property
     def engine(self) -> str:
         """The sampler that drew it."""
-        return self.draws.engine
+        return self._draws.engine
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
-        if self.draws.moments:
+        if self._draws.moments:
             with computing():
-                return self.draws.moments()
+                return self._draws.moments()
         return self._pooled.mean(axis=0), self._pooled.std(axis=0, ddof=1)
 
     @property
     def _pooled(self) -> Array:
-        return self.draws.reported.reshape(-1, self.blueprint.layout.size)
+        return self._draws.reported.reshape(-1, self._info.layout.size)
 
     @property
-    def vector(self) -> Array:
+    def _vector(self) -> Array:
         return self._moments[0].copy()
 
     @property
-    def spread(self) -> Array:
+    def _spread(self) -> Array:
         """The posterior sd of every parameter."""
         return self._moments[1].copy()
 
     @property
     def sd(self) -> pd.Series | pd.DataFrame:
         """The coefficients' posterior standard deviations."""
-        return self.blueprint.layout.coef(self.spread)
+        return self._info.layout.coef(self._spread)
 
     @property
     def inclusion(self) -> pd.Series | pd.DataFrame:
         """Each coefficient's probability of not being zero, which only "l0" puts below 1."""
-        return self.blueprint.layout.coef(self._inclusion)
+        return self._info.layout.coef(self._inclusion)
 
     @property
     def _inclusion(self) -> Array:
@@ -90,12 +90,12 @@ class Posterior(Fit):
     @cached_property
     def mixing(self) -> Mixing:
         """R-hat and the bulk and tail effective sample sizes of every parameter."""
-        return self.draws.mixing or diagnostics.measure(self.draws.reported)
+        return self._draws.mixing or diagnostics.measure(self._draws.reported)
 
     @property
     def diagnostics(self) -> Diagnostics:
         """What ran and how well, in plain words, with the numbers as attributes."""
-        return Diagnostics.of(self.draws, self.mixing, self.blueprint.layout.labels)
+        return Diagnostics.of(self._draws, self.mixing, self._info.layout.labels)
 
     @property
     def idata(self) -> Any:
@@ -126,25 +126,25 @@ class Posterior(Fit):
         seed
             One seed gives one result.
         """
-        model, draws, rng, notes = self.blueprint, self.draws.reported, generator(seed), None
+        model, draws, rng, notes = self._info, self._draws.reported, generator(seed), None
         groups = self._groups()
         if log_likelihood or predictive:
-            replicas = checks.Replicas(model, self.problem, "A check on the training rows")
+            replicas = checks.Replicas(model, self._problem, "A check on the training rows")
             groups |= replicas.observed()
             groups["log_likelihood"] = replicas.log_likelihood(draws) if log_likelihood else {}
             groups["posterior_predictive"] = replicas.simulated(draws, rng) if predictive else {}
         if log_prior:
-            density = sensitivity.log_prior(model, self.triangle or self.problem, draws)
+            density = sensitivity.log_prior(model, self._r_factor or self._problem, draws)
             groups["log_prior"] = {"joint": density}
         if prior:
-            drawn, notes = checks.prior_groups(model, self.problem, draws.shape[1], rng)
+            drawn, notes = checks.prior_groups(model, self._problem, draws.shape[1], rng)
             groups |= drawn
         return checks.to_arviz(model, groups, notes)
 
     def _groups(self) -> checks.Groups:
         return {
-            "posterior": self.blueprint.layout.split(self.draws.reported.copy()),
-            "sample_stats": {name: at.copy() for name, at in self.draws.statistics.items()},
+            "posterior": self._info.layout.split(self._draws.reported.copy()),
+            "sample_stats": {name: at.copy() for name, at in self._draws.statistics.items()},
         }
 
     def posterior_predictive(self, new: Any = None, *, seed: Any = None, **roles: Any) -> Any:
@@ -155,8 +155,8 @@ class Posterior(Fit):
         """
         if new is None and not roles:
             return self.to_arviz(predictive=True, seed=seed)
-        drawn = checks.on_new_rows(self.blueprint, self.draws.reported, new, roles, seed)
-        return checks.to_arviz(self.blueprint, self._groups() | {"predictions": drawn})
+        drawn = checks.on_new_rows(self._info, self._draws.reported, new, roles, seed)
+        return checks.to_arviz(self._info, self._groups() | {"predictions": drawn})
 
     def prior_predictive(self, draws: int = 500, seed: Any = None) -> Any:
         """Return ArviZ data with ``prior``, ``prior_predictive`` and ``observed_data``.
@@ -164,13 +164,11 @@ class Posterior(Fit):
         A parameter with a flat prior is held at its intercept-only estimate, and the groups'
         ``attrs["note"]`` say so.
         """
-        return checks.prior_data(self.blueprint, self.problem, draws, seed)
+        return checks.prior_data(self._info, self._problem, draws, seed)
 
     def sensitivity(self) -> Report:
         """Return how far each parameter moves as the prior is raised to a power, with no refit."""
-        return sensitivity.power_scaling(
-            self.blueprint, self.triangle or self.problem, self._pooled
-        )
+        return sensitivity.power_scaling(self._info, self._r_factor or self._problem, self._pooled)
 
     def loo(self, refit: int = 20) -> Loo:
         """Return the leave-one-out predictive score: exact if conjugate, or else by reweighting.
@@ -183,7 +181,7 @@ class Posterior(Fit):
         if not isinstance(refit, Integral) or isinstance(refit, bool) or refit < 0:
             raise SpecError(f"'refit' is the most rows to refit: a whole number, not {refit!r}.")
         if refit not in self._loos:
-            self._loos[refit] = leave_one_out(self.blueprint, self.problem, self.draws, refit)
+            self._loos[refit] = leave_one_out(self._info, self._problem, self._draws, refit)
         return replace(self._loos[refit], pointwise=self._loos[refit].to_frame())
 
     def update(self, new: Any, y: Any = None, *, seed: Any = None, **roles: Any) -> "Posterior":
@@ -198,33 +196,33 @@ class Posterior(Fit):
         seed
             The seed of the new draws.
         """
-        model, problem = self.blueprint, self.triangle or self.problem
+        model, problem = self._info, self._r_factor or self._problem
         lacking = "the fit holds neither its rows nor their triangle"
-        objection = lacking if problem is None else ridge.objection(problem)
-        if objection:
+        unsupported_reason = lacking if problem is None else ridge.unsupported_reason(problem)
+        if unsupported_reason:
             raise SpecError(
                 f"update() continues a 'gaussian' likelihood under Gaussian or flat priors, and "
-                f"here {objection}. Fit the model again on all the rows."
+                f"here {unsupported_reason}. Fit the model again on all the rows."
             )
         assert problem is not None
-        assert isinstance(model, LinearBlueprint)
-        chains, length, _ = self.draws.reported.shape
+        assert isinstance(model, LinearInfo)
+        chains, length, _ = self._draws.reported.shape
         request = Request(length, chains, generator(seed))
         with computing():
             model, problem = updating.extend(model, problem, new, with_response(roles, y))
         draws = samplers.sample(problem, request, "conjugate")
-        return Posterior(model, None, draws, tuning=self.tuning, triangle=problem)
+        return Posterior(model, None, draws, tuning=self.tuning, _r_factor=problem)
 
     @cached_property
     def evidence(self) -> Evidence:
         """The log marginal likelihood with its standard error."""
-        if self.draws.evidence is None:
+        if self._draws.evidence is None:
             raise SpecError(
                 "This posterior cannot give its evidence. If it was loaded from a file, read "
                 "log_evidence before saving it, and the file will keep the value."
             )
         with computing():
-            return self.draws.evidence()
+            return self._draws.evidence()
 
     @property
     def log_evidence(self) -> float:
@@ -239,9 +237,9 @@ class Posterior(Fit):
         coefficients are Normal(mean, precision^-1). Otherwise tau = 1 / sigma² is Gamma(shape,
         rate), and given tau they are Normal(mean, (tau · precision)^-1).
         """
-        if self.draws.closed_form is None:
+        if self._draws.closed_form is None:
             return None
-        form = {name: np.copy(at)[()] for name, at in self.draws.closed_form().items()}
+        form = {name: np.copy(at)[()] for name, at in self._draws.closed_form().items()}
         if "precision" in form:
             terms = self.coef.index
             form["mean"] = pd.Series(form["mean"], terms)
@@ -250,53 +248,55 @@ class Posterior(Fit):
 
     @cached_property
     def _ellipse(self) -> Ellipse | None:
-        if self.draws.closed_form is None or self.blueprint.layout.size > LARGEST_CLOSED_FORM:
+        if self._draws.closed_form is None or self._info.layout.size > LARGEST_CLOSED_FORM:
             return None
         with computing():
-            form = self.draws.closed_form()
+            form = self._draws.closed_form()
             return Ellipse.conjugate(form) if "precision" in form else None
 
     @property
-    def interval_kind(self) -> str:
+    def _interval_kind(self) -> str:
         return "equal-tailed credible"
 
-    def belief(self, *, spread: bool = False) -> Belief:
+    def _distribution(self, *, spread: bool = False) -> ParameterDistribution:
         draws, ellipse = np.asfortranarray(self._pooled), self._ellipse if spread else None
-        return Belief(self.blueprint.layout, self.vector, draws, ellipse, self.interval_kind)
+        return ParameterDistribution(
+            self._info.layout, self._vector, draws, ellipse, self._interval_kind
+        )
 
     def thinned(self, draws: int) -> Self:
         """Return the posterior with this many evenly spaced draws a chain, to predict sooner.
 
         Its `coef` and `sd` stay those of all the draws.
         """
-        length = self.draws.reported.shape[1]
+        length = self._draws.reported.shape[1]
         if not isinstance(draws, Integral) or not 0 < draws <= length:
             raise SpecError(f"'draws' must be a whole number from 1 to {length:,}, not {draws!r}.")
         kept = np.arange(draws) * length // draws
         fewer = replace(
-            self.draws,
-            reported=self.draws.reported[:, kept],
-            statistics={name: at[:, kept] for name, at in self.draws.statistics.items()},
+            self._draws,
+            reported=self._draws.reported[:, kept],
+            statistics={name: at[:, kept] for name, at in self._draws.statistics.items()},
             mixing=None,
             moments=partial(tuple, self._moments),
         )
-        return replace(self, draws=fewer)
+        return replace(self, _draws=fewer)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         lower, upper = tails(self._pooled, check_level(level))
-        columns = {"mean": self.vector, "sd": self.spread, "lower": lower, "upper": upper}
-        if isinstance(self.blueprint, LinearBlueprint) and (self._pooled == 0).any():
+        columns = {"mean": self._vector, "sd": self._spread, "lower": lower, "upper": upper}
+        if isinstance(self._info, LinearInfo) and (self._pooled == 0).any():
             columns["inclusion"] = self._inclusion
         mixing = {"r_hat": self.mixing.r_hat, "ess": self.mixing.ess_bulk}
-        return pd.DataFrame(columns | mixing, self.blueprint.layout.labels)
+        return pd.DataFrame(columns | mixing, self._info.layout.labels)
 
     def summary(self, level: float = 0.95) -> Report:
         frame = self.to_frame(level)
-        intervals = f"{100 * level:g}% intervals: {self.interval_kind}."
-        return Report(self.blueprint.heading, frame, (*self.remarks, intervals, self.account))
+        intervals = f"{100 * level:g}% intervals: {self._interval_kind}."
+        return Report(self._info.heading, frame, (*self._remarks, intervals, self._account))
 
     @property
-    def account(self) -> str:
+    def _account(self) -> str:
         """How many draws there are, and their diagnostics."""
-        chains, length = self.draws.reported.shape[:2]
+        chains, length = self._draws.reported.shape[:2]
         return f"Posterior of {chains} chains × {length:,}. {self.diagnostics}"

@@ -11,19 +11,18 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import plots, samplers, solvers
-from bayeslin.arguments import check_count
-from bayeslin.data.rows import Rows
+from bayeslin._utils.arguments import check_count
+from bayeslin._utils.report import Report
+from bayeslin._utils.threads import computing
+from bayeslin.data.design.rows import Rows
 from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
-from bayeslin.problem import Problem
-from bayeslin.results import scoring
-from bayeslin.results.analysis import training
+from bayeslin.objective.problem import Problem
+from bayeslin.postfit.predict import scoring, training_rows
+from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.results.fit import Fit
-from bayeslin.results.new_rows import Block
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
-from bayeslin.results.tables import Report
 from bayeslin.samplers.base import Request
-from bayeslin.threads import computing
 from bayeslin.tuning.folds import Folds
 
 _SIZES = 10
@@ -31,21 +30,21 @@ _SIZES = 10
 
 def _refit(fit: Fit, rows: Rows, rng: np.random.Generator) -> Fit | str:
     """Return the same estimator's fit on other rows, or why there is none."""
-    assert fit.problem is not None
-    problem = fit.problem.on(rows)
+    assert fit._problem is not None
+    problem = fit._problem.on(rows)
     try:
         if isinstance(fit, PointFit):
-            return PointFit.of(fit.blueprint, problem, solvers.solve(problem), fit.kind)
+            return PointFit.of(fit._info, problem, solvers.solve(problem), fit.kind)
         assert isinstance(fit, Posterior)
-        chains, length, _ = fit.draws.reported.shape
+        chains, length, _ = fit._draws.reported.shape
         draws = samplers.sample(problem, Request(length, chains, rng))
     except (NoEstimateError, ConvergenceError) as error:
         return str(error)
-    return draws.fault or replace(fit, problem=problem, draws=draws)
+    return draws.fault or replace(fit, _problem=problem, _draws=draws)
 
 
 def _in_memory(fit: Fit, purpose: str) -> tuple[Problem, Rows]:
-    problem = training.require_rows(fit.blueprint, fit.problem, purpose)
+    problem = training_rows.require_rows(fit._info, fit._problem, purpose)
     return problem, problem.rows.collect(purpose)
 
 
@@ -54,8 +53,8 @@ def cross_validate(
 ) -> Report:
     """Return each estimator's mean loss on rows that it was not fitted on."""
     check_count("folds", folds, least=2)
-    blueprint = list(fits.values())[-1].blueprint  # The MLE's, which comes first, names no prior.
-    metric, notes, losses = scoring.choose(blueprint, metric), {}, {}
+    info = list(fits.values())[-1]._info  # The MLE's, which comes first, names no prior.
+    metric, notes, losses = scoring.choose(info, metric), {}, {}
     for name, fit in fits.items():
         problem, rows = _in_memory(fit, "Cross-validation")
         dealt = Folds.stratified(rows, folds, problem.likelihood)
@@ -68,7 +67,7 @@ def cross_validate(
                 break
             block = Block.recovered(part, problem.parameters.columns, problem.likelihood.classes)
             with computing():
-                scores.append(scoring.of_block(again.blueprint, again.belief(), metric, block))
+                scores.append(scoring.of_block(again._info, again._distribution(), metric, block))
         losses[name] = scores
     table, counts = pd.DataFrame(losses), np.array([part.count for part in held_out])
     mean = counts @ table / counts.sum()
@@ -81,7 +80,7 @@ def cross_validate(
         "and the standard errors are across folds. The columns, the prior's scale and any tuned "
         "lam come from all the rows."
     )
-    return Report(blueprint.heading, frame, (meaning, *notes.values()))
+    return Report(info.heading, frame, (meaning, *notes.values()))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,7 +116,7 @@ def learning_curve(
             if isinstance(again, str):
                 absent.setdefault(name, []).append(size)
                 continue
-            table = again.coefficient_table(level).reset_index(names="parameter")
+            table = again._coefficient_table(level).reset_index(names="parameter")
             tables.append(table.assign(rows=size, estimator=name))
     if not tables:
         raise NoEstimateError("No estimate exists on so few rows. Ask for larger 'sizes'.")
@@ -127,4 +126,4 @@ def learning_curve(
         *(f"No {name} on {', '.join(map(str, at))} rows." for name, at in absent.items()),
     )
     columns = ["estimator", "parameter", "estimate", "lower", "upper"]
-    return LearningCurve(last.blueprint.heading, frame[columns], notes)
+    return LearningCurve(last._info.heading, frame[columns], notes)

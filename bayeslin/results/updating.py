@@ -1,6 +1,6 @@
 """Continues a conjugate posterior on new rows.
 
-The old rows and the new are each reduced to a triangle, and the two are stacked. Under the prior as
+Old and new rows are each reduced to an R factor, and the two are stacked. Under the prior as
 it was first resolved, the stack has the very likelihood of all the rows.
 """
 
@@ -11,22 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.binding.recipe import Recipe
-from bayeslin.data.dask_arrays import ArraySource
-from bayeslin.data.dask_frames import FrameSource
-from bayeslin.data.design import INTERCEPT, Columns, Design
-from bayeslin.data.partitioned import is_dask
-from bayeslin.data.reservoir import joined
-from bayeslin.data.rows import Observed, Rows
-from bayeslin.data.table import Table
+from bayeslin.data.dask.arrays import ArraySource
+from bayeslin.data.dask.frames import FrameSource
+from bayeslin.data.dask.partitioned import is_dask
+from bayeslin.data.design.matrix import INTERCEPT, Columns, Design
+from bayeslin.data.design.reservoir import joined
+from bayeslin.data.design.rows import Observed, Rows
+from bayeslin.data.frames.table import Table
 from bayeslin.errors import DataError
 from bayeslin.limits import require_memory
-from bayeslin.parameters import Parameters
-from bayeslin.penalty import Penalty, Placement
+from bayeslin.objective.binding.recipe import Recipe
+from bayeslin.objective.parameters import Parameters
+from bayeslin.objective.penalty import Penalty, Placement
+from bayeslin.objective.problem import Problem
+from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.priors.base import Density
-from bayeslin.problem import Problem
-from bayeslin.results.blueprint import LinearBlueprint
-from bayeslin.solvers.reduction import reduced
+from bayeslin.solvers.gaussian.reduction import reduced
 
 _MOMENTS = ("shift", "mean", "sd")
 
@@ -41,22 +41,20 @@ class _Batch:
 
 
 def extend(
-    blueprint: LinearBlueprint, problem: Problem, new: Any, arrays: Mapping[str, Any]
-) -> tuple[LinearBlueprint, Problem]:
-    """Return the blueprint and the reduced problem of the old rows and the new together."""
-    old, columns, encoder = condensed(problem), problem.parameters.columns, blueprint.encoder
-    recipe = Recipe(
-        blueprint.likelihood, encoder, str(blueprint.response), columns.intercept, columns.shift
-    )
-    reading = blueprint.read(new, arrays, "everything")
+    info: LinearInfo, problem: Problem, new: Any, arrays: Mapping[str, Any]
+) -> tuple[LinearInfo, Problem]:
+    """Return the model info and the reduced problem of the old rows and the new together."""
+    old, columns, encoder = condensed(problem), problem.parameters.columns, info.encoder
+    recipe = Recipe(info.likelihood, encoder, str(info.response), columns.intercept, columns.shift)
+    reading = info.read(new, arrays, "everything")
     if is_dask(new):
         roles = dict(reading.roles)
-        if blueprint.formula:
-            opened: Any = partial(FrameSource.open, blueprint.formula, new)
+        if info.formula:
+            opened: Any = partial(FrameSource.open, info.formula, new)
         else:
             opened = partial(ArraySource.open, new, roles.pop("response", None))
         source, partitions = opened(
-            roles, missing=blueprint.spec.missing, intercept=columns.intercept, classifies=False
+            roles, missing=info.spec.missing, intercept=columns.intercept, classifies=False
         )
         batch = partitions.reduce(partial(_partition, old, recipe, source), partial(_join, old))
     else:
@@ -64,10 +62,10 @@ def extend(
     if batch.rows is None:
         raise DataError("No row of the new data is complete, so there is nothing to update with.")
     assert isinstance(old.rows, Rows)
-    both = _join(old, _Batch(old.rows, blueprint.rows, blueprint.dropped), batch)
+    both = _join(old, _Batch(old.rows, info.rows, info.dropped), batch)
     assert both.rows is not None
     count = float(f"{both.rows.count:.13g}")  # Shares of a whole count may not quite sum to it.
-    grown = replace(blueprint, examples=None, rows=both.length, count=count, dropped=both.dropped)
+    grown = replace(info, retained=None, rows=both.length, count=count, dropped=both.dropped)
     return grown, old.on(both.rows)
 
 
@@ -76,7 +74,7 @@ def condensed(problem: Problem) -> Problem:
     few = reduced(problem).rows
     rows = few if isinstance(few, Rows) else few.sample(len(few))
     size = 8.0 * len(rows) * problem.parameters.coefs.stop
-    require_memory(size, "A dense triangle of the rows", "Fit the model again on all the rows.")
+    require_memory(size, "A dense R factor of the rows", "Fit the model again on all the rows.")
     observed = {"y": rows.target, "precision": np.full(len(rows), rows.y.precision)}
     y = Observed(observed, rows.y.frequencies)
     return problem.on(Rows(Design(rows.design.dense()), y))
@@ -106,7 +104,7 @@ def _few(problem: Problem, rows: Rows) -> Rows:
 
 def _join(problem: Problem, *batches: _Batch) -> _Batch:
     parts = [batch.rows for batch in batches if batch.rows is not None]
-    # In a triangle the intercept's column no longer holds ones, so it is a column like any other.
+    # In an R factor the intercept's column no longer holds ones, so it is a column like any other.
     columns = replace(problem.parameters.columns, intercept=False)
     plain = replace(problem, parameters=replace(problem.parameters, columns=columns))
     rows = _few(plain, joined(*parts)) if parts else None
@@ -114,7 +112,7 @@ def _join(problem: Problem, *batches: _Batch) -> _Batch:
 
 
 def pack(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the resolved priors as JSON values, and the triangle and the columns as arrays."""
+    """Return the resolved priors as JSON values, and the R factor and the columns as arrays."""
     parameters, rows = problem.parameters, condensed(problem).rows.collect("Saving")
     record = {
         "placements": [_plain(placed) for placed in problem.penalty.placements],
@@ -125,10 +123,10 @@ def pack(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
     return record, arrays | moments | {"unit": parameters.unit, "start": problem.start}
 
 
-def unpack(blueprint: LinearBlueprint, record: Mapping[str, Any], arrays: Any) -> Problem:
+def unpack(info: LinearInfo, record: Mapping[str, Any], arrays: Any) -> Problem:
     """Undo `pack`."""
-    terms, likelihood = blueprint.layout.coords["term"], blueprint.likelihood
-    intercept = len(terms) > len(blueprint.encoder.terms) and terms[0] == INTERCEPT
+    terms, likelihood = info.layout.coords["term"], info.likelihood
+    intercept = len(terms) > len(info.encoder.terms) and terms[0] == INTERCEPT
     columns = Columns(terms, intercept, *(arrays[name] for name in _MOMENTS))
     free = np.ones(len(terms), bool)
     parameters = Parameters(likelihood, columns, free, likelihood.extras, arrays["unit"])

@@ -3,19 +3,19 @@
 from dataclasses import replace
 from functools import partial
 
+from bayeslin._utils.threads import computing
 from bayeslin.errors import SpecError, unknown
-from bayeslin.problem import Problem
-from bayeslin.samplers import evidence
+from bayeslin.objective.problem import Problem
 from bayeslin.samplers.base import DeclinedError, Draws, Evidence, Request, Sampler
-from bayeslin.samplers.conjugate import CONJUGATE
-from bayeslin.samplers.gibbs import GIBBS
+from bayeslin.samplers.gaussian.conjugate import CONJUGATE
+from bayeslin.samplers.gaussian.gibbs import GIBBS
+from bayeslin.samplers.gaussian.spike_slab import SPIKE_AND_SLAB
 from bayeslin.samplers.hmc import HMC
+from bayeslin.samplers.independence import evidence
+from bayeslin.samplers.independence.metropolis import METROPOLIS
 from bayeslin.samplers.laplace import LAPLACE
-from bayeslin.samplers.metropolis import METROPOLIS
 from bayeslin.samplers.nuts import NUTS
-from bayeslin.samplers.spike_slab import SPIKE_AND_SLAB
-from bayeslin.samplers.target import Target
-from bayeslin.threads import computing
+from bayeslin.samplers.target.density import Target
 
 SAMPLERS = {
     sampler.name: sampler
@@ -30,7 +30,7 @@ def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
         raise SpecError(unknown("engine", engine, ["auto", *SAMPLERS]))
     if not len(problem):
         raise SpecError("The model has no parameter to sample. Add a term or the intercept.")
-    draws, reasons, request = None, [], replace(request, insist=engine != "auto")
+    draws, reasons, request = None, [], replace(request, force=engine != "auto")
     with computing():
         target = Target(problem)
         if problem.penalty.selected.any():
@@ -38,14 +38,14 @@ def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
             engine = SPIKE_AND_SLAB.name
         for sampler in _order(target) if engine == "auto" else [SAMPLERS[engine]]:
             try:
-                objection = sampler.objection(target)
-                if objection is None:
+                unsupported_reason = sampler.unsupported_reason(target)
+                if unsupported_reason is None:
                     draws = sampler.run(target, request)
                     if draws.fault is None:
                         break
             except DeclinedError as error:
-                objection = str(error)
-            reasons.append(f"'{sampler.name}' cannot, because {objection}")
+                unsupported_reason = str(error)
+            reasons.append(f"'{sampler.name}' cannot, because {unsupported_reason}")
     if draws is None:
         raise SpecError(f"The engine {'; '.join(reasons)}. Use engine='auto'.")
     estimate = partial(_estimate_evidence, target, int(request.rng.integers(2**63)))
@@ -56,8 +56,8 @@ def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
 
 def _require_subset_sampler(target: Target, engine: str) -> None:
     """Refuse to move continuously through a posterior that has mass at exactly zero."""
-    if objection := SPIKE_AND_SLAB.objection(target):
-        raise SpecError(f"This prior is sampled as spike-and-slab, and {objection}.")
+    if unsupported_reason := SPIKE_AND_SLAB.unsupported_reason(target):
+        raise SpecError(f"This prior is sampled as spike-and-slab, and {unsupported_reason}.")
     if engine not in ("auto", SPIKE_AND_SLAB.name):
         raise SpecError(f"The '{engine}' engine cannot draw exact zeros. Use engine='auto'.")
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 from bayeslin.samplers.diagnostics import Mixing
-from bayeslin.samplers.target import Target
+from bayeslin.samplers.target.density import Target
 
 
 @dataclass(frozen=True)
@@ -16,14 +16,14 @@ class Request:
 
     Attributes
     ----------
-    insist
+    force
         Whether the sampler must run even if it expects to mix slowly, because the user named it.
     """
 
     draws: int
     chains: int
     rng: np.random.Generator
-    insist: bool = False
+    force: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,8 @@ class DeclinedError(Exception):
 
 @dataclass(frozen=True)
 class Sampler:
-    """An engine: `objection` says why it cannot take a posterior, or returns None if it can."""
+    """An engine: `unsupported_reason` says why it cannot take a posterior, or is None."""
 
     name: str
-    objection: Callable[[Target], str | None]
+    unsupported_reason: Callable[[Target], str | None]
     run: Callable[[Target, Request], Draws]

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from bayeslin.arrays import Array
-from bayeslin.threads import parallel_map
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.threads import parallel_map
 
 LARGEST_R_HAT = 1.01
 SMALLEST_ESS = 400

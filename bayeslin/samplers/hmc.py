@@ -10,11 +10,11 @@ from math import ceil
 
 import numpy as np
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.threads import parallel_map
 from bayeslin.samplers import running
 from bayeslin.samplers.base import Draws, Request, Sampler
-from bayeslin.samplers.target import Target
-from bayeslin.threads import parallel_map
+from bayeslin.samplers.target.density import Target
 
 _ACCEPTANCES = (0.88, 0.95, 0.985)  # Aimed for in turn, while too many trajectories diverge.
 _DIVERGENT_ERROR = 1000.0
@@ -32,7 +32,7 @@ def accept(energy_error: Array, rng: np.random.Generator) -> Array:
     return energy_error < rng.standard_exponential(len(energy_error))
 
 
-class Walkers:
+class Chains:
     """Independent chains that share a metric, a step size and a duration.
 
     Attributes
@@ -163,8 +163,8 @@ def run(target: Target, request: Request) -> Draws:
     """Warm up and sample, with shorter steps for as long as trajectories diverge."""
     # Every walker must be warmed up, but a metric with correlations needs many to fit it.
     wanted = 24 if target.first_guess.upright else np.clip(4e6 / target.work, 48, 96)
-    count = running.walker_count(request, wanted)
-    walkers = Walkers(target, count, request.rng)
+    count = running.chain_count(request, wanted)
+    walkers = Chains(target, count, request.rng)
     walkers.warm_up()
     for acceptance in _ACCEPTANCES:
         seen = walkers.tune_step(acceptance, 8 if acceptance == _ACCEPTANCES[0] else 24)

@@ -1,10 +1,10 @@
 """Laplace's approximation: the normal at the mode. It is never chosen unless asked for."""
 
 from bayeslin.samplers.base import Draws, Request, Sampler
-from bayeslin.samplers.target import Target
+from bayeslin.samplers.target.density import Target
 
 
-def objection(target: Target) -> str | None:
+def unsupported_reason(target: Target) -> str | None:
     """Say that there is no mode to expand about, or return None."""
     return "there is no mode" if target.problem.penalty.no_mode or target.mode is None else None
 
@@ -19,4 +19,4 @@ def run(target: Target, request: Request) -> Draws:
     return Draws(target.report(target.first_guess.at(z)), "laplace", account)
 
 
-LAPLACE = Sampler("laplace", objection, run)
+LAPLACE = Sampler("laplace", unsupported_reason, run)

@@ -1,9 +1,9 @@
 """PyMC's NUTS on the compiled model: the independent check, and the last resort."""
 
-from bayeslin.data.rows import Rows
+from bayeslin.data.design.rows import Rows
 from bayeslin.samplers import diagnostics, running
 from bayeslin.samplers.base import DeclinedError, Draws, Request, Sampler
-from bayeslin.samplers.target import Target
+from bayeslin.samplers.target.density import Target
 
 # The acceptance rate to aim for and the thinning, in the order that they are tried.
 _ATTEMPTS = ((0.85, 1), (0.97, 3))
@@ -11,7 +11,7 @@ _ATTEMPTS = ((0.85, 1), (0.97, 3))
 
 def run(target: Target, request: Request) -> Draws:
     """Sample the whitened model, and again with smaller steps if the checks fail."""
-    if not (request.insist or isinstance(target.posed.rows, Rows)):
+    if not (request.force or isinstance(target.posed.rows, Rows)):
         raise DeclinedError("the rows are not in memory")
     near, problem = target.near_mode, target.posed  # This refuses an improper posterior first.
 

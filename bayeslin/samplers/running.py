@@ -7,7 +7,7 @@ from math import ceil
 import numpy as np
 from tqdm import tqdm
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 from bayeslin.samplers import diagnostics
 from bayeslin.samplers.base import Draws, Request
 from bayeslin.samplers.diagnostics import Mixing
@@ -27,7 +27,7 @@ def checked_shape(request: Request) -> tuple[int, int]:
     return max(request.chains, _FEWEST_CHAINS), max(request.draws, _FEWEST_DRAWS)
 
 
-def walker_count(request: Request, wanted: float) -> int:
+def chain_count(request: Request, wanted: float) -> int:
     """Return the multiple of the number of chains that is nearest to `wanted`."""
     chains = checked_shape(request)[0]
     return chains * max(1, round(wanted / chains))

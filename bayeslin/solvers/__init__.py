@@ -2,17 +2,17 @@
 
 from functools import partial
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.threads import computing
 from bayeslin.errors import NoEstimateError, SpecError
-from bayeslin.problem import Problem
-from bayeslin.solvers import subsets
+from bayeslin.objective.problem import Problem
 from bayeslin.solvers.base import Solution, Solver
-from bayeslin.solvers.first_order import GRADIENT_DESCENT, SGD
-from bayeslin.solvers.interior_point import INTERIOR_POINT
-from bayeslin.solvers.joint import JOINT
-from bayeslin.solvers.least_squares import LEAST_SQUARES
-from bayeslin.solvers.smooth import NEWTON
-from bayeslin.threads import computing
+from bayeslin.solvers.best_subset import search
+from bayeslin.solvers.gaussian.least_squares import LEAST_SQUARES
+from bayeslin.solvers.gradient_descent import GRADIENT_DESCENT, SGD
+from bayeslin.solvers.newton.jeffreys import JOINT
+from bayeslin.solvers.newton.smooth_loss import NEWTON
+from bayeslin.solvers.piecewise.piecewise_loss import INTERIOR_POINT
 
 
 def solve(problem: Problem, solver: str = "auto", start: Array | None = None) -> Solution:
@@ -23,19 +23,19 @@ def solve(problem: Problem, solver: str = "auto", start: Array | None = None) ->
     if problem.penalty.no_mode:
         raise NoEstimateError(problem.penalty.no_mode)
     for sole in SOLE:
-        if solver not in ("auto", sole.name) and sole.objection(problem) is None:
+        if solver not in ("auto", sole.name) and sole.unsupported_reason(problem) is None:
             raise SpecError(f"Only the '{sole.name}' solver takes this prior. Use solver='auto'.")
     objections = []
     for candidate in AUTOMATIC if solver == "auto" else [SOLVERS[solver]]:
-        objection = candidate.objection(problem)
-        if objection is None:
+        unsupported_reason = candidate.unsupported_reason(problem)
+        if unsupported_reason is None:
             with computing():
                 return candidate.solve(problem, start)
-        objections.append(f"'{candidate.name}' cannot, because {objection}")
+        objections.append(f"'{candidate.name}' cannot, because {unsupported_reason}")
     raise SpecError(f"No solver takes this model: {'; '.join(objections)}.")
 
 
 # A problem that one of these takes can go to no other.
-SOLE = (Solver("subsets", subsets.objection, partial(subsets.solve, solve)), JOINT)
+SOLE = (Solver("subsets", search.unsupported_reason, partial(search.solve, solve)), JOINT)
 AUTOMATIC = (*SOLE, LEAST_SQUARES, INTERIOR_POINT, NEWTON)
 SOLVERS = {solver.name: solver for solver in (*AUTOMATIC, GRADIENT_DESCENT, SGD)}

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bayeslin.arrays import Array
-from bayeslin.problem import Problem
+from bayeslin._utils.arrays import Array
+from bayeslin.objective.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +45,8 @@ class Solution:
 
 @dataclass(frozen=True)
 class Solver:
-    """A method: `objection` says why it cannot take a problem, or returns None if it can."""
+    """A method: `unsupported_reason` says why it cannot take a problem, or is None."""
 
     name: str
-    objection: Callable[[Problem], str | None]
+    unsupported_reason: Callable[[Problem], str | None]
     solve: Callable[[Problem, Array | None], Solution]

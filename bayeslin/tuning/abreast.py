@@ -7,11 +7,11 @@ shrink quickly is left to the ordinary solvers, which also say why an estimate d
 
 import numpy as np
 
-from bayeslin.arrays import Array, slices
-from bayeslin.data.rows import Rows, add
-from bayeslin.problem import Problem
-from bayeslin.solvers import newton, quadratic
-from bayeslin.threads import parallel_reduce
+from bayeslin._utils.arrays import Array, slices
+from bayeslin._utils.threads import parallel_reduce
+from bayeslin.data.design.rows import Rows, add
+from bayeslin.objective.problem import Problem
+from bayeslin.solvers.newton import full_hessian, subproblem
 from bayeslin.tuning.folds import Folds
 
 _MOST_PARAMETERS, _MOST_WEIGHTS = 300, 1 << 24
@@ -48,10 +48,10 @@ class Abreast:
         done, going = np.zeros(len(folds), bool), np.arange(len(folds))
         if not np.isfinite(hessian).all():
             return done
-        _, factor, definite = quadratic.positive_definite(hessian)
+        _, factor, definite = subproblem.positive_definite(hessian)
         if not definite or (hessian.diagonal() > _LARGEST_INFLATION * factor.diagonal() ** 2).any():
             return done
-        tolerance = newton.scaled_tolerance(problem, newton.TOLERANCE)
+        tolerance = full_hessian.scaled_tolerance(problem, full_hessian.TOLERANCE)
         previous = np.full(len(folds), np.inf)
         while len(going):
             gradients = self._gradients(problem, folds[going], thetas[going])
@@ -74,8 +74,8 @@ class Abreast:
             return block.design.rmatvec(score * (weights if score.ndim == 2 else weights[:, None]))
 
         loss = -parameters.pack(parallel_reduce(on_block, add, self._blocks), {})
-        gradients = (loss + problem.penalty.slope(values)) * parameters.unit
-        return newton.smooth_gradient(problem, thetas, gradients)
+        gradients = (loss + problem.penalty.gradient(values)) * parameters.unit
+        return full_hessian.smooth_gradient(problem, thetas, gradients)
 
 
 def _minima(
@@ -84,14 +84,14 @@ def _minima(
     """Return each quadratic model's minimum. Most keep their signs, and then one solve finds it."""
     l1, signs = problem.l1, np.sign(thetas)
     if not l1.any():
-        return thetas - quadratic.solve(factor, gradients.T).T
+        return thetas - subproblem.solve(factor, gradients.T).T
     moving = (signs != 0) | (l1 == 0)
     systems = np.where(moving[:, None] & moving[..., None], hessian, np.eye(len(l1)))
     steps = -np.linalg.solve(systems, ((gradients + l1 * signs) * moving)[..., None])[..., 0]
     targets, pulls = thetas + steps, np.abs(gradients + steps @ hessian)
     optimal = np.where(moving, (targets * signs > 0) | (l1 == 0), pulls <= l1).all(axis=1)
     for at in np.flatnonzero(~optimal & np.isfinite(steps).all(axis=1)):
-        targets[at] = quadratic.minimise(
+        targets[at] = subproblem.minimise(
             hessian, factor, gradients[at], thetas[at], l1, problem.parameters.bounded
         )
     return targets

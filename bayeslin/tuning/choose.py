@@ -4,14 +4,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from bayeslin.assembly import Prepared, assemble
+from bayeslin._utils.threads import computing
 from bayeslin.errors import SpecError
+from bayeslin.objective.assembly import Prepared, assemble
 from bayeslin.priors import GaussGamma, Gaussian, Prior
 from bayeslin.spec import Spec
-from bayeslin.threads import computing
 from bayeslin.tuning.cross_validation import cross_validate
 from bayeslin.tuning.evidence import maximise_conjugate_evidence, maximise_evidence
-from bayeslin.tuning.ladder import Ladder
+from bayeslin.tuning.lambda_grid import LambdaGrid
 from bayeslin.tuning.record import Tuning
 
 
@@ -42,10 +42,10 @@ def choose(prepared: Prepared, spec: Spec) -> Tuning:
     with computing():
         if isinstance(spec.prior, GaussGamma):
             return _choose_conjugate(prepared, spec)
-        ladder = Ladder.of(prepared, partial(spec_at, spec))
+        lam_grid = LambdaGrid.of(prepared, partial(spec_at, spec))
         if prior.lam == "cv":
-            return cross_validate(ladder, prior.folds, prior.rule)
-        return maximise_evidence(ladder)
+            return cross_validate(lam_grid, prior.folds, prior.rule)
+        return maximise_evidence(lam_grid)
 
 
 def as_ridge(spec: Spec, lam: float) -> Spec:
@@ -57,8 +57,8 @@ def as_ridge(spec: Spec, lam: float) -> Spec:
 
 def _choose_conjugate(prepared: Prepared, spec: Spec) -> Tuning:
     """The Gauss-Gamma prior's lam is ridge's effective penalty, and its sigma stays free."""
-    prior, ladder = spec.prior, Ladder.of(prepared, partial(as_ridge, spec))
-    if not (prior.is_tuned and ladder.is_ridge):
+    prior, lam_grid = spec.prior, LambdaGrid.of(prepared, partial(as_ridge, spec))
+    if not (prior.is_tuned and lam_grid.is_ridge):
         raise SpecError(
             "Beside the gauss-gamma prior, only its own lam can be chosen, and only if no "
             "coefficient has another proper prior. Use prior='gaussian'."
@@ -67,8 +67,8 @@ def _choose_conjugate(prepared: Prepared, spec: Spec) -> Tuning:
         problem = assemble(prepared, prior.with_lam(1.0), spec.prior_on)
         gamma = problem.penalty.covering(len(problem) - 1).precision_gamma
         assert gamma is not None
-        return maximise_conjugate_evidence(ladder, *gamma)
-    ridge = cross_validate(ladder, prior.folds, prior.rule)
+        return maximise_conjugate_evidence(lam_grid, *gamma)
+    ridge = cross_validate(lam_grid, prior.folds, prior.rule)
     variance = ridge.held["sigma"] ** 2
     return replace(
         ridge, lam=ridge.lam * variance, lams=ridge.lams * variance, held={}, effective=None

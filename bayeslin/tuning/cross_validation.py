@@ -5,13 +5,13 @@ import scipy  # It loads its slow `optimize` on first use.
 from scipy import linalg
 
 from bayeslin import solvers
-from bayeslin.arrays import Array
-from bayeslin.data.triangle import triangle
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.r_factor import r_factor
 from bayeslin.errors import DataError, SpecError
-from bayeslin.solvers import existence
+from bayeslin.solvers.existence import estimates
 from bayeslin.tuning.folds import has_copies
 from bayeslin.tuning.held_out import CrossProducts, Refits
-from bayeslin.tuning.ladder import Ladder, precisions
+from bayeslin.tuning.lambda_grid import LambdaGrid, precisions
 from bayeslin.tuning.record import Tuning
 from bayeslin.tuning.ridge import RidgeCurves
 
@@ -20,56 +20,56 @@ _MOST_ROUNDS = 8
 _SETTLED = 0.15  # A change in the log of the scale that is too small to search again for.
 
 
-def cross_validate(ladder: Ladder, folds: int | None, rule: str) -> Tuning:
+def cross_validate(lam_grid: LambdaGrid, folds: int | None, rule: str) -> Tuning:
     """Return the choice of K-fold cross-validation. Without a K, ridge leaves out one row."""
-    rows = ladder.base.rows
+    rows = lam_grid.base.rows
     available = int(rows.count) if has_copies(rows) else len(rows)
     if available < 3:
         raise DataError(f"Cross-validation needs 3 rows, and there are {available}.")
     if folds is not None and folds > available:
         raise SpecError(f"There are {available:,} rows, which is too few for {folds:,} folds.")
-    if ladder.is_ridge and folds in (None, available):
-        return _leave_one_out(ladder, rule)
+    if lam_grid.is_ridge and folds in (None, available):
+        return _leave_one_out(lam_grid, rule)
     size = folds or min(_FOLDS, available)
 
     # Unless the loss is homogeneous, the curve depends on the scale: alternate until they agree.
     for remaining in reversed(range(_MOST_ROUNDS)):
-        scorer = (CrossProducts if CrossProducts.takes(ladder, size) else Refits)(ladder, size)
-        lams, losses = _search(ladder, scorer)
+        scorer = (CrossProducts if CrossProducts.takes(lam_grid, size) else Refits)(lam_grid, size)
+        lams, losses = _search(lam_grid, scorer)
         scores, se = _summarise(losses, scorer.counts)
         chosen, scale = _choose(scores, se, rule), None
-        if ladder.scale_name is None:
+        if lam_grid.scale_name is None:
             break
-        scale = _scale(ladder, scorer, lams, int(np.argmin(scores)))
-        if ladder.power:
-            if isinstance(scorer, Refits) and not ladder.base.likelihood.quadratic:
+        scale = _scale(lam_grid, scorer, lams, int(np.argmin(scores)))
+        if lam_grid.power:
+            if isinstance(scorer, Refits) and not lam_grid.base.likelihood.quadratic:
                 rescored = scorer.losses_at_scale(scale, slice(len(lams)))
                 scores, se = _summarise(rescored, scorer.counts)
-            lams = lams * (ladder.scale / scale) ** ladder.power
+            lams = lams * (lam_grid.scale / scale) ** lam_grid.power
             break
-        if abs(np.log(scale / ladder.scale)) < _SETTLED or not remaining:
-            scale = ladder.scale
+        if abs(np.log(scale / lam_grid.scale)) < _SETTLED or not remaining:
+            scale = lam_grid.scale
             break
-        ladder = ladder.holding(scale)
+        lam_grid = lam_grid.holding(scale)
     method = f"{len(scorer.counts)}-fold cross-validation"
-    return _record(ladder, method, rule, lams, scores, se, chosen, scale)
+    return _record(lam_grid, method, rule, lams, scores, se, chosen, scale)
 
 
-def _leave_one_out(ladder: Ladder, rule: str) -> Tuning:
-    curves = RidgeCurves(ladder)
+def _leave_one_out(lam_grid: LambdaGrid, rule: str) -> Tuning:
+    curves = RidgeCurves(lam_grid)
     scores, se = curves.leave_one_out()
     scale = (
-        curves.residual_sigma(curves.penalties[np.argmin(scores)]) if ladder.scale_name else None
+        curves.residual_sigma(curves.penalties[np.argmin(scores)]) if lam_grid.scale_name else None
     )
-    lams = curves.penalties / (scale or ladder.scale) ** 2
+    lams = curves.penalties / (scale or lam_grid.scale) ** 2
     method = "exact leave-one-out cross-validation"
-    return _record(ladder, method, rule, lams, scores, se, _choose(scores, se, rule), scale)
+    return _record(lam_grid, method, rule, lams, scores, se, _choose(scores, se, rule), scale)
 
 
-def _search(ladder: Ladder, scorer: Refits | CrossProducts) -> tuple[Array, Array]:
+def _search(lam_grid: LambdaGrid, scorer: Refits | CrossProducts) -> tuple[Array, Array]:
     """Weaken the penalty until the held-out loss has passed its minimum or has stopped falling."""
     lams, losses = np.empty(0), np.empty((len(scorer.counts), 0))
-    for decade, at_bottom in ladder.decades(scorer.steps):
+    for decade, at_bottom in lam_grid.decades(scorer.steps):
         part = scorer.losses(decade)
         lams, losses = np.r_[lams, decade[: part.shape[1]]], np.c_[losses, part]
         scores, se = _summarise(losses, scorer.counts)
@@ -96,24 +96,24 @@ def _choose(scores: Array, se: Array, rule: str) -> int:
     return int(np.argmax(scores <= scores[best] + se[best])) if rule == "1se" else best
 
 
-def _scale(ladder: Ladder, scorer: Refits | CrossProducts, lams: Array, best: int) -> float:
+def _scale(lam_grid: LambdaGrid, scorer: Refits | CrossProducts, lams: Array, best: int) -> float:
     """Estimate the scale at the best lam, in a way that overfitting does not drive to zero."""
-    problem = ladder.at(lams[best])
+    problem = lam_grid.at(lams[best])
     parameters = problem.parameters
-    floor = 1e3 * existence.rounding_level(problem, np.zeros(parameters.free.shape))
+    floor = 1e3 * estimates.rounding_level(problem, np.zeros(parameters.free.shape))
     if isinstance(scorer, Refits) and not problem.likelihood.quadratic:
         found = scipy.optimize.minimize_scalar(
             lambda log: scorer.losses_at_scale(np.exp(log), slice(best, best + 1)).sum(),
-            bounds=(np.log(floor), np.log(max(ladder.scale, problem.response_size)) + 5),
+            bounds=(np.log(floor), np.log(max(lam_grid.scale, problem.response_size)) + 5),
             options={"xatol": 1e-4},
         )
         return float(np.exp(found.x))
 
     # RSS / (n - df), where df is the trace of the hat matrix of the coefficients that are not zero.
     solution = solvers.solve(problem)
-    theta, factor = solution.theta, triangle(solution.problem.rows, parameters.columns)
+    theta, factor = solution.theta, r_factor(solution.problem.rows, parameters.columns)
     active = (theta != 0) | (problem.l1 == 0)
-    root = factor.matrix[:, active] * parameters.unit[active] / ladder.scale
+    root = factor.matrix[:, active] * parameters.unit[active] / lam_grid.scale
     # A flat or L1 coefficient counts in full, which a precision near zero comes to.
     precision = np.maximum(precisions(problem, theta)[active], 1e-14 * np.sum(root**2, axis=0))
     squares = linalg.svdvals(root / np.sqrt(np.where(precision > 0, precision, 1))) ** 2
@@ -122,7 +122,7 @@ def _scale(ladder: Ladder, scorer: Refits | CrossProducts, lams: Array, best: in
 
 
 def _record(
-    ladder: Ladder,
+    lam_grid: LambdaGrid,
     method: str,
     rule: str,
     lams: Array,
@@ -132,5 +132,5 @@ def _record(
     scale: float | None,
 ) -> Tuning:
     method += " with the one-standard-error rule" if rule == "1se" else ""
-    loss = "mean squared error" if ladder.base.likelihood.quadratic else "loss of a row"
-    return ladder.chosen(float(lams[chosen]), scale, method, f"held-out {loss}", lams, scores, se)
+    loss = "mean squared error" if lam_grid.base.likelihood.quadratic else "loss of a row"
+    return lam_grid.chosen(float(lams[chosen]), scale, method, f"held-out {loss}", lams, scores, se)

@@ -4,8 +4,8 @@ from typing import Self
 
 import numpy as np
 
-from bayeslin.arrays import Array
-from bayeslin.data.rows import Dataset, Rows
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.rows import Dataset, Rows
 from bayeslin.likelihoods.base import Likelihood
 
 _MOST_COPIES = 1 << 22  # Beyond this, whole rounds of a row's copies are dealt without shuffling.

@@ -1,4 +1,4 @@
-"""Scores a ladder's fits on rows that they have not seen, in two ways that give the same numbers.
+"""Scores a lambda grid's fits on held-out rows, in two ways that give the same numbers.
 
 A fold is fitted under the same lam as all the data. The penalty is a prior, which does not depend
 on how many rows there are; the sum that it is added to is what shrinks.
@@ -9,16 +9,16 @@ from functools import partial
 import numpy as np
 
 from bayeslin import solvers
-from bayeslin.arrays import Array
-from bayeslin.data.rows import Rows
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.threads import parallel_map
+from bayeslin.data.design.rows import Rows
 from bayeslin.errors import ConvergenceError, NoEstimateError
-from bayeslin.problem import Problem
-from bayeslin.solvers import quadratic
-from bayeslin.solvers.reduction import reduced
-from bayeslin.threads import parallel_map
+from bayeslin.objective.problem import Problem
+from bayeslin.solvers.gaussian.reduction import reduced
+from bayeslin.solvers.newton import subproblem
 from bayeslin.tuning.abreast import Abreast
 from bayeslin.tuning.folds import Folds, has_copies
-from bayeslin.tuning.ladder import Ladder, at_scale, next_start
+from bayeslin.tuning.lambda_grid import LambdaGrid, at_scale, next_start
 
 _MOST_CROSS_PRODUCTS = 1 << 22
 
@@ -35,12 +35,12 @@ class Refits:
     steps = 8  # To a decade.
     cheap = False
 
-    def __init__(self, ladder: Ladder, size: int) -> None:
-        problem = ladder.base
+    def __init__(self, lam_grid: LambdaGrid, size: int) -> None:
+        problem = lam_grid.base
         rows = problem.rows.collect(
             "Cross-validation (lam='cv') refits this model hundreds of times, so it"
         )
-        self._ladder = ladder
+        self._ladder = lam_grid
         self._folds = Folds.stratified(rows, size, problem.likelihood)
         self._abreast = Abreast(self._folds) if Abreast.takes(problem, self._folds) else None
         self._lams: list[float] = []
@@ -117,20 +117,20 @@ class CrossProducts:
     cheap = True
 
     @staticmethod
-    def takes(ladder: Ladder, size: int) -> bool:
+    def takes(lam_grid: LambdaGrid, size: int) -> bool:
         """Whether the loss is quadratic, the penalty convex, and the columns few."""
-        problem = ladder.base
+        problem = lam_grid.base
         width = len(problem)
         few = size * width**2 <= _MOST_CROSS_PRODUCTS and 2 * width < len(problem.rows)
         return problem.likelihood.quadratic and problem.penalty.convex and few
 
-    def __init__(self, ladder: Ladder, size: int) -> None:
-        problem, unit = ladder.base, np.r_[ladder.base.parameters.unit, 1.0]
+    def __init__(self, lam_grid: LambdaGrid, size: int) -> None:
+        problem, unit = lam_grid.base, np.r_[lam_grid.base.parameters.unit, 1.0]
         reduce = partial(_fold_products, problem.start * unit[:-1], size, has_copies(problem.rows))
         products, counts = problem.rows.fold(reduce)
-        self._ladder, self.counts = ladder, counts[counts > 0]
+        self._ladder, self.counts = lam_grid, counts[counts > 0]
         self._held_out = products[counts > 0] * np.outer(unit, unit)
-        self._training = (self._held_out.sum(axis=0) - self._held_out) / ladder.scale**2
+        self._training = (self._held_out.sum(axis=0) - self._held_out) / lam_grid.scale**2
         self._thetas = np.tile(problem.start, (len(self.counts), 1))
 
     def losses(self, lams: Array) -> Array:
@@ -140,18 +140,18 @@ class CrossProducts:
         return np.maximum(np.sum(steps @ self._held_out * steps, axis=-1), 0)
 
     def _walk(self, lams: Array, fold: int) -> Array:
-        ladder, problem = self._ladder, self._ladder.base
+        lam_grid, problem = self._ladder, self._ladder.base
         gram, pull = self._training[fold, :-1, :-1], self._training[fold, :-1, -1]
         bounded = problem.parameters.bounded
         centre = problem.penalty.centre / problem.parameters.unit
-        strengths = np.where(ladder.tuned, lams[:, None], 1.0)
-        l1s, curved = strengths * problem.l1, ladder.precision[ladder.tuned].any()
+        strengths = np.where(lam_grid.tuned, lams[:, None], 1.0)
+        l1s, curved = strengths * problem.l1, lam_grid.precision[lam_grid.tuned].any()
         path, theta = list[Array](), self._thetas[fold]
         signs = np.sign(theta)
         while (at := len(path)) < len(lams):
             if curved or not at:
-                precision = strengths[at] * ladder.precision
-                hessian, factor, _ = quadratic.positive_definite(gram + np.diag(precision))
+                precision = strengths[at] * lam_grid.precision
+                hessian, factor, _ = subproblem.positive_definite(gram + np.diag(precision))
                 at_zero = -gram @ problem.start - pull - precision * centre
             # The signs that the last failure suggests are usually right, and need no search.
             found, signs = _with_signs(
@@ -159,7 +159,9 @@ class CrossProducts:
             )
             if not len(found):
                 gradient = at_zero + hessian @ theta
-                found = quadratic.minimise(hessian, factor, gradient, theta, l1s[at], bounded)[None]
+                found = subproblem.minimise(hessian, factor, gradient, theta, l1s[at], bounded)[
+                    None
+                ]
                 signs = np.sign(found[0])
             path.extend(found)
             theta = path[-1]
@@ -174,9 +176,9 @@ def _with_signs(hessian: Array, at_zero: Array, signs: Array, l1s: Array) -> tup
     """
     smooth = l1s[0] == 0
     support = np.flatnonzero((signs != 0) | smooth)
-    _, factor, definite = quadratic.positive_definite(hessian.take(support, 0).take(support, 1))
+    _, factor, definite = subproblem.positive_definite(hessian.take(support, 0).take(support, 1))
     points = np.zeros(l1s.shape)
-    points[:, support] = -quadratic.solve(factor, (at_zero + l1s * signs).T[support]).T
+    points[:, support] = -subproblem.solve(factor, (at_zero + l1s * signs).T[support]).T
     pull = -at_zero - points @ hessian
     wanted = np.where(signs, signs * (points * signs > 0), np.sign(pull) * (np.abs(pull) > l1s))
     optimal = ((wanted == signs) | smooth).all(axis=1) & definite

@@ -20,16 +20,17 @@ import numpy as np
 from scipy import linalg, special
 
 from bayeslin import solvers
-from bayeslin.arrays import Array
-from bayeslin.data.rows import Rows
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.rows import Rows
 from bayeslin.errors import ConvergenceError
 from bayeslin.likelihoods.base import Likelihood
-from bayeslin.penalty import Penalty
+from bayeslin.objective.penalty import Penalty
+from bayeslin.objective.problem import Problem
 from bayeslin.priors.gaussian import NormalDensity
-from bayeslin.problem import Problem
-from bayeslin.solvers import existence, quadratic
-from bayeslin.solvers.reduction import reduced
-from bayeslin.tuning.ladder import Ladder, at_scale, precisions
+from bayeslin.solvers.existence import estimates
+from bayeslin.solvers.gaussian.reduction import reduced
+from bayeslin.solvers.newton import subproblem
+from bayeslin.tuning.lambda_grid import LambdaGrid, at_scale, precisions
 
 _TOLERANCE = 1e-3  # Of the log evidence, and of the log of the scale.
 _MOST_ROUNDS = 500
@@ -45,12 +46,14 @@ class NormalFit:
     log_evidence: float
 
 
-def fit_normal(ladder: Ladder, lam: float, previous: NormalFit | None) -> NormalFit:
+def fit_normal(lam_grid: LambdaGrid, lam: float, previous: NormalFit | None) -> NormalFit:
     """Return the fit at one lam, starting from that at another."""
-    problem = reduced(ladder.at(lam))
+    problem = reduced(lam_grid.at(lam))
     if previous is None:
         sd = 1 / np.where(problem.l1 > 0, problem.l1, 1)
-        previous = NormalFit(problem.start, sd, ladder.scale if ladder.scale_name else None, 0.0)
+        previous = NormalFit(
+            problem.start, sd, lam_grid.scale if lam_grid.scale_name else None, 0.0
+        )
     fit = replace(previous, log_evidence=-np.inf)
     for _ in range(_MOST_ROUNDS):
         before, fit = fit, _improve(problem, fit)
@@ -87,7 +90,7 @@ def _improve(problem: Problem, fit: NormalFit) -> NormalFit:
         coef, extras = parameters.unpack(parameters.values(theta))
         misfit = problem.rows.fold(partial(_misfit, problem.likelihood, coef, extras))
         scale *= np.sqrt(max((misfit + 1) / max(spare, 0.1), 1e-2))
-        scale = float(max(scale, 1e6 * existence.rounding_level(problem, coef)))
+        scale = float(max(scale, 1e6 * estimates.rounding_level(problem, coef)))
     return NormalFit(theta, np.sqrt(sd * fit.sd), scale, float(log_evidence))
 
 
@@ -124,8 +127,8 @@ def _covariance(
     if not (one_weight_a_row and likelihood.has_intercept and len(problem.rows) < len(precision)):
         hessian = replace(problem, penalty=Penalty((), len(problem))).expand(theta).hessian
         total = hessian[np.ix_(integrated, integrated)] + np.diag(precision)
-        factor = quadratic.positive_definite(total)[1]
-        variance = np.sum(quadratic.inverse_root(factor) ** 2, axis=0)
+        factor = subproblem.positive_definite(total)[1]
+        variance = np.sum(subproblem.inverse_root(factor) ** 2, axis=0)
         return variance, 2 * np.log(np.abs(np.diag(factor))).sum()
 
     # More columns than rows: H = A'A, and Woodbury's identity needs only a rows × rows matrix.

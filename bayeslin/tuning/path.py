@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import solvers
-from bayeslin.arguments import check_count
-from bayeslin.arrays import Array
-from bayeslin.assembly import Prepared, assemble
-from bayeslin.data.design import INTERCEPT
+from bayeslin._utils.arguments import check_count
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.threads import computing
+from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
-from bayeslin.layout import Layout
+from bayeslin.objective.assembly import Prepared, assemble
+from bayeslin.objective.layout import Layout
 from bayeslin.priors import GaussGamma, Uniform
-from bayeslin.solvers.reduction import reduced
+from bayeslin.solvers.gaussian.reduction import reduced
 from bayeslin.spec import Spec
-from bayeslin.threads import computing
 from bayeslin.tuning.choose import as_ridge
-from bayeslin.tuning.ladder import Ladder, next_start
+from bayeslin.tuning.lambda_grid import LambdaGrid, next_start
 from bayeslin.tuning.record import lam_axes
 
 _ROWS_SHOWN = 12
@@ -87,13 +87,13 @@ class Path:
 def trace(prepared: Prepared, spec: Spec, lams: Any, n: int) -> Path:
     """Solve the model at each lam of its main prior, each from the solution before."""
     with computing():
-        ladder, held, stretch = _ladder(prepared, spec)
+        lam_grid, held, stretch = _ladder(prepared, spec)
         if lams is None:
-            grid = np.geomspace(*ladder.span, check_count("n", n)) * stretch
+            grid = np.geomspace(*lam_grid.span, check_count("n", n)) * stretch
         else:
             grid = _checked(lams)
-        thetas, notes = _walk(ladder, grid / stretch)
-        parameters = ladder.base.parameters
+        thetas, notes = _walk(lam_grid, grid / stretch)
+        parameters = lam_grid.base.parameters
         reported = parameters.report(parameters.values(thetas))
     layout = Layout.of(parameters)
     table = pd.DataFrame(reported, pd.Index(grid[: len(thetas)], name="lam"), layout.labels)
@@ -101,24 +101,28 @@ def trace(prepared: Prepared, spec: Spec, lams: Any, n: int) -> Path:
     return Path(table.iloc[:, :width], table.iloc[:, width:], held, notes)
 
 
-def _ladder(prepared: Prepared, spec: Spec) -> tuple[Ladder, dict[str, float], float]:
-    """Return the ladder, the scale to report as held, and the reported lam for the ladder's 1."""
+def _ladder(prepared: Prepared, spec: Spec) -> tuple[LambdaGrid, dict[str, float], float]:
+    """Return the grid, the scale to report as held, and the reported lam for the grid's 1."""
     conjugate = isinstance(spec.prior, GaussGamma)
-    ladder = Ladder.of(prepared, partial(as_ridge if conjugate else _main_at, spec))
-    if ladder.scale_name is None:
-        return ladder, {}, 1.0
-    if ladder.power:  # The textbook path, at a scale of 1, is solved at one that suits the data.
-        return ladder, {} if conjugate else {ladder.scale_name: 1.0}, ladder.scale**ladder.power
+    lam_grid = LambdaGrid.of(prepared, partial(as_ridge if conjugate else _main_at, spec))
+    if lam_grid.scale_name is None:
+        return lam_grid, {}, 1.0
+    if lam_grid.power:  # The textbook path, at a scale of 1, is solved at one that suits the data.
+        return (
+            lam_grid,
+            {} if conjugate else {lam_grid.scale_name: 1.0},
+            lam_grid.scale**lam_grid.power,
+        )
     if conjugate:
         raise SpecError("A gauss-gamma path takes no other proper prior on a coefficient.")
-    if len(prepared.rows) > 2 * len(ladder.base):
+    if len(prepared.rows) > 2 * len(lam_grid.base):
         with suppress(NoEstimateError):
             problem = assemble(prepared, Uniform(), {})
             values = problem.parameters.values(solvers.solve(problem).theta)
-            ladder = ladder.holding(
-                float(values[problem.parameters.scale_position]) or ladder.scale
+            lam_grid = lam_grid.holding(
+                float(values[problem.parameters.scale_position]) or lam_grid.scale
             )
-    return ladder, {str(ladder.scale_name): ladder.scale}, 1.0
+    return lam_grid, {str(lam_grid.scale_name): lam_grid.scale}, 1.0
 
 
 def _main_at(spec: Spec, lam: float) -> Spec:
@@ -135,13 +139,13 @@ def _checked(lams: Any) -> Array:
     return grid
 
 
-def _walk(ladder: Ladder, lams: Array) -> tuple[Array, tuple[str, ...]]:
+def _walk(lam_grid: LambdaGrid, lams: Array) -> tuple[Array, tuple[str, ...]]:
     """Return the solutions up to the first lam that has none, and why it has none."""
-    rows, thetas = reduced(ladder.base).rows, list[Array]()
+    rows, thetas = reduced(lam_grid.base).rows, list[Array]()
     for lam in lams:
         try:
             start = next_start(thetas, list(lams))
-            thetas.append(solvers.solve(ladder.at(lam).on(rows), start=start).theta)
+            thetas.append(solvers.solve(lam_grid.at(lam).on(rows), start=start).theta)
         except (NoEstimateError, ConvergenceError) as error:
             if not thetas:
                 raise

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.arguments import check_choice
+from bayeslin._utils.arguments import check_choice
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.information import trials
+from bayeslin.objective.problem import Problem
 from bayeslin.priors.elastic_net import ElasticDensity
 from bayeslin.priors.gaussian import NormalDensity
 from bayeslin.priors.laplace import LaplaceDensity
-from bayeslin.problem import Problem
 from bayeslin.solvers.base import Solution
 from bayeslin.spec import Spec
-from bayeslin.tuning.ladder import precisions
+from bayeslin.tuning.lambda_grid import precisions
 
 _L1_AND_L2 = (NormalDensity, LaplaceDensity, ElasticDensity)
 _SCALES = {"sigma": 2, "scale": 1, "shape": -1}  # The power of an extra that divides the loss.

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayeslin.arrays import Array
+from bayeslin._utils.arrays import Array
 
 _CURVES = ("lams", "scores", "se")
 

@@ -11,20 +11,20 @@ import numpy as np
 import scipy  # It loads its slow `optimize` on first use.
 from scipy import special
 
-from bayeslin.arrays import Array
-from bayeslin.data.rows import Rows
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.rows import Rows
 from bayeslin.errors import NoEstimateError
-from bayeslin.solvers import existence
-from bayeslin.solvers.reduction import log_precision
-from bayeslin.solvers.ridge import Ridge
+from bayeslin.solvers.existence import estimates
+from bayeslin.solvers.gaussian.reduction import log_precision
+from bayeslin.solvers.gaussian.ridge import Ridge
 from bayeslin.tuning.folds import has_copies
-from bayeslin.tuning.ladder import Ladder
+from bayeslin.tuning.lambda_grid import LambdaGrid
 
 _POINTS = 100
 
 
 class RidgeCurves:
-    """The closed forms for a ladder that `is_ridge`.
+    """The closed forms for a lambda grid that `is_ridge`.
 
     Attributes
     ----------
@@ -34,9 +34,9 @@ class RidgeCurves:
         The rows that the flat coefficients leave over.
     """
 
-    def __init__(self, ladder: Ladder) -> None:
-        problem = self._problem = ladder.base
-        existence.require_full_rank(problem)
+    def __init__(self, lam_grid: LambdaGrid) -> None:
+        problem = self._problem = lam_grid.base
+        estimates.require_full_rank(problem)
         algebra = self._algebra = Ridge(problem)
         self.spare = problem.rows.count - len(algebra.flat)
         kept = algebra.singular > 1e-13 * algebra.singular.max(initial=0)

@@ -45,7 +45,7 @@ def predicting(ours, peer, data, work):
     fit = ours(X, y)
 
     def first_prediction():  # A new blueprint has not yet taken the logs that it keeps.
-        return replace(fit, blueprint=replace(fit.blueprint)).predict_proba(X)
+        return replace(fit, info=replace(fit._info)).predict_proba(X)
 
     mine, found = quickly(first_prediction)
     theirs, expected = quickly(partial(peer.fit(X, y).predict_proba, X))

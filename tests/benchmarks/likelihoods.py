@@ -25,7 +25,7 @@ from statsmodels.miscmodels.tmodel import TLinearModel
 from statsmodels.othermod.betareg import BetaModel
 
 import bayeslin as bl
-from bayeslin.data.rows import Observed
+from bayeslin.data.design.rows import Observed
 from tests.benchmarks.harness import Row, timed
 
 SIZES = {(1_000, 10): 1, (100_000, 20): 2}

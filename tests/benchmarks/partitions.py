@@ -24,7 +24,7 @@ from dask_glm.algorithms import newton
 from distributed import Client, KilledWorker, LocalCluster
 
 import bayeslin as bl
-from bayeslin.data.partitioned import Partitions
+from bayeslin.data.dask.partitioned import Partitions
 from tests.benchmarks.harness import Row
 
 SMALL, LARGE = 2_000_000, 20_000_000
@@ -58,7 +58,7 @@ def measure(rows, verb, work):
     if rows == LARGE and (SMALL, verb) in _seconds:
         notes.append(f"{seconds / _seconds[SMALL, verb]:.1f} times as long as a tenth of the rows")
     if verb == "posterior":
-        notes.append(f"4,000 draws worth {fit.draws.mixing.ess:,.0f}")
+        notes.append(f"4,000 draws worth {fit._draws.mixing.ess:,.0f}")
     peers = {}
     if verb == "MLE":
         try:

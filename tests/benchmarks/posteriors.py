@@ -85,7 +85,7 @@ def measure(family, prior, make, target, work):
     seconds, posterior = timed(
         lambda: families.model_of(family, data, prior=ours).sample(seed=1), budget=0.5
     )
-    rate, note = smallest_ess(posterior.draws.reported) / seconds, posterior.engine
+    rate, note = smallest_ess(posterior._draws.reported) / seconds, posterior.engine
     if len(data) >= MANY_ROWS:
         rates = {"NumPyro": shortened_rate(family, prior, data)}
         return Row(work, rate, rates, "ESS/s", target, f"{note}; peer scaled from 2 × 500 draws")

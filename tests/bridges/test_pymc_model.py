@@ -75,7 +75,7 @@ def test_pymcs_workflow(family, settings):
 )
 def test_the_joint_density_is_the_problems(family, settings):
     fit = families.model_of(family, small(family), **settings).sample(5, seed=1)
-    problem, compiled = fit.problem, Compiled(fit.problem)
+    problem, compiled = fit._problem, Compiled(fit._problem)
     theta = problem.start + 0.1 * np.arange(1, len(problem) + 1)
     found = compiled.model.compile_logp(jacobian=False)(
         compiled.point(problem.parameters.values(theta))
@@ -99,7 +99,7 @@ def test_find_map_is_silent_and_finds_the_mode(family, capfd):
     if Likelihood.registry[family].piecewise_linear:
         assert found.objective == pytest.approx(core.objective, abs=0.05)
     else:
-        np.testing.assert_allclose(found.vector, core.vector, atol=1e-4)
+        np.testing.assert_allclose(found._vector, core._vector, atol=1e-4)
     assert capfd.readouterr() == ("", "")
 
 

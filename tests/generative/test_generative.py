@@ -131,10 +131,10 @@ def test_the_predictive_is_a_ratio_of_evidences(name):
 @every_model
 def test_draws_have_the_exact_moments(name):
     posterior = model_of(name).sample(10_000, seed=1)
-    draws = posterior.draws.reported.reshape(40_000, -1)
-    assert_allclose((draws.mean(axis=0) - posterior.vector) / posterior.spread, 0, atol=0.025)
-    assert_allclose(draws.std(axis=0), posterior.spread, rtol=0.025)
-    assert_allclose(model_of(name).sample(10_000, seed=1).draws.reported[0], draws[:10_000])
+    draws = posterior._draws.reported.reshape(40_000, -1)
+    assert_allclose((draws.mean(axis=0) - posterior._vector) / posterior._spread, 0, atol=0.025)
+    assert_allclose(draws.std(axis=0), posterior._spread, rtol=0.025)
+    assert_allclose(model_of(name).sample(10_000, seed=1)._draws.reported[0], draws[:10_000])
 
 
 @every_model
@@ -148,7 +148,7 @@ def test_a_weight_is_a_count_of_copies(name):
 @every_model
 def test_the_map_under_the_uniform_prior_is_the_mle(name):
     model = model_of(name, prior="uniform")
-    assert_allclose(model.map().vector, model.mle().vector)
+    assert_allclose(model.map()._vector, model.mle()._vector)
 
 
 @pytest.mark.parametrize("cls", [bl.NaiveBayes, bl.LDA])
@@ -261,18 +261,18 @@ def test_pymc_has_the_same_log_density(name):
     compiled, rng = model._compiled(), np.random.default_rng(0)
     values = [tuple(at[0] for at in each.draw(rng, 1)) for each in model._conjugates]
     logp = compiled.model.compile_fn(compiled.model.logp(jacobian=False), mode="FAST_COMPILE")
-    expected = -modes.fit_at(model.blueprint, "MAP", model._conjugates, values).objective
+    expected = -modes.fit_at(model._info, "MAP", model._conjugates, values).objective
     assert logp(compiled.unconstrained(values)) == pytest.approx(expected, rel=1e-10)
     assert model.to_pymc().named_vars_to_dims["coef"] == ("term", "class")
 
 
 def test_find_map_reaches_the_mode():
     model = model_of("naive")
-    assert_allclose(model.map(engine="pymc").vector, model.map().vector, atol=1e-5)
+    assert_allclose(model.map(engine="pymc")._vector, model.map()._vector, atol=1e-5)
 
 
 def test_nuts_draws_the_exact_posterior():
     model = model_of("lda", FRAME.head(24))
     nuts, exact = model.sample(seed=1, engine="pymc"), model.sample()
-    assert_allclose((nuts.vector - exact.vector) / exact.spread, 0, atol=0.1)
-    assert_allclose(nuts.spread, exact.spread, rtol=0.12)
+    assert_allclose((nuts._vector - exact._vector) / exact._spread, 0, atol=0.1)
+    assert_allclose(nuts._spread, exact._spread, rtol=0.12)

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 import bayeslin as bl
-from bayeslin.data.design import Design
-from bayeslin.data.rows import Observed
+from bayeslin.data.design.matrix import Design
+from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods import Likelihood
 from bayeslin.likelihoods.links import LINKS, Gosset, make_link
 from bayeslin.likelihoods.special import log_gamma, summed_softplus, trigamma

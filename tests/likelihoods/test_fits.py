@@ -14,7 +14,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.othermod.betareg import BetaModel
 
 import bayeslin as bl
-from bayeslin.data.rows import Observed
+from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods import Likelihood
 from bayeslin.likelihoods.survival import Baseline
 

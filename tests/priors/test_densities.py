@@ -40,8 +40,8 @@ def test_derivatives_and_normalisation(prior, positive):
     density = resolve(prior, positive)
     at = np.array([[0.3], [1.1], [4.0 if positive else -2.0]])
     for function, derivative in [
-        (density.penalty, density.slope),
-        (density.slope, density.curvature),
+        (density.penalty, density.gradient),
+        (density.gradient, density.curvature),
     ]:
         difference = (function(at + 1e-6) - function(at - 1e-6)) / 2e-6
         np.testing.assert_allclose(derivative(at) + 0 * at, difference, rtol=1e-5, atol=1e-8)

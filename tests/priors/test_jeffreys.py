@@ -9,7 +9,7 @@ from families import model_of, simulate
 from scipy import sparse, special, stats
 
 import bayeslin as bl
-from bayeslin.data.rows import Observed
+from bayeslin.data.design.rows import Observed
 
 FAMILIES = ["bernoulli", "probit", "cloglog", "loglog", "cauchit", "gosset"]
 FAMILIES += ["binomial", "binomial-cloglog", "poisson", "softmax"]
@@ -27,7 +27,7 @@ def small(family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_penalty_is_the_determinant_of_the_average_observed_information(family):
     fit = small(family).map()
-    flat, theta = fit.problem.unpenalised, fit.solution.theta
+    flat, theta = fit._problem.unpenalised, fit._solution.theta
     rows, parameters = flat.rows, flat.parameters
     eta, information = rows.predictor(parameters.coef(parameters.values(theta))), 0
     most = {"poisson": 60, "softmax": 2}.get(family, 8 if "binomial" in family else 1)
@@ -46,7 +46,7 @@ def test_the_penalty_is_the_determinant_of_the_average_observed_information(fami
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_derivatives_match_finite_differences(family):
-    problem = small(family).map().problem
+    problem = small(family).map()._problem
     theta = np.random.default_rng(0).normal(0, 0.4, len(problem))
     at, steps = problem.expand(theta), 1e-5 * np.eye(len(problem))
     for function, derivative in (problem.objective, at.gradient), (problem.gradient, at.hessian):
@@ -141,7 +141,7 @@ def test_pymc_has_the_same_density(family):
     from bayeslin.bridges.pymc_model import Compiled
 
     fit = small(family).map()
-    compiled, values = Compiled(fit.problem), fit.problem.parameters.values(fit.solution.theta)
+    compiled, values = Compiled(fit._problem), fit._problem.parameters.values(fit._solution.theta)
     logp = compiled.model.compile_logp(jacobian=False, mode="FAST_COMPILE")
     assert logp(compiled.point(values)) == pytest.approx(-fit.objective)
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayeslin as bl
-from bayeslin.results.tables import Report, number
+from bayeslin._utils.report import Report, number
 
 
 @pytest.mark.parametrize("family", ["gaussian", "bernoulli"])
@@ -68,9 +68,9 @@ def test_a_comparison_holds_each_fits_numbers():
     frame = both.to_frame()
     assert list(frame) == ["MLE", "se", "MAP", "mean", "sd", "lower", "upper", "r_hat", "ess"]
     assert list(frame.index) == ["Intercept", "x0", "x1", "sigma"]
-    fits = [both.mle.vector, both.mle.spread, both.map.vector, both.posterior.vector]
+    fits = [both.mle._vector, both.mle._spread, both.map._vector, both.posterior._vector]
     assert pytest.approx(np.array(fits)) == frame.iloc[:, :4].to_numpy().T
-    off = replace(both.map, estimate=both.map.vector - 0.25, objective=both.map.objective + 2)
+    off = replace(both.map, estimate=both.map._vector - 0.25, objective=both.map.objective + 2)
     checked = replace(both, find_map=off)
     assert checked.to_frame()["distance"].tolist() == pytest.approx([0.25] * 4)
     assert checked.objective_gap == pytest.approx(2)
@@ -89,7 +89,7 @@ def test_an_empty_column_has_its_reason():
 def test_a_column_may_share_an_extras_name():
     data = simulate("gaussian")[0].rename(columns={"x0": "sigma"})
     comparison = bl.Model("y ~ sigma", data).compare(find_map=False, seed=1)
-    assert comparison.to_frame()["MAP"].to_numpy() == pytest.approx(comparison.map.vector)
+    assert comparison.to_frame()["MAP"].to_numpy() == pytest.approx(comparison.map._vector)
 
 
 def test_a_tuned_fit_shows_its_choice_and_the_scale_that_it_held():
@@ -117,7 +117,7 @@ def test_changing_what_a_fit_returns_leaves_the_fit_alone():
     before = repr(point), repr(posterior), posterior.closed_form["mean"].tolist()
     for fit in (point, posterior):
         coef, frame = fit.coef, fit.to_frame()
-        fit.vector[:] = fit.spread[:] = coef.iloc[:] = frame.iloc[:] = 0
+        fit._vector[:] = fit._spread[:] = coef.iloc[:] = frame.iloc[:] = 0
         coef.index.name = "changed"
         assert fit.coef.index.name == "term"
     form = posterior.closed_form

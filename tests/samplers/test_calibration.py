@@ -6,7 +6,7 @@ import calibration
 import numpy as np
 import pytest
 
-from bayeslin.problem import Problem
+from bayeslin.objective.problem import Problem
 
 REPLICATES = {"conjugate": 100, "metropolis": 16, "gibbs": 8, "hmc": 5}
 
@@ -30,6 +30,6 @@ def test_ranks_are_uniform_over_all_families(engine):
 def test_calibration_catches_a_likelihood_counted_four_times(monkeypatch):
     loss = Problem.loss
     monkeypatch.setattr(Problem, "loss", lambda *at: 4 * loss(*at))
-    monkeypatch.setattr("bayeslin.samplers.target.mode_if_proper", lambda _: None)
+    monkeypatch.setattr("bayeslin.samplers.target.density.mode_if_proper", lambda _: None)
     found, _ = calibration.ranks(calibration.Case("metropolis", "poisson"), 60)
     assert calibration.p_value(found) < 1e-3

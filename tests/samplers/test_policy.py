@@ -11,9 +11,9 @@ from scipy import signal
 
 import bayeslin as bl
 from bayeslin import samplers
+from bayeslin._utils.threads import computing
 from bayeslin.samplers import diagnostics, running
-from bayeslin.samplers.target import Target
-from bayeslin.threads import computing
+from bayeslin.samplers.target.density import Target
 
 MARKOV = ["metropolis", "gibbs", "hmc"]
 LASSO = families.model_of("gaussian", prior="laplace")
@@ -23,15 +23,15 @@ LASSO = families.model_of("gaussian", prior="laplace")
 @pytest.mark.parametrize(("draws", "chains"), [(50, 1), (1, 7), (1203, 3)])
 def test_any_shape_is_served_from_a_checked_run(engine, draws, chains):
     posterior = LASSO.sample(draws, chains, seed=1, engine=engine)
-    assert posterior.draws.reported.shape == (chains, draws, 4)
-    assert all(at.shape == (chains, draws) for at in posterior.draws.statistics.values())
+    assert posterior._draws.reported.shape == (chains, draws, 4)
+    assert all(at.shape == (chains, draws) for at in posterior._draws.statistics.values())
     assert posterior.mixing.passed
     assert "part of a run" in posterior.diagnostics
 
 
 @pytest.mark.parametrize("engine", [*MARKOV, "laplace"])
 def test_one_seed_gives_one_result_even_after_pickling(engine):
-    one, again, other = (LASSO.sample(seed=seed, engine=engine).draws for seed in (1, 1, 2))
+    one, again, other = (LASSO.sample(seed=seed, engine=engine)._draws for seed in (1, 1, 2))
     assert np.array_equal(one.reported, again.reported)
     assert not np.array_equal(one.reported, other.reported)
     with computing():
@@ -71,7 +71,7 @@ def test_failed_checks_raise_with_the_draws(monkeypatch):
     monkeypatch.setattr(diagnostics, "SMALLEST_ESS", 10**9)
     with pytest.raises(bl.ConvergenceError, match="ESS") as caught:
         LASSO.sample(seed=1, engine="metropolis")
-    assert caught.value.posterior.draws.reported.shape == (4, 1000, 4)
+    assert caught.value.posterior._draws.reported.shape == (4, 1000, 4)
 
 
 def test_an_engine_that_cannot_says_why():
@@ -110,8 +110,8 @@ def test_the_lasso_has_a_posterior_where_the_columns_can_interpolate():
     data = families.simulate("gaussian", 8, 12)[0]
     model = families.model_of("gaussian", data, prior={"name": "laplace", "lam": 4})
     one, other = (model.sample(2000, seed=1, engine=engine) for engine in ("gibbs", "auto"))
-    assert np.abs((one.vector - other.vector) / one.spread).max() < 0.12
-    assert one.spread == pytest.approx(other.spread, rel=0.15)
+    assert np.abs((one._vector - other._vector) / one._spread).max() < 0.12
+    assert one._spread == pytest.approx(other._spread, rel=0.15)
 
 
 def test_draws_by_rows_are_never_held():

@@ -9,11 +9,13 @@ import pytest
 from scipy import special, stats
 
 import bayeslin as bl
-from bayeslin.problem import Problem
-from bayeslin.samplers import evidence, gibbs, hmc, metropolis
-from bayeslin.samplers.bounds import Bounds
-from bayeslin.samplers.target import Target
-from bayeslin.threads import computing
+from bayeslin._utils.threads import computing
+from bayeslin.objective.problem import Problem
+from bayeslin.samplers import hmc
+from bayeslin.samplers.gaussian import gibbs
+from bayeslin.samplers.independence import evidence, metropolis
+from bayeslin.samplers.target.bounds import Bounds
+from bayeslin.samplers.target.density import Target
 
 X = np.array([-1.7, -1.1, -0.6, -0.3, 0.2, 0.5, 0.9, 1.6])
 LEVELS = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
@@ -53,7 +55,7 @@ class Case:
         for at, axis in enumerate(self.axes):
             marginal = mass.sum(axis=1 - at)
             points = np.interp(LEVELS, marginal.cumsum() - marginal / 2, axis)
-            below = (posterior.draws.reported[..., at].reshape(-1, 1) < points).mean(axis=0)
+            below = (posterior._draws.reported[..., at].reshape(-1, 1) < points).mean(axis=0)
             misses.append(np.abs(below - LEVELS) / np.sqrt(LEVELS * (1 - LEVELS) / 2000))
         return np.max(misses)
 
@@ -191,7 +193,7 @@ def test_evidence(name):
 @pytest.mark.parametrize("name", ["sparse counts", "dispersion", "horseshoe"])
 def test_bridge_sampling(name):
     with computing():
-        target = Target(CASES[name].sample("auto").problem)
+        target = Target(CASES[name].sample("auto")._problem)
         found = evidence.by_bridge(target, np.random.default_rng(0))
     assert found.se < 0.01
     assert found.value == pytest.approx(special.logsumexp(CASES[name].log_mass), abs=4 * found.se)

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from sklearn.linear_model import Lasso, LogisticRegression, RidgeCV
 
 import bayeslin as bl
-from bayeslin.data.design import Design
-from bayeslin.data.rows import Observed, Rows
+from bayeslin.data.design.matrix import Design
+from bayeslin.data.design.rows import Observed, Rows
 from bayeslin.tuning import Tuning
 from bayeslin.tuning.abreast import Abreast
 from bayeslin.tuning.folds import Folds
@@ -121,7 +121,7 @@ def test_a_mode_comes_back_when_the_columns_can_interpolate(name, lam):
     assert 0.2 < fit.tuning.held["sigma"] < 3
     assert fit.tuning.effective == pytest.approx(fit.tuning.lam * fit.tuning.held["sigma"] ** 2)
     assert model.spec.prior.lam == lam
-    again = bl.Model.from_spec(fit.blueprint.spec, (X, y)).map()
+    again = bl.Model.from_spec(fit._info.spec, (X, y)).map()
     assert again.tuning is None
     np.testing.assert_allclose(again.coef, fit.coef, atol=1e-9)
 
@@ -171,7 +171,7 @@ def test_every_verb_shares_one_choice():
     model = model_of("gaussian", prior=RIDGE)
     comparison = model.compare(find_map=False, seed=0)
     assert comparison.map.tuning is comparison.posterior.tuning is model.tuning
-    assert comparison.posterior.blueprint.spec.prior.lam == model.tuning.lam
+    assert comparison.posterior._info.spec.prior.lam == model.tuning.lam
     assert comparison.posterior.extras["sigma"] == pytest.approx(model.tuning.held["sigma"], 0.05)
     assert "sigma" in comparison.to_frame().index
     assert f"lam = {model.tuning.lam:.4g}" in str(model)

@@ -18,7 +18,7 @@ def test_the_path_starts_where_everything_is_just_zero_and_holds_the_maps(family
 
     likelihood, prior = FAMILIES[family] | path.held, {"name": "laplace", "lam": path.lams[1]}
     fit = model.replace(likelihood=likelihood, prior=prior).map()
-    np.testing.assert_allclose(path.coef.iloc[1], fit.vector[: fit.coef.size], atol=1e-6)
+    np.testing.assert_allclose(path.coef.iloc[1], fit._vector[: fit.coef.size], atol=1e-6)
 
 
 @pytest.mark.parametrize("columns", [6, 60])

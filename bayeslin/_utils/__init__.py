@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of models: argument checks, threads and printed tables."""

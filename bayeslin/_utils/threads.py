@@ -1,0 +1,89 @@
+"""Spreads blocks of work over the cores.
+
+BLAS gains little from threads on cache-sized blocks, and its idle threads spin. So while bayeslin
+computes, BLAS is held to one thread and the blocks run side by side on as many threads as BLAS
+would have used, which respects ``OMP_NUM_THREADS``.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, reduce
+from typing import Self, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from bayeslin._utils.arrays import slices
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_THREAD_NAME = "bayeslin"
+_TASKS = 16  # Fixed, so that sums are added in one order on any number of cores.
+
+
+class _BlasLimit:
+    """One limit shared by nested and concurrent calls, lifted when the last of them ends."""
+
+    def __init__(self) -> None:
+        self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        self._threads = [library.get_num_threads() for library in self._libraries]
+        self.cores = max(self._threads, default=os.cpu_count())
+        self.pool = ThreadPoolExecutor(self.cores, _THREAD_NAME)
+        self._lock = threading.Lock()
+        self._holders = 0
+        # glibc keeps freed memory only up to twice the largest block that it has seen freed. Until
+        # it has seen a large one, every temporary of every block is paged in afresh, which can
+        # double a sampler's time. This block is never touched, so it costs nothing.
+        np.empty(30 << 20, np.uint8)
+
+    def __enter__(self) -> Self:
+        with self._lock:
+            if not self._holders:
+                self._threads = [library.get_num_threads() for library in self._libraries]
+                for library in self._libraries:
+                    library.set_num_threads(1)
+            self._holders += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                for library, threads in zip(self._libraries, self._threads, strict=True):
+                    library.set_num_threads(threads)
+
+
+_shared = cache(_BlasLimit)
+if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but not its threads.
+    os.register_at_fork(after_in_child=_shared.cache_clear)
+
+
+@contextmanager
+def computing() -> Iterator[None]:
+    """Hold BLAS to one thread, and let overflow at trial points give infinities quietly."""
+    with _shared(), np.errstate(all="ignore"):
+        yield
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Apply `function` to the items, on threads unless the caller is one of them already."""
+    if len(items) < 2 or threading.current_thread().name.startswith(_THREAD_NAME):
+        with np.errstate(all="ignore"):
+            return list(map(function, items))
+    with _shared() as shared:
+        quiet = np.errstate(all="ignore")(function)
+        return list((map if shared.cores == 1 else shared.pool.map)(quiet, items))
+
+
+def parallel_reduce(
+    function: Callable[[Item], Result],
+    combine: Callable[[Result, Result], Result],
+    items: Sequence[Item],
+) -> Result:
+    """Apply `function` to the items and combine the results in order, holding few at a time."""
+    tasks = [items[span] for span in slices(len(items), -(-len(items) // _TASKS))]
+    return reduce(combine, parallel_map(lambda task: reduce(combine, map(function, task)), tasks))

@@ -1,0 +1,5 @@
+"""The `bayeslin` command."""
+
+from bayeslin.cli.command import main
+
+__all__ = ["main"]

@@ -1,0 +1,205 @@
+"""A Dask frame read for a formula: only the columns that it uses, learned from all partitions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import pandas as pd
+
+from bayeslin.data.dask.partitioned import Partitions
+from bayeslin.data.dask.representatives import Representatives, representatives, surveyed
+from bayeslin.data.design.spread import Spread
+from bayeslin.data.formula import encoder as formula
+from bayeslin.data.formula.expressions import Call, Expression
+from bayeslin.data.formula.reading import Reading, expand_on, read, role_expression
+from bayeslin.data.formula.transforms import SCALINGS, State
+from bayeslin.data.frames.columns import Labels, as_numbers
+from bayeslin.data.frames.conversion import Frame
+from bayeslin.data.frames.table import Encoder, Table
+from bayeslin.errors import DataError, SpecError, listing
+
+UNREAD = "(the columns not read)"
+_KNOTS = "Give its knots=, lower_bound= and upper_bound=, and no constraints="
+_WAYS_OUT = {
+    "poly": "Write poly(scale(x), degree, raw=True), which spans the same curves",
+    "rbf": "Give its centers= as a list",
+    "kernel": "Use rbf() with a list of centers=",
+}
+
+# Pilot rows, and the spreads of the scalings' arguments.
+_Survey = tuple[pd.DataFrame, dict[str, Spread]]
+
+
+@dataclass(frozen=True)
+class FrameSource:
+    """The `PartitionReader` of a Dask frame.
+
+    Attributes
+    ----------
+    text, roles, missing, intercept
+        As `formula.learn` takes them.
+    columns, variables
+        The labels of all the frame's columns, and the names of those that are read.
+    factors, classes
+        The formula's factors, and its response if that holds class labels.
+    scalings
+        The uses of center() and scale(), by their text.
+    states
+        What those have learned so far.
+    """
+
+    text: str
+    roles: Mapping[str, str]
+    missing: str
+    intercept: bool | None
+    columns: pd.Index
+    variables: tuple[str, ...]
+    factors: tuple[Expression, ...]
+    classes: Expression | None
+    scalings: Mapping[str, Call]
+    states: dict[str, State] = field(default_factory=dict)
+
+    @classmethod
+    def open(
+        cls,
+        text: str,
+        data: Any,
+        roles: Mapping[str, Any],
+        *,
+        missing: str,
+        intercept: bool | None,
+        classifies: bool,
+    ) -> tuple[Self, Partitions]:
+        """Check a formula that has a response against the frame's columns. No row is read."""
+        if not hasattr(data, "columns"):
+            raise DataError("A formula needs a Dask frame. Give Dask arrays to Model.from_arrays.")
+        if arrays := [role for role, source in roles.items() if not isinstance(source, str)]:
+            raise SpecError(
+                f"With a Dask frame, give {listing(arrays)} as the name of a column, "
+                "which .assign() can add."
+            )
+        frame = Frame(data._meta)
+        expansion = expand_on(text, frame, roles)
+        response = expansion.formula.response
+        assert response is not None
+        used = [response, *expansion.factors]
+        used += [role_expression(role, source, frame) for role, source in roles.items()]
+        calls = [call for expression in used for call in expression.transforms]
+        for call in calls:
+            _require_learnable(call)
+        variables = tuple(dict.fromkeys(name for each in used for name in each.variables))
+        source = cls(
+            text,
+            roles,
+            missing,
+            intercept,
+            data.columns,
+            variables,
+            tuple(expansion.factors),
+            response if classifies else None,
+            {call.text: call for call in calls if call.function in SCALINGS},
+        )
+        labels = data.columns[sorted(map(frame.position, variables))]
+        return source, Partitions.of({"data": data[list(labels)]})
+
+    @property
+    def needs_every_row(self) -> bool:
+        return bool(self.scalings)
+
+    def pilot(self, partitions: Partitions) -> Representatives:
+        """Learn in one pass, and one more for each scaling nested inside another."""
+        source = self
+        while True:
+            _, spreads = survey = surveyed(source, partitions)
+            learned = {text: _state(self.scalings[text], each) for text, each in spreads.items()}
+            source = replace(source, states=source.states | learned)
+            if len(source.states) == len(self.scalings):
+                return source.learn(survey)
+
+    def learn(self, survey: _Survey) -> Representatives:
+        encoder, table = formula.learn(
+            self.text,
+            survey[0].reindex(columns=self.columns),  # So that '.' and '- id' keep their meaning.
+            self.roles,
+            missing=self.missing,
+            intercept=self.intercept,
+            states=self.states,
+        )
+        assert table.response is not None
+        return Representatives(encoder, table.features, table.response)
+
+    def table(self, encoder: Encoder, pieces: dict[str, Any]) -> Table:
+        return encoder.encode(self._marked(pieces["data"]), self.roles, response=True)
+
+    def _marked(self, part: pd.DataFrame) -> pd.DataFrame:
+        """Keep a row from passing for blank, and being skipped, when not all of it was read."""
+        if len(self.variables) < len(self.columns):
+            part = part.copy(deep=False)
+            part[UNREAD] = True
+        return part
+
+    def _read(self, part: pd.DataFrame) -> Reading:
+        weights = {role: at for role, at in self.roles.items() if role == "weights"}
+        return read(
+            Frame(self._marked(part)),
+            self.variables,
+            None,
+            weights,
+            missing=self.missing,
+            states=self.states,
+            learning=False,
+        )
+
+    def survey(self, _: int, pieces: dict[str, Any]) -> _Survey | None:
+        reading = self._read(pieces["data"])
+        scope, spreads = reading.scope, {}
+        if not len(scope.index):
+            return None
+        for text, call in self.scalings.items():
+            argument = Expression(text, call.arguments[0])
+            if text not in self.states and all(c.text in self.states for c in argument.transforms):
+                spreads[text] = Spread.of(as_numbers(text, scope.vector(argument)), scope.weights)
+        return self._thinned(pieces["data"], reading), spreads
+
+    def merge(self, left: _Survey, right: _Survey) -> _Survey:
+        from dask.dataframe.dispatch import concat  # Unlike pandas', it unites categories.
+
+        rows = concat([left[0], right[0]])
+        spreads = {text: spread + right[1][text] for text, spread in left[1].items()}
+        return self._thinned(rows, self._read(rows)), spreads
+
+    def _thinned(self, part: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+        labelled = []
+        for factor in filter(None, [*self.factors, self.classes]):
+            if not factor.transforms:
+                values = reading.scope.vector(factor)
+                if isinstance(values, Labels):
+                    labelled.append(values.codes)
+                elif factor.contrast or factor is self.classes:
+                    labelled.append(values)
+        usable = reading.selection.kept.nonzero()[0]
+        return part.iloc[usable[representatives(len(usable), labelled)]]
+
+
+def _state(call: Call, spread: Spread) -> State:
+    try:
+        return spread.state(**{"scale": call.function != "center", **call.options})
+    except DataError as error:
+        raise DataError(f"Cannot compute '{call.text}'. {error}") from None
+
+
+def _require_learnable(call: Call) -> None:
+    """Refuse a transform unless its state is a mean and a spread, or is set by its options."""
+    option = call.options.get
+    placed = None not in map(option, ("knots", "lower_bound", "upper_bound"))
+    if not (
+        call.function in SCALINGS
+        or option("raw")
+        or (placed and not option("constraints"))
+        or isinstance(option("centers"), list)
+        or (option("kind") == "linear" and not option("rank"))
+    ):
+        raise SpecError(
+            f"'{call.text}' learns from all the rows at once, and these are in Dask partitions. "
+            f"{_WAYS_OUT.get(call.function, _KNOTS)}."
+        )

@@ -1,0 +1,73 @@
+"""A pilot: a few rows of partitioned data that teach an encoder what all the rows would.
+
+It holds some rows of every level and every class, so the code that learns in memory can run on it
+unchanged, with all its checks.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+
+from bayeslin import limits
+from bayeslin._utils.arrays import Array
+from bayeslin.data.dask.partitioned import Partitions
+from bayeslin.data.frames.table import Encoder, Features, Table
+from bayeslin.errors import DataError
+
+_TYPICAL_ROWS = 1024
+
+
+class Representatives(NamedTuple):
+    """An encoder, with the features and the response of the rows that it was learned from."""
+
+    encoder: Encoder
+    features: Features
+    response: pd.Series
+
+
+class PartitionReader(Protocol):
+    """Reads partitions as tables. It holds no data, and travels to the workers."""
+
+    @property
+    def needs_every_row(self) -> bool:
+        """Whether a pilot from some partitions could be wrong with no other one objecting."""
+
+    def pilot(self, partitions: Partitions) -> Representatives:
+        """Learn from these partitions."""
+
+    def survey(self, position: int, pieces: dict[str, Any]) -> Any:
+        """Return the few rows that stand for one partition, or None if it has none to use."""
+
+    def merge(self, left: Any, right: Any) -> Any:
+        """Unite two surveys."""
+
+    def learn(self, survey: Any) -> Representatives:
+        """Learn from a survey, unless the source `needs_every_row`."""
+
+    def table(self, encoder: Encoder, pieces: dict[str, Any]) -> Table:
+        """Encode one partition."""
+
+
+def representatives(rows: int, labelled: Iterable[Any]) -> Array:
+    """Pick rows: evenly spread ones, and the first and last with each value of each column given.
+
+    Past the limit on a design's columns, more values are left out: the pilot is refused anyway.
+    """
+    chosen = [np.arange(0, rows, rows // _TYPICAL_ROWS + 1)]
+    for column in labelled:
+        values = pd.Series(column)
+        ends = np.flatnonzero(~values.duplicated("first") | ~values.duplicated("last"))
+        chosen.append(ends[: 2 * limits.MAX_COLUMNS + 4])
+    return np.unique(np.concatenate(chosen))
+
+
+def surveyed(source: PartitionReader, partitions: Partitions) -> Any:
+    """Return the survey of these partitions, from one pass."""
+    if (survey := partitions.reduce(source.survey, source.merge)) is None:
+        raise DataError(
+            "The data is empty: no partition has a complete row of positive weight. "
+            "Check the filters and the weights, and leave out the emptiest columns."
+        )
+    return survey

@@ -1,0 +1,1 @@
+"""The design matrix, its rows, and the fold over their blocks."""

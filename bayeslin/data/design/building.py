@@ -1,0 +1,183 @@
+"""Turns features into a centred design, and measures each block while it is in the cache."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayeslin._utils.arrays import Array, slices
+from bayeslin._utils.threads import computing, parallel_reduce
+from bayeslin.data.design.matrix import WIDE, Design, ones_column
+from bayeslin.data.design.rows import add
+from bayeslin.data.frames.table import Features
+from bayeslin.errors import DataError
+
+Measure = Callable[[slice, Design], Any]
+
+MOST_CELLS_COPIED = 1 << 21  # A copy of more is made only if it is needed.
+_PROBE = np.random.default_rng(0).uniform(1, 2, 1 << 13)  # One number for each row of a block.
+_TRANSPOSED_CELLS = 1 << 14
+_MAKING = threading.RLock()
+_NARROW = 64  # Up to here, products are so much faster by column that transposing pays.
+
+
+def _width(features: Features) -> int:
+    return len(features) if isinstance(features, list) else features.shape[1]
+
+
+def choose_shift(features: Features, intercept: bool) -> Array:
+    """Return a value near each column's mean, from a sample of the rows; the intercept's is 0.
+
+    Any value near the mean removes the column's correlation with the intercept, and taking it from
+    a sample saves a pass over the data. Mostly empty sparse columns are left as they are.
+    """
+    shift = np.zeros(_width(features) + intercept)
+    if not intercept or not _width(features):
+        return shift
+    rows = len(features[0]) if isinstance(features, list) else features.shape[0]
+    step = max(1, rows // (64 if _width(features) > WIDE else 256))
+    if isinstance(features, list):
+        sample = np.array([column[::step] for column in features]).T
+    else:
+        sample = features[::step]
+    if isinstance(sample, np.ndarray):
+        # Measuring from the first row makes a constant column's shift exact.
+        shift[1:] = sample[0] + np.ones(len(sample)) @ (sample - sample[0]) / len(sample)
+    else:
+        filled = np.bincount(sample.indices, minlength=sample.shape[1]) == sample.shape[0]
+        shift[1:] = np.where(filled, sample.mean(axis=0), 0.0)
+    return shift
+
+
+def build_design(
+    features: Features, rows: int, shift: Array, measure: Measure, *, borrow: bool = False
+) -> tuple[Design, Any]:
+    """Return the features less the shift, and the sum of `measure` over blocks of their rows.
+
+    The design has an intercept's column if `shift` is one longer than the features are wide. With
+    `borrow`, a large dense design is not stored until its entries are next read, and is then
+    refused if the features have changed.
+    """
+    if not isinstance(features, list | np.ndarray):
+        parts = [ones_column(rows), features] if len(shift) > _width(features) else [features]
+        design = Design(sparse.hstack(parts, format="csr", dtype=float))
+        design.matrix.sum_duplicates()  # type: ignore[union-attr]
+        design = design.shifted(-shift) if shift.any() else design
+        return design, measure(slice(None), design)
+    order, spans = _order(features, shift), _spans(features, rows, shift)
+    if not borrow or rows * _width(features) <= MOST_CELLS_COPIED:
+        matrix = np.empty((rows, len(shift)), order=order)
+        return Design(matrix), parallel_reduce(
+            lambda span: measure(span, _fill(features, span, shift, matrix[span])), add, spans
+        )
+
+    def visit(span: slice) -> tuple[list[Array], Any]:
+        room = np.empty((span.stop - span.start, len(shift)), order=order)
+        block = _fill(features, span, shift, room)
+        return [_mark(block)], measure(span, block)
+
+    marks, measured = parallel_reduce(visit, add, spans)
+    copy = partial(_checked_copy, features, rows, shift, np.array(marks))
+    return _Deferred(copy, (rows, len(shift)), np.array(marks)), measured
+
+
+def checksums(design: Design) -> Array:
+    """Return random sums of each column, by blocks of rows, without storing a borrowed design."""
+    if isinstance(design, _Deferred) and design.marks is not None:
+        return design.marks
+    starts = range(0, len(design), len(_PROBE))
+    return np.array([_mark(design.take(slice(at, at + len(_PROBE)))) for at in starts])
+
+
+class _Deferred(Design):
+    """A dense design whose entries are made when they are first read, as are any of its rows'.
+
+    Least squares needs only the sums from the first pass, so most of its fits never read them.
+    """
+
+    def __init__(
+        self, make: Callable[[], Array], shape: tuple[int, int], marks: Array | None = None
+    ) -> None:
+        self._held: Any = make
+        self._shape, self.marks = shape, marks
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._shape
+
+    @property
+    def is_sparse(self) -> bool:
+        return False
+
+    @property
+    def matrix(self) -> Array:
+        if callable(self._held):
+            with _MAKING:
+                self._held = self._held() if callable(self._held) else self._held
+        return self._held
+
+    def take(self, rows: slice | Array) -> Design:
+        take = partial(Design.take, self, rows)
+        if not callable(self._held):
+            return take()
+        height = len(np.empty((len(self), 0))[rows])
+        return _Deferred(partial(_matrix_of, take), (height, self.shape[1]))
+
+
+def _matrix_of(make: Callable[[], Design]) -> Array:
+    return make().dense()
+
+
+def _checked_copy(features: list[Array] | Array, rows: int, shift: Array, marks: Array) -> Array:
+    """Copy on this thread alone, since the pool's may all be waiting for the result."""
+    matrix = np.empty((rows, len(shift)), order=_order(features, shift))
+    with computing():
+        for span, mark in zip(_spans(features, rows, shift), marks, strict=True):
+            block = _fill(features, span, shift, matrix[span])
+            rounding = 1e-12 * np.sqrt(np.vecdot(matrix[span].T, matrix[span].T))
+            if not (np.abs(_mark(block) - mark) <= rounding).all() or np.isinf(rounding).any():
+                raise DataError(
+                    "The features have been changed since the model was made, and this needs their "
+                    "rows again. So large a table is not copied unless it must be: leave it as it "
+                    "was, or give the model a copy."
+                )
+    return matrix
+
+
+def _mark(block: Design) -> Array:
+    """Return a random sum of each column, which any edit or reordering of the rows changes."""
+    return block.rmatvec(_PROBE[: len(block)])
+
+
+def _order(features: list[Array] | Array, shift: Array) -> Any:
+    by_column = isinstance(features, list) or features.flags.f_contiguous or len(shift) <= _NARROW
+    return "F" if by_column else "C"
+
+
+def _spans(features: list[Array] | Array, rows: int, shift: Array) -> list[slice]:
+    step = len(_PROBE) if _order(features, shift) == "F" else max(1, (1 << 17) // len(shift))
+    return slices(rows, step) or [slice(0, 0)]
+
+
+def _fill(features: list[Array] | Array, span: slice, shift: Array, out: Array) -> Design:
+    """Write some rows of the design into `out`."""
+    first = len(shift) - _width(features)
+    out[:, :first] = 1
+    _subtract(features, span, shift[first:], out[:, first:])
+    return Design(out)
+
+
+def _subtract(features: list[Array] | Array, span: slice, shift: Array, out: Array) -> None:
+    if isinstance(features, list):
+        for position, column in enumerate(features):
+            np.subtract(column[span], shift[position], out=out[:, position])
+    elif features.flags.f_contiguous or out.strides[0] > out.itemsize:
+        np.subtract(features[span], shift, out=out)
+    else:  # Transposing is quick only on as few rows as the nearest cache holds.
+        given, step = features[span], _TRANSPOSED_CELLS // (len(shift) + 1) + 1
+        for some in slices(len(out), step):
+            out[some] = given[some]
+        out -= shift

@@ -1,0 +1,1 @@
+"""Turns a formula and a frame into columns, through an allowlist of operations."""

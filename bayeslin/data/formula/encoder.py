@@ -1,0 +1,196 @@
+"""A formula and a frame in; checked numbers, and the means to make them again, out."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayeslin import limits
+from bayeslin._utils.arrays import Array
+from bayeslin.data.formula.coding import Coding
+from bayeslin.data.formula.expressions import Call
+from bayeslin.data.formula.factors import Memory
+from bayeslin.data.formula.reading import expand_on, read
+from bayeslin.data.formula.states import pack, unpack
+from bayeslin.data.formula.syntax import Word
+from bayeslin.data.formula.terms import ExpandedTerms, expand, parse_formula
+from bayeslin.data.formula.transforms import State
+from bayeslin.data.frames.conversion import Frame
+from bayeslin.data.frames.selection import check_missing
+from bayeslin.data.frames.table import Features, Table
+from bayeslin.errors import SpecError
+
+
+class FormulaReader:
+    """A formula and what it learned, which evaluates its factors on new rows.
+
+    Attributes
+    ----------
+    formula, missing, intercept
+        What it was learned with.
+    variables
+        The columns that the right side reads.
+    memory
+        The levels of its factors and the states of its transforms.
+    """
+
+    kind = "formula"
+
+    def __init__(
+        self, expansion: ExpandedTerms, memory: Memory, missing: str, intercept: bool
+    ) -> None:
+        self.formula = expansion.formula.text
+        self.missing = missing
+        self.intercept = intercept
+        self.variables = expansion.variables
+        self.memory = memory
+        self._expansion = expansion
+
+    @classmethod
+    def learn(
+        cls,
+        formula: str,
+        data: Any,
+        roles: Mapping[str, Any],
+        memory: Memory,
+        missing: str,
+        intercept: bool | None,
+    ) -> tuple[Self, Table]:
+        """Add what the data teaches to `memory`, and return the encoder and the encoded data."""
+        parse_formula(formula)  # a fault in the formula comes before one in the data
+        frame = Frame(data)
+        expansion = expand_on(formula, frame, roles)
+        reading = read(
+            frame,
+            expansion.variables,
+            expansion.formula.response,
+            roles,
+            missing=check_missing(missing),
+            states=memory.states,
+            learning=True,
+        )
+        values = memory.values(expansion.factors, reading.scope)
+        intercept = expansion.intercept if intercept is None else intercept
+        encoder = cls(expansion, memory, missing, intercept)
+        return encoder, reading.table(encoder._features(values, reading.scope.index))
+
+    def encode(self, new: Any, roles: Mapping[str, Any], *, response: bool = False) -> Table:
+        """Encode new rows as the training rows were. Nothing is learned from them."""
+        reading = read(
+            Frame(new),
+            self.variables,
+            self._expansion.formula.response if response else None,
+            roles,
+            missing=self.missing,
+            states=self.memory.states,
+            learning=False,
+        )
+        factors, index = self._expansion.factors, reading.scope.index
+        if len(index):
+            values = self.memory.values(factors, reading.scope)
+        else:
+            values = {factor.name: np.empty(0) for factor in factors}
+        return reading.table(self._features(values, index))
+
+    def _features(self, values: Mapping[str, Array], index: pd.Index) -> Features:
+        """Return the columns, for factors evaluated on the rows `index`."""
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the whole learned state as plain JSON values."""
+        return {
+            "kind": self.kind,
+            "formula": self.formula,
+            "others": list(self._expansion.others),
+            "missing": self.missing,
+            "intercept": self.intercept,
+            "levels": {name: list(levels) for name, levels in self.memory.levels.items()},
+            "bases": {name: list(shape) for name, shape in self.memory.bases.items()},
+            "states": {name: pack(state) for name, state in self.memory.states.items()},
+        }
+
+    @classmethod
+    def from_dict(cls, state: Mapping[str, Any]) -> Self:
+        """Undo `to_dict`. The formula passes the allowlist again."""
+        expansion = expand(parse_formula(state["formula"]), tuple(map(str, state["others"])))
+        states = {name: unpack(packed) for name, packed in state["states"].items()}
+        memory = Memory.given(state["levels"], states)
+        for name, (width, first, spans) in state["bases"].items():
+            if not 0 < width <= limits.MAX_KERNEL_RANK or name in memory.levels:
+                raise ValueError(f"the columns of '{name}' are out of range")
+            memory.bases[name] = int(width), int(first), bool(spans)
+        return cls(expansion, memory, check_missing(state["missing"]), bool(state["intercept"]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_dict, (self.to_dict(),)
+
+
+class FormulaEncoder(FormulaReader):
+    """The `Encoder` of a formula."""
+
+    def __init__(
+        self, expansion: ExpandedTerms, memory: Memory, missing: str, intercept: bool
+    ) -> None:
+        super().__init__(expansion, memory, missing, intercept)
+        self._layout = Coding(expansion.terms, intercept, memory)
+        self.terms = self._layout.names
+        self.groups: Mapping[str, tuple[str, ...]] = self._layout.groups
+        if not self.terms and not intercept:
+            raise SpecError(f"The formula '{self.formula}' has no term and no intercept.")
+        self.isotropic: tuple[str, ...] = tuple(
+            name
+            for name, term in zip(self.groups, expansion.terms, strict=True)
+            if memory.bases
+            and any(isinstance(f.node, Call) and f.node.function == "kernel" for f in term)
+        )
+
+    @cached_property
+    def plain(self) -> dict[str, int]:
+        """The variables that enter only as a column of their own, and that column's position."""
+        terms, place = self._expansion.terms, {name: at for at, name in enumerate(self.terms)}
+        uses = Counter(name for term in terms for factor in term for name in factor.variables)
+        return {
+            first.node.text: place[first.name]
+            for first, *others in terms
+            if isinstance(first.node, Word)
+            and not others
+            and uses[first.node.text] == 1
+            and first.name not in self.memory.levels
+        }
+
+    def _features(self, values: Mapping[str, Array], index: pd.Index) -> Features:
+        return self._layout.build(values, index)
+
+
+def learn(
+    formula: str,
+    data: Any,
+    roles: Mapping[str, Any],
+    *,
+    missing: str = "raise",
+    intercept: bool | None = None,
+    states: Mapping[str, State] | None = None,
+) -> tuple[FormulaEncoder, Table]:
+    """Learn a formula's levels and transforms from data, and encode that data.
+
+    Parameters
+    ----------
+    formula
+        Such as "y ~ x + C(g)". Without a left side, the table has no response.
+    data
+        A pandas or Polars frame, a PyArrow table or a dict of columns.
+    roles
+        For each role, a column's name, an expression, or an array with one value a row.
+    missing
+        "raise" or "drop", for rows with a gap in a column that is used.
+    intercept
+        Overrides the formula's own intercept, and with it how factors are coded.
+    states
+        States by the text of their transform, to use in place of what `data` would give, as when it
+        is a sample of something larger.
+    """
+    memory = Memory.given({}, states or {})
+    return FormulaEncoder.learn(formula, data, roles, memory, missing, intercept)

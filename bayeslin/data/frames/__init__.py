@@ -1,0 +1,1 @@
+"""Reads the columns of any frame or array, and checks their cells."""

@@ -1,0 +1,1 @@
+"""What stands behind `Model`: the problems that a spec poses, and the verbs on them."""

@@ -1,0 +1,113 @@
+"""The problems that one spec poses, each assembled when a verb first needs it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from bayeslin import solvers
+from bayeslin._utils.arguments import check_choice
+from bayeslin.fitting import description
+from bayeslin.objective.assembly import assemble
+from bayeslin.objective.binding import Bound
+from bayeslin.objective.layout import Layout
+from bayeslin.objective.problem import Problem
+from bayeslin.postfit.predict.linear_info import LinearInfo
+from bayeslin.postfit.predict.retained_rows import RetainedRows
+from bayeslin.priors import Gaussian
+from bayeslin.priors.uniform import FLAT
+from bayeslin.solvers.base import Solution
+from bayeslin.spec import Spec
+from bayeslin.tuning import Tuning
+from bayeslin.tuning.choose import choose, spec_at, tuned_prior
+from bayeslin.tuning.lambda_grid import fixing
+
+_SUITS_ANY_MODEL = Gaussian()
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A problem, with a model info whose spec poses that very problem again."""
+
+    info: LinearInfo
+    problem: Problem
+    _solutions: dict[str, Solution] = field(default_factory=dict, init=False)
+
+    def solve(self, solver: str) -> Solution:
+        """Return the minimum, which is found once for each solver."""
+        check_choice("solver", solver, ["auto", *solvers.SOLVERS])
+        if solver not in self._solutions:
+            self._solutions[solver] = solvers.solve(self.problem, solver)
+        return self._solutions[solver]
+
+
+class Stages:
+    """The stages of a spec on bound data. Making them checks the spec against the data."""
+
+    def __init__(self, bound: Bound, spec: Spec, retained: RetainedRows | None) -> None:
+        self._bound, self._spec, self._retained = bound, spec, retained
+        if spec.prior_on or spec.prior != _SUITS_ANY_MODEL:
+            _ = self.declared
+
+    @cached_property
+    def declared(self) -> Stage:
+        """The spec as it stands, with 1 for a lam that is still to be chosen."""
+        return self._pose(spec_at(self._spec, 1.0) if tuned_prior(self._spec) else self._spec, {})
+
+    @cached_property
+    def info(self) -> LinearInfo:
+        """The model's own model info, in which lam may still be a word."""
+        return replace(self.declared.info, spec=self._spec)
+
+    @cached_property
+    def tuning(self) -> Tuning | None:
+        """The choice of lam, if the spec asks for one."""
+        return choose(self._bound.prepared, self._spec) if tuned_prior(self._spec) else None
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether `tuning` has been computed."""
+        return "tuning" in vars(self)
+
+    @cached_property
+    def flat(self) -> Stage:
+        """The likelihood alone, without even the priors that some extras have by default."""
+        extras = self._bound.prepared.likelihood.extras
+        flat = {extra.name: FLAT for extra in extras if extra.default_prior != FLAT.name}
+        spec = replace(self._spec, prior=FLAT, prior_on=flat)
+        return self.declared if spec == self._spec else self._pose(spec, {})
+
+    @cached_property
+    def for_posterior(self) -> Stage:
+        """The spec with a number for lam."""
+        if self.tuning is None:
+            return self.declared
+        return self._pose(spec_at(self._spec, self.tuning.lam), {})
+
+    @cached_property
+    def for_mode(self) -> Stage:
+        """The same, with the scale that was estimated beside lam held fixed."""
+        if self.tuning is None or not self.tuning.held:
+            return self.for_posterior
+        return self._pose(spec_at(self._spec, self.tuning.lam), self.tuning.held)
+
+    def _pose(self, spec: Spec, held: Mapping[str, float]) -> Stage:
+        bound, prepared = self._bound, fixing(self._bound.prepared, held)
+        if held:
+            prior_on = {name: prior for name, prior in spec.prior_on.items() if name not in held}
+            spec = replace(spec, likelihood=replace(spec.likelihood, **held), prior_on=prior_on)
+        problem, ranking = assemble(prepared, spec.prior, spec.prior_on), bound.response is None
+        info = LinearInfo(
+            title=description.title(spec, ranking),
+            formula=spec.formula,
+            layout=Layout.of(problem.parameters),
+            encoder=bound.encoder,
+            response=bound.response,
+            rows=len(prepared.rows),
+            count=prepared.rows.count,
+            dropped=bound.dropped,
+            remarks=() if ranking else prepared.likelihood.remarks,
+            spec=spec,
+            likelihood=prepared.likelihood,
+            retained=self._retained,
+        )
+        return Stage(info, problem)

@@ -1,0 +1,104 @@
+"""The verbs that every kind of model has, and `compare`, which calls them all."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from bayeslin._utils.arguments import check_count, generator
+from bayeslin._utils.report import Report, Shown
+from bayeslin.errors import BayeslinError, ConvergenceError, DataError, SpecError
+from bayeslin.postfit.predict.model_info import ModelInfo
+from bayeslin.results.comparison import Comparison
+from bayeslin.results.point_fit import PointFit
+from bayeslin.results.posterior import Posterior
+from bayeslin.samplers.base import Request
+
+Result = TypeVar("Result")
+Seed = int | np.random.Generator | None
+
+
+class Estimable(Shown):
+    """A model bound to data. A subclass supplies the model info and each verb but `compare`."""
+
+    _info: ModelInfo
+
+    def mle(self) -> PointFit:
+        """Return the maximum likelihood estimate."""
+        raise NotImplementedError
+
+    def map(self, engine: str = "auto") -> PointFit:
+        """Return the maximum a posteriori estimate."""
+        raise NotImplementedError
+
+    def sample(
+        self, draws: int = 1000, chains: int = 4, seed: Seed = None, engine: str = "auto"
+    ) -> Posterior:
+        """Return the posterior."""
+        raise NotImplementedError
+
+    def describe(self) -> Report:
+        """Return the model in words."""
+        raise NotImplementedError
+
+    def _report(self) -> Report:
+        return self.describe()
+
+    def compare(
+        self,
+        *,
+        find_map: bool = True,
+        draws: int = 1000,
+        chains: int = 4,
+        seed: Seed = None,
+    ) -> Comparison:
+        """Return the MLE, the MAP, find_MAP's and the posterior, in one table and one plot.
+
+        An estimate that does not exist, or that the model does not offer, leaves its column empty,
+        and a note says why. A mistake in the request or the data is raised.
+
+        Parameters
+        ----------
+        find_map
+            False skips `pm.find_MAP`, and with it the seconds that PyMC takes to compile.
+        draws, chains, seed
+            As for `sample`.
+        """
+        self._request(draws, chains, seed)
+        if not isinstance(find_map, bool | np.bool_):
+            raise SpecError(f"'find_map' must be True or False, not {find_map!r}.")
+        self._check_spec()
+        reasons = {}
+
+        def attempt(name: str, estimate: Callable[[], Result]) -> Result | None:
+            try:
+                return estimate()
+            except DataError:
+                raise
+            except BayeslinError as error:
+                reasons[name] = str(error)
+                return None
+
+        mle, mode = attempt("MLE", self.mle), attempt("MAP", self.map)
+        found = attempt("find_MAP", lambda: self.map(engine="pymc")) if find_map and mode else None
+        posterior = attempt("posterior", lambda: self.sample(draws, chains, seed))
+        return Comparison(self._info, mle, mode, found, posterior, reasons)
+
+    def _check_spec(self) -> None:
+        """Raise any mistake in the spec that shows only once an estimate is asked for."""
+
+    def _request(self, draws: int, chains: int, seed: Seed) -> Request:
+        """Check a request for draws, and seed it."""
+        return Request(check_count("draws", draws), check_count("chains", chains), generator(seed))
+
+
+def checked(posterior: Posterior) -> Posterior:
+    """Return a posterior whose draws passed their checks, or raise with it attached."""
+    if posterior._draws.fault:
+        raise ConvergenceError(
+            f"The '{posterior.engine}' engine's draws failed their checks: "
+            f"{posterior._draws.fault}. Use stronger priors or fewer columns. The draws are in "
+            "this error's `posterior`.",
+            posterior,
+        )
+    return posterior

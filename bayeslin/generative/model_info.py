@@ -1,0 +1,206 @@
+"""What a generative model's fits know of it: its parts, and how they predict."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, chain, pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayeslin._utils.arrays import Array
+from bayeslin.errors import DataError, NoEstimateError, listing
+from bayeslin.generative.conjugates import Conjugate, Values
+from bayeslin.generative.part import Part, Rule
+from bayeslin.likelihoods import support
+from bayeslin.objective.layout import Layout
+from bayeslin.postfit.predict import forecasts
+from bayeslin.postfit.predict.model_info import ModelInfo, Need
+from bayeslin.postfit.predict.new_rows import Block
+from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution, tails
+
+_MOST_EXPLAINED = 4  # Classes, in the message about an impossible row.
+
+
+def lay_out(parts: tuple[Part, ...], classes: tuple[Any, ...]) -> Layout:
+    """Return the layout of the parts' coef, one under another, and then of their extras."""
+    dims = {"coef": ("term", "class")} | {
+        name: axes for part in parts for name, axes in part.extras.items()
+    }
+    coords = {"term": tuple(chain.from_iterable(part.terms for part in parts)), "class": classes}
+    for part in parts:
+        own = set(chain.from_iterable(part.extras.values())) - coords.keys()
+        coords |= dict.fromkeys(sorted(own), part.names)
+    return Layout(dims, coords, {"variance": "positive"} if "variance" in dims else {})
+
+
+@dataclass(frozen=True, eq=False)
+class GenerativeInfo(ModelInfo):
+    """A classifier whose probabilities are the normalised product of its parts'.
+
+    Attributes
+    ----------
+    parts, shares
+        The parts, and each class's share of the training rows' weight.
+    weights
+        The column that held the training rows' weights, if one did.
+    posteriors
+        For a posterior, each part's. It then predicts by integrating over them, whatever
+        vectors it is given: a new x is evidence on the parameters too, so P(class | x) is a ratio
+        of averages, which an average of each draw's ratio is not.
+    """
+
+    parts: tuple[Part, ...]
+    shares: tuple[float, ...]
+    weights: str | None
+    posteriors: tuple[Conjugate, ...] = ()
+    _memo: dict[bool, tuple[Array, list[Rule]]] = field(default_factory=dict, init=False)
+
+    kind: ClassVar[str] = "generative"
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        return self.layout.coords["class"]
+
+    @property
+    def class_shares(self) -> tuple[float, ...]:
+        return self.shares
+
+    def roles(self, need: Need) -> dict[str, str | None]:
+        return {"weights": self.weights} if need == "everything" else {}
+
+    @property
+    def part_names(self) -> list[str]:
+        """A name for each part: its kind, with a number if that is not enough."""
+        kinds = [part.kind for part in self.parts]
+        return [
+            f"{kind}{at - kinds.index(kind)}" if kinds.count(kind) > 1 else kind
+            for at, kind in enumerate(kinds)
+        ]
+
+    @cached_property
+    def _rows(self) -> list[slice]:
+        """Each part's rows of coef."""
+        edges = accumulate((len(part.terms) for part in self.parts), initial=0)
+        return [slice(*ends) for ends in pairwise(edges)]
+
+    def vectors(self, values: Iterable[Values], batch: tuple[int, ...] = ()) -> Array:
+        """Return the reported vectors, as (*batch, entries), given each part's values."""
+        vectors = np.empty((*batch, self.layout.size))
+        for part, own, views in zip(self.parts, values, self.split(vectors), strict=True):
+            for name, array in part.report(own).items():
+                views[name][...] = array
+        return vectors
+
+    def split(self, vectors: Array) -> Iterator[dict[str, Array]]:
+        """Yield views of what each part reports."""
+        arrays = self.layout.split(vectors)
+        return (arrays | {"coef": arrays["coef"][..., rows, :]} for rows in self._rows)
+
+    def log_density(self, vectors: Array, block: Block) -> Array:
+        logs = self._log_odds(None if self.posteriors else vectors, block)
+        own = logs[:, support.codes(block.response, self.classes), np.arange(len(block))]
+        return np.broadcast_to(own - np.log(np.exp(logs).sum(axis=1)), (len(vectors), len(block)))
+
+    def probabilities(self, vectors: Array, block: Block) -> Array:
+        return self.probabilities_at(None if self.posteriors else vectors, block)
+
+    def probabilities_at(self, vectors: Array | None, block: Block) -> Array:
+        """Return the probabilities at each vector, or with no vectors the predictive ones."""
+        odds = np.exp(self._log_odds(vectors, block))
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
+
+    def _log_odds(self, vectors: Array | None, block: Block) -> Array:
+        """Return the log odds of each class against the likeliest."""
+        rules = zip(self.parts, self._rules(vectors), strict=True)
+        points = 1 if vectors is None else len(vectors)
+        joint = np.zeros((points, len(self.classes), len(block)))
+        for part, rule in rules:
+            joint += rule(part.select(block.features))
+        best = joint.max(axis=1, keepdims=True)
+        if points == 1 and len(impossible := np.flatnonzero(~np.isfinite(best))):
+            raise self._explanation(vectors, block.features[impossible[:1]])
+        joint -= best
+        return joint
+
+    def _rules(self, vectors: Array | None) -> list[Rule]:
+        """Return the parts' rules. The last ones are kept, since each block of rows wants them."""
+        key = np.empty(0) if vectors is None else vectors
+        known = self._memo.get(vectors is None)
+        if known and (known[0] is key or np.array_equal(known[0], key)):
+            return known[1]
+        if vectors is None:
+            rules = [
+                part.predictive(at) for part, at in zip(self.parts, self.posteriors, strict=True)
+            ]
+        else:
+            rules = [part.rule(at) for part, at in zip(self.parts, self.split(key), strict=True)]
+        self._memo[vectors is None] = key, rules
+        return rules
+
+    def _explanation(self, vectors: Array | None, row: Any) -> Exception:
+        """Say why a row has probability 0 under every class."""
+        if vectors is not None:
+            reported = zip(self.parts, self.split(vectors[0]), strict=True)
+            vetoes = np.vstack([part.vetoes(at["coef"], part.select(row)) for part, at in reported])
+        if vectors is None or not vetoes.any(axis=0).all():
+            return DataError(
+                "A new row lies so far from every class that its distance overflows. Check the "
+                "features' units."
+            )
+        terms = np.array(self.layout.coords["term"], object)
+        causes = "; ".join(
+            f"no training row of class '{label}' shares its {listing(terms[marks], most=3)}"
+            for label, marks in zip(self.classes[:_MOST_EXPLAINED], vetoes.T, strict=False)
+        )
+        return NoEstimateError(
+            f"A new row has zero probability under every class, so it cannot be classified: "
+            f"{causes}{'; and so on' * (len(self.classes) > _MOST_EXPLAINED)}. Use map() under a "
+            "Beta(2, 2) prior, which is Laplace smoothing, or sample()."
+        )
+
+    def forecast(
+        self, distribution: ParameterDistribution, level: float | None
+    ) -> forecasts.Forecast:
+        if not self.posteriors:
+            return super().forecast(distribution, level)
+        meaning = "the predictive probability of the most probable class"
+        return _Predictive(distribution, level, meaning, self.probabilities_at, len(self.classes))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_memo": {}}
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {
+            "parts": [part.to_dict() for part in self.parts],
+            "shares": self.shares,
+            "weights": self.weights,
+            "posteriors": [posterior.to_dict() for posterior in self.posteriors],
+        }
+
+    @classmethod
+    def restore(cls, plain: Mapping[str, Any]) -> dict[str, Any]:
+        parts = tuple(map(Part.from_dict, plain["parts"]))
+        posteriors = zip(parts, plain["posteriors"], strict=bool(plain["posteriors"]))
+        return super().restore(plain) | {
+            "parts": parts,
+            "shares": tuple(plain["shares"]),
+            "weights": plain["weights"],
+            "posteriors": tuple(part.conjugate.from_dict(saved) for part, saved in posteriors),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class _Predictive(forecasts.Winner):
+    """The exact predictive probability of the likeliest class, and its range over the draws."""
+
+    scores: Any
+
+    def __call__(self, block: Block) -> Any:
+        chances = self.scores(None, block)[0]
+        mean, winner = chances.max(axis=0), chances.argmax(axis=0)
+        if self.level is None:
+            return [mean, winner]
+        drawn = self.scores(self.distribution.points, block)[:, winner, np.arange(len(block))]
+        return [mean, *tails(drawn, self.level), *forecasts.unknown(block), winner]

@@ -1,7 +1,0 @@
-"""Frequentist inference beyond the Wald table: sandwiches, profiles and likelihood ratios."""
-
-from bayeslin.inference.nested import LikelihoodRatio, lr_test
-from bayeslin.inference.profile import profile_intervals
-from bayeslin.inference.sandwich import robust
-
-__all__ = ["LikelihoodRatio", "lr_test", "profile_intervals", "robust"]

@@ -1,0 +1,1 @@
+"""The families of likelihoods, one to a file."""

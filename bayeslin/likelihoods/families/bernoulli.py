@@ -1,0 +1,100 @@
+"""Two classes: logistic regression, and its relatives under the other links."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from bayeslin._utils.arrays import Array, Tensor
+from bayeslin.data.design.rows import Observed
+from bayeslin.likelihoods.base import Extras, RowExpansion, Score
+from bayeslin.likelihoods.classes import Linked, TwoClasses, signs
+from bayeslin.likelihoods.information import Information, of_link
+from bayeslin.likelihoods.special import summed_softplus
+
+
+@dataclass(frozen=True, repr=False)
+class Bernoulli(Linked, TwoClasses):
+    """P(y = event) = F(eta).
+
+    Parameters
+    ----------
+    link
+        F: "logit", "probit", "cloglog" (extreme value), "loglog", "cauchit" or "gosset".
+    nu
+        The "gosset" link's degrees of freedom, 4 unless given.
+    event
+        The class that is modelled. By default True, the larger number or the last level.
+    levels
+        Both labels, for data that holds only one of them.
+    """
+
+    name: ClassVar[str] = "bernoulli"
+
+    def __post_init__(self) -> None:
+        Linked.__post_init__(self)
+        TwoClasses.__post_init__(self)
+
+    @property
+    def title(self) -> str:
+        return f"{'Logistic' if self.link == 'logit' else self.link.capitalize()} regression"
+
+    @property
+    def loss_text(self) -> str:
+        if self.link == "logit":
+            return "log(1 + exp(-y·η)), y = ±1"
+        return f"-y·log F(η) - (1 - y)·log(1 - F(η)), F = inverse {self.link}"
+
+    @property
+    def _symmetric(self) -> bool:
+        """Whether P(y) = F(±eta), which halves the work."""
+        return self.cdf.mirror is self.cdf
+
+    @property
+    def ranks(self) -> bool:
+        return self._symmetric
+
+    def start(self, y: Observed) -> tuple[Any, Extras]:
+        return self.cdf.quantile(self.shares(y)[1]), {}
+
+    def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        if self._symmetric:
+            return self.cdf.log_cdf(eta * y.derived(signs))
+        return self.cdf.log_trials(eta, *y.derived(_outcomes))
+
+    def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
+        if self._symmetric:
+            return {"eta": y.derived(signs) * self.cdf.slope(eta * y.derived(signs))}
+        return {"eta": self.cdf.trials_slope(eta, *y.derived(_outcomes))}
+
+    def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
+        if self._symmetric:
+            value, slope, bend = self.cdf.expand(eta * y.derived(signs))
+            slope *= y.derived(signs)
+        else:
+            value, slope, bend = self.cdf.expand_trials(eta, *y.derived(_outcomes))
+        return value, {"eta": slope}, {("eta", "eta"): bend}
+
+    def loss(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        if self.link != "logit" or eta.ndim == 1:
+            return super().loss(eta, y, extras)
+        # F / (1 - F) = e^eta. A sampler needs no digits of a loss below rounding; a solver does.
+        return summed_softplus(eta, y.weights) - eta @ y.weigh(y.derived(_outcomes)[0])
+
+    def information(self) -> Information:
+        return of_link(self.cdf)
+
+    def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        return self.cdf.probability(eta)
+
+    def pymc_distribution(
+        self, eta: Tensor, y: Observed, extras: Extras
+    ) -> tuple[Any, dict[str, Any]] | None:
+        import pymc as pm
+
+        return (pm.Bernoulli, {"logit_p": eta}) if self.link == "logit" else None
+
+    def pymc_log_density(self, value: Tensor, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
+        return value * self.cdf.pymc_log_cdf(eta) + (1 - value) * self.cdf.mirror.pymc_log_cdf(-eta)
+
+
+def _outcomes(y: Observed) -> tuple[Array, Array]:
+    return y["y"].astype(float), 1.0 - y["y"]

@@ -1,0 +1,81 @@
+"""Several unordered classes: multinomial logistic regression."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayeslin._utils.arrays import Array, Tensor
+from bayeslin.data.design.rows import Observed
+from bayeslin.likelihoods.base import Extras, Ratio, RowExpansion, Score
+from bayeslin.likelihoods.classes import ManyClasses, own_class
+from bayeslin.likelihoods.information import ClassInformation, Information
+
+
+@dataclass(frozen=True, repr=False)
+class Softmax(ManyClasses):
+    """P(y = c) ∝ exp(eta_c).
+
+    Parameters
+    ----------
+    reference
+        The class that coefficients are reported against. By default the first level.
+    levels
+        The order of the classes.
+    """
+
+    name: ClassVar[str] = "softmax"
+
+    @property
+    def title(self) -> str:
+        return "Softmax regression"
+
+    @property
+    def ratio(self) -> Ratio | None:
+        return Ratio("odds ratio", "the odds of the class against the reference class")
+
+    @property
+    def loss_text(self) -> str:
+        return "log Σ_c exp(η_c) - η_y"
+
+    def start(self, y: Observed) -> tuple[Any, Extras]:
+        shares = self.shares(y)
+        return np.log(shares / shares[self.reference_class]), {}
+
+    def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        return own_class(eta, y) - _log_sum_exp(eta)[..., 0, :]
+
+    def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
+        return {"eta": y.derived(self.truth) - _probabilities(eta)}
+
+    def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
+        log_p = self.log_probabilities(eta, extras)
+        p = np.exp(log_p)
+        blocks = p[:, None] * p
+        np.einsum("kkn->kn", blocks)[...] -= p
+        return own_class(log_p, y), {"eta": y.derived(self.truth) - p}, {("eta", "eta"): blocks}
+
+    def probabilities(self, eta: Array, extras: Extras) -> Array:
+        return _probabilities(eta)
+
+    def log_probabilities(self, eta: Array, extras: Extras) -> Array:
+        return eta - _log_sum_exp(eta)
+
+    def information(self) -> Information:
+        return ClassInformation(len(self.classes))
+
+    def pymc_log_density(self, value: Tensor, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
+        import pytensor.tensor as pt
+
+        return pt.special.log_softmax(eta, axis=0)[value, pt.arange(len(y))]
+
+
+def _log_sum_exp(eta: Array) -> Array:
+    peak = eta.max(axis=-2, keepdims=True)
+    odds = eta - peak
+    return peak + np.log(np.exp(odds, out=odds).sum(axis=-2, keepdims=True))
+
+
+def _probabilities(eta: Array) -> Array:
+    odds = np.exp(eta - eta.max(axis=-2, keepdims=True))
+    return odds / odds.sum(axis=-2, keepdims=True)

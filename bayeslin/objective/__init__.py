@@ -1,0 +1,1 @@
+"""Likelihood × prior × data, joined into one function of a parameter vector."""

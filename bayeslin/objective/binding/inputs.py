@@ -1,0 +1,70 @@
+"""Binds a frame or arrays, whether in memory or in Dask partitions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bayeslin.data.dask.arrays import ArraySource
+from bayeslin.data.dask.frames import FrameSource
+from bayeslin.data.dask.partitioned import is_dask
+from bayeslin.data.formula import encoder as formula
+from bayeslin.data.formula.terms import parse_formula
+from bayeslin.data.frames import matrix
+from bayeslin.data.frames.table import Encoder, Table
+from bayeslin.errors import DataError, SpecError, listing
+from bayeslin.likelihoods.classes import Classifier
+from bayeslin.objective.binding.partitions import bind_partitions
+from bayeslin.objective.binding.recipe import Bound, Recipe
+from bayeslin.spec import ARRAY, BALANCED, Spec
+
+
+def bind_frame(spec: Spec, data: Any, arrays: Mapping[str, Any]) -> Bound:
+    """Bind a spec that has a formula to a frame."""
+    assert spec.formula is not None
+    if parse_formula(spec.formula).response is None:
+        raise SpecError(f"The formula '{spec.formula}' has no response. Write it as 'y ~ x'.")
+    given = spec.formula, data, roles_of(spec, arrays)
+    intercept = None if spec.likelihood.has_intercept else True
+    if is_dask(data):
+        opened = FrameSource.open(
+            *given, missing=spec.missing, intercept=intercept, classifies=_classifies(spec)
+        )
+        return bind_partitions(spec, *opened)
+    if lazy := [role for role, values in arrays.items() if is_dask(values)]:
+        raise DataError(f"The frame is in memory, so call .compute() on {listing(lazy)} too.")
+    return bind_table(spec, *formula.learn(*given, missing=spec.missing, intercept=intercept))
+
+
+def bind_arrays(spec: Spec, data: tuple[Any, Any], arrays: Mapping[str, Any]) -> Bound:
+    """Bind a spec to a matrix and a response."""
+    X, y = data
+    if y is None:
+        raise DataError("The response y is missing.")
+    given = X, y, roles_of(spec, arrays)
+    intercept = spec.intercept or not spec.likelihood.has_intercept
+    if any(map(is_dask, [X, y, *arrays.values()])):
+        opened = ArraySource.open(
+            *given, missing=spec.missing, intercept=intercept, classifies=_classifies(spec)
+        )
+        return bind_partitions(spec, *opened)
+    return bind_table(spec, *matrix.learn(*given, missing=spec.missing, intercept=intercept))
+
+
+def bind_table(spec: Spec, encoder: Encoder, table: Table, intercept: bool = True) -> Bound:
+    """Bind a spec to encoded rows in memory."""
+    assert table.response is not None
+    recipe = Recipe.learn(spec.likelihood, encoder, table.features, table.response, intercept)
+    if spec.weights == BALANCED:
+        recipe = recipe.balanced(recipe.class_counts(table))
+    return recipe.bind(table)
+
+
+def roles_of(spec: Spec, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the column, expression or array that fills each role."""
+    roles = spec.roles | dict(arrays)
+    if absent := [role for role, at in roles.items() if isinstance(at, str) and at == ARRAY]:
+        raise SpecError(f"A spec holds no data, so pass the array for {listing(absent)} again.")
+    return roles
+
+
+def _classifies(spec: Spec) -> bool:
+    return isinstance(spec.likelihood, Classifier)

@@ -1,0 +1,184 @@
+"""A problem under Jeffreys' prior: the objective gains -½ log det I, Firth's penalty.
+
+I = Σ exp(a) d d', summed over the rows and the terms of `information`, where d is a row of the
+design under a term's contrast. With leverages h = exp(a) d' I^-1 d, the penalty's gradient is
+-½ Σ h a'. So one pass finds I, and a second the derivatives.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from bayeslin._utils.arrays import Array, slices
+from bayeslin.data.design.matrix import Design
+from bayeslin.data.design.rows import Rows
+from bayeslin.likelihoods.curvature import RowBlocks
+from bayeslin.likelihoods.information import Information, trials
+from bayeslin.limits import require_memory
+from bayeslin.objective.parameters import Parameters
+from bayeslin.objective.penalty import Penalty
+from bayeslin.objective.problem import Expansion, Problem
+
+_CHUNK_ELEMENTS = 1 << 18
+_LARGEST_INFLATION = 1e6  # Of the variances by the other columns: it costs the inverse 6 digits.
+
+
+@dataclass(frozen=True, eq=False)
+class FirthProblem(Problem):
+    """The penalty is that of whichever rows and columns the problem holds.
+
+    Attributes
+    ----------
+    exact
+        Whether `expand` gives the Hessian itself, at rows × parameters³, or a bound on it from
+        holding the leverages fixed, at rows × parameters².
+    """
+
+    exact: bool = True
+
+    @cached_property
+    def unpenalised(self) -> Problem:
+        """The same likelihood and rows under a flat prior."""
+        return Problem(self.parameters, self.rows, Penalty((), len(self)), self.start)
+
+    def objective(self, theta: Array) -> Array:
+        return self.loss(theta) + self._cost(theta)[0]
+
+    def gradient(self, theta: Array) -> Array:
+        return self.value_and_gradient(theta)[1]
+
+    def value_and_gradient(self, theta: Array) -> tuple[Array, Array]:
+        value, gradient = super().value_and_gradient(theta)
+        (cost, information), unit = self._cost(theta), self.parameters.unit
+        inverse, points = np.linalg.inv(information) * np.outer(unit, unit), np.atleast_2d(theta)
+        slope = self.rows.fold(
+            partial(self._terms.slope, points * unit, inverse), batch=len(points)
+        )
+        return value + cost, gradient + slope.reshape(theta.shape) * unit
+
+    def expand(self, theta: Array) -> Expansion:
+        at, (cost, (information,)) = super().expand(theta), self._cost(theta)
+        way_out, unit = "Use fewer columns, or the 'gaussian' prior.", self.parameters.unit
+        require_memory(32 * self.exact * len(self) ** 3, "Firth's Hessian", way_out)
+        derivatives = partial(self._terms.derivatives, theta * unit, _root(information) * unit)
+        slope, bend, change = self.rows.fold(partial(derivatives, self.exact))
+        hessian = at.hessian + (bend + change.T @ change / 2) * np.outer(unit, unit)
+        return Expansion(theta, at.value + float(cost), at.gradient + slope * unit, hessian)
+
+    def covariance_root(self, theta: Array) -> Array:
+        """Return A with A'A the inverse of I, which is the estimate's covariance to first order."""
+        unit, (information,) = self.parameters.unit, self._cost(theta)[1]
+        root = _root(information)
+        if np.sum(root**2, axis=0) @ information.diagonal() < _LARGEST_INFLATION:
+            return root
+        # On the columns that this root all but orthogonalises, I keeps the digits that it lost.
+        whitened = partial(self._terms.whitened_gram, theta * unit, root * unit)
+        return _root(self.rows.fold(whitened)) @ root
+
+    @cached_property
+    def _terms(self) -> "_Terms":
+        return _Terms(self.parameters, self.likelihood.information())
+
+    def _cost(self, theta: Array) -> tuple[Array, Array]:
+        """Return the penalty, and each point's I in theta: inf and the identity if singular."""
+        points, unit = np.atleast_2d(theta), self.parameters.unit
+        require_memory(32 * points.size * len(self), "Jeffreys' prior", "Use fewer columns.")
+        information = self.rows.fold(partial(self._terms.gram, points * unit), batch=len(points))
+        information *= np.outer(unit, unit)
+        sign, log_det = np.linalg.slogdet(information)
+        usable = (sign > 0) & np.isfinite(log_det)
+        information[~usable] = np.eye(len(self))
+        cost = np.where(usable, np.log(unit).sum() - log_det / 2, np.inf)
+        return cost.reshape(theta.shape[:-1]), information
+
+
+def _root(information: Array) -> Array:
+    """Return A with A'A the inverse."""
+    sizes, axes = np.linalg.eigh(information)
+    return (axes / np.sqrt(sizes)).T
+
+
+def term_designs(parameters: Parameters, contrasts: Array, X: Array) -> Array:
+    """Return every d, as (terms · rows, parameters)."""
+    if not parameters.likelihood.predictor_shape:
+        return X
+    by_term = contrasts[:, None, _predictors(parameters)] * X[:, parameters.column]
+    return by_term.reshape(len(contrasts) * len(X), len(parameters))
+
+
+def _predictors(parameters: Parameters) -> Array:
+    return parameters.positions // max(parameters.free.shape[-1], 1)
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """What one block of rows adds to I and to the penalty's derivatives, all in the values."""
+
+    parameters: Parameters
+    information: Information
+
+    def gram(self, points: Array, block: Rows) -> Array:
+        """Return I at each point."""
+        D = self._designs(block)
+        size = D.shape[1]
+        if len(points) < size:
+            return np.array([Design(D).gram(self._at(point, block)[1]) for point in points])
+        gram = np.empty((len(points), size, size))
+        for some in _chunks(len(points), len(D) // 4):
+            weights = self._at(points[some], block)[1]
+            for j in range(size):
+                gram[some, j, j:] = gram[some, j:, j] = weights @ (D[:, j:] * D[:, [j]])
+        return gram
+
+    def whitened_gram(self, values: Array, root: Array, block: Rows) -> Array:
+        """Return root I root'."""
+        return Design(self._designs(block) @ root.T).gram(self._at(values, block)[1])
+
+    def slope(self, points: Array, inverses: Array, block: Rows) -> Array:
+        """Return the penalty's gradient at each point."""
+        D, slope = self._designs(block).T, np.empty(points.shape)
+        for some in _chunks(len(points), D.size):
+            eta, weights = self._at(points[some], block)
+            leverage = weights * np.einsum("bpn,pn->bn", inverses[some] @ D, D)
+            slope[some] = self._pull_back(leverage, self.information.slopes(eta), block)
+        return slope
+
+    def derivatives(
+        self, values: Array, root: Array, exact: bool, block: Rows
+    ) -> tuple[Array, Array, Array]:
+        """Return the gradient, and B and C with the Hessian B + C'C / 2. I^-1 is root' root."""
+        parameters, size, (eta, weights) = self.parameters, len(values), self._at(values, block)
+        Z = root @ self._designs(block).T
+        leverage, slopes = weights * np.einsum("pn,pn->n", Z, Z), self.information.slopes(eta)
+        by_row = leverage.reshape(len(slopes), -1).sum(axis=0)
+        bend = RowBlocks(-by_row / 2 * self.information.bend(eta)).gram(block.design)
+        bend = bend[parameters.positions][:, parameters.positions]
+        change = np.empty((0, size))
+        if exact:  # Column k of C is the derivative of I in the k-th value, whitened.
+            X = block.design.dense()[:, parameters.column]
+            G = (slopes[:, _predictors(parameters)].transpose(0, 2, 1) * X).reshape(Z.shape[::-1])
+            bend -= (G.T * leverage) @ G / 2
+            G *= weights[:, None]
+            pairs = (Z[some, None] * Z for some in _chunks(size, Z.size))
+            change = np.concatenate([change, *(np.concatenate(each @ G) for each in pairs)])
+        return self._pull_back(leverage, slopes, block), bend, change
+
+    def _designs(self, block: Rows) -> Array:
+        return term_designs(self.parameters, self.information.contrasts, block.design.dense())
+
+    def _at(self, values: Array, block: Rows) -> tuple[Array, Array]:
+        """Return the predictors, and the weights as (..., terms · rows)."""
+        eta = block.predictor(self.parameters.coef(values))
+        eta = eta if self.parameters.likelihood.predictor_shape else eta[..., None, :]
+        weights = self.information.weights(eta) * block.y.derived(trials)
+        return eta, weights.reshape(*values.shape[:-1], -1)
+
+    def _pull_back(self, leverage: Array, slopes: Array, block: Rows) -> Array:
+        leverage = leverage.reshape(*slopes.shape[:-2], 1, len(block))
+        by_coef = block.design.rmatvec((leverage * slopes).sum(axis=-3))
+        return by_coef.reshape(*by_coef.shape[:-2], -1)[..., self.parameters.positions] / -2
+
+
+def _chunks(count: int, each: int) -> list[slice]:
+    return slices(count, max(1, _CHUNK_ELEMENTS // max(each, 1)))

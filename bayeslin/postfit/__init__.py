@@ -1,0 +1,1 @@
+"""What is computed from a fit: predictions, effects, checks and inference."""

@@ -1,0 +1,190 @@
+"""Leave-one-out cross-validation of a posterior."""
+
+from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayeslin import plots, samplers
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.report import Report, Shown
+from bayeslin._utils.threads import computing
+from bayeslin.data.design.rows import Rows
+from bayeslin.errors import NoEstimateError, listing
+from bayeslin.objective.problem import Problem
+from bayeslin.postfit.checks import exact_loo, pareto
+from bayeslin.postfit.predict import training_rows
+from bayeslin.postfit.predict.model_info import ModelInfo
+from bayeslin.samplers.base import Draws, Request
+from bayeslin.solvers.gaussian import ridge
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loo(Shown):
+    """How well a posterior predicts each row from the others. A higher `elpd` is better.
+
+    Attributes
+    ----------
+    pointwise
+        For one copy of each row used, by position: its "elpd", its share "p" of the effective
+        parameters, its "pareto_k", whether it was "refitted", and its "weight".
+    method
+        "exact", or "psis" for Pareto-smoothed importance sampling.
+    good_k
+        The largest Pareto k that can be trusted.
+    """
+
+    heading: str
+    pointwise: pd.DataFrame
+    method: str
+    good_k: float
+
+    @property
+    def elpd(self) -> float:
+        """The sum of the rows' log predictive densities."""
+        return float(self.pointwise["elpd"] @ self.pointwise["weight"])
+
+    @property
+    def se(self) -> float:
+        """The standard error of `elpd`."""
+        return standard_error(*self.pointwise[["elpd", "weight"]].to_numpy().T)
+
+    @property
+    def p(self) -> float:
+        """The effective number of parameters."""
+        return float(self.pointwise["p"] @ self.pointwise["weight"])
+
+    @property
+    def unreliable(self) -> list[int]:
+        """The positions of the rows that have a bad Pareto k and were not refitted."""
+        bad = (self.pointwise["pareto_k"] > self.good_k) & ~self.pointwise["refitted"]
+        return np.flatnonzero(bad).tolist()
+
+    @property
+    def account(self) -> str:
+        """How it was computed, and whether it can be trusted."""
+        if self.method == "exact":
+            return "Exact, from the conjugate posterior."
+        worst, refits = self.pointwise["pareto_k"].max(), self.pointwise["refitted"].sum()
+        text = f"Pareto-smoothed importance sampling; the largest k is {worst:.2f}."
+        if refits:
+            text += f" Rows refitted, for a k above {self.good_k:.2g}: {refits:,}."
+        if self.unreliable:
+            text += (
+                f" UNRELIABLE, and likely too high: the rows at {listing(self.unreliable)} have a "
+                "bad k and were not refitted. Raise `refit`, or use Comparison.cross_validate()."
+            )
+        return text
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a copy of `pointwise`."""
+        return self.pointwise.copy()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each row's log predictive density, marking bad Pareto k, and return the axes."""
+        bad = self.pointwise["pareto_k"].to_numpy() > self.good_k
+        return plots.pointwise(self.pointwise["elpd"].to_numpy(), bad, self.heading, ax)
+
+    def _report(self) -> Report:
+        frame = pd.DataFrame({"elpd": self.elpd, "se": self.se, "p_loo": self.p}, ["leave-one-out"])
+        meaning = (
+            "elpd: the summed log predictive density. p_loo: the effective number of parameters."
+        )
+        return Report(self.heading, frame, (meaning, self.account))
+
+
+def standard_error(values: Array, weights: Array) -> float:
+    """Return the standard error of a sum over rows, each counted as often as its weight."""
+    return float(np.sqrt(weights @ (values - np.average(values, weights=weights)) ** 2))
+
+
+def leave_one_out(info: ModelInfo, problem: Problem | None, draws: Draws, refit: int) -> Loo:
+    """Leave out one copy of each row, or all of a row whose weight is below 1."""
+    problem = training_rows.require_row_densities(info, problem, "Leave-one-out")
+    vectors = np.asfortranarray(draws.reported.reshape(-1, info.layout.size))
+    exact, good_k = (
+        not ridge.unsupported_reason(problem),
+        pareto.largest_good_k(max(len(vectors), 2)),
+    )
+    at = partial(training_rows.log_densities, problem, info.layout)
+    with computing():
+        weights = training_rows.by_row(problem.rows, attrgetter("y.frequencies"), 1)
+        if exact:
+            (elpd, fitted), k = exact_loo.densities(problem), np.full(len(weights), np.nan)
+        else:
+            smoothed = partial(_by_importance, partial(at, vectors))
+            elpd, fitted, k = training_rows.by_row(problem.rows, smoothed, len(vectors))
+        refitted, bad = np.zeros(len(k), bool), np.flatnonzero(k > good_k)
+        if isinstance(rows := problem.rows, Rows):
+            for row in bad[np.argsort(-k[bad])][:refit]:
+                again = _without(problem, rows, row, draws)
+                if again is not None:
+                    one = rows.take(slice(row, row + 1))
+                    elpd[row] = _by_both(at(again, one), at(vectors, one), weights[row])
+                    refitted[row] = True
+    if len(alone := np.flatnonzero(np.isnan(elpd))):
+        raise _improper(alone.tolist())
+    columns = {"elpd": elpd, "p": fitted - elpd, "pareto_k": k, "refitted": refitted}
+    table = pd.DataFrame(columns | {"weight": weights})
+    return Loo(info.heading, table, "exact" if exact else "psis", good_k)
+
+
+def _by_importance(log_densities: Any, rows: Rows) -> Array:
+    """Return each row's log predictive density without it and with it, and its Pareto k."""
+    logs = np.ascontiguousarray(log_densities(rows).T)
+    tail = pareto.tail_length(logs.shape[1])
+    # A draw's weight is its density to the power -share, so the densities alone need ordering.
+    logs.partition(tail, axis=1)
+    logs[:, : tail + 1].sort(axis=1)
+    lowest, highest = logs[:, :1].copy(), logs.max(axis=1, keepdims=True)
+    densities = np.exp(logs - highest)
+    fitted = np.log(densities.mean(axis=1)) + highest[:, 0]
+    logs -= lowest
+    weights = np.exp(logs * -training_rows.one_copy(rows)[:, None])
+    k = pareto.smooth(weights[:, tail::-1])
+    held_out = np.log(np.einsum("ns,ns->n", weights, densities) / weights.sum(axis=1))
+    # An average is no less than its least term, even where every product has underflowed.
+    return np.stack([np.maximum(held_out + highest[:, 0], lowest[:, 0]), fitted, k])
+
+
+def _by_both(without: Array, within: Array, weight: float) -> float:
+    """Return a row's log predictive density from its log densities at the two posteriors' draws.
+
+    It is the log ratio of their evidences, which Bennett's bridge finds from where they overlap.
+    An outlier's plain average over the draws without it would rest on the luckiest few.
+    """
+    from scipy.optimize import brentq
+
+    def imbalance(level: float) -> float:
+        up, down = special.log_expit(without - level), special.log_expit(level - within)
+        return float(special.logsumexp(up) - special.logsumexp(down))
+
+    if weight < 1:  # Then the posteriors differ by less than the row's whole density.
+        return float(special.logsumexp(without) - np.log(len(without)))
+    return float(brentq(imbalance, min(without.max(), within.min()) - 30, within.max() + 30))
+
+
+def _without(problem: Problem, rows: Rows, row: int, draws: Draws) -> Array | None:
+    """Return draws of the posterior without a copy of one row, unless they fail their checks."""
+    weights = rows.y.frequencies
+    weights[row] = max(weights[row] - 1, 0)
+    others = rows.reweighted(weights).take(np.flatnonzero(weights))
+    chains, length, size = draws.reported.shape
+    try:
+        again = samplers.sample(
+            problem.on(others), Request(length, chains, np.random.default_rng(row))
+        )
+    except NoEstimateError:
+        raise _improper([int(row)]) from None
+    return None if again.fault else again.reported.reshape(-1, size)
+
+
+def _improper(rows: list[int]) -> NoEstimateError:
+    return NoEstimateError(
+        f"Without the row at position {listing(rows)} the posterior is improper, so that row has "
+        "no leave-one-out prediction. Give the model proper priors."
+    )

@@ -1,0 +1,41 @@
+"""Independent draws from a model's prior."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslin import solvers
+from bayeslin._utils.arrays import Array
+from bayeslin.limits import require_memory
+from bayeslin.objective.assembly import Prepared, assemble
+from bayeslin.objective.problem import Problem
+from bayeslin.priors import Uniform
+
+
+def draw(problem: Problem, count: int, rng: np.random.Generator) -> Array:
+    """Return reported vectors, with what has a flat prior at its intercept-only estimate."""
+    parameters, penalty = problem.parameters, problem.penalty
+    require_memory(48.0 * count * len(problem), f"{count:,} prior draws", "Ask for fewer.")
+    held = _intercept_only(problem) if penalty.flat.any() else np.zeros(len(problem))
+    values = np.tile(held, (count, 1))
+    for placed in sorted(penalty.proper, key=lambda placed: placed.stretcher is not None):
+        stretch = np.ones((count, 1)) * placed.stretch(values)
+        values[:, placed.index] = placed.density.draw(rng, stretch, placed.positive)
+    for extra in parameters.extras:
+        if extra.support == "ordered":
+            values[:, parameters.spans[extra.name]].sort(axis=1)
+    return parameters.report(values)
+
+
+def _intercept_only(problem: Problem) -> Array:
+    """Return the values at the MLE of the model with no features."""
+    parameters = problem.parameters
+    kept = np.arange(int(parameters.columns.intercept))
+    coef, extras = np.zeros(parameters.free.shape), dict[str, Array]()
+    if len(kept) or problem.likelihood.extras:
+        rows = problem.rows.map(lambda block: replace(block, design=block.design.select(kept)))
+        prepared = Prepared(problem.likelihood, rows, parameters.columns.select(kept), {})
+        null = assemble(prepared, Uniform(), {})
+        values = null.parameters.values(solvers.solve(null).theta)
+        coef[..., kept], extras = null.parameters.unpack(values)
+    return parameters.pack(coef, extras)

@@ -1,0 +1,1 @@
+"""What the coefficients mean: ratios, marginal effects and effect curves."""

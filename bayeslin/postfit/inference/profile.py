@@ -1,0 +1,135 @@
+"""Profile-likelihood intervals: the values that a likelihood-ratio test would not reject.
+
+Each reported parameter is linear in theta, or is the exponential of one entry. So holding it fixed
+confines theta to a plane, on which Newton's method minimises the objective.
+"""
+
+import numpy as np
+import pandas as pd
+import scipy  # It loads its slow `optimize` on first use.
+from scipy import linalg, special
+
+from bayeslin._utils.arguments import check_level
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.threads import computing
+from bayeslin.errors import ConvergenceError
+from bayeslin.objective.layout import Layout
+from bayeslin.postfit.inference.regularity import require_smooth_peak
+from bayeslin.solvers.base import Solution
+from bayeslin.solvers.newton import subproblem
+
+_MOST_STEPS = 200
+_MOST_DOUBLINGS = 40
+_LARGEST_LOG = 12.0  # A positive extra that is e^12 times its estimate is as good as infinite.
+
+
+def profile_intervals(solution: Solution, level: float = 0.95) -> pd.DataFrame:
+    """Return each parameter's "lower" and "upper" limit. Under a prior, the objective is profiled.
+
+    A limit that the likelihood never sets is infinite, or is the parameter's bound.
+    """
+    level = check_level(level)
+    require_smooth_peak(solution, "Profile intervals")
+    parameters, cutoff = solution.problem.parameters, special.ndtri((1 + level) / 2)
+    layout = Layout.of(parameters)
+    with computing():
+        normals = parameters.report(np.diag(parameters.unit)).T
+        limits = [
+            [_Profile(solution, side * normal, label).limit(cutoff) * side for side in (-1, 1)]
+            for normal, label in zip(normals, layout.labels, strict=True)
+        ]
+    frame = pd.DataFrame(limits, layout.labels, ["lower", "upper"]) + 0.0
+    logged = len(frame) - len(parameters) + np.flatnonzero(parameters.logged)
+    unit = parameters.unit[parameters.logged, None]
+    frame.iloc[logged] = np.exp(frame.iloc[logged] / unit) * unit
+    return frame
+
+
+class _Profile:
+    """The least objective as normal · theta rises from its estimate."""
+
+    def __init__(self, solution: Solution, normal: Array, label: str) -> None:
+        self.problem, self.solution = solution.problem, solution
+        self.normal, self.label = normal, label
+        parameters = self.problem.parameters
+        self.floor = np.where(parameters.bounded, 0, -np.inf)
+        self.ceiling = np.where(parameters.logged, solution.theta + _LARGEST_LOG, np.inf)
+        self.visited = {0.0: solution.theta}
+
+    def limit(self, cutoff: float) -> float:
+        """Return the normal · theta at which the root of the deviance reaches `cutoff`."""
+        problem, normal, theta = self.problem, self.normal, self.solution.theta
+        hessian = problem.expand(theta).hessian
+        reach = cutoff * np.sqrt(normal @ subproblem.solve(_factor(hessian), normal))
+        centre, involved = float(normal @ theta), normal != 0
+        furthest, beyond = np.inf, np.inf
+        if problem.parameters.bounded[involved].all() and (normal <= 0).all():
+            furthest, beyond = -centre, 0.0
+        elif problem.parameters.logged[involved].all():
+            furthest = _LARGEST_LOG * np.abs(normal).max()
+
+        def excess(distance: float) -> float:
+            rise = self._minimum(distance) - self.solution.value
+            return float(min(np.sqrt(2 * max(rise, 0)), 10 * cutoff) - cutoff)
+
+        near = 0.0
+        for doubling in range(_MOST_DOUBLINGS):
+            far = min(float(reach * 2.0 ** (doubling - 1)), furthest)
+            if excess(far) > 0:
+                return centre + scipy.optimize.brentq(excess, near, far, xtol=1e-9 * reach)
+            if far == furthest:
+                break
+            near = far
+        return beyond
+
+    def _minimum(self, distance: float) -> float:
+        """Return the least objective on the plane at this distance, from the nearest one solved."""
+        nearest = min(self.visited, key=lambda other: abs(other - distance))
+        problem, theta = self.problem, self._shifted(self.visited[nearest], distance - nearest)
+        for _ in range(_MOST_STEPS):
+            at = problem.expand(theta)
+            if not np.isfinite(at.value):  # Outside the support.
+                return np.inf
+            step = self._step(theta, at.gradient, at.hessian)
+            fall = -at.gradient @ step
+            better = self._line_search(theta, step, at.value) if fall > 1e-11 else None
+            within_bounds = abs(at.gradient @ (self._clipped(theta + step) - theta))
+            if better is None and min(fall, within_bounds) < 1e-5:
+                self.visited[distance] = theta
+                return at.value
+            if better is None:
+                break
+            theta = better
+        raise ConvergenceError(f"The profile of '{self.label}' did not converge. Use sample().")
+
+    def _shifted(self, theta: Array, change: float) -> Array:
+        """Return a point on the plane `change` further on: along the valley if that is allowed."""
+        along = subproblem.solve(_factor(self.problem.expand(theta).hessian), self.normal)
+        points = [theta + change * way / (self.normal @ way) for way in (along, self.normal)]
+        return min(
+            map(self._clipped, points), key=lambda point: float(self.problem.objective(point))
+        )
+
+    def _step(self, theta: Array, gradient: Array, hessian: Array) -> Array:
+        """Return Newton's step within the plane, holding what it would push through a bound."""
+        outwards = 1.0 * (theta >= self.ceiling) - (theta <= self.floor)
+        held = outwards * gradient < 0
+        while True:
+            plane = np.eye(len(theta))[:, ~held] @ linalg.null_space(self.normal[None, ~held])
+            step = -plane @ subproblem.solve(_factor(plane.T @ hessian @ plane), gradient @ plane)
+            blocked = outwards * step > 0
+            if not blocked.any():
+                return step
+            held |= blocked
+
+    def _line_search(self, theta: Array, step: Array, value: float) -> Array | None:
+        longest = min(1.0, 5 * (1 + np.abs(theta).max()) / np.abs(step).max())
+        trials = (self._clipped(theta + step * longest / 2**halvings) for halvings in range(40))
+        return next((trial for trial in trials if self.problem.objective(trial) < value), None)
+
+    def _clipped(self, theta: Array) -> Array:
+        return np.clip(theta, self.floor, self.ceiling)
+
+
+def _factor(hessian: Array) -> Array:
+    return subproblem.positive_definite(hessian)[1] if len(hessian) else hessian

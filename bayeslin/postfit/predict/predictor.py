@@ -1,0 +1,74 @@
+"""A linear model at a batch of reported vectors and a block of new rows.
+
+Vectors are (points, entries), and results are (points, rows) or (points, classes, rows), as the
+likelihoods have them. In memory the points run fastest, since they are what is summed and sorted.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.rows import Observed
+from bayeslin.likelihoods.base import Likelihood
+from bayeslin.objective.layout import Layout
+from bayeslin.postfit.predict.new_rows import Block
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Turns reported vectors into the arguments of a bound likelihood."""
+
+    likelihood: Likelihood
+    layout: Layout
+
+    def product(self, vectors: Array, features: Any) -> Array:
+        """Return X w, which is linear in the vectors. The reference class's is zero."""
+        terms, shape = len(self.layout.coords["term"]), self.likelihood.predictor_shape
+        if not shape:
+            return _affine(vectors[:, :terms], features)
+        eta = np.zeros((*shape, features.shape[0], len(vectors))).transpose(2, 0, 1)
+        others = np.delete(np.arange(*shape), self.likelihood.reference_class)
+        for place, other in enumerate(others):
+            eta[:, other] = _affine(vectors[:, place * terms : (place + 1) * terms], features)
+        return eta
+
+    def eta(self, vectors: Array, block: Block) -> Array:
+        """Return X w plus the offset."""
+        eta = self.product(vectors, block.features)
+        if "offset" in block.roles:
+            eta += block.roles["offset"].to_numpy(float)
+        if block.nudge is not None:
+            eta += block.nudge
+        return eta
+
+    def extras(self, vectors: Array) -> dict[str, Any]:
+        """Return the fixed extras, and the estimated ones as (points, size)."""
+        names = (extra.name for extra in self.likelihood.extras)
+        return self.likelihood.fixed | {name: vectors[:, self.layout.spans[name]] for name in names}
+
+    def conditions(self, block: Block) -> Observed:
+        """Return what the likelihood reads of rows that have no response."""
+        return Observed(self.likelihood.conditions(block.roles))
+
+    def observed(self, block: Block) -> Observed:
+        """Return what the likelihood reads of rows that have a response."""
+        assert block.response is not None
+        return Observed(self.likelihood.observe(block.response, block.roles))
+
+    def arguments(self, vectors: Array, block: Block) -> tuple[Array, Observed, dict[str, Any]]:
+        """Return `eta`, `conditions` and `extras`, as `Likelihood.mean` and the like take them."""
+        return self.eta(vectors, block), self.conditions(block), self.extras(vectors)
+
+
+def _affine(coef: Array, features: Any) -> Array:
+    """Return X w. If there is one coefficient more than the columns, it is the intercept."""
+    first = coef.shape[1] - features.shape[1]
+    if first and len(coef) > coef.shape[1] and isinstance(features, np.ndarray):
+        # Copying the features beside a column of ones costs less than a pass over the result.
+        first, features = 0, np.column_stack([np.ones(len(features)), features])
+    eta = (features @ coef[:, first:].T).T
+    if first:
+        eta += coef[:, :1]
+    return eta

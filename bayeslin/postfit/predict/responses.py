@@ -1,0 +1,203 @@
+"""The forecasts of a model with one linear predictor."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.rows import Observed
+from bayeslin.postfit.predict.forecasts import Forecast, unknown
+from bayeslin.postfit.predict.new_rows import Block
+from bayeslin.postfit.predict.parameter_distribution import tails
+from bayeslin.postfit.predict.predictor import Predictor
+
+_NOISE_POOL = 1 << 18
+_NORMAL_NODES = special.ndtri((np.arange(16) + 0.5) / 16)
+_NODES_PER_UNIT, _NODES_PER_DOUBLING = 32, 4  # Of a predictor's estimate, and of its spread.
+_NARROW = 0.3  # A mean's interval of less than this share of the predictive one barely shapes it.
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Forecast):
+    """A monotone function of the predictor."""
+
+    predictor: Predictor
+
+    def linked(self, vectors: Array, block: Block) -> Array:
+        return self.predictor.eta(vectors, block)
+
+    def se(self, block: Block) -> Array:
+        assert self.distribution.ellipse is not None
+        parts = self.predictor.product(self.distribution.ellipse.root, block.features)
+        return np.sqrt(np.einsum("sn,sn->n", parts, parts))
+
+
+@dataclass(frozen=True, eq=False)
+class Score(Linear):
+    """The predictor itself, whose mean is its value at the mean, and is exact where that is."""
+
+    @property
+    def depth(self) -> int:
+        return super().depth if self.level else 1
+
+    def __call__(self, block: Block) -> Any:
+        at_centre = self.linked(self.distribution.centre[None], block)
+        if self.level is None or self.distribution.ellipse or self.distribution.draws is None:
+            return self.summarise(at_centre, block)
+        bounds = tails(self.linked(self.distribution.draws, block), self.level)
+        return [at_centre[0], *bounds, *self.predictive(at_centre[0], bounds, block, self.level)]
+
+
+@dataclass(frozen=True, eq=False)
+class Location(Score):
+    """y = eta + noise."""
+
+    @property
+    def conditional(self) -> bool:
+        return self.level is not None
+
+    @property
+    def _simulates(self) -> bool:
+        exact = self.distribution.ellipse and self.predictor.likelihood.quadratic
+        return self.level is not None and self.distribution.uncertain and not exact
+
+    @property
+    def depth(self) -> int:
+        return len(self.distribution.scenarios) if self._simulates else super().depth
+
+    @cached_property
+    def noise(self) -> Array:
+        """One draw of the noise for each scenario, at a precision of 1, as a column.
+
+        Each draw keeps its rank, which ties it to its scenario's scale, and takes the value at that
+        rank in a far larger pool. That removes nearly all the noise's own Monte Carlo error.
+        """
+        scenarios, rng = self.distribution.scenarios, np.random.default_rng(0)
+        count, extras = len(scenarios), self.predictor.extras(scenarios)
+        each = max(_NOISE_POOL // count, 1)
+        pool = self.predictor.likelihood.simulate(
+            rng, np.zeros((count, each)), Observed({}), extras
+        )
+        ranks = pool[:, 0].argsort().argsort()
+        return np.sort(pool, axis=None)[ranks * each + each // 2, None]
+
+    def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
+        distribution, ellipse = self.distribution, self.distribution.ellipse
+        stretch = self.predictor.conditions(block).precision ** -0.5
+        if (
+            not distribution.uncertain
+        ):  # With no row to spare, a scale of 0 says nothing of the noise.
+            return mean + tails(self.noise, level) * stretch if self.noise.any() else unknown(block)
+        if self._simulates:
+            eta = self.predictor.eta(distribution.scenarios, block)
+            return tails(np.add(eta, self.noise * stretch, out=eta), level)
+        assert ellipse is not None
+        sigma = ellipse.noise
+        if sigma is None:
+            sigma = self.predictor.extras(distribution.centre[None])["sigma"]
+        reach = ellipse.reach(level) * np.hypot(self.se(block), np.squeeze(sigma) * stretch)
+        return np.stack([mean - reach, mean + reach])
+
+
+@dataclass(frozen=True, eq=False)
+class Mean(Linear):
+    """The expected response."""
+
+    def unlinked(self, values: Array, block: Block) -> Array:
+        at = self.predictor
+        return at.likelihood.mean(
+            values, at.conditions(block), at.extras(self.distribution.centre[None])
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Event(Mean):
+    """The probability of the second of two classes. A new observation is 0 or 1."""
+
+    def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
+        if self.distribution.ellipse:
+            mean = self.at_errors(_NORMAL_NODES, block).mean(axis=0)
+        return np.stack([mean > (1 + level) / 2, mean > (1 - level) / 2])
+
+
+@dataclass(frozen=True, eq=False)
+class Simulated(Mean):
+    """The mean of any family that can draw its response, which gives the predictive interval.
+
+    Simulating every row is slow, and seldom needed. Where the noise outweighs the uncertainty of
+    the mean, only the predictor's centre and spread matter, so the interval is interpolated between
+    nodes of a fixed lattice of those two, each simulated once. Other rows are simulated in full.
+    """
+
+    _nodes: dict[tuple[float, ...], Array] = field(default_factory=dict, init=False)
+
+    def eta(self, linked: Array) -> Array:
+        """Return the predictor at which each scenario has this value of `linked`."""
+        return linked
+
+    def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
+        at, conditions = self.predictor, self.predictor.conditions(block)
+        interval, discrete = self._interpolated(block, level), at.likelihood.discrete
+        narrow = bounds[1] - bounds[0] < _NARROW * (interval[1] - interval[0] + discrete)
+        for row in np.flatnonzero(~narrow & self.distribution.uncertain):
+            one = slice(row, row + 1)
+            eta = at.eta(self.distribution.scenarios, block.take(one))
+            interval[:, row] = self._simulated(eta, conditions.take(one), level)
+        return np.round(interval) if discrete else interval
+
+    def _interpolated(self, block: Block, level: float) -> Array:
+        values = self.linked(self.distribution.points, block)
+        centre = values.mean(axis=0)
+        values -= centre
+        spread = np.sqrt(np.einsum("sn,sn->n", values, values) / len(values))
+        spread = np.maximum(self.se(block) if self.distribution.ellipse else spread, 1e-12)
+        spread = 2 ** (np.round(_NODES_PER_DOUBLING * np.log2(spread)) / _NODES_PER_DOUBLING)
+        sides = (np.floor(centre * _NODES_PER_UNIT) + np.array([[0], [1]])) / _NODES_PER_UNIT
+        given = self.predictor.conditions(block).columns
+        keys = (np.c_[side, spread, *given.values()].tolist() for side in sides)
+        below, above = (np.array([self._node(key, given, level) for key in at]).T for at in keys)
+        low, high, own = self.unlinked(np.stack([*sides, centre]), block)
+        return below + np.nan_to_num((own - low) / (high - low)).clip(0, 1) * (above - below)
+
+    def _node(self, key: list[float], names: Any, level: float) -> Array:
+        if (known := self._nodes.get(tuple(key))) is not None:
+            return known
+        centre, spread, *given = key
+        conditions = Observed({name: np.array([at]) for name, at in zip(names, given, strict=True)})
+        interval = self._simulated(self.eta(centre + spread * self._normal), conditions, level)
+        return self._nodes.setdefault(tuple(key), interval)
+
+    @cached_property
+    def _normal(self) -> Array:
+        count = len(self.distribution.scenarios)
+        return special.ndtri((np.random.default_rng(1).permutation(count)[:, None] + 0.5) / count)
+
+    def _simulated(self, eta: Array, conditions: Observed, level: float) -> Array:
+        at, rng = self.predictor, np.random.default_rng(0)
+        if not np.isfinite(eta).all():
+            return np.full(2, np.nan)
+        drawn = at.likelihood.simulate(rng, eta, conditions, at.extras(self.distribution.scenarios))
+        return tails(drawn, level)[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class LogLinear(Simulated):
+    """A mean that depends on the extras too, and whose log is linear in the predictor."""
+
+    se = Forecast.se
+
+    def linked(self, vectors: Array, block: Block) -> Array:
+        at = self.predictor
+        return np.log(at.likelihood.mean(*at.arguments(vectors, block)))
+
+    def unlinked(self, values: Array, block: Block) -> Array:
+        return np.exp(values)
+
+    def eta(self, linked: Array) -> Array:
+        """Two points fix each scenario's line."""
+        at, scenarios = self.predictor, self.distribution.scenarios
+        ends = np.log(at.likelihood.mean(np.array([[0.0, 1]]), Observed({}), at.extras(scenarios)))
+        return (linked - ends[:, :1]) / np.diff(ends)

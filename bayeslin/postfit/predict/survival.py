@@ -1,0 +1,141 @@
+"""What a model of survival times predicts: curves, medians, mean times and relative hazards."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayeslin._utils.arrays import Array
+from bayeslin.errors import SpecError
+from bayeslin.likelihoods.survival import Baseline, Survival
+from bayeslin.objective.problem import Problem
+from bayeslin.postfit.predict.forecasts import Forecast
+from bayeslin.postfit.predict.new_rows import Block
+from bayeslin.postfit.predict.predictor import Predictor
+from bayeslin.postfit.predict.responses import LogLinear
+
+_SAMPLE = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Hazards:
+    """A survival model, with what it needs to know of its training rows.
+
+    Attributes
+    ----------
+    predictor
+        The model.
+    baseline
+        The baseline hazard at the estimate, unless it is parametric.
+    typical
+        The mean of each feature.
+    horizon
+        The longest time, to two digits.
+    """
+
+    predictor: Predictor
+    baseline: Baseline | None
+    typical: Array
+    horizon: float
+
+    @classmethod
+    def learn(cls, at: Predictor, problem: Problem, vector: Array) -> "Hazards":
+        """Measure the training rows at an estimate."""
+        assert isinstance(at.likelihood, Survival)
+        columns, parametric = problem.parameters.columns, at.likelihood.independent_rows
+        rows = problem.rows.sample(_SAMPLE) if parametric else problem.rows.collect("A baseline")
+        (eta,) = at.eta(vector[None], Block.recovered(rows, columns, ()))
+        baseline = at.likelihood.baseline(eta, rows.y, at.extras(vector[None]))
+        horizon = float(f"{rows.y['y'].max():.2g}")
+        return cls(at, baseline, columns.mean[int(columns.intercept) :], horizon)
+
+    @classmethod
+    def from_dict(cls, at: Predictor, plain: Mapping[str, Any]) -> "Hazards":
+        """Undo `to_dict`."""
+        baseline = Baseline.from_dict(plain["baseline"]) if plain["baseline"] else None
+        return cls(at, baseline, np.array(plain["typical"], float), float(plain["horizon"]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what was learned, as JSON values."""
+        baseline = self.baseline.to_dict() if self.baseline else None
+        return {"baseline": baseline, "typical": self.typical.tolist(), "horizon": self.horizon}
+
+    @property
+    def _likelihood(self) -> Survival:
+        assert isinstance(self.predictor.likelihood, Survival)
+        return self.predictor.likelihood
+
+    def times(self, given: Any) -> Array:
+        """Check some times; by default they are the baseline's steps, or else an even grid."""
+        if given is None and self.baseline:
+            return np.unique(np.concatenate([[0.0], *self.baseline.times]))
+        times = np.linspace(0, self.horizon, 101) if given is None else np.atleast_1d(given)
+        if times.dtype.kind not in "iuf" or times.ndim > 1 or not (times >= 0).all():
+            raise SpecError(f"'times' must be numbers from 0 up, not {given!r}.")
+        return times.astype(float)
+
+    def points(self, points: Array) -> Array:
+        """Return the vectors to average over. A baseline is right only at its own estimate."""
+        return points.mean(axis=0, keepdims=True) if self.baseline else points
+
+    def log_cumulative(self, points: Array, times: Array, block: Block) -> Array:
+        """Return the log of the cumulative hazard, as (points, rows, times)."""
+        eta, conditions, extras = self.predictor.arguments(points, block)
+        with np.errstate(divide="ignore"):
+            return self._likelihood.log_cumulative_hazard(
+                eta, times, conditions, extras, self.baseline
+            )
+
+    def curves(self, points: Array, times: Array, block: Block) -> Array:
+        """Return P(T > t) as (times, rows), averaged over the points."""
+        eta, conditions, extras = self.predictor.arguments(points, block)
+        log = self._likelihood.log_survival(eta, times, conditions, extras, self.baseline)
+        return np.exp(log).mean(axis=0).T
+
+    def median(self, points: Array, block: Block) -> Array:
+        """Return each row's median time, averaged over the points."""
+        arguments = self.predictor.arguments(self.points(points), block)
+        return self._likelihood.median(*arguments, self.baseline).mean(axis=0)
+
+    def pit_residuals(self, vector: Array, block: Block, rng: np.random.Generator) -> Array:
+        """Return P(T <= t) for each row. A censored row's is drawn from all that lies beyond."""
+        y = self.predictor.observed(block)
+
+        def own(shortened: float, part: Block) -> Array:
+            times = self.predictor.observed(part)["y"] * shortened
+            return np.diagonal(self.curves(vector[None], times, part))
+
+        before, after = (block.by_parts(partial(own, by), 2048) for by in (1 - 1e-12, 1))
+        highest, lowest = np.where(y["event"], before, after), after * y["event"]
+        return 1 - lowest - rng.random(len(block)) * (highest - lowest)
+
+
+@dataclass(frozen=True, eq=False)
+class Hazard(Forecast):
+    """A positive quantity of a survival model, beside the median time."""
+
+    hazards: Hazards
+
+    extra_columns: ClassVar[tuple[str, ...]] = ("median",)
+
+    def __call__(self, block: Block) -> Any:
+        return [*super().__call__(block), self.hazards.median(self.distribution.points, block)]
+
+    def unlinked(self, values: Array, block: Block) -> Array:
+        return np.exp(values)
+
+
+@dataclass(frozen=True, eq=False)
+class RelativeHazard(Hazard):
+    """The hazard over that of a row with the training rows' mean features."""
+
+    def linked(self, vectors: Array, block: Block) -> Array:
+        at = self.hazards.predictor
+        return at.eta(vectors, block) - at.product(vectors, self.hazards.typical[None])
+
+
+@dataclass(frozen=True, eq=False)
+class Lifetime(Hazard, LogLinear):
+    """The expected time of the event, which depends on the shape as well as on the predictor."""

@@ -1,1 +1,0 @@
-"""Checks, comparisons and explanations of a fit, as functions of its blueprint and its belief."""

@@ -1,0 +1,1 @@
+"""Saves a fit to one file, and loads it again."""

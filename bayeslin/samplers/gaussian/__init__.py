@@ -1,0 +1,1 @@
+"""Samplers for Gaussian noise, which draw the coefficients exactly."""

@@ -1,0 +1,216 @@
+"""Independent draws from a Gaussian likelihood under flat or Gaussian priors on the coefficients.
+
+Given sigma, the coefficients are jointly normal. Sigma's marginal has a closed form too. It is an
+inverse gamma under the Gauss-Gamma prior and under flat priors; under any other prior it is a known
+curve in one dimension, which is integrated and inverted on a fine grid.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.rows import Rows
+from bayeslin.likelihoods.base import Likelihood
+from bayeslin.limits import require_memory
+from bayeslin.samplers.base import Draws, Evidence, Request, Sampler
+from bayeslin.samplers.target.density import Target
+from bayeslin.solvers.existence import propriety
+from bayeslin.solvers.gaussian import ridge
+from bayeslin.solvers.gaussian.ridge import Ridge
+
+_GRID = 2048
+_NEGLIGIBLE = 36.0  # A fall in log density that leaves less than rounding.
+
+
+@dataclass(frozen=True)
+class _Marginal:
+    """Sigma's posterior: draws, a rule that integrates over it, and the evidence."""
+
+    draws: Array
+    nodes: Array
+    weights: Array
+    square: float  # E[sigma²]
+    mean: float
+    log_evidence: float
+    gamma: tuple[float, float] | None = None
+
+
+def run(target: Target, request: Request) -> Draws:
+    """Draw sigma, and then the coefficients given it."""
+    problem, rng, total = target.problem, request.rng, request.chains * request.draws
+    parameters = problem.parameters
+    propriety.require_proper_quadratic(problem)
+    algebra = Ridge(problem)
+    marginal = _sigma_marginal(algebra, rng, total)
+
+    sigma = marginal.draws[:, None]
+    prior_spread, directions = sigma / np.sqrt(algebra.t(sigma)), algebra.right
+    noise = rng.standard_normal((total, len(algebra.shrunk)))
+    if len(directions) == len(algebra.shrunk):
+        whitened = (
+            algebra.rotated_mean(sigma) + prior_spread * np.sqrt(algebra.kept(sigma)) * noise
+        ) @ directions
+    else:  # Where the data says nothing, the prior's own draw stands.
+        removed = (1 - np.sqrt(algebra.kept(sigma))) * (noise @ directions.T)
+        whitened = (
+            prior_spread * noise
+            + (algebra.rotated_mean(sigma) - prior_spread * removed) @ directions
+        )
+    coef = algebra.coef(whitened, sigma * rng.standard_normal((total, len(algebra.flat))))
+    reported = parameters.report(parameters.pack(coef, dict.fromkeys(parameters.spans, sigma)))
+    exact = len(marginal.nodes) == 1
+    source = (
+        "closed-form posterior" if exact else "exact posterior, with sigma integrated on a grid"
+    )
+    return Draws(
+        reported.reshape(request.chains, request.draws, -1),
+        "conjugate",
+        f"Independent draws from the {source}.",
+        moments=partial(_moments, algebra, marginal),
+        evidence=partial(Evidence, marginal.log_evidence),
+        closed_form=partial(_closed_form, algebra, marginal) if exact else None,
+    )
+
+
+def _log_likelihood(algebra: Ridge, sigma: Array) -> Array:
+    """Return log p(y | sigma) for a column of sigmas, with the coefficients integrated out."""
+    problem, flat = algebra.problem, len(algebra.flat)
+    constant = flat * np.log(2 * np.pi) / 2 - problem.rows.fold(
+        partial(_least_loss, problem.likelihood)
+    )
+    constant -= np.log(np.abs(np.diag(algebra.flat_factor))).sum()
+    spread = -(problem.rows.count - flat) * np.log(sigma[:, 0])
+    occam = np.log(algebra.kept(sigma)).sum(axis=-1) / 2
+    return constant + spread + occam - algebra.minimum(sigma) / (2 * sigma[:, 0] ** 2)
+
+
+def _least_loss(likelihood: Likelihood, block: Rows) -> Array:
+    """Return the loss of an exact fit at a sigma of 1, which is the likelihood's constant."""
+    return likelihood.loss(block.y["y"], block.y, {likelihood.parameters[0].name: np.ones(1)})
+
+
+def _sigma_marginal(algebra: Ridge, rng: np.random.Generator, total: int) -> _Marginal:
+    problem = algebra.problem
+    if problem.parameters.scale_position is None:
+        (sigma,) = problem.likelihood.fixed.values()
+        node = np.array([[sigma]])
+        return _Marginal(
+            np.full(total, sigma),
+            node,
+            np.ones(1),
+            sigma**2,
+            sigma,
+            _log_likelihood(algebra, node)[0],
+        )
+
+    prior = problem.penalty.covering(len(problem) - 1)
+
+    def log_joint(log_sigma: Array) -> Array:
+        """The log of prior × likelihood, as a density of log sigma."""
+        sigma = np.exp(log_sigma)[:, None]
+        jacobian = prior.power * log_sigma + np.log(abs(prior.power))
+        return (
+            _log_likelihood(algebra, sigma)
+            + jacobian
+            + (prior.log_constant(True) - prior.penalty(sigma))[:, 0]
+        )
+
+    if prior.precision_gamma is None or (len(algebra.shrunk) and not algebra.conjugate):
+        return _on_grid(log_joint, np.log(problem.parameters.unit[-1]), rng, total)
+    shape = prior.precision_gamma[0] + (problem.rows.count - len(algebra.flat)) / 2
+    rate = prior.precision_gamma[1] + float(algebra.minimum(np.ones(1))) / 2
+    # The evidence is the joint density over the posterior's, at any point: here tau = shape / rate.
+    log_sigma = np.log([rate / shape]) / 2
+    log_posterior = shape * np.log(shape) - shape - special.gammaln(shape) + np.log(2)
+    return _Marginal(
+        np.sqrt(rate / rng.standard_gamma(shape, total)),
+        np.exp(log_sigma)[:, None],
+        np.ones(1),
+        rate / (shape - 1) if shape > 1 else np.inf,
+        np.sqrt(rate) / special.poch(shape - 0.5, 0.5) if shape > 0.5 else np.inf,
+        log_joint(log_sigma)[0] - log_posterior,
+        (shape, rate),
+    )
+
+
+def _on_grid(
+    log_joint: Callable[[Array], Array], typical: float, rng: np.random.Generator, total: int
+) -> _Marginal:
+    """Narrow a grid on log sigma to where the mass is, and integrate by the trapezium rule."""
+    low, high = typical - 80, typical + 80
+    for size in (1280, 256, 256, _GRID):
+        grid, step = np.linspace(low, high, size, retstep=True)
+        log_density = log_joint(grid)
+        live = grid[log_density > log_density.max() - _NEGLIGIBLE]
+        low, high = live[0] - step, live[-1] + step
+    weights = special.softmax(log_density)
+    cumulative = np.cumsum(weights) - weights / 2
+    sigma = np.exp(grid)
+    draws = np.exp(np.interp(rng.random(total), cumulative, grid))
+    log_evidence = float(special.logsumexp(log_density) + np.log(step))
+    return _Marginal(
+        draws, sigma[:, None], weights, weights @ sigma**2, weights @ sigma, log_evidence
+    )
+
+
+def _moments(algebra: Ridge, marginal: _Marginal) -> tuple[Array, Array]:
+    """Return the exact mean and sd of the reported vector, by the law of total variance."""
+    parameters, weights, nodes = algebra.problem.parameters, marginal.weights, marginal.nodes
+    means = algebra.rotated_mean(nodes)
+    centre = weights @ means
+    coef = algebra.coef(centre @ algebra.right)
+    mean = parameters.report(parameters.pack(coef, dict.fromkeys(parameters.spans, marginal.mean)))
+
+    # The whitened shrunk coefficients have this covariance in the basis V, and `prior` outside it.
+    prior = marginal.square if algebra.conjugate else 1.0
+    covariance = np.diag(weights @ algebra.kept(nodes) * prior) + (means - centre).T * weights @ (
+        means - centre
+    )
+
+    def variance(inside: Array, length: Array) -> Array:
+        """The variance of linear functions, from their parts in V and their squared lengths."""
+        outside = np.maximum(length - np.sum(inside**2, axis=1), 0) * prior
+        thin = len(algebra.right) < len(algebra.shrunk)
+        return np.sum(inside @ covariance * inside, axis=1) + (outside if thin else 0)
+
+    # Each flat coefficient is a linear function of the shrunk ones, plus noise of its own.
+    on_shrunk, on_noise = -algebra.flat_inverse @ algebra.flat_overlap, algebra.flat_inverse.copy()
+    if parameters.columns.shift.any():  # The intercept is flat, and first.
+        shift = parameters.columns.shift
+        on_shrunk[0] -= shift[algebra.flat] @ on_shrunk + shift[algebra.shrunk] * algebra.prior_sd
+        on_noise[0] -= shift[algebra.flat] @ on_noise
+    variances = np.full(len(mean), marginal.square - marginal.mean**2)
+    variances[algebra.shrunk] = algebra.prior_sd**2 * variance(
+        algebra.right.T, np.ones(len(algebra.shrunk))
+    )
+    variances[algebra.flat] = marginal.square * np.sum(on_noise**2, axis=1)
+    variances[algebra.flat] += variance(on_shrunk @ algebra.right.T, np.sum(on_shrunk**2, axis=1))
+    return mean, np.sqrt(np.nan_to_num(variances, nan=np.inf, posinf=np.inf))
+
+
+def _closed_form(algebra: Ridge, marginal: _Marginal) -> dict[str, Array | float]:
+    """Return the updated mean and precision (relative to tau if sigma is free), shape and rate."""
+    parameters, sigma = algebra.problem.parameters, marginal.nodes[0, 0]
+    require_memory(
+        16 * parameters.coefs.stop**2, "The posterior precision", "Use the draws instead."
+    )
+    matrix = algebra.factor.matrix
+    as_given = matrix + np.outer(matrix[:, 0], parameters.columns.shift)
+    precision = as_given.T @ as_given
+    precision[algebra.shrunk, algebra.shrunk] += algebra.t(sigma) / algebra.prior_sd**2
+    mean = parameters.report(parameters.pack(algebra.mean(sigma), {}))[parameters.coefs]
+    if marginal.gamma is None:
+        return {"mean": mean, "precision": precision / sigma**2}
+    return {
+        "mean": mean,
+        "precision": precision,
+        "shape": marginal.gamma[0],
+        "rate": marginal.gamma[1],
+    }
+
+
+CONJUGATE = Sampler("conjugate", lambda target: ridge.unsupported_reason(target.problem), run)

@@ -1,0 +1,1 @@
+"""Independence Metropolis: its proposals, and its estimates from few rows."""

@@ -1,0 +1,1 @@
+"""The posterior as samplers see it: its density, coordinates, modes and tails."""

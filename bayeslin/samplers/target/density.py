@@ -1,0 +1,220 @@
+"""The posterior as samplers see it: a batched log density on unbounded coordinates."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from bayeslin._utils.arrays import Array
+from bayeslin.limits import require_memory
+from bayeslin.objective.penalty import Penalty
+from bayeslin.objective.problem import Problem
+from bayeslin.samplers.target import hierarchy, tails
+from bayeslin.samplers.target.bounds import Bounds
+from bayeslin.samplers.target.modes import Modes, find_modes, searchable
+from bayeslin.samplers.target.normal import Normal, normal_near
+from bayeslin.solvers.base import Solution
+from bayeslin.solvers.existence.propriety import mode_if_proper
+from bayeslin.solvers.gaussian.reduction import reduced
+
+_PRECISIONS = 4  # Draws at which the curvature is averaged.
+_LOSS_COST = 30  # One row's loss takes about as long as this many columns of its predictor.
+
+
+class _Place(NamedTuple):
+    """Some points, and each stage of their way to theta."""
+
+    points: Array
+    bounded: Array
+    sections: list[hierarchy.Section]
+    theta: Array
+
+
+class Target:
+    """The posterior of a problem. A point is theta, freed of `bounds` and `hierarchy`'s funnels.
+
+    Attributes
+    ----------
+    posed, problem
+        The problem as it was given, and on the fewest rows that keep its objective.
+    fixed
+        The latter with no learnt scale in its priors.
+    share_read
+        The work of `log_density`, as a share of that of reading every row.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.posed, self.problem = problem, reduced(problem)
+        self.fixed = hierarchy.with_fixed_scales(self.problem)
+        self._loss: Callable[[Array], Array] | None = None
+        self.share_read = 1.0
+
+    def __len__(self) -> int:
+        local = (p for p in self.problem.penalty.hierarchical if p.density.locally_scaled)
+        return len(self.problem) + sum(len(placed.index) for placed in local)
+
+    def with_loss(self, loss: Callable[[Array], Array], share_read: float) -> "Target":
+        """Return the target whose `log_density` gets its loss from a function of many thetas."""
+        other = copy(self)
+        other._loss, other.share_read = loss, share_read
+        return other
+
+    @cached_property
+    def work(self) -> float:
+        """Roughly the multiplications that one point takes, if every row is read."""
+        free = self.problem.parameters.free
+        per_row = free.size + _LOSS_COST * np.prod(free.shape[:-1])
+        return float(len(self.problem.rows) * per_row + _LOSS_COST * len(self) * 5)
+
+    @cached_property
+    def skewed(self) -> Array:
+        """The coordinates of the positive extras, whose tails are often long."""
+        parameters = self.problem.parameters
+        first = parameters.coefs.stop
+        return first + np.flatnonzero((parameters.logged | parameters.bounded)[first:])
+
+    @cached_property
+    def mode(self) -> Solution | None:
+        """The mode of `fixed`, if there is one. Asking for it refuses an improper posterior."""
+        mode = mode_if_proper(self.fixed)
+        _ = self.conical  # The search for a cone refuses one of infinite mass.
+        return mode
+
+    @cached_property
+    def modes(self) -> Modes | None:
+        """The separate modes, if a search finds any but `mode`."""
+        if not searchable(self.problem) or self.mode is None:
+            return None
+        return find_modes(self.problem, self.mode.theta)
+
+    @cached_property
+    def conical(self) -> bool:
+        """Whether the posterior fills a cone, far along which it falls only as a power."""
+        return tails.fills_a_cone(self.problem)
+
+    @property
+    def beyond_proposals(self) -> bool:
+        """Whether the posterior has a tail that independent proposals would miss."""
+        return tails.scale_may_vanish(self.problem, self.near_mode) or self.conical
+
+    def rescaled(self, points: Array, factors: Array) -> tuple[Array, Array]:
+        """Return the points with each one's theta times a factor, and that move's log Jacobian."""
+        moved = self._bounds.points(self._bounds.theta(points) * factors[:, None])
+        unbounded = self._bounds.log_jacobian(points) - self._bounds.log_jacobian(moved)
+        return moved, len(self) * np.log(factors) + unbounded
+
+    def carried_over(self, near: Normal) -> Normal:
+        """Return the normal in the points that touches a normal in theta at its centre."""
+        ends = self._bounds.points(
+            near.at(np.r_[np.zeros((1, len(self))), 1e-4 * np.eye(len(self))])
+        )
+        return Normal(ends[0], (ends[1:] - ends[0]) / 1e-4)
+
+    def missed_mode(self, reported: Array) -> str | None:
+        """Say so if these draws neglect one of `modes`."""
+        return self.modes.missed(self.problem, reported) if self.modes else None
+
+    @cached_property
+    def near_mode(self) -> Normal:
+        """A normal approximation in the theta of `fixed`."""
+        return normal_near(self.fixed, self.mode)
+
+    @cached_property
+    def first_guess(self) -> Normal:
+        """`near_mode`, carried over to the points."""
+        guess, known = self._bounds.guess, len(self.fixed)
+        if not self._funnels:
+            return guess
+        require_memory(
+            32 * len(self) ** 2, f"Whitening {len(self):,} unknowns", "Use fewer columns."
+        )
+        centre, sd = np.r_[guess.centre, np.zeros(len(self) - known)], np.zeros(len(self))
+        for funnel in self._funnels:
+            index = np.r_[funnel.placed.stretcher, funnel.locals]
+            centre[index], sd[index] = funnel.guess(self.near_mode)
+        if self.problem.rows.count < known < len(self):
+            # Local scales decide which few columns compete, so no one set of correlations holds.
+            sd[:known] = 1 / np.linalg.norm(np.linalg.inv(guess.root), axis=1)
+            return Normal(centre, np.diag(sd), upright=True)
+        return Normal(centre, linalg.block_diag(guess.root, np.diag(sd[known:])))
+
+    def report(self, points: Array) -> Array:
+        """Return the reported vectors at the points."""
+        parameters = self.problem.parameters
+        return parameters.report(parameters.values(self._place(points).theta))
+
+    def log_density(self, points: Array) -> Array:
+        """Return log(prior × likelihood) with every constant: it integrates to the evidence."""
+        at = self._place(points)
+        return self._log_density(at, self._objective(at.theta))
+
+    def gradient(self, points: Array) -> Array:
+        """Return the gradient of `log_density`."""
+        at = self._place(points)
+        return self._gradient(at, self._rest.gradient(at.theta))
+
+    def log_density_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        """Return both from one pass over every row."""
+        at = self._place(points)
+        objective, by_theta = self._rest.value_and_gradient(at.theta)
+        return self._log_density(at, objective), self._gradient(at, by_theta)
+
+    def refitted(self, points: Array) -> tuple["Target", Array]:
+        """Return the target with funnels that suit these posterior draws, and the draws there.
+
+        The data's precision at the mode can be far from that at a typical draw.
+        """
+        other, (_, bounded, sections, theta) = copy(self), self._place(points)
+        thetas = theta[:: -(-len(points) // _PRECISIONS), : len(self.fixed)]
+        other._funnels = hierarchy.funnels(self.problem, self.fixed, thetas)
+        for funnel, old in zip(other._funnels, sections, strict=True):
+            bounded[..., funnel.covered] += old.offset * (old.g / funnel.section(bounded).g - 1)
+        return other, self._bounds.points(bounded)
+
+    def _objective(self, theta: Array) -> Array:
+        if self._loss is None:
+            return self._rest.objective(theta)
+        return self._loss(theta) + self._rest.penalty.value(self.problem.parameters.values(theta))
+
+    def _place(self, points: Array) -> _Place:
+        bounded = self._bounds.theta(points)
+        sections = [funnel.section(bounded) for funnel in self._funnels]
+        theta = bounded[..., : len(self.problem)].copy() if sections else bounded
+        for funnel, section in zip(self._funnels, sections, strict=True):
+            theta[..., funnel.covered] = funnel.coefficients(section)
+        return _Place(points, bounded, sections, theta)
+
+    def _log_density(self, at: _Place, objective: Array) -> Array:
+        total = self.problem.log_jacobian(at.theta) - objective
+        total += self._bounds.log_jacobian(at.points)
+        for funnel, section in zip(self._funnels, at.sections, strict=True):
+            total += funnel.log_density(at.bounded, section)
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def _gradient(self, at: _Place, by_theta: Array) -> Array:
+        gradient = np.empty_like(at.points)
+        gradient[..., : len(self.problem)] = self.problem.jacobian_terms[1] - by_theta
+        for funnel, section in zip(self._funnels, at.sections, strict=True):
+            funnel.pull_back(at.bounded, section, gradient)
+        return self._bounds.pull_back(at.points, at.bounded, gradient)
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        return Bounds(self.fixed.parameters, self.near_mode)
+
+    @cached_property
+    def _funnels(self) -> list[hierarchy.Funnel]:
+        return hierarchy.funnels(self.problem, self.fixed, self.near_mode.centre[None])
+
+    @cached_property
+    def _rest(self) -> Problem:
+        """The problem without the priors that the funnels account for."""
+        penalty = self.problem.penalty
+        others = tuple(
+            placed for placed in penalty.placements if placed not in penalty.hierarchical
+        )
+        return replace(self.problem, penalty=Penalty(others, penalty.size))

@@ -1,0 +1,1 @@
+"""The search for the best subset of the columns, under the L0 prior."""

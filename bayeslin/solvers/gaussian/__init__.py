@@ -1,0 +1,1 @@
+"""Direct solvers for Gaussian noise, which all start from the rows' R factor."""

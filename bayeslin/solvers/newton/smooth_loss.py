@@ -1,0 +1,233 @@
+"""Solves a smooth loss: chooses the starts, runs Newton's method, and certifies the result.
+
+Newton's method reports convergence on separated data too, far out where the loss is level. But the
+curvature has then all but vanished. So the costly existence checks run only when the method fails,
+or ends where some flat parameter is barely determined.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.r_factor import r_factor, stays_sparse
+from bayeslin.data.design.rows import Rows
+from bayeslin.errors import ConvergenceError, NoEstimateError, listing
+from bayeslin.objective.problem import Problem
+from bayeslin.solvers.base import Solution, Solver
+from bayeslin.solvers.existence import estimates
+from bayeslin.solvers.existence.ties import has_ties
+from bayeslin.solvers.gaussian.reduction import reduced
+from bayeslin.solvers.newton import full_hessian, starts, subproblem
+from bayeslin.solvers.newton.descent import descend
+from bayeslin.solvers.newton.full_hessian import Descent
+from bayeslin.solvers.newton.hessian_products import HessianProducts
+from bayeslin.solvers.newton.whitening import whitened
+
+_SUSPECT_VARIANCE = 1e4  # Of an entry of theta.
+_SUSPECT_INFLATION = 1e8  # Of a variance by the other columns: it costs the Hessian 8 digits.
+_SUSPECT_CURVATURE = 1e-7  # Of one row's loss.
+_RUNAWAY_LOG = 10.0  # An extra that is suspect or unconverged this far out is running to a limit.
+_ROUNDING_LOG = 27.0  # And one this far out was stopped only by rounding,
+_ROUNDING_VALUE = 1e13  # as was one this large, however near its start.
+
+
+def unsupported_reason(problem: Problem) -> str | None:
+    """Say why Newton's method cannot take a problem, or return None."""
+    return "the loss is piecewise linear" if problem.likelihood.piecewise_linear else None
+
+
+def solve(problem: Problem, start: Array | None = None) -> Solution:
+    """Minimise a smooth loss under any differentiable or L1 penalty."""
+    problem = problem if stays_sparse(problem.rows) else reduced(problem)
+    if len(problem.flat_coefs) > len(problem.rows):
+        estimates.require_full_rank(problem)
+    run = _best_descent(problem) if start is None else descend(problem, start)
+    if run.converged or start is None:
+        return certified(problem, run)
+    return solve(problem)
+
+
+def certified(problem: Problem, run: Descent) -> Solution:
+    """Return the solution at the end of a run, or raise the error that explains why it is none."""
+    estimates.refuse_vanished_scale(problem, run.theta)
+    root = None
+    if not run.converged or _doubtful(problem, run):
+        estimates.require_full_rank(problem)
+        estimates.refuse_separation(problem, run.theta - problem.start)
+        _refuse_runaway_extras(problem, run.theta)
+        if run.hessian is not None:
+            run, root = _whitened_descent(problem, run)
+        if not run.converged:
+            raise ConvergenceError(
+                f"Newton's method did not converge: the gradient is still {run.optimality:.1e}. "
+                f"Look at {listing(_least_settled(problem, run))} for nearly collinear columns or "
+                "extreme values, or use a stronger prior."
+            )
+    engine = "Newton" if run.hessian is not None else "Newton with conjugate gradients"
+    return Solution(
+        problem,
+        run.theta,
+        run.value,
+        "Newton with coordinate descent" if problem.l1.any() else engine,
+        run.optimality,
+        "KKT residual" if problem.kinked.any() else "gradient",
+        run.hessian if run.fresh else None,
+        root,
+        _notes(problem, run),
+        np.array(run.trace),
+    )
+
+
+def _best_descent(problem: Problem) -> Descent:
+    """Try every start, on a subsample if the rows are many, and finish from the best."""
+    size = max(4096, 200 * len(problem))
+    reread = not isinstance(problem.rows, Rows)  # Then every row at hand is worth using.
+    trial = problem
+    if len(problem.rows) > 4 * size:
+        trial = problem.subsampled(len(problem.rows) if reread else size)
+    points = starts.starting_points(trial)
+    for point in points:
+        # A sample that is far from collapsing speaks for all the rows.
+        if trial is problem or estimates.collapse_rate(trial, point) > -problem.rows.count / 4:
+            estimates.refuse_collapse(problem, point)
+    if trial is problem:
+        return _lowest([descend(problem, point) for point in points])
+    runs = [descend(trial, point, 1e-2) for point in points]
+    # A subsample can be separated when the whole is not.
+    if reread:
+        runs = [starts.tempered(trial, run) for run in runs if run.converged]
+    else:
+        runs = [run for run in runs if run.converged and not _doubtful(trial, run, 1.0)]
+    if not runs:
+        return _lowest([descend(problem, point) for point in points])
+    # Nor can it rank minima that are nearly level, so each distinct one is finished.
+    distinct = {round(run.value): run for run in runs}.values()
+    return _lowest([descend(problem, run.theta, guess=run.hessian) for run in distinct])
+
+
+def _lowest(runs: list[Descent]) -> Descent:
+    """Return the lowest run. One that did not converge must be clearly lower to count."""
+    return min(runs, key=lambda run: run.value + (not run.converged) * 1e-9 * (1 + abs(run.value)))
+
+
+def _doubtful(problem: Problem, run: Descent, largest: float = _SUSPECT_VARIANCE) -> bool:
+    """Whether the curvature barely determines a flat parameter, or has lost too many digits."""
+    if problem.parameters.extras and _stopped_by_rounding(problem, run.theta).any():
+        return True
+    if run.hessian is None:
+        return _doubtful_rows(problem, run)
+    if run.factor is None:
+        return True
+    variance = (subproblem.inverse_root(run.factor) ** 2).sum(axis=0)
+    flat = problem.penalty.flat[run.moving]
+    inflation = variance * run.hessian.diagonal()[run.moving]
+    return not ((variance[flat] < largest).all() and (inflation < _SUSPECT_INFLATION).all())
+
+
+def _stopped_by_rounding(problem: Problem, theta: Array) -> Array:
+    """Mark the positive extras, other than a scale, whose gradient is lost in rounding."""
+    parameters = problem.parameters
+    unbounded = parameters.logged & (np.arange(len(problem)) != parameters.scale_position)
+    return unbounded & ((theta > _ROUNDING_LOG) | (parameters.values(theta) > _ROUNDING_VALUE))
+
+
+def _doubtful_rows(problem: Problem, run: Descent) -> bool:
+    """Judge with no Hessian: the rows whose loss is still curved must pin the flat coefficients."""
+    parameters = problem.parameters
+    if (np.abs(run.theta[parameters.coefs.stop :]) > _RUNAWAY_LOG).any():
+        return True
+    estimates.require_full_rank(problem)
+    if not len(problem.flat_coefs) or problem.likelihood.location:
+        return False
+    flat = np.unique(np.r_[: parameters.columns.intercept, parameters.column[problem.flat_coefs]])
+    # Along a runaway direction, the rows' slopes add up to no more than the gradient that is left,
+    # and far out in a tail a row's curvature is no larger than its slope.
+    hessian = HessianProducts(problem, run.theta, run.gradient)
+    left = np.sum((run.gradient**2 / hessian.diagonal)[problem.flat_coefs])
+    curvature = hessian.least_curvature()
+    curved = curvature > max(10 * np.sqrt(left * curvature.sum()), _SUSPECT_CURVATURE)
+    if curved.all() or not curved.any():
+        return not curved.all()
+    part, _ = problem.restricted(flat)
+    rows = part.rows.collect("The check for separation").take(curved)
+    null_space = r_factor(rows, part.parameters.columns).null_space(np.arange(len(flat)))
+    if len(null_space):  # The run's own course, within that space, is usually the runaway.
+        spread, hint = part.parameters.columns.spread, np.zeros(parameters.free.shape)
+        course = parameters.coef((run.theta - problem.start) * parameters.unit)[..., flat] * spread
+        hint[..., flat] = course @ np.linalg.pinv(null_space) @ null_space / spread
+        estimates.refuse_separation(problem, parameters.pack(hint, {}) / parameters.unit)
+    return False
+
+
+def _whitened_descent(problem: Problem, run: Descent) -> tuple[Descent, Array | None]:
+    """Finish a run on orthogonalised columns, and return the inverse Hessian's root from there."""
+    white, basis = whitened(problem)
+    usable = np.isfinite(run.value)
+    again = full_hessian.descend(
+        white, np.linalg.solve(basis, run.theta) if usable else white.start
+    )
+    estimates.refuse_vanished_scale(problem, basis @ again.theta)
+    root = None
+    if again.converged:
+        hessian = white.expand(again.theta).hessian
+        _refuse_level_direction(problem, hessian, again, basis)
+        if again.factor is not None and not problem.kinked.any():
+            root = subproblem.covariance_root(hessian) @ basis.T
+    gradient, trace = np.linalg.solve(basis.T, again.gradient), run.trace + again.trace[1:]
+    moved = replace(again, theta=basis @ again.theta, gradient=gradient, trace=trace)
+    return replace(moved, hessian=run.hessian, fresh=False), root
+
+
+def _refuse_runaway_extras(problem: Problem, theta: Array) -> None:
+    for extra in problem.parameters.extras:
+        position = problem.parameters.spans[extra.name].start
+        at = theta[position]
+        size = at if extra.support == "positive" else np.log(np.abs(at))
+        if extra.support == "share" and -np.log1p(-at) > _RUNAWAY_LOG:
+            raise estimates.CollapseError(
+                f"No estimate exists: the fit keeps improving as '{extra.name}' nears 1. "
+                "Fix it at a number, or use sample()."
+            )
+        far = size > _RUNAWAY_LOG or _stopped_by_rounding(problem, theta)[position]
+        if far and extra.support != "ordered" and not extra.is_scale:
+            raise NoEstimateError(
+                f"No finite estimate exists: the fit keeps improving as '{extra.name}' grows, "
+                "as when the columns fit the response exactly, or the noise has tails no heavier "
+                f"than the normal's. Fix '{extra.name}' at a number, or give it a proper prior "
+                "through prior_on."
+            )
+
+
+def _refuse_level_direction(problem: Problem, hessian: Array, run: Descent, basis: Array) -> None:
+    """Refuse a minimum that lies in a level valley of the flat parameters."""
+    flat = np.flatnonzero(problem.penalty.flat & run.moving)
+    values, vectors = np.linalg.eigh(hessian[np.ix_(flat, flat)])
+    if len(flat) and values[0] <= 1e-14 * max(values[-1], problem.rows.count):
+        direction = np.abs(basis[:, flat] @ vectors[:, 0])
+        involved = np.flatnonzero(direction > 1e-4 * direction.max())
+        names = dict.fromkeys(problem.parameters.names[j] for j in involved)
+        raise NoEstimateError(
+            f"The estimate is not unique: the likelihood does not determine {listing(names)}. "
+            "Drop a column, or use a proper prior for map() and sample()."
+        )
+
+
+def _least_settled(problem: Problem, run: Descent) -> list[str]:
+    residual = np.abs(full_hessian.shortest_subgradient(problem, run.theta, run.gradient))
+    return list(dict.fromkeys(problem.parameters.names[j] for j in np.argsort(-residual)[:5]))
+
+
+def _notes(problem: Problem, run: Descent) -> tuple[str, ...]:
+    """Name the parameters at a bound, and say if the L1 penalty leaves a choice of optima."""
+    parameters, notes = problem.parameters, []
+    if bound := [
+        parameters.names[j] for j in np.flatnonzero(parameters.bounded & (run.theta == 0))
+    ]:
+        notes.append(f"At the bound of 0, with no standard error: {listing(bound)}.")
+    if problem.l1.any() and has_ties(problem, run):
+        notes.append(estimates.TIES)
+    return tuple(notes)
+
+
+NEWTON = Solver("newton", unsupported_reason, solve)

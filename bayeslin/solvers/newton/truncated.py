@@ -1,0 +1,96 @@
+"""Newton's method with steps from conjugate gradients, which never forms the Hessian.
+
+Kinks and bounds confine a step to the orthant that it starts in: an entry that would cross zero
+stops there. When that spoils the step, damping turns it towards the gradient, which cannot fail.
+"""
+
+import numpy as np
+
+from bayeslin._utils.arrays import Array
+from bayeslin.objective.problem import Problem
+from bayeslin.solvers.newton import full_hessian
+from bayeslin.solvers.newton.full_hessian import Descent
+from bayeslin.solvers.newton.hessian_products import HessianProducts, conjugate_gradients
+from bayeslin.solvers.newton.preconditioner import Kronecker
+
+_MOST_STEPS = 500
+_MOST_PRODUCTS_A_STEP = 1000
+_STALL = 1e-10  # Below this, a squared gradient that stops falling has met its rounding.
+
+
+def descend(problem: Problem, theta: Array, tolerance: float, products: int) -> Descent:
+    """Run from theta to a local minimum, or until so many Hessian products are spent."""
+    tolerance = full_hessian.scaled_tolerance(problem, tolerance)
+    kronecker = Kronecker(problem)
+    value, gradient = problem.value_and_gradient(theta)
+    trace, sizes, damping = [float(value)], [np.inf], 0.0
+    hessian = HessianProducts(problem, theta, gradient)
+    for _ in range(_MOST_STEPS):
+        residual = full_hessian.shortest_subgradient(problem, theta, gradient)
+        scaled = np.where(residual == 0, 0, residual**2 / hessian.diagonal)
+        size = float(scaled.sum())
+        stalled = min(*sizes[-8:], size) > 0.9 * min(sizes[:-8], default=np.inf)
+        converged = size <= tolerance or (stalled and size <= _STALL)
+        if converged or products <= 0 or not np.isfinite(size):
+            break
+        if len(sizes) > 1:
+            hessian = HessianProducts(problem, theta, gradient)
+        sizes.append(size)
+        share = max(min(0.3, (size / sizes[1]) ** 0.25), 0.1 * np.sqrt(tolerance / size))
+        orthant = np.where(theta == 0, -np.sign(residual), np.sign(theta)) * problem.kinked
+        if problem.kinked.any():
+            step, used = _orthant_step(problem, hessian, theta, residual, orthant, damping, share)
+        else:
+            inverse = kronecker.near(hessian, theta)
+            step, used = conjugate_gradients(
+                hessian.times, -residual, inverse, share, _MOST_PRODUCTS_A_STEP
+            )
+        products -= used
+
+        length = full_hessian.longest_length(problem, theta, step)
+        for halvings in range(40):
+            trial = theta + length * 0.5**halvings * step
+            trial[trial * orthant < 0] = 0
+            fall = -residual @ (trial - theta)
+            reached, new_gradient = problem.value_and_gradient(trial)
+            if fall > 0 and reached <= value - 1e-4 * fall + 1e-13 * abs(value):
+                break
+        else:
+            converged = size <= _STALL
+            break
+        damping = max(4 * damping, 1e-3) if halvings and problem.kinked.any() else damping / 8
+        theta, value, gradient = trial, reached, new_gradient
+        trace.append(float(value))
+    return Descent(theta, float(value), gradient, converged, float(np.sqrt(scaled.max())), trace)
+
+
+def _orthant_step(
+    problem: Problem,
+    hessian: HessianProducts,
+    theta: Array,
+    residual: Array,
+    orthant: Array,
+    damping: float,
+    share: float,
+) -> tuple[Array, int]:
+    """Return the damped Newton step, solved again with the entries that cross zero held there."""
+
+    def times(direction: Array) -> Array:
+        return hessian.times(direction) + damping * hessian.diagonal * direction
+
+    def on_moving(left: Array) -> Array:
+        return left * moving / hessian.diagonal
+
+    moving = ~problem.kinked | (orthant != 0)
+    most = 100 if share > 0.01 else _MOST_PRODUCTS_A_STEP
+    step, used = conjugate_gradients(times, -residual, on_moving, share, most)
+    first = step
+    for _ in range(2):
+        crossing = (theta + step) * orthant < 0
+        if not crossing.any():
+            break
+        moving, step = moving & ~crossing, np.where(crossing, -theta, step)
+        target = -residual - times(step)
+        change, more = conjugate_gradients(times, target, on_moving, 0.3, most)
+        step, used = step + change, used + more
+    return step if residual @ step < 0 else first, used

@@ -1,0 +1,1 @@
+"""Exact solvers for piecewise-linear losses: absolute error, quantiles and hinges."""

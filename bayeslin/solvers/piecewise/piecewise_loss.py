@@ -1,0 +1,129 @@
+"""Solves a piecewise-linear loss exactly: absolute error, quantiles and hinges.
+
+With the scale and the prior's curvature held fixed, the problem is a `Program`. A free scale or a
+heavy-tailed prior is updated between such solves, each of which lowers the objective.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.rows import Rows
+from bayeslin.errors import ConvergenceError
+from bayeslin.objective.problem import Problem
+from bayeslin.solvers.base import Solution, Solver
+from bayeslin.solvers.existence import estimates
+from bayeslin.solvers.gaussian.scale import best_scale
+from bayeslin.solvers.piecewise import methods
+from bayeslin.solvers.piecewise.program import Program
+
+_LARGEST_GAP = 1e-8
+_MOST_ROUNDS = 300
+
+
+def unsupported_reason(problem: Problem) -> str | None:
+    """Say why the interior-point method cannot take a problem, or return None."""
+    return None if problem.likelihood.piecewise_linear else "the loss is not piecewise linear"
+
+
+def solve(problem: Problem, start: Array | None = None) -> Solution:
+    """Minimise a piecewise-linear loss."""
+    program = _program(
+        problem, problem.rows.collect("An exact solution of a piecewise-linear loss")
+    )
+    estimates.require_full_rank(problem)
+    estimates.refuse_separation(problem)
+    flat, points = problem.penalty.flat.all(), [problem.start]
+    has_scale = problem.parameters.scale_position is not None
+    if problem.likelihood.location and (flat or has_scale or not problem.unimodal):
+        fitted = estimates.least_squares_point(problem)
+        if not flat:
+            estimates.refuse_collapse(problem, fitted)
+        points = [fitted] if problem.unimodal else [fitted, problem.start]
+    found: list[Solution] = []
+    for point in points if start is None else [start]:
+        found.append(_alternate(problem, program, point, found))
+    solution = min(found, key=lambda each: each.value)
+    if not solution.optimality <= _LARGEST_GAP:
+        raise ConvergenceError(
+            f"The exact solver stopped at a relative duality gap of {solution.optimality:.1e}. "
+            "Look for nearly collinear columns or extreme values, or use a stronger prior."
+        )
+    return solution
+
+
+def _program(problem: Problem, rows: Rows) -> Program:
+    """Return the program at a scale of 1, with the prior's curvature still to be filled in."""
+    parameters, pieces = problem.parameters, problem.likelihood.pieces(rows.y)
+    coefs, levels = parameters.coefs, pieces.levels
+    if rows.offset is not None:
+        levels = levels + pieces.slopes.sum(axis=2) * rows.offset
+    return Program(
+        rows.design,
+        np.atleast_2d(parameters.free),
+        parameters.unit[coefs],
+        pieces.slopes,
+        levels,
+        rows.y.frequencies,
+        problem.l1[coefs],
+        np.zeros(coefs.stop),
+        (problem.penalty.centre / parameters.unit)[coefs],
+    )
+
+
+def _alternate(problem: Problem, program: Program, theta: Array, found: list[Solution]) -> Solution:
+    """Descend from theta. Under a convex prior each round maps one scale to the next."""
+    parameters, penalty = problem.parameters, problem.penalty
+    coefs, position, theta = parameters.coefs, parameters.scale_position, theta.copy()
+    by_scale, last = position is not None and penalty.convex, None
+    feeds_back = ~penalty.flat & (not penalty.convex)  # What the next round's program depends on.
+    feeds_back[coefs.stop :] = True
+    for done in range(_MOST_ROUNDS):
+        values, before = parameters.values(theta), theta.copy()
+        # Multiplying through by the scale leaves the loss's pieces as they are.
+        scale = float(np.prod([*parameters.unpack(values)[1].values()]))
+        precision = (penalty.precision(values) * parameters.unit**2)[coefs]
+        scaled = replace(program, l1=scale * program.l1, precision=scale * precision)
+        vertex = methods.minimise(scaled, theta[coefs], warm=done > 0)
+        theta[coefs] = vertex.theta
+        if position is not None:
+            best = _scale(problem, program.loss.total(vertex.theta), theta)
+            theta[position] = np.log(best / parameters.unit[position])
+        moved = np.abs(theta - before)[feeds_back].max(initial=0)
+        exact = position is not None and theta[position] == -np.inf
+        if exact and not penalty.flat[coefs].all():
+            raise estimates.collapsed(problem)
+        if penalty.flat[coefs].all() or moved < max(1e-10, 10 * vertex.gap):
+            notes = (estimates.EXACT_FIT,) if exact else () if vertex.unique else (estimates.TIES,)
+            value = -np.inf if exact else float(problem.objective(theta))
+            return Solution(
+                problem, theta, value, vertex.engine, vertex.gap, "duality gap", notes=notes
+            )
+        if by_scale:
+            if found and abs(theta[position] - found[0].theta[position]) < 1e-4:
+                return found[0]
+            now = before[position], theta[position]
+            theta[position], last = _secant(last, now), now
+    raise ConvergenceError("The coefficients and the scale did not settle. Fix the scale.")
+
+
+def _secant(last: tuple[Array, Array] | None, now: tuple[Array, Array]) -> Array:
+    """Leap to a map's fixed point from two (argument, result) pairs, where it clearly contracts."""
+    rate = 0.0 if last is None else (now[1] - last[1]) / (now[0] - last[0])
+    return now[1] + (now[1] - now[0]) * rate / (1 - rate) if 0 < rate < 0.5 else now[1]
+
+
+def _scale(problem: Problem, total: float, theta: Array) -> float:
+    """Return the scale that minimises count · log s + total / s + its prior's penalty."""
+    parameters, count = problem.parameters, problem.rows.count
+    coef = parameters.coef(parameters.values(theta))
+    if not problem.penalty.flat[-1]:
+        prior = problem.penalty.covering(len(problem) - 1)
+        return best_scale(
+            count, lambda s: total / s[:, 0], lambda s: -total / s[:, 0], prior, parameters.unit[-1]
+        )
+    return total / count if total / count > estimates.rounding_level(problem, coef) else 0.0
+
+
+INTERIOR_POINT = Solver("interior-point", unsupported_reason, solve)
