@@ -16,6 +16,10 @@ class Request:
 
     Attributes
     ----------
+    draws, chains
+        The draws to return of each chain, and the number of chains.
+    rng
+        The generator that every random number comes from.
     force
         Whether the sampler must run even if it expects to mix slowly, because the user named it.
     """

@@ -15,8 +15,10 @@ from scipy.special import ndtri
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import parallel_map
 
+# Both limits are the ones that the paper recommends for four chains.
 LARGEST_R_HAT = 1.01
 SMALLEST_ESS = 400
+_TAIL_LEVELS = (0.05, 0.95)  # The quantiles whose effective sample size is the tail's.
 _BLOCK = 1 << 16  # Numbers diagnosed at a time, which bounds the temporaries.
 
 
@@ -46,7 +48,7 @@ class Mixing:
 
 
 def measure(draws: Array) -> Mixing:
-    """Diagnose (chains, draws, parameters)."""
+    """Diagnose draws of shape (chains, draws, parameters). Too few to split give NaN."""
     _, length, size = draws.shape
     if length < 4 or not size:
         return Mixing(*np.full((3, size), np.nan))
@@ -55,6 +57,7 @@ def measure(draws: Array) -> Mixing:
 
 
 def _measure_block(draws: Array) -> Array:
+    """Stack each parameter's R-hat, bulk ESS and tail ESS, with every chain split in two."""
     chains, length, size = draws.shape
     half = length // 2
     by_parameter = draws.transpose(2, 0, 1)
@@ -62,7 +65,7 @@ def _measure_block(draws: Array) -> Array:
     flat = split.reshape(size, -1)
     bulk, ordered = _normal_scores(flat)
     folded, _ = _normal_scores(np.abs(flat - ordered[:, [flat.shape[1] // 2]]))
-    tails = [flat <= ordered[:, [int(level * (flat.shape[1] - 1))]] for level in (0.05, 0.95)]
+    tails = [flat <= ordered[:, [int(level * (flat.shape[1] - 1))]] for level in _TAIL_LEVELS]
     shape = (-1, 2 * chains, half)
     r_hat = np.maximum(_r_hat(bulk.reshape(shape)), _r_hat(folded.reshape(shape)))
     ess = _ess(np.concatenate([bulk, *tails], dtype=np.float32).reshape(shape)).reshape(3, size)
@@ -89,10 +92,12 @@ def _normal_scores(values: Array) -> tuple[Array, Array]:
 
 @lru_cache(1)
 def _score_table(count: int) -> Array:
+    """Return Blom's normal scores of the ranks 1, 1.5, 2 and so on, among `count` values."""
     return ndtri((np.arange(2 * count) / 2 + 5 / 8) / (count + 1 / 4)).astype(np.float32)
 
 
 def _r_hat(chains: Array) -> Array:
+    """Return the root of the pooled variance over the variance within the chains."""
     within = chains.var(axis=2, ddof=1).mean(axis=1)
     between = chains.mean(axis=2).var(axis=1, ddof=1)
     # Chains that never move agree only if they all hold one value, as at a spike.
@@ -112,5 +117,6 @@ def _ess(chains: Array) -> Array:
     correlation[:, 0] = 1
     pairs = np.minimum.accumulate(correlation[:, ::2] + correlation[:, 1::2], axis=1).clip(min=0)
     total = count * length
+    # Antithetic chains can make the sum tiny, so the ESS is capped at total · log10(total).
     ess = total / np.maximum(2 * pairs.sum(axis=1) - 1, 1 / np.log10(total))
     return np.where(variance[:, 0] > 0, ess, total)  # A tail indicator of an atom is constant.

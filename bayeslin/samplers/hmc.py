@@ -1,7 +1,7 @@
-"""Hamiltonian Monte Carlo on the whitened posterior, with all walkers in one matrix product.
+"""Hamiltonian Monte Carlo on the whitened posterior, with all chains in one matrix product.
 
 Once whitened, a posterior is nearly a standard normal, whose trajectories reach an independent
-point after a quarter turn. So all the walkers can take the same few steps side by side, with no
+point after a quarter turn. So all the chains can take the same few steps side by side, with no
 tree to build, and each gradient serves them all in one pass over the data.
 """
 
@@ -16,19 +16,28 @@ from bayeslin.samplers import running
 from bayeslin.samplers.base import Draws, Request, Sampler
 from bayeslin.samplers.target.density import Target
 
-_ACCEPTANCES = (0.88, 0.95, 0.985)  # Aimed for in turn, while too many trajectories diverge.
-_DIVERGENT_ERROR = 1000.0
-_WINDOWS = (6, 10, 16, 24, 40, 60, 100)
-_REFITS = 3  # The windows after which the coordinates change too.
-_QUARTER_TURN, _LONGEST_DURATION = 2.1, 12.0  # Pi / 2, with room for jitter and for rejections.
-_LONGEST_STEP = 1.2
+_ACCEPTANCES = (0.88, 0.95, 0.985)  # These are aimed for in turn, while trajectories diverge.
+_DIVERGENT_ERROR = 1000.0  # The error in energy that counts as a divergence, as in Stan and PyMC.
+_WINDOWS = (6, 10, 16, 24, 40, 60, 100)  # The trajectories between refits of the metric.
+_REFITS = 3  # After each of this many windows, the funnels' coordinates are refitted too.
+_SETTLED_AUTOCORRELATION = 0.55  # Warm-up ends once no coordinate's, at lag 1, is higher.
+_STUCK_ACCEPTANCE = 0.1  # A chain that accepts less in a window is moved to where another has been.
+_QUARTER_TURN = 2.1  # A trajectory lasts π / 2, with room for jitter and for rejections.
+_LONGEST_DURATION = 12.0  # Past two whole turns, thinning gains as much as a longer trajectory.
+_LONGEST_STEP = 1.2  # With jitter this stays below π / 2, where the drift sin(step) peaks.
+_SHORT_STEP_SHARE, _SHORT_STEP = 0.04, 0.2  # A rare short step frees a chain from a narrow place.
+# Between these multiplications a gradient, two threads take half of the chains each. Below them
+# the time is mostly Python's, and above them the pass over the rows is threaded already.
 _THREADED_PRODUCTS = 4e6, 2e8
-_RESCALINGS = 3  # After each trajectory, in a cone.
-_MOST_LEAPS, _MOST_THINNING = 150, 16
+_RESCALINGS = 3  # The moves along a cone's ray that follow each trajectory.
+_MOST_LEAPFROG_STEPS, _MOST_THINNING = 150, 16  # These bound the time spent before giving up.
+# Every chain must be warmed up, so a diagonal metric gets few. One with correlations needs many to
+# fit it, and gets as many within this range as make a gradient cost `_GRADIENT_WORK`.
+_DIAGONAL_CHAINS, _DENSE_CHAINS, _GRADIENT_WORK = 24, (48, 96), 4e6
 
 
 def accept(energy_error: Array, rng: np.random.Generator) -> Array:
-    """Return which walkers move to the end of their trajectory."""
+    """Return which chains move to the end of their trajectory."""
     return energy_error < rng.standard_exponential(len(energy_error))
 
 
@@ -38,22 +47,25 @@ class Chains:
     Attributes
     ----------
     points
-        Where each one is.
+        Where each chain is, as (chains, coordinates).
+    normal
+        The normal approximation whose whitened coordinates are the metric.
     divergences, trajectories
-        Running counts.
+        Running counts over all the chains.
     """
 
     def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
         self.target, self.rng, self.normal = target, rng, target.first_guess
         self.step_size, self.duration = len(target) ** -0.25, _QUARTER_TURN
         self.divergences = self.trajectories = 0
-        # Less work is mostly Python's, which threads cannot share. More, the fold shares out.
         products = count * len(target.problem.rows) * len(target.problem)
         halved = _THREADED_PRODUCTS[0] < products < _THREADED_PRODUCTS[1]
-        self._teams = [slice(count // 2), slice(count // 2, None)] if halved else [slice(None)]
+        self._batches = [slice(count // 2), slice(count // 2, None)] if halved else [slice(None)]
         z = rng.standard_normal((count, len(target)))
         level = target.log_density(self.normal.at(z[:1] * 0))
-        for _ in range(30):  # A start far out on a steep wall would never move.
+        # A chain that starts far up a steep wall would never move. So a start is drawn inwards
+        # while its log density is ten times further below the centre's than a normal draw's is.
+        for _ in range(30):
             stranded = target.log_density(self.normal.at(z)) < level - 5 * len(target) - 20
             if not stranded.any():
                 break
@@ -67,12 +79,16 @@ class Chains:
     def move(self) -> running.Record:
         """Take one trajectory each, and return their statistics."""
         rng, count = self.rng, len(self.points)
-        leaps = min(ceil(self.duration / self.step_size * rng.uniform(0.6, 1.2)), _MOST_LEAPS)
-        # Uneven steps break cycles, and the rare short one frees a walker from a narrow place.
-        jitter = rng.uniform(0.7, 1.2, count) * np.where(rng.random(count) < 0.04, 0.2, 1)
+        n_steps = min(
+            ceil(self.duration / self.step_size * rng.uniform(0.6, 1.2)), _MOST_LEAPFROG_STEPS
+        )
+        # Uneven durations and step sizes keep a trajectory from returning to where it began.
+        jitter = rng.uniform(0.7, 1.2, count) * np.where(
+            rng.random(count) < _SHORT_STEP_SHARE, _SHORT_STEP, 1
+        )
         step, momentum = self.step_size * jitter[:, None], rng.standard_normal(self.points.shape)
         energy = np.vecdot(momentum, momentum) / 2 - self.log_density
-        ends = parallel_map(partial(self._follow, momentum, step, leaps), self._teams)
+        ends = parallel_map(partial(self._follow, momentum, step, n_steps), self._batches)
         points, momentum, gradient, log_density = map(np.concatenate, zip(*ends, strict=True))
         error = np.vecdot(momentum, momentum) / 2 - log_density - energy
         error[np.isnan(error)] = np.inf
@@ -89,11 +105,11 @@ class Chains:
             "diverging": diverging,
             "energy": np.where(moved, energy + error, energy),
             "acceptance_rate": np.exp(-np.maximum(error, 0)),
-            "n_steps": np.full(count, leaps),
+            "n_steps": np.full(count, n_steps),
         }
 
     def _rescale(self) -> None:
-        """Take Metropolis steps along each walker's ray, which leaps of one size would crawl."""
+        """Take Metropolis steps along each chain's ray, where leapfrog steps would crawl."""
         for factors in np.exp(self.rng.standard_normal((_RESCALINGS, len(self.points)))):
             points, log_jacobian = self.target.rescaled(self.points, factors)
             log_density = self.target.log_density(points)
@@ -102,14 +118,16 @@ class Chains:
             self.log_density = np.where(moved, log_density, self.log_density)
         self.gradient = self.target.gradient(self.points)
 
-    def _follow(self, momenta: Array, steps: Array, leaps: int, team: slice) -> tuple[Array, ...]:
-        """Return the points, momenta, gradients and log densities where a team's paths end."""
-        # With these in place of step / 2 and step, a leap is an exact turn on a standard normal.
-        kick, drift = np.tan(steps[team] / 2), np.sin(steps[team])
-        normal, points = self.normal, self.points[team].copy()
-        momentum = momenta[team] + normal.pull_back(self.gradient[team]) * kick
+    def _follow(
+        self, momenta: Array, steps: Array, n_steps: int, batch: slice
+    ) -> tuple[Array, ...]:
+        """Return the points, momenta, gradients and log densities where some chains' paths end."""
+        # With these in place of step / 2 and step, leapfrog is exact on a standard normal.
+        kick, drift = np.tan(steps[batch] / 2), np.sin(steps[batch])
+        normal, points = self.normal, self.points[batch].copy()
+        momentum = momenta[batch] + normal.pull_back(self.gradient[batch]) * kick
         points += normal.stretch(drift * momentum)
-        for _ in range(leaps - 1):
+        for _ in range(n_steps - 1):
             momentum += normal.pull_back(self.target.gradient(points)) * (2 * kick)
             points += normal.stretch(drift * momentum)
         log_density, gradient = self.target.log_density_and_gradient(points)
@@ -121,15 +139,15 @@ class Chains:
         return {"reported": self.target.report(kept.pop("points")), **kept}
 
     def warm_up(self) -> None:
-        """Fit the metric and the duration in ever longer windows, until the walkers forget fast."""
+        """Fit the metric and the duration in ever longer windows, until the chains mix quickly."""
         for window, length in enumerate(_WINDOWS):
             seen = self.tune_step(_ACCEPTANCES[0], length)
             points, gradients = (seen[name][:, length // 4 :] for name in ("points", "gradient"))
             centred = points - points.mean(axis=(0, 1))
-            memory = np.max(
+            autocorrelation = np.max(
                 np.mean(centred[:, 1:] * centred[:, :-1], axis=(0, 1)) / centred.var(axis=(0, 1))
             )
-            stuck = seen["acceptance_rate"].mean(axis=1) < 0.1
+            stuck = seen["acceptance_rate"].mean(axis=1) < _STUCK_ACCEPTANCE
             if stuck.all():
                 continue
             points, gradients = (a[~stuck].reshape(-1, a.shape[-1]) for a in (points, gradients))
@@ -138,16 +156,17 @@ class Chains:
                 gradients = self.target.gradient(points)
             z = self.normal.whiten(points)
             self.normal = self.normal.matching_gradients(z, gradients, z.shape[1] / len(z))
-            # Walkers go on from where they ended, and stuck ones from where another has been.
+            # Chains go on from where they ended, and stuck ones from where another has been.
             last = np.arange(len(z)).reshape(np.count_nonzero(~stuck), -1)[:, -1]
             self._go_to(points[np.r_[last, self.rng.choice(len(z), stuck.sum())]])
-            if window and (memory < 0.55 or self.target.conical):
+            if window and (autocorrelation < _SETTLED_AUTOCORRELATION or self.target.conical):
                 break
             if window > 1:
                 self.duration = min(1.5 * self.duration, _LONGEST_DURATION)
 
     def tune_step(self, acceptance: float, length: int) -> running.Record:
         """Move `length` times while steering the mean acceptance, and return what was seen."""
+        # Robbins and Monro's gains, which are larger where the acceptance responds less.
         gains = iter(1.5 / np.sqrt(np.arange(1, length + 1)) / np.sqrt(5 * (1 - acceptance)))
 
         def step() -> running.Record:
@@ -161,23 +180,24 @@ class Chains:
 
 def run(target: Target, request: Request) -> Draws:
     """Warm up and sample, with shorter steps for as long as trajectories diverge."""
-    # Every walker must be warmed up, but a metric with correlations needs many to fit it.
-    wanted = 24 if target.first_guess.upright else np.clip(4e6 / target.work, 48, 96)
-    count = running.chain_count(request, wanted)
-    walkers = Chains(target, count, request.rng)
-    walkers.warm_up()
+    affordable = np.clip(_GRADIENT_WORK / target.work, *_DENSE_CHAINS)
+    count = running.chain_count(
+        request, _DIAGONAL_CHAINS if target.first_guess.upright else affordable
+    )
+    chains = Chains(target, count, request.rng)
+    chains.warm_up()
     for acceptance in _ACCEPTANCES:
-        seen = walkers.tune_step(acceptance, 8 if acceptance == _ACCEPTANCES[0] else 24)
+        seen = chains.tune_step(acceptance, 8 if acceptance == _ACCEPTANCES[0] else 24)
         doomed = seen["diverging"][:, 4:].mean() > 2 * running.DIVERGENT_SHARE
         if doomed and acceptance < _ACCEPTANCES[-1]:
             continue
-        walkers.divergences = walkers.trajectories = 0
-        done = running.until_mixed(walkers.advance, count, request, 1, _MOST_THINNING)
-        diverged, fault = running.divergences(walkers.divergences, walkers.trajectories)
+        chains.divergences = chains.trajectories = 0
+        done = running.until_mixed(chains.advance, count, request, 1, _MOST_THINNING)
+        diverged, fault = running.divergences(chains.divergences, chains.trajectories)
         if not fault:
             break
     fault = fault or target.missed_mode(done.chains["reported"])
-    return done.draws(request, "hmc", f"Whitened HMC with {count} walkers; {diverged}", fault)
+    return done.draws(request, "hmc", f"Whitened HMC with {count} short chains; {diverged}", fault)
 
 
 HMC = Sampler("hmc", lambda target: None, run)

@@ -14,12 +14,15 @@ from bayeslin.samplers.diagnostics import Mixing
 
 # The checks need this much to go on, so a smaller request is a part of a run of this size.
 _FEWEST_CHAINS, _FEWEST_DRAWS = 4, 1000
-_AIM = 0.2  # Effective draws for each one kept.
-_QUIET_SECONDS = 2.0
-DIVERGENT_SHARE = 2e-3
+_WANTED_EFFICIENCY = 0.2  # The effective draws to aim for, as a share of those that are kept.
+_MOST_GROWTH = 4  # One long stay overstates a shortfall, so a run grows by stages of this factor.
+_GROWTH_MARGIN = 1.2  # The effective sample size is noisy, so a run grows by a little too much.
+_HOPELESS = 3  # A run is given up if passing would take this many times the thinning allowed.
+_QUIET_SECONDS = 2.0  # A stage that is quicker than this shows no progress bar.
+DIVERGENT_SHARE = 2e-3  # More divergences than this mean that the chains avoid some region.
 
 Record = dict[str, Array]
-"""Kept steps by name, each as (walkers, steps, ...): "reported", and the sampler's statistics."""
+"""Kept steps by name, each as (chains, steps, ...): "reported", and the sampler's statistics."""
 
 
 def checked_shape(request: Request) -> tuple[int, int]:
@@ -28,7 +31,7 @@ def checked_shape(request: Request) -> tuple[int, int]:
 
 
 def chain_count(request: Request, wanted: float) -> int:
-    """Return the multiple of the number of chains that is nearest to `wanted`."""
+    """Return how many chains to run side by side: about `wanted`, in equal sets for joining."""
     chains = checked_shape(request)[0]
     return chains * max(1, round(wanted / chains))
 
@@ -48,7 +51,7 @@ def progress(steps: int, label: str, stride: int = 1) -> Iterator[int]:
 
 
 def record(step: Callable[[], Record], count: int, thin: int, label: str) -> Record:
-    """Take count · thin steps, each of which returns arrays of (walkers, ...), and keep `count`."""
+    """Take count · thin steps, each of which returns arrays of (chains, ...), and keep `count`."""
     every = (step() for _ in progress(count * thin, label))
     kept = [state for taken, state in enumerate(every, 1) if taken % thin == 0]
     return {name: np.stack([state[name] for state in kept], axis=1) for name in kept[0]}
@@ -79,28 +82,28 @@ class Run:
 
 
 def until_mixed(
-    advance: Callable[[int, int], Record], walkers: int, request: Request, thin: int, most: int
+    advance: Callable[[int, int], Record], chains: int, request: Request, thin: int, most: int
 ) -> Run:
     """Call ``advance(count, thin)`` with ever more thinning, up to `most`, until the checks pass.
 
-    Each chain is some walkers' draws laid end to end. Walkers that disagree then show as
-    autocorrelation within the chain, so the effective sample size stays honest.
+    `advance` runs `chains` short chains, which are laid end to end to make the few long ones that
+    were asked for. Short chains that disagree then show as autocorrelation within a long one, so
+    the effective sample size stays honest.
     """
-    chains, length = checked_shape(request)
-    count = ceil(length * chains / walkers)
+    long_chains, length = checked_shape(request)
+    count = ceil(length * long_chains / chains)
     kept = advance(count, thin)
     while True:
         joined = {
-            name: steps.reshape(chains, -1, *steps.shape[2:])[:, :length]
+            name: steps.reshape(long_chains, -1, *steps.shape[2:])[:, :length]
             for name, steps in kept.items()
         }
         mixing = diagnostics.measure(joined["reported"])
-        shortfall = _AIM * chains * length / mixing.ess
-        hopeless = not diagnostics.SMALLEST_ESS / mixing.ess * thin < 3 * most
+        shortfall = _WANTED_EFFICIENCY * long_chains * length / mixing.ess
+        hopeless = not diagnostics.SMALLEST_ESS / mixing.ess * thin < _HOPELESS * most
         if (mixing.passed and shortfall <= 1) or 2 * thin > most or hopeless:
             return Run(joined, mixing, thin)
-        # One long stay makes the shortfall look worse than it is, so the run grows by stages.
-        factor = int(np.clip(ceil(1.2 * shortfall), 2, min(4, most // thin)))
+        factor = int(np.clip(ceil(_GROWTH_MARGIN * shortfall), 2, min(_MOST_GROWTH, most // thin)))
         thin *= factor
         fresh = advance(count - count // factor, thin)
         kept = {
