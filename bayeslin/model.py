@@ -45,7 +45,11 @@ class Model(Estimable):
     prior_on
         Priors by name, for a term, the ``Intercept`` or an extra such as ``sigma``.
     weights
-        Frequency weights: a column's name, an array, or "balanced" to even out the classes.
+        A column's name, an array, or "balanced" to even out the classes.
+    weight_type
+        "frequency" if a weight counts copies of its row, or "sampling" for survey and
+        inverse-probability weights, which get sandwich errors. "auto" takes whole numbers as
+        frequencies, and fractional or "balanced" weights as sampling weights.
     offset
         A column, an expression such as ``"log(exposure)"``, or an array, added to the predictor.
     missing
@@ -72,6 +76,7 @@ class Model(Estimable):
         prior: Any = "gaussian",
         prior_on: Mapping[str, Any] | None = None,
         weights: Any = None,
+        weight_type: str = "auto",
         offset: Any = None,
         missing: str = "raise",
         **unknowns: Any,
@@ -81,7 +86,8 @@ class Model(Estimable):
                 "A model starts with a formula such as 'y ~ x'. For arrays, use Model.from_arrays."
             )
         settings = {"formula": formula, "likelihood": likelihood, "prior": prior}
-        settings |= {"prior_on": prior_on, "weights": weights, "offset": offset, "missing": missing}
+        settings |= {"prior_on": prior_on, "offset": offset, "missing": missing}
+        settings |= {"weights": weights, "weight_type": weight_type}
         self._bind(binding.bind_frame, data, settings | unknowns)
 
     @classmethod

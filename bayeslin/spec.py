@@ -8,6 +8,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
 
+from bayeslin._utils.arguments import check_choice
 from bayeslin.data.formula.terms import spelling_among
 from bayeslin.data.frames.selection import check_missing
 from bayeslin.errors import SpecError, listing, unknown
@@ -16,6 +17,7 @@ from bayeslin.priors import Prior
 
 ARRAY = "<array>"  # Stands in a spec for a column that was given as an array.
 BALANCED = "balanced"
+WEIGHT_TYPES = ("auto", "frequency", "sampling")
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Spec:
     ----------
     formula
         None for a model made from arrays, and one-sided for a ranking from pairs.
-    likelihood, prior, prior_on, weights, offset, missing
+    likelihood, prior, prior_on, weights, weight_type, offset, missing
         As `Model` takes them, with names and dicts turned into typed objects. A column that was
         given as an array is "<array>", and `Model.from_spec` needs it again.
     intercept
@@ -41,6 +43,7 @@ class Spec:
     offset: str | None = None
     missing: str = "raise"
     intercept: bool = True
+    weight_type: str = "auto"
 
     def __new__(cls, /, *_: object, **settings: object) -> Self:
         """Refuse a misspelt setting with the nearest right name."""
@@ -60,6 +63,7 @@ class Spec:
                 "'intercept' is True or False, and for arrays only. In a formula, write '0 +'."
             )
         check_missing(self.missing)
+        check_choice("weight_type", self.weight_type, WEIGHT_TYPES)
         given = {} if self.prior_on is None else self.prior_on
         if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
             raise SpecError(f"'prior_on' must map names to priors, not {given!r}.")
@@ -83,6 +87,11 @@ class Spec:
         }
         return {role: at for role, at in given.items() if at is not None} | self.likelihood.roles
 
+    @property
+    def _sampling(self) -> bool:
+        """Whether there are weights, declared as sampling weights. A fit's spec always says."""
+        return self.weights is not None and self.weight_type == "sampling"
+
     def respelt(self, terms: Collection[str]) -> Self:
         """Return the spec with `prior_on`'s names, such as "z:I(x^2)", spelt as the terms are."""
         names = [spelling_among(name, terms) for name in self.prior_on]
@@ -97,6 +106,7 @@ class Spec:
         plain = {
             "formula": self.formula,
             "weights": self.weights,
+            "weight_type": None if self.weight_type == "auto" else self.weight_type,
             "offset": self.offset,
             "missing": self.missing,
             "intercept": self.intercept if self.formula is None else None,

@@ -56,7 +56,8 @@ class Stages:
     @cached_property
     def info(self) -> LinearInfo:
         """The model's own model info, in which lam may still be a word."""
-        return replace(self.declared.info, spec=self._spec)
+        info = self.declared.info
+        return replace(info, spec=replace(self._spec, weight_type=info.spec.weight_type))
 
     @cached_property
     def tuning(self) -> Tuning | None:
@@ -95,6 +96,8 @@ class Stages:
         if held:
             prior_on = {name: prior for name, prior in spec.prior_on.items() if name not in held}
             spec = replace(spec, likelihood=replace(spec.likelihood, **held), prior_on=prior_on)
+        if bound.as_given:
+            spec = replace(spec, weight_type="sampling")
         problem, ranking = assemble(prepared, spec.prior, spec.prior_on), bound.response is None
         info = LinearInfo(
             title=description.title(spec, ranking),
@@ -103,7 +106,7 @@ class Stages:
             encoder=bound.encoder,
             response=bound.response,
             rows=len(prepared.rows),
-            count=prepared.rows.count,
+            count=len(prepared.rows) if bound.as_given else prepared.rows.count,
             dropped=bound.dropped,
             remarks=() if ranking else prepared.likelihood.remarks,
             spec=spec,

@@ -13,6 +13,7 @@ from bayeslin._utils.threads import computing
 from bayeslin.data.design.building import MOST_CELLS_COPIED, checksums
 from bayeslin.data.design.rows import Rows
 from bayeslin.errors import DataError
+from bayeslin.fitting.weights import resolve_weights
 from bayeslin.objective.assembly import Prepared
 from bayeslin.objective.binding import Bound
 from bayeslin.spec import ARRAY, Spec
@@ -31,7 +32,7 @@ class UserData:
     def bind(self, spec: Spec) -> Bound:
         """Prepare the data for a spec."""
         with computing():
-            return self.binder(spec, self.data, self.arrays)
+            return resolve_weights(spec, self.binder(spec, self.data, self.arrays))
 
     def snapshot(self) -> "UserData":
         """Return a source that later changes to the user's objects do not reach.

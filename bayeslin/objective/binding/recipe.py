@@ -32,12 +32,15 @@ class Bound:
         The response's name, or None for a ranking from pairs.
     dropped
         How many rows were left out for a missing value.
+    as_given
+        Under sampling weights, the data before the weights were scaled to a mean of 1. Else None.
     """
 
     prepared: Prepared
     encoder: Encoder
     response: str | None
     dropped: int
+    as_given: Prepared | None = None
 
 
 @dataclass(frozen=True, eq=False)
