@@ -4,20 +4,27 @@ The group "bayeslin" holds the record as UTF-8 bytes. Every array carries HDF5's
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from io import BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import Any
-from uuid import uuid4
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.files import write_whole
 from bayeslin.errors import DataError
+from bayeslin.limits import require_memory
 
 FORMAT = 1
 _FORMAT_ATTRIBUTE = "bayeslin_format"
+
+Record: TypeAlias = dict[str, Any]
+Arrays: TypeAlias = dict[str, dict[str, Any]]
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -29,12 +36,13 @@ class Group:
     coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
 
+Packed: TypeAlias = tuple[Record, dict[str, Group]]
+
+
 def write(
     path: str | PathLike[str], record: Mapping[str, Any], groups: Mapping[str, Group]
 ) -> None:
-    """Write the file under a temporary name beside `path`, and then rename it."""
-    import h5netcdf
-
+    """Write the record and the groups that are not empty, whole or not at all."""
     target = Path(path).expanduser().resolve()
     if target.is_dir() or not target.parent.is_dir():
         raise DataError(f"Cannot save to '{path}': give a file's name, in a folder that exists.")
@@ -45,15 +53,31 @@ def write(
     }
     text = json.dumps({**record, "arrays": listed}, default=_plain)
     filled["bayeslin"] = Group({"record": np.frombuffer(text.encode(), np.uint8)})
-    temporary = target.with_name(f".{uuid4().hex}.tmp")
-    try:
-        with h5netcdf.File(temporary, "w") as file:
-            file.attrs[_FORMAT_ATTRIBUTE] = FORMAT
-            for name, group in filled.items():
-                _write_group(file.create_group(name), group)
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
+    size = sum(np.asarray(at).nbytes for group in filled.values() for at in group.arrays.values())
+    require_memory(size, "Building the file", "Save fewer draws, or leave out the training rows.")
+    write_whole(path, _interruptibly(_image, filled))
+
+
+def _interruptibly(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function that uses h5py, in such a way that Ctrl-C is not lost.
+
+    h5py runs many finalisers, and Python discards a KeyboardInterrupt that is raised inside one.
+    Only the main thread is ever interrupted, so the function runs on another.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def _image(groups: Mapping[str, Group]) -> memoryview:
+    """Return the file's bytes. HDF5 never touches the disk, since a failed write crashes it."""
+    import h5netcdf
+
+    image = BytesIO()
+    with h5netcdf.File(image, "w") as file:
+        file.attrs[_FORMAT_ATTRIBUTE] = FORMAT
+        for name, group in groups.items():
+            _write_group(file.create_group(name), group)
+    return image.getbuffer()
 
 
 def _plain(value: Any) -> Any:
@@ -75,7 +99,7 @@ def _write_group(target: Any, group: Group) -> None:
         checked = bool(values.ndim and values.size)
         variable = target.create_variable(name, tuple(dims), data=values, fletcher32=checked)
         if flags:
-            variable.attrs["dtype"] = "bool"  # From which xarray restores it.
+            variable.attrs["dtype"] = "bool"  # xarray restores the type from this.
     for dim in group.coords.keys() & set(target.dimensions):
         labels = np.asarray(group.coords[dim])
         if labels.dtype.kind in "iuf":
@@ -85,8 +109,12 @@ def _write_group(target: Any, group: Group) -> None:
             texts[:] = labels.astype(str).astype(object)
 
 
-def read(path: str | PathLike[str]) -> tuple[dict[str, Any], dict[str, dict[str, Array]]]:
+def read(path: str | PathLike[str]) -> tuple[Record, Arrays]:
     """Return the record, and the arrays by group and name."""
+    return _interruptibly(_read, path)
+
+
+def _read(path: str | PathLike[str]) -> tuple[Record, Arrays]:
     import h5py
 
     source = Path(path).expanduser()
@@ -119,7 +147,7 @@ def read(path: str | PathLike[str]) -> tuple[dict[str, Any], dict[str, dict[str,
 
 
 def _read_array(stored: Any, file_size: int) -> Array:
-    """Nothing is compressed, so no true array is larger than its file."""
+    """Return an array. Nothing is compressed, so one larger than its file is not genuine."""
     if stored.dtype.kind not in "iuf" or stored.nbytes > file_size or stored.external:
         raise ValueError(f"'{stored.name}' is not an array that bayeslin writes")
     return np.asarray(stored[()])
