@@ -22,6 +22,8 @@ VARIANTS = {
     "ordinal-cloglog": {"name": "ordinal", "link": "cloglog"},
     "cox-breslow": {"name": "cox", "event": "event", "ties": "breslow"},
     "cox-strata": {"name": "cox", "event": "event", "strata": "stratum"},
+    "cox-entry": {"name": "cox", "event": "event", "entry": "entry", "strata": "stratum"},
+    "weibull-entry": {"name": "weibull", "event": "event", "entry": "entry"},
     "multiclass-hinge-max": {"name": "multiclass-hinge", "rule": "max"},
 }
 FAMILIES = {
@@ -58,16 +60,20 @@ def simulate(family, rows=200, columns=2, seed=0):
         coef = np.outer([0, 1, -0.7], coef)
     roles = {"trials": rng.integers(1, 9, rows), "precision": rng.uniform(0.5, 2, rows)}
     conditions = Observed({role: roles[role] for role in source.roles if role in roles})
+    entry = np.maximum(np.random.default_rng(seed + 1).uniform(-0.3, 0.5, rows), 0)
+    if "entry" in FAMILIES[family]:
+        conditions = Observed({"entry": entry})
     extras = {extra.name: TRUE_EXTRAS.get(extra.name, 0.5) for extra in source.extras}
     y = source.simulate(rng, coef @ np.c_[np.ones(rows), X].T, conditions, extras | source.fixed)
 
     event = np.ones(rows, int)
     if "event" in source.role_fields:
-        censoring = rng.exponential(3, rows)
+        censoring = rng.exponential(3, rows) + conditions.columns.get("entry", 0)
         y, event = np.minimum(y, censoring), (y < censoring).astype(int)
         y = np.ceil(y * 50) / 50 if name == "cox" else y  # Ties.
     features = {f"x{j}": X[:, j] for j in range(columns)}
     others = {"event": event, "stratum": rng.integers(3, size=rows)}
+    others |= {"entry": entry} if "entry" in FAMILIES[family] else {}
     return pd.DataFrame({"y": y, **features, **roles, **others}), {"coef": coef, **extras}
 
 

@@ -15,12 +15,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin._utils.choice import Choice
 from bayeslin.data.design.rows import Observed
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.curvature import Curvature, by_row
 from bayeslin.likelihoods.information import Information, unsuitable
+from bayeslin.likelihoods.predicts import Predicts
 
 Extras: TypeAlias = Mapping[str, Any]
 Roles: TypeAlias = Mapping[str, pd.Series]
@@ -47,6 +49,8 @@ class Extra:
         Whether it is the scale of the residuals, in the response's units.
     default_prior
         Its prior unless ``prior_on`` names it.
+    lowest
+        Where a "share" starts. It stays below this plus 1.
     """
 
     name: str
@@ -54,6 +58,7 @@ class Extra:
     size: int = 1
     is_scale: bool = False
     default_prior: Any = "uniform"
+    lowest: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -128,11 +133,13 @@ class Likelihood(Choice):
     non_negative: ClassVar[bool] = False  # Coefficients and features are bounded below by zero.
     extras_scale_mean: ClassVar[bool] = False  # The mean is exp(eta) times a function of extras.
     mean_is_share: ClassVar[bool] = False  # There are no classes, but the mean lies in (0, 1).
+    counts_successes: ClassVar[bool] = False  # The response sums independent, like trials.
+    support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # The ends of the response's range.
 
+    predicts: ClassVar[Predicts]
     parameters: ClassVar[tuple[Extra, ...]] = ()
     special_cases: ClassVar[Mapping[str, Extras]] = {}  # The families that these extras make it.
     role_fields: ClassVar[tuple[str, ...]] = ()  # The fields that name a column of the data.
-    prediction_roles: ClassVar[tuple[str, ...]] = ()  # Those that `mean` and `simulate` read.
     separation: ClassVar[str] = "the likelihood rises without limit"  # Words for `recession`.
 
     @property
@@ -157,8 +164,8 @@ class Likelihood(Choice):
 
     @property
     def convex(self) -> bool:
-        """Whether the loss is convex in the predictor."""
-        return True
+        """Whether the loss is known to be convex in the predictor."""
+        return False
 
     @property
     def ranks(self) -> bool:
@@ -174,6 +181,11 @@ class Likelihood(Choice):
     def classes(self) -> tuple[Any, ...]:
         """The labels of a classifier's classes, once bound. Empty for any other family."""
         return ()
+
+    @property
+    def fitted_classes(self) -> tuple[Any, ...]:
+        """The `classes` that have rows. Predictors and cutpoints belong to these alone."""
+        return self.classes
 
     @property
     def predictor_shape(self) -> tuple[int, ...]:
@@ -202,6 +214,23 @@ class Likelihood(Choice):
         given = {role: getattr(self, role) for role in self.role_fields}
         return {role: column for role, column in given.items() if column is not None}
 
+    @property
+    def prediction_roles(self) -> tuple[str, ...]:
+        """The roles that `conditions` reads, for `mean` and `simulate`."""
+        return tuple(role for role in self.roles if role in ("trials", "precision"))
+
+    def predicted(self, response: str | None = None) -> "Likelihood":
+        """Return the likelihood of the "latent" or the "observed" response, or of the default one.
+
+        They differ only under censoring or truncation.
+        """
+        check_choice("response", response or "latent", ("latent", "observed"))
+        return self
+
+    def predicted_text(self, response: str | None = None) -> str:
+        """Return "latent" or "observed", whichever `predicted` gives, or "" if they are one."""
+        return ""
+
     def bind(self, response: pd.Series) -> Self:
         """Return the likelihood with what it learns from the response's distinct values."""
         return self
@@ -217,6 +246,10 @@ class Likelihood(Choice):
     def start(self, y: Observed) -> tuple[Any, Extras]:
         """Return a rough constant predictor and rough extras for the model with no features."""
         raise NotImplementedError
+
+    def predictor_unit(self, y: Observed) -> float:
+        """Return a typical size of a predictor that is not a `location`: 1 for a log or a logit."""
+        return 1.0
 
     def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
         """Return log p(y_i | eta_i) for each row, unweighted, with every constant."""
@@ -308,6 +341,10 @@ class Likelihood(Choice):
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         """Return the expected response of each row."""
         raise SpecError(f"The {self.name} likelihood gives the response no mean.")
+
+    def cdf_bounds(self, eta: Array, y: Observed, extras: Extras) -> tuple[Array, Array] | None:
+        """Return P(Y < what was seen) and P(Y <= what was seen), or None if they are not known."""
+        return None
 
     def log_probabilities(self, eta: Array, extras: Extras) -> Array:
         """Return the log probability of each of `classes`, as (..., classes, rows)."""

@@ -10,6 +10,29 @@ import pandas as pd
 from bayeslin._utils.arrays import Array
 from bayeslin.likelihoods.support import codes
 
+# Times that agree in half their digits are one time, as in R's survival package. A difference of
+# two dates or ages keeps the absolute error of its larger operands, so it loses many digits.
+_RELATIVE_ROUND_OFF = np.sqrt(np.finfo(float).eps)
+_ABSOLUTE_ROUND_OFF = 1e-12  # Of the median time: it ties a time of 0 with its rounding errors.
+
+
+def _round_off(times: Array, among: Array) -> Array:
+    """Return how far from each time another may lie and be the same, given the distinct times.
+
+    The span of the times caps it, so that timestamps far from their origin keep their seconds.
+    """
+    if not len(among):
+        return np.zeros(len(times))
+    size = np.minimum(np.abs(times), np.ptp(among))
+    return _RELATIVE_ROUND_OFF * size + _ABSOLUTE_ROUND_OFF * np.median(np.abs(among))
+
+
+def tied(times: Array) -> Array:
+    """Return the times, with those that differ only by round-off replaced by their smallest."""
+    distinct, position = np.unique(times, return_inverse=True)
+    is_new = np.diff(distinct, prepend=-np.inf) > _round_off(distinct, distinct)
+    return distinct[is_new][np.cumsum(is_new) - 1][position]
+
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
@@ -35,8 +58,8 @@ class Baseline:
         result = np.empty((*eta.shape, len(times)))
         for rows, steps, curve in self._curves(labels):
             padded = np.concatenate([np.full((*curve.shape[:-1], 1), -np.inf), curve], axis=-1)
-            reached = padded[..., None, np.searchsorted(steps, times, side="right")]
-            result[..., rows, :] = eta[..., rows, None] + reached
+            reached = np.searchsorted(steps, times + _round_off(times, steps), side="right")
+            result[..., rows, :] = eta[..., rows, None] + padded[..., None, reached]
         return result
 
     def first_time(self, eta: Array, log_hazard: float, labels: Array | None) -> Array:

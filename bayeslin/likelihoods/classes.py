@@ -1,5 +1,6 @@
 """What the classifiers share: their labels, their link, and separation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeslin._utils.arrays import Array
+from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.errors import DataError, listing
 from bayeslin.likelihoods import support
@@ -149,44 +150,103 @@ def signs(y: Observed) -> Array:
 
 
 @dataclass(frozen=True, repr=False)
-class ManyClasses(Classifier):
+class SeveralClasses(Classifier):
+    """Any number of classes, some of which may be declared and yet have no rows.
+
+    The likelihood is largest when such a class has a probability of 0, so the model is that of the
+    other classes, and the empty ones keep their places in what it predicts. `bind` finds them.
+    """
+
+    empty: tuple[Any, ...] | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        Classifier.__post_init__(self)
+        object.__setattr__(self, "empty", support.stated_levels(self.empty))
+
+    @cached_property
+    def fitted_classes(self) -> tuple[Any, ...]:
+        return tuple(label for label in self.classes if label not in (self.empty or ()))
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        if not self.empty:
+            return ()
+        return (f"No row has the class {listing(self.empty)}, so its probability is 0.",)
+
+    @cached_property
+    def _is_fitted(self) -> Array:
+        return np.array([label in self.fitted_classes for label in self.classes])
+
+    def declaring(self, response: pd.Series, levels: Sequence[Any] | None) -> Self:
+        """Return the likelihood bound to these levels, or to those that occur if they are None."""
+        found = support.several_levels(response, levels)
+        empty = tuple(label for label in levels or () if label not in found)
+        return replace(self, levels=tuple(levels or found), empty=empty or None)
+
+    def observe(self, response: pd.Series, roles: Roles) -> dict[str, Array]:
+        return {"y": np.flatnonzero(self._is_fitted)[support.codes(response, self.fitted_classes)]}
+
+    def positions(self, y: Observed) -> Array:
+        """Return each row's position among `fitted_classes`."""
+        return (self._is_fitted.cumsum() - 1)[y["y"]] if self.empty else y["y"]
+
+    def pymc_positions(self, value: Tensor) -> Tensor:
+        """Return `positions` as a PyTensor graph."""
+        import pytensor.tensor as pt
+
+        return pt.as_tensor(self._is_fitted.cumsum() - 1)[value] if self.empty else value
+
+    def shares(self, y: Observed) -> Array:
+        return super().shares(y)[self._is_fitted]
+
+    def with_empty(self, per_class: Array, fill: float) -> Array:
+        """Widen (..., fitted classes, rows) to all the classes."""
+        if not self.empty:
+            return per_class
+        wide = np.full((*per_class.shape[:-2], len(self.classes), per_class.shape[-1]), fill)
+        wide[..., self._is_fitted, :] = per_class
+        return wide
+
+
+@dataclass(frozen=True, repr=False)
+class ManyClasses(SeveralClasses):
     """One predictor a class, of which only the differences matter."""
 
     reference: Any = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        Classifier.__post_init__(self)
+        super().__post_init__()
         object.__setattr__(self, "reference", support.plain(self.reference))
 
     @property
     def predictor_shape(self) -> tuple[int, ...]:
-        return (len(self.classes),)
+        return (len(self.fitted_classes),)
 
     @property
     def reference_class(self) -> int:
         if self.reference is None:
             return 0
-        return support.position("reference class", self.reference, self.classes)
+        return support.position("reference class", self.reference, self.fitted_classes)
 
     @property
     def remarks(self) -> tuple[str, ...]:
-        reference = listing([self.classes[self.reference_class]])
-        return (f"Coefficients are contrasts with the reference class, {reference}.",)
+        reference = listing([self.fitted_classes[self.reference_class]])
+        contrasts = f"Coefficients are contrasts with the reference class, {reference}."
+        return contrasts, *super().remarks
 
     def bind(self, response: pd.Series) -> Self:
-        return replace(self, levels=support.several_levels(response, self.levels))
+        return self.declaring(response, support.several_levels(response, self.levels))
 
     def truth(self, y: Observed) -> Array:
         """Return a (classes, rows) mask of each row's own class."""
-        return np.arange(len(self.classes))[:, None] == y["y"]
+        return np.arange(len(self.fitted_classes))[:, None] == self.positions(y)
+
+    def own_class(self, per_class: Array, y: Observed) -> Array:
+        """Pick from (..., classes, rows) each row's entry for its own class."""
+        flat = per_class.reshape(*per_class.shape[:-2], -1)
+        return np.take(flat, self.positions(y) * len(y) + np.arange(len(y)), axis=-1)
 
     def recession(self, y: Observed) -> sparse.csr_array:
         rival, row = np.nonzero(~self.truth(y))
-        rows = len(y)
-        return differences(y["y"][row] * rows + row, rival * rows + row, len(self.classes) * rows)
-
-
-def own_class(per_class: Array, y: Observed) -> Array:
-    """Pick from (..., classes, rows) each row's entry for its own class."""
-    flat = per_class.reshape(*per_class.shape[:-2], -1)
-    return np.take(flat, y["y"] * len(y) + np.arange(len(y)), axis=-1)
+        rows, own = len(y), self.positions(y)[row]
+        return differences(own * rows + row, rival * rows + row, len(self.fitted_classes) * rows)

@@ -9,6 +9,7 @@ import pandas as pd
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extras, Hessian, Likelihood, Roles, Score
+from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.support import numbers
 
 
@@ -17,6 +18,7 @@ class LocationScale(Likelihood):
     """log p(y) = g(z) - log s, with z = (y - eta) / s. The first extra is the scale s."""
 
     location: ClassVar[bool] = True
+    predicts: ClassVar[Predicts] = Predicts.LOCATION
 
     def noise_log_density(self, z: Array, y: Observed, extras: Extras) -> Array:
         """Return g(z), in a new array."""

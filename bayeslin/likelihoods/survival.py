@@ -1,6 +1,6 @@
 """What the families of censored survival times share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -10,9 +10,14 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extras, Likelihood, Ratio, Roles
 from bayeslin.likelihoods.baseline import Baseline as Baseline
-from bayeslin.likelihoods.support import indicators
+from bayeslin.likelihoods.support import indicators, numbers, require
 
 LOG_HAZARD_AT_MEDIAN = np.log(np.log(2))  # Survival is exp(-cumulative hazard).
+
+
+def require_entry_before_exit(entry: pd.Series, response: pd.Series, valid: Array) -> None:
+    """Refuse the rows that enter at or after their own time, since they are never at risk."""
+    require(entry, valid, f"entry times before the times in '{response.name}'")
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,16 +25,23 @@ class Survival(Likelihood):
     """The response is a time, and the hazard is proportional to exp(eta)."""
 
     event: str | None = None
+    entry: str | None = field(default=None, kw_only=True)
 
-    role_fields: ClassVar[tuple[str, ...]] = ("event",)
+    role_fields: ClassVar[tuple[str, ...]] = ("event", "entry")
     separation: ClassVar[str] = "some rows have no event and are separated from the rest"
 
     @property
     def remarks(self) -> tuple[str, ...]:
+        return (f"Coefficients are log hazard ratios. {self._follow_up}",)
+
+    @property
+    def _follow_up(self) -> str:
+        """Say how the times were observed."""
         censoring = (
             "No time is censored." if self.event is None else f"'{self.event}' marks the events."
         )
-        return (f"Coefficients are log hazard ratios. {censoring}",)
+        late = "" if self.entry is None else f" Each row is at risk after '{self.entry}'."
+        return censoring + late
 
     @property
     def ratio(self) -> Ratio | None:
@@ -38,6 +50,14 @@ class Survival(Likelihood):
     def events(self, response: pd.Series, roles: Roles) -> Array:
         """Return 1 for each row that ends in the event, and 0 for each that is censored."""
         return np.ones(len(response)) if self.event is None else indicators(roles["event"])
+
+    def entries(self, response: pd.Series, roles: Roles) -> dict[str, Array]:
+        """Check and return the times of entry, if there are any, on a scale that starts at 0."""
+        if self.entry is None:
+            return {}
+        entries = numbers(roles["entry"], "finite times from 0 up", lambda v: v >= 0)
+        require_entry_before_exit(roles["entry"], response, entries < numbers(response))
+        return {"entry": entries}
 
     def baseline(self, eta: Array, y: Observed, extras: Extras) -> Baseline | None:
         """Return the baseline hazard that the fitted rows imply, or None if it is parametric."""

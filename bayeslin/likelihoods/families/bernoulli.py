@@ -8,6 +8,7 @@ from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extras, RowExpansion, Score
 from bayeslin.likelihoods.classes import Linked, TwoClasses, signs
 from bayeslin.likelihoods.information import Information, of_link
+from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.special import summed_softplus
 
 
@@ -28,6 +29,7 @@ class Bernoulli(Linked, TwoClasses):
     """
 
     name: ClassVar[str] = "bernoulli"
+    predicts: ClassVar[Predicts] = Predicts.EVENT
 
     def __post_init__(self) -> None:
         Linked.__post_init__(self)

@@ -10,6 +10,7 @@ from scipy.special import digamma, gammaln, logit, zeta
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Likelihood, Ratio, Roles, RowExpansion, Score
+from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.special import log_gamma, trigamma
 from bayeslin.likelihoods.support import numbers
 
@@ -27,6 +28,8 @@ class Beta(Likelihood):
     precision: float | None = None
 
     name: ClassVar[str] = "beta"
+    predicts: ClassVar[Predicts] = Predicts.SHARE
+    support: ClassVar[tuple[float, float]] = (0, 1)
     mean_is_share: ClassVar[bool] = True
     parameters: ClassVar[tuple[Extra, ...]] = (Extra("precision"),)
 

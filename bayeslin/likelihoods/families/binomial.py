@@ -15,6 +15,7 @@ from bayeslin.likelihoods.base import Extras, Roles, RowExpansion, Score
 from bayeslin.likelihoods.classes import Linked
 from bayeslin.likelihoods.cones import one_sided
 from bayeslin.likelihoods.information import Information, of_link
+from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.special import summed_softplus
 from bayeslin.likelihoods.support import counts, require
 
@@ -37,8 +38,10 @@ class Binomial(Linked):
     trials: str | None = field(default=None, kw_only=True)
 
     name: ClassVar[str] = "binomial"
+    predicts: ClassVar[Predicts] = Predicts.MEAN
     role_fields: ClassVar[tuple[str, ...]] = ("trials",)
-    prediction_roles: ClassVar[tuple[str, ...]] = ("trials",)
+    counts_successes: ClassVar[bool] = True
+    support: ClassVar[tuple[float, float]] = (0, np.inf)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -11,6 +11,7 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Likelihood, Ratio, Roles, RowExpansion, Score
 from bayeslin.likelihoods.information import Information, unsuitable
+from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.support import positives
 
 
@@ -27,10 +28,16 @@ class Gamma(Likelihood):
     shape: float | None = None
 
     name: ClassVar[str] = "gamma"
+    predicts: ClassVar[Predicts] = Predicts.MEAN
+    support: ClassVar[tuple[float, float]] = (0, np.inf)
     parameters: ClassVar[tuple[Extra, ...]] = (Extra("shape"),)
 
     def __post_init__(self) -> None:
         self._check_number("shape", above=0, also=[None])
+
+    @property
+    def convex(self) -> bool:
+        return True
 
     @property
     def title(self) -> str:

@@ -32,10 +32,13 @@ class Gaussian(LocationScale):
     quadratic: ClassVar[bool] = True
     parameters: ClassVar[tuple[Extra, ...]] = (Extra("sigma", is_scale=True),)
     role_fields: ClassVar[tuple[str, ...]] = ("precision",)
-    prediction_roles: ClassVar[tuple[str, ...]] = ("precision",)
 
     def __post_init__(self) -> None:
         self._check_number("sigma", above=0, also=[None])
+
+    @property
+    def convex(self) -> bool:
+        return True
 
     @property
     def title(self) -> str:

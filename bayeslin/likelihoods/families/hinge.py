@@ -12,7 +12,11 @@ import numpy as np
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extras, Hessian, Pieces, Score
-from bayeslin.likelihoods.classes import ManyClasses, TwoClasses, own_class, signs
+from bayeslin.likelihoods.classes import ManyClasses, TwoClasses, signs
+from bayeslin.likelihoods.predicts import Predicts
+from bayeslin.limits import require_memory
+
+_PIECE_BYTES = 64  # For each pair of classes and each row: two slopes, and the solver's copies.
 
 
 def _blurred_kink(shortfall: Array) -> Array:
@@ -31,8 +35,13 @@ class Hinge(TwoClasses):
     """
 
     name: ClassVar[str] = "hinge"
+    predicts: ClassVar[Predicts] = Predicts.SCORE
     piecewise_linear: ClassVar[bool] = True
     is_density: ClassVar[bool] = False
+
+    @property
+    def convex(self) -> bool:
+        return True
 
     @property
     def title(self) -> str:
@@ -83,12 +92,17 @@ class MulticlassHinge(ManyClasses):
     rule: str = "sum"
 
     name: ClassVar[str] = "multiclass-hinge"
+    predicts: ClassVar[Predicts] = Predicts.MARGIN
     piecewise_linear: ClassVar[bool] = True
     is_density: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_word("rule", ["sum", "max"])
+
+    @property
+    def convex(self) -> bool:
+        return True
 
     @property
     def title(self) -> str:
@@ -103,7 +117,7 @@ class MulticlassHinge(ManyClasses):
 
     def _shortfalls(self, eta: Array, y: Observed) -> Array:
         """Return 1 - eta_y + eta_c for the wrong classes, and 0 for the true one."""
-        shortfalls = eta - own_class(eta, y)[..., None, :]
+        shortfalls = eta - self.own_class(eta, y)[..., None, :]
         return np.add(shortfalls, y.derived(self._margins), out=shortfalls)
 
     def _margins(self, y: Observed) -> Array:
@@ -125,6 +139,12 @@ class MulticlassHinge(ManyClasses):
 
     def _rivalries(self, y: Observed) -> Array:
         """Return the (rival, class, row) slopes of eta_c - eta_y."""
+        count = len(self.classes)
+        require_memory(
+            _PIECE_BYTES * count**2 * len(y),
+            f"The multiclass hinge loss of {count:,} classes on {len(y):,} rows",
+            "Use the 'softmax' likelihood, or fewer classes.",
+        )
         return np.eye(len(self.classes))[:, :, None] - y.derived(self.truth)
 
     def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:

@@ -38,6 +38,10 @@ class Huber(LocationScale):
         self._check_number("sigma", above=0, also=[None])
 
     @property
+    def convex(self) -> bool:
+        return True
+
+    @property
     def title(self) -> str:
         return "Robust regression (Huber)"
 

@@ -38,6 +38,10 @@ class Laplace(LocationScale):
         self._check_number("quantile", above=0, below=1)
 
     @property
+    def convex(self) -> bool:
+        return True
+
+    @property
     def title(self) -> str:
         if self.quantile == 0.5:
             return "Robust regression (Laplace)"

@@ -48,6 +48,10 @@ class NegativeBinomial(Counts):
         self._check_number("dispersion", least=0, also=[None])
 
     @property
+    def convex(self) -> bool:
+        return True
+
+    @property
     def title(self) -> str:
         return "Negative binomial regression"
 

@@ -9,6 +9,7 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extras, Hessian, Score
 from bayeslin.likelihoods.classes import TwoClasses
+from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.special import log1mexp
 
 
@@ -25,7 +26,12 @@ class NoisyOr(TwoClasses):
     """
 
     name: ClassVar[str] = "noisy-or"
+    predicts: ClassVar[Predicts] = Predicts.EVENT
     non_negative: ClassVar[bool] = True
+
+    @property
+    def convex(self) -> bool:
+        return True
 
     @property
     def title(self) -> str:

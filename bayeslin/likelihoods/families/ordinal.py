@@ -11,15 +11,16 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.errors import SpecError, listing
 from bayeslin.likelihoods.base import Extra, Extras, Ratio, Score, SecondOrder
-from bayeslin.likelihoods.classes import Classifier, Linked, by_class
+from bayeslin.likelihoods.classes import Linked, SeveralClasses, by_class
 from bayeslin.likelihoods.cones import differences
 from bayeslin.likelihoods.curvature import RowWeights
 from bayeslin.likelihoods.intervals import Interval, expand_between, log_between
+from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.support import find_levels, require, several_levels
 
 
 @dataclass(frozen=True, repr=False)
-class Ordinal(Linked, Classifier):
+class Ordinal(Linked, SeveralClasses):
     """P(y <= k) = F(cutpoint_k - eta). The cutpoints take the intercept's place.
 
     Parameters
@@ -28,14 +29,16 @@ class Ordinal(Linked, Classifier):
         F, as for `Bernoulli`.
     levels
         The classes from lowest to highest. Numbers and ordered categoricals need none.
+        A level that no row has keeps its place, with a probability of 0.
     """
 
     name: ClassVar[str] = "ordinal"
+    predicts: ClassVar[Predicts] = Predicts.EXPECTED_CLASS
     has_intercept: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         Linked.__post_init__(self)
-        Classifier.__post_init__(self)
+        SeveralClasses.__post_init__(self)
 
     @property
     def title(self) -> str:
@@ -52,11 +55,11 @@ class Ordinal(Linked, Classifier):
 
     @property
     def remarks(self) -> tuple[str, ...]:
-        return (f"The order is {' < '.join(map(str, self.classes))}.",)
+        return (f"The order is {' < '.join(map(str, self.classes))}.", *super().remarks)
 
     @property
     def extras(self) -> tuple[Extra, ...]:
-        return (Extra("cutpoints", "ordered", len(self.classes) - 1),)
+        return (Extra("cutpoints", "ordered", len(self.fitted_classes) - 1),)
 
     def bind(self, response: pd.Series) -> Self:
         if self.levels is None and not getattr(response.dtype, "ordered", False):
@@ -81,19 +84,19 @@ class Ordinal(Linked, Classifier):
         return np.take(edges, codes, axis=-1) - eta, np.take(edges, codes + 1, axis=-1) - eta
 
     def _intervals(self, eta: Array, y: Observed, extras: Extras) -> Interval:
-        return expand_between(self.cdf, *self._edges(eta, y["y"], extras))
+        return expand_between(self.cdf, *self._edges(eta, self.positions(y), extras))
 
     def _neighbours(self, y: Observed) -> tuple[Array, Array]:
         """Return (cutpoints, rows) indicators of the cutpoint below and above each row."""
-        cut = np.arange(len(self.classes) - 1)[:, None]
-        return 1.0 * (cut == y["y"] - 1), 1.0 * (cut == y["y"])
+        cut = np.arange(len(self.fitted_classes) - 1)[:, None]
+        return 1.0 * (cut == self.positions(y) - 1), 1.0 * (cut == self.positions(y))
 
     def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
-        return log_between(self.cdf, *self._edges(eta, y["y"], extras))
+        return log_between(self.cdf, *self._edges(eta, self.positions(y), extras))
 
     def paired_log_density(self, eta: Array, y: Observed, estimated: Extras) -> Array:
-        edges, rows = _with_ends(estimated["cutpoints"]), np.arange(len(y))
-        return log_between(self.cdf, edges[rows, y["y"]] - eta, edges[rows, y["y"] + 1] - eta)
+        edges, rows, own = _with_ends(estimated["cutpoints"]), np.arange(len(y)), self.positions(y)
+        return log_between(self.cdf, edges[rows, own] - eta, edges[rows, own + 1] - eta)
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         by_low, by_high = self._intervals(eta, y, extras)[1:3]
@@ -112,42 +115,44 @@ class Ordinal(Linked, Classifier):
     def expansion(
         self, eta: Array, y: Observed, extras: Extras
     ) -> tuple[Array, Score, SecondOrder]:
-        log_p, by_low, by_high, *bends = self._intervals(eta, y, extras)
-        low_low, high_high, low_high = (-y.weigh(bend) for bend in bends)
+        log_p, by_low, by_high, *second = self._intervals(eta, y, extras)
+        low_low, high_high, low_high = (-y.weigh(each) for each in second)
         below, above = y.derived(self._neighbours)
         with_low = below * low_low + above * low_high
         with_high = below * low_high + above * high_high
-        second = SecondOrder(
+        second_order = SecondOrder(
             RowWeights(low_low + 2 * low_high + high_high),
             {"cutpoints": -(with_low + with_high)},
             {("cutpoints", "cutpoints"): with_low @ below.T + with_high @ above.T},
         )
-        return -y.total(log_p), self._gradient(y, by_low, by_high), second
+        return -y.total(log_p), self._gradient(y, by_low, by_high), second_order
 
     def recession(self, y: Observed) -> sparse.csr_array:
-        rows, codes, cuts = len(y), y["y"], len(self.classes) - 1
+        rows, codes, cuts = len(y), self.positions(y), len(self.fitted_classes) - 1
         over, under = np.flatnonzero(codes > 0), np.flatnonzero(codes < cuts)
         larger, smaller = np.r_[over, rows + codes[under]], np.r_[rows + codes[over] - 1, under]
         return differences(larger, smaller, rows + cuts)
 
     def probabilities(self, eta: Array, extras: Extras) -> Array:
         # F(b) - F(a) = F(b) G(a) - F(a) G(b) with G = 1 - F, which keeps its digits in both tails.
-        gaps = [extras["cutpoints"][..., [cut]] - eta for cut in range(len(self.classes) - 1)]
+        gaps = [
+            extras["cutpoints"][..., [cut]] - eta for cut in range(len(self.fitted_classes) - 1)
+        ]
         below = [self.cdf.probability(gap) for gap in gaps]
         above = [self.cdf.mirror.probability(-gap) for gap in gaps]
         inner = [below[k] * above[k - 1] - below[k - 1] * above[k] for k in range(1, len(gaps))]
-        return by_class([below[0], *inner, above[-1]])
+        return self.with_empty(by_class([below[0], *inner, above[-1]]), 0.0)
 
     def log_probabilities(self, eta: Array, extras: Extras) -> Array:
-        each = (np.array([code]) for code in range(len(self.classes)))
-        return np.stack(
-            [log_between(self.cdf, *self._edges(eta, c, extras)) for c in each], axis=-2
-        )
+        each = (np.array([code]) for code in range(len(self.fitted_classes)))
+        logs = [log_between(self.cdf, *self._edges(eta, code, extras)) for code in each]
+        return self.with_empty(np.stack(logs, axis=-2), -np.inf)
 
     def pymc_log_density(self, value: Tensor, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
         import pytensor.tensor as pt
 
-        cuts, top = extras["cutpoints"], len(self.classes) - 1
+        cuts, top = extras["cutpoints"], len(self.fitted_classes) - 1
+        value = self.pymc_positions(value)
         cdf, sf = self.cdf.pymc_log_cdf, self.cdf.mirror.pymc_log_cdf
         low, high = cuts[pt.maximum(value - 1, 0)] - eta, cuts[pt.minimum(value, top - 1)] - eta
         upper = (value > 0) & (pt.eq(value, top) | (low > 0))

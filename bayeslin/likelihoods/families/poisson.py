@@ -13,6 +13,7 @@ from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extras, Hessian, Likelihood, Ratio, Roles, Score
 from bayeslin.likelihoods.cones import one_sided
 from bayeslin.likelihoods.information import CountInformation, Information
+from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.support import counts
 
 _LARGE_COUNT = 1000  # From here on y·eta, exp(eta) and log y! would cancel in their sum.
@@ -23,6 +24,8 @@ class Counts(Likelihood):
     """A family of counts whose mean is proportional to exp(eta)."""
 
     discrete: ClassVar[bool] = True
+    predicts: ClassVar[Predicts] = Predicts.MEAN
+    support: ClassVar[tuple[float, float]] = (0, np.inf)
     separation: ClassVar[str] = "some rows' counts are all zero and are separated from the rest"
 
     @property
@@ -71,6 +74,10 @@ class Poisson(Counts):
     """y ~ Poisson(exp(eta))."""
 
     name: ClassVar[str] = "poisson"
+
+    @property
+    def convex(self) -> bool:
+        return True
 
     @property
     def title(self) -> str:

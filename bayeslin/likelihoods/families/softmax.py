@@ -7,9 +7,11 @@ import numpy as np
 
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
-from bayeslin.likelihoods.base import Extras, Ratio, RowExpansion, Score
-from bayeslin.likelihoods.classes import ManyClasses, own_class
+from bayeslin.likelihoods.base import Extras, Ratio, Score, SecondOrder
+from bayeslin.likelihoods.classes import ManyClasses
+from bayeslin.likelihoods.curvature import SoftmaxCurvature
 from bayeslin.likelihoods.information import ClassInformation, Information
+from bayeslin.likelihoods.predicts import Predicts
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,10 +23,15 @@ class Softmax(ManyClasses):
     reference
         The class that coefficients are reported against. By default the first level.
     levels
-        The order of the classes.
+        The classes, in order. One that no row has keeps its place, with a probability of 0.
     """
 
     name: ClassVar[str] = "softmax"
+    predicts: ClassVar[Predicts] = Predicts.LIKELIEST_CLASS
+
+    @property
+    def convex(self) -> bool:
+        return True
 
     @property
     def title(self) -> str:
@@ -43,31 +50,35 @@ class Softmax(ManyClasses):
         return np.log(shares / shares[self.reference_class]), {}
 
     def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
-        return own_class(eta, y) - _log_sum_exp(eta)[..., 0, :]
+        return self.own_class(eta, y) - _log_sum_exp(eta)[..., 0, :]
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         return {"eta": y.derived(self.truth) - _probabilities(eta)}
 
-    def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
-        log_p = self.log_probabilities(eta, extras)
+    def expansion(
+        self, eta: Array, y: Observed, extras: Extras
+    ) -> tuple[Array, Score, SecondOrder]:
+        log_p = eta - _log_sum_exp(eta)
         p = np.exp(log_p)
-        blocks = p[:, None] * p
-        np.einsum("kkn->kn", blocks)[...] -= p
-        return own_class(log_p, y), {"eta": y.derived(self.truth) - p}, {("eta", "eta"): blocks}
+        return (
+            -y.total(self.own_class(log_p, y)),
+            {"eta": y.weigh(p - y.derived(self.truth))},
+            SecondOrder(SoftmaxCurvature(p, y.frequencies)),
+        )
 
     def probabilities(self, eta: Array, extras: Extras) -> Array:
-        return _probabilities(eta)
+        return self.with_empty(_probabilities(eta), 0.0)
 
     def log_probabilities(self, eta: Array, extras: Extras) -> Array:
-        return eta - _log_sum_exp(eta)
+        return self.with_empty(eta - _log_sum_exp(eta), -np.inf)
 
     def information(self) -> Information:
-        return ClassInformation(len(self.classes))
+        return ClassInformation(len(self.fitted_classes))
 
     def pymc_log_density(self, value: Tensor, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
         import pytensor.tensor as pt
 
-        return pt.special.log_softmax(eta, axis=0)[value, pt.arange(len(y))]
+        return pt.special.log_softmax(eta, axis=0)[self.pymc_positions(value), pt.arange(len(y))]
 
 
 def _log_sum_exp(eta: Array) -> Array:

@@ -48,10 +48,6 @@ class Student(LocationScale):
         return f"(nu + 1)/2·log(1 + (y - η)²/(nu·sigma²)) + log sigma{constant}"
 
     @property
-    def convex(self) -> bool:
-        return False
-
-    @property
     def pilots(self) -> tuple[Likelihood, ...]:
         return (Laplace(),)
 

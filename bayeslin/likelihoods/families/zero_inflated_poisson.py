@@ -17,6 +17,7 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Hessian, RowExpansion, Score
 from bayeslin.likelihoods.families.poisson import Counts, Poisson, draw_counts
+from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.special import LARGEST_EXPONENT, capped_exp
 
 _POISSON = Poisson()
@@ -35,6 +36,7 @@ class ZeroInflatedPoisson(Counts):
     zero_share: float | None = None
 
     name: ClassVar[str] = "zero-inflated-poisson"
+    predicts: ClassVar[Predicts] = Predicts.SCALED_MEAN
     parameters: ClassVar[tuple[Extra, ...]] = (Extra("zero_share", "share"),)
     special_cases: ClassVar[Mapping[str, Extras]] = {"poisson": {"zero_share": 0.0}}
     extras_scale_mean: ClassVar[bool] = True
