@@ -12,8 +12,9 @@ from scipy.linalg import lapack
 
 from bayeslin._utils.arrays import Array
 
-_FLOOR = 1e-12  # Of an eigenvalue, after scaling the diagonal to 1: below it lies only rounding.
-_MOST_ROUNDS = 100
+_FLOOR = 1e-12  # With the diagonal scaled to 1, an eigenvalue below this is only rounding.
+_KKT_TOLERANCE = 1e-10  # An entry stays at zero if it is pulled by fewer standard errors than this.
+_MOST_ROUNDS, _SWEEPS_A_ROUND = 100, 50  # Sweeps only find the signs, which a few rounds settle.
 
 
 def positive_definite(hessian: Array) -> tuple[Array, Array, bool]:
@@ -55,7 +56,8 @@ def solve(factor: Array, target: Array) -> Array:
 
 
 def sparse_solver(matrix: sparse.csr_array, diagonal: Array) -> Callable[[Array], Array]:
-    """Factorise a positive matrix whose block on the `diagonal` mask is diagonal, by Schur."""
+    """Factorise a positive matrix whose block on the `diagonal` mask is diagonal."""
+    # That block is eliminated, and only its Schur complement is dense.
     pivots, cross = matrix.diagonal()[diagonal], matrix[diagonal][:, ~diagonal]
     ratios = sparse.diags_array(1 / pivots) @ cross
     factor = positive_definite((matrix[~diagonal][:, ~diagonal] - cross.T @ ratios).toarray())[1]
@@ -76,6 +78,20 @@ def kkt_residual(gradient: Array, point: Array, l1: Array, bounded: Array) -> Ar
     return np.where(point == 0, at_zero, gradient + l1 * np.sign(point))
 
 
+def step_on_signs(
+    hessian: Array, gradient: Array, signs: Array, l1: Array, moving: Array
+) -> tuple[Array, bool]:
+    """Return the step to the minimum if the signs hold, and whether that minimum is unique.
+
+    With the signs fixed, l1'|x| is linear, so the `moving` entries solve H s = -(g + l1 · signs)
+    and the others stay. `l1` may be a batch of weights, one set to a row, which share one factor.
+    """
+    _, factor, definite = positive_definite(hessian[moving][:, moving])
+    step = np.zeros(l1.shape)
+    step[..., moving] = -solve(factor, (gradient + l1 * signs)[..., moving].T).T
+    return step, definite
+
+
 def minimise(
     hessian: Array, factor: Array, gradient: Array, origin: Array, l1: Array, bounded: Array
 ) -> Array:
@@ -86,35 +102,31 @@ def minimise(
     kinked = (l1 > 0) | bounded
     signs = np.where(origin == 0, -np.sign(gradient), np.sign(origin))
     point = origin - solve(factor, gradient + l1 * signs)
-    if (point * signs > 0)[kinked].all():  # Nothing reaches zero, which needs no Numba.
+    if (point * signs > 0)[kinked].all():  # Nothing reaches zero, so Numba need not be loaded.
         return point
 
     from bayeslin.solvers.newton.coordinate_descent import sweep
 
     hessian, point = np.ascontiguousarray(hessian), origin.copy()
-    slope, tolerance = gradient.copy(), 1e-10 * np.sqrt(np.diag(hessian))
+    at_point, tolerance = gradient.copy(), _KKT_TOLERANCE * np.sqrt(np.diag(hessian))
     for _ in range(_MOST_ROUNDS):
-        sweep(hessian, slope, point, l1, bounded, 50)
+        sweep(hessian, at_point, point, l1, bounded, _SWEEPS_A_ROUND)
         arrived = False
         while not arrived:
-            arrived = _descend_on_support(hessian, slope, point, l1, kinked)
-            slope = gradient + hessian @ (point - origin)
-        if (np.abs(kkt_residual(slope, point, l1, bounded)) <= tolerance)[point == 0].all():
+            arrived = _descend_on_support(hessian, at_point, point, l1, kinked)
+            at_point = gradient + hessian @ (point - origin)
+        if (np.abs(kkt_residual(at_point, point, l1, bounded)) <= tolerance)[point == 0].all():
             break
     return point
 
 
 def _descend_on_support(
-    hessian: Array, slope: Array, point: Array, l1: Array, kinked: Array
+    hessian: Array, at_point: Array, point: Array, l1: Array, kinked: Array
 ) -> bool:
     """Move the non-zero entries towards their optimum until one reaches zero. Say if none did."""
-    support = np.flatnonzero((point != 0) | ~kinked)
-    if not len(support):
-        return True
-    factor = positive_definite(hessian[support][:, support])[1]
-    step = -solve(factor, (slope + l1 * np.sign(point))[support])
-    reach = np.where(kinked[support] & (point[support] * step < 0), -point[support] / step, np.inf)
-    point[support] += min(reach.min(), 1) * step
+    step = step_on_signs(hessian, at_point, np.sign(point), l1, (point != 0) | ~kinked)[0]
+    reach = np.where(kinked & (point * step < 0), -point / step, np.inf)
+    point += min(reach.min(), 1) * step
     if reach.min() <= 1:
-        point[support[reach.argmin()]] = 0
+        point[reach.argmin()] = 0
     return not reach.min() <= 1
