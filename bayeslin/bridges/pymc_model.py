@@ -119,8 +119,8 @@ class Compiled:
         if extra and extra.support == "ordered":
             return self._declare_ordered(placed)
         if extra and extra.support == "share":
-            share = pm.Uniform(name, 0, 1)
-            self._track(lambda values: logit(values[placed.index[0]]))
+            share = pm.Uniform(name, extra.lowest, extra.lowest + 1)
+            self._track(lambda values: logit(values[placed.index[0]] - extra.lowest))
             return share
 
         density, options = placed.density, dict[str, Any]()
@@ -178,7 +178,7 @@ class Compiled:
             )
         if likelihood.predictor_shape:
             reference = likelihood.reference_class
-            others = np.delete(np.arange(len(likelihood.classes)), reference)
+            others = np.delete(np.arange(len(likelihood.fitted_classes)), reference)
             coef = (coef - coef[reference])[others].T
         pm.Deterministic("coef", coef, dims=layout.dims["coef"])
         for extra in likelihood.extras:
@@ -194,7 +194,7 @@ def _in(unit: Array, placed: Placement) -> dict[str, Any]:
 
 
 def _labels(problem: Problem, index: Array) -> list[str]:
-    parameters, classes = problem.parameters, problem.likelihood.classes
+    parameters, classes = problem.parameters, problem.likelihood.fitted_classes
     if not problem.likelihood.predictor_shape:
         return [parameters.names[at] for at in index]
     predictor = parameters.positions // parameters.free.shape[-1]

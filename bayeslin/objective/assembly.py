@@ -11,6 +11,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.matrix import INTERCEPT, Columns
 from bayeslin.data.design.r_factor import r_factor
 from bayeslin.data.design.rows import Dataset
+from bayeslin.data.frames.table import Encoder
 from bayeslin.errors import SpecError, unknown
 from bayeslin.likelihoods.base import Extra, Likelihood
 from bayeslin.objective.firth import FirthProblem
@@ -43,6 +44,8 @@ class Prepared:
         The columns that each term of the formula expands to.
     isotropic
         The terms whose columns must share one prior scale.
+    encoder
+        The maker of the columns, which knows the products and powers among them.
     """
 
     likelihood: Likelihood
@@ -50,12 +53,14 @@ class Prepared:
     columns: Columns
     groups: Mapping[str, tuple[str, ...]]
     isotropic: tuple[str, ...] = ()
+    encoder: Encoder | None = None
 
     @cached_property
     def response_scale(self) -> tuple[float, float]:
         """The spread and the root mean square of what a location family's predictor explains."""
         if not self.likelihood.location:
-            return 1.0, 1.0
+            unit = self.likelihood.predictor_unit(self.rows.sample(8192).y)
+            return unit, unit
         target = self.rows.spread
         sd = np.sqrt(target.squares / target.total) if target.low < target.high else 0.0
         size = float(np.hypot(target.mean, sd)) or 1.0
@@ -225,7 +230,9 @@ def _scales(prepared: Prepared, name: str, columns: Array) -> Scales:
         )
     conjugate = name == SLOPES and likelihood.quadratic and bool(likelihood.extras)
     noise = prepared.noise if conjugate else None
-    resolution = (unit if likelihood.location else _NOISE_ON_LINK) / np.sqrt(prepared.rows.count)
+    resolution = (
+        unit * (1 if likelihood.location else _NOISE_ON_LINK) / np.sqrt(prepared.rows.count)
+    )
     spread, positive = prepared.spread[columns], likelihood.non_negative
     return Scales(spread, weak, noise, positive, resolution, _scale_name(name), prepared.rows.count)
 
@@ -268,8 +275,9 @@ def _place_extra(
         return Placement(extra.name, _FLAT_DENSITY, index, positive)
     if extra.support == "share":
         raise SpecError(
-            f"'{extra.name}' lies between 0 and 1, and the '{prior.name}' prior does not. Use its "
-            "default, 'uniform', which is proper there, or fix it at a number."
+            f"'{extra.name}' lies between {extra.lowest:g} and {extra.lowest + 1:g}, and the "
+            f"'{prior.name}' prior does not. Use its default, 'uniform', which is proper there, or "
+            "fix it at a number."
         )
     weak = _WEAK_ON_RESPONSE * parameters.unit[index]
     if not positive:  # A threshold, like the intercept, must be free to undo the slopes' effects.

@@ -39,12 +39,16 @@ class Layout:
         coords = {"term": columns.terms[columns.intercept and not likelihood.has_intercept :]}
         if likelihood.predictor_shape:
             reference = likelihood.reference_class
-            coords["class"] = likelihood.classes[:reference] + likelihood.classes[reference + 1 :]
+            coords["class"] = (
+                likelihood.fitted_classes[:reference] + likelihood.fitted_classes[reference + 1 :]
+            )
         dims = {"coef": tuple(coords)}
         for extra in parameters.extras:
             dims[extra.name] = ("threshold",) if extra.support == "ordered" else ()
             if extra.support == "ordered":
-                coords["threshold"] = tuple(f"{a}|{b}" for a, b in pairwise(likelihood.classes))
+                coords["threshold"] = tuple(
+                    f"{a}|{b}" for a, b in pairwise(likelihood.fitted_classes)
+                )
         return cls(dims, coords, {extra.name: extra.support for extra in parameters.extras})
 
     @classmethod

@@ -22,6 +22,7 @@ import numpy as np
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.matrix import Columns
 from bayeslin.likelihoods.base import Extra, Likelihood
+from bayeslin.objective.basis import MixedColumns, given_coef
 
 
 def spans(extras: tuple[Extra, ...], first: int) -> dict[str, slice]:
@@ -110,6 +111,21 @@ class Parameters:
         mask[self.coefs] = self.likelihood.non_negative
         return mask
 
+    @cached_property
+    def _origin(self) -> Array:
+        """The value at which each entry of theta that is not a log is 0."""
+        origin = np.zeros(len(self))
+        for extra in self.extras:
+            origin[self.spans[extra.name]] = extra.lowest
+        return origin
+
+    @cached_property
+    def reported_alone(self) -> Array:
+        """Which columns' coefficients enter no reported coefficient but their own."""
+        columns = self.columns
+        alone = (columns.shift == 0) & (np.arange(len(columns.shift)) >= columns.intercept)
+        return alone & ~columns.mixed if isinstance(columns, MixedColumns) else alone
+
     def outside(self, theta: Array) -> Array | bool:
         """Return whether each point breaks a bound."""
         return self._has_bounds and (theta < 0) @ self.bounded | (theta >= 1) @ self.shares
@@ -131,11 +147,12 @@ class Parameters:
         """Return the values at theta."""
         if self.extras:
             theta = np.exp(theta, out=theta.astype(float), where=self.logged)
+            return theta * self.unit + self._origin
         return theta * self.unit
 
     def theta(self, values: Array) -> Array:
         """Invert `values`."""
-        theta = values / self.unit
+        theta = (values - self._origin) / self.unit
         return np.log(theta, out=theta, where=self.logged)
 
     def stretch(self, values: Array) -> Array:
@@ -171,13 +188,15 @@ class Parameters:
     def report(self, values: Array) -> Array:
         """Return the reported vector."""
         likelihood, batch = self.likelihood, values.shape[:-1]
-        coef, extras = self.coef(values).copy(), values[..., self.coefs.stop :].copy()
+        coef, extras = (
+            given_coef(self.coef(values), self.columns),
+            values[..., self.coefs.stop :].copy(),
+        )
         if self.columns.intercept:
-            level = coef @ self.columns.shift  # (x - shift) w = x w - level
-            coef[..., 0] -= level
+            coef[..., 0] -= coef @ self.columns.shift  # (x - shift) w = x w - shift w
             for extra, span in zip(self.extras, spans(self.extras, 0).values(), strict=True):
                 if extra.support == "ordered":
-                    extras[..., span] += level[..., None]
+                    extras[..., span] -= coef[..., :1]  # Thresholds absorb the constant.
             coef = coef if likelihood.has_intercept else coef[..., 1:]
         if likelihood.predictor_shape:
             reference = likelihood.reference_class

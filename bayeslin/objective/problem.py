@@ -84,6 +84,11 @@ class Problem:
         return np.flatnonzero(self.penalty.flat[self.parameters.coefs])
 
     @cached_property
+    def improper(self) -> Array:
+        """Which parameters have a prior of infinite mass. A flat one on a share is proper."""
+        return self.penalty.flat & ~self.parameters.shares
+
+    @cached_property
     def unimodal(self) -> bool:
         """Whether every local minimum is global. A penalty beside a free scale can make two."""
         scale_meets_prior = (
