@@ -2,7 +2,7 @@
 
 BLAS gains little from threads on cache-sized blocks, and its idle threads spin. So while bayeslin
 computes, BLAS is held to one thread and the blocks run side by side on as many threads as BLAS
-would have used, which respects ``OMP_NUM_THREADS``.
+would have used. That is read at each call, so it respects ``OMP_NUM_THREADS`` and threadpoolctl.
 """
 
 import os
@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 
 _THREAD_NAME = "bayeslin"
 _TASKS = 16  # Fixed, so that sums are added in one order on any number of cores.
+_LARGE_BLOCK = 30 << 20  # In bytes. glibc adapts to freed blocks of up to 32 MiB.
 
 
 class _BlasLimit:
@@ -30,15 +31,15 @@ class _BlasLimit:
 
     def __init__(self) -> None:
         self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-        self._threads = [library.get_num_threads() for library in self._libraries]
-        self.cores = max(self._threads, default=os.cpu_count())
-        self.pool = ThreadPoolExecutor(self.cores, _THREAD_NAME)
+        self._threads: list[int] = []
+        self.pool: ThreadPoolExecutor | None = None  # There is none on one core.
+        self._cores = 1
         self._lock = threading.Lock()
         self._holders = 0
         # glibc keeps freed memory only up to twice the largest block that it has seen freed. Until
         # it has seen a large one, every temporary of every block is paged in afresh, which can
         # double a sampler's time. This block is never touched, so it costs nothing.
-        np.empty(30 << 20, np.uint8)
+        np.empty(_LARGE_BLOCK, np.uint8)
 
     def __enter__(self) -> Self:
         with self._lock:
@@ -46,8 +47,14 @@ class _BlasLimit:
                 self._threads = [library.get_num_threads() for library in self._libraries]
                 for library in self._libraries:
                     library.set_num_threads(1)
+                self._resize(max(self._threads) if self._threads else _cores_without_blas())
             self._holders += 1
         return self
+
+    def _resize(self, cores: int) -> None:
+        if cores != self._cores:  # The old pool is idle, and its threads end when it is dropped.
+            self._cores = cores
+            self.pool = ThreadPoolExecutor(cores, _THREAD_NAME) if cores > 1 else None
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
@@ -55,6 +62,12 @@ class _BlasLimit:
             if not self._holders:
                 for library, threads in zip(self._libraries, self._threads, strict=True):
                     library.set_num_threads(threads)
+
+
+def _cores_without_blas() -> int:
+    """Return the threads to use where BLAS cannot be asked, as with Apple's Accelerate."""
+    wanted = os.environ.get("OMP_NUM_THREADS", "")
+    return int(wanted) if wanted.isdecimal() else os.cpu_count() or 1
 
 
 _shared = cache(_BlasLimit)
@@ -76,7 +89,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
             return list(map(function, items))
     with _shared() as shared:
         quiet = np.errstate(all="ignore")(function)
-        return list((map if shared.cores == 1 else shared.pool.map)(quiet, items))
+        return list((shared.pool.map if shared.pool else map)(quiet, items))
 
 
 def parallel_reduce(

@@ -9,21 +9,23 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.r_factor import r_factor
 from bayeslin.errors import DataError, SpecError
 from bayeslin.solvers.existence import estimates
-from bayeslin.tuning.folds import has_copies
 from bayeslin.tuning.held_out import CrossProducts, Refits
 from bayeslin.tuning.lambda_grid import LambdaGrid, precisions
 from bayeslin.tuning.record import Tuning
 from bayeslin.tuning.ridge import RidgeCurves
 
-_FOLDS = 10
-_MOST_ROUNDS = 8
+_FOLDS = 10  # The usual compromise between the bias of small training sets and the cost of many.
+_MOST_ROUNDS = 8  # Searches for lam, each at the scale that the one before estimated.
 _SETTLED = 0.15  # A change in the log of the scale that is too small to search again for.
+# A search stops once a decade gains less than the first of these many standard errors, and the
+# loss has risen above its minimum by the second.
+_NEGLIGIBLE_GAIN, _CLEAR_RISE = 0.1, 3
+_ROUNDING_MARGIN = 1e3  # A scale stays this many times above the residuals' rounding error.
 
 
 def cross_validate(lam_grid: LambdaGrid, folds: int | None, rule: str) -> Tuning:
     """Return the choice of K-fold cross-validation. Without a K, ridge leaves out one row."""
-    rows = lam_grid.base.rows
-    available = int(rows.count) if has_copies(rows) else len(rows)
+    available = len(lam_grid.base.rows)
     if available < 3:
         raise DataError(f"Cross-validation needs 3 rows, and there are {available}.")
     if folds is not None and folds > available:
@@ -56,7 +58,7 @@ def cross_validate(lam_grid: LambdaGrid, folds: int | None, rule: str) -> Tuning
 
 
 def _leave_one_out(lam_grid: LambdaGrid, rule: str) -> Tuning:
-    curves = RidgeCurves(lam_grid)
+    curves = RidgeCurves(lam_grid, whole_rows=True)
     scores, se = curves.leave_one_out()
     scale = (
         curves.residual_sigma(curves.penalties[np.argmin(scores)]) if lam_grid.scale_name else None
@@ -74,8 +76,8 @@ def _search(lam_grid: LambdaGrid, scorer: Refits | CrossProducts) -> tuple[Array
         lams, losses = np.r_[lams, decade[: part.shape[1]]], np.c_[losses, part]
         scores, se = _summarise(losses, scorer.counts)
         best, before = int(np.argmin(scores)), scores[: -scorer.steps].min(initial=np.inf)
-        level = before - scores[best] <= se[best] / 10
-        overfitting = level and scores[-1] > scores[best] + 3 * se[best]
+        level = before - scores[best] <= _NEGLIGIBLE_GAIN * se[best]
+        overfitting = level and scores[-1] > scores[best] + _CLEAR_RISE * se[best]
         if part.shape[1] < len(decade) or (at_bottom and level):
             break
         if overfitting and not scorer.cheap:
@@ -100,7 +102,7 @@ def _scale(lam_grid: LambdaGrid, scorer: Refits | CrossProducts, lams: Array, be
     """Estimate the scale at the best lam, in a way that overfitting does not drive to zero."""
     problem = lam_grid.at(lams[best])
     parameters = problem.parameters
-    floor = 1e3 * estimates.rounding_level(problem, np.zeros(parameters.free.shape))
+    floor = _ROUNDING_MARGIN * estimates.rounding_level(problem, np.zeros(parameters.free.shape))
     if isinstance(scorer, Refits) and not problem.likelihood.quadratic:
         found = scipy.optimize.minimize_scalar(
             lambda log: scorer.losses_at_scale(np.exp(log), slice(best, best + 1)).sum(),
@@ -114,7 +116,7 @@ def _scale(lam_grid: LambdaGrid, scorer: Refits | CrossProducts, lams: Array, be
     theta, factor = solution.theta, r_factor(solution.problem.rows, parameters.columns)
     active = (theta != 0) | (problem.l1 == 0)
     root = factor.matrix[:, active] * parameters.unit[active] / lam_grid.scale
-    # A flat or L1 coefficient counts in full, which a precision near zero comes to.
+    # A flat or L1 coefficient counts in full, as it does under a precision near zero.
     precision = np.maximum(precisions(problem, theta)[active], 1e-14 * np.sum(root**2, axis=0))
     squares = linalg.svdvals(root / np.sqrt(np.where(precision > 0, precision, 1))) ** 2
     spare = max(problem.rows.count - np.sum(squares / (1 + squares)), 1)

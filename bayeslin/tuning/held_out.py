@@ -16,11 +16,13 @@ from bayeslin.errors import ConvergenceError, NoEstimateError
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.gaussian.reduction import reduced
 from bayeslin.solvers.newton import subproblem
-from bayeslin.tuning.abreast import Abreast
-from bayeslin.tuning.folds import Folds, has_copies
+from bayeslin.tuning.batched_folds import BatchedFolds
+from bayeslin.tuning.folds import Folds
 from bayeslin.tuning.lambda_grid import LambdaGrid, at_scale, next_start
 
-_MOST_CROSS_PRODUCTS = 1 << 22
+_MOST_CROSS_PRODUCTS = (
+    1 << 22
+)  # Folds times columns squared, which is 32 MiB for each block of rows.
 
 
 class Refits:
@@ -32,17 +34,19 @@ class Refits:
         The weight of each fold.
     """
 
-    steps = 8  # To a decade.
-    cheap = False
+    steps = 8  # Values of lam in each factor of ten.
+    cheap = False  # Whether going on far past the best lam costs little.
 
     def __init__(self, lam_grid: LambdaGrid, size: int) -> None:
         problem = lam_grid.base
         rows = problem.rows.collect(
             "Cross-validation (lam='cv') refits this model hundreds of times, so it"
         )
-        self._ladder = lam_grid
+        self._lam_grid = lam_grid
         self._folds = Folds.stratified(rows, size, problem.likelihood)
-        self._abreast = Abreast(self._folds) if Abreast.takes(problem, self._folds) else None
+        self._batch = (
+            BatchedFolds(self._folds) if BatchedFolds.takes(problem, self._folds) else None
+        )
         self._lams: list[float] = []
         self._paths: list[list[Array]] = [[] for _ in range(len(self._folds))]
         self.counts = np.array([self._folds.held_out(k).count for k in range(len(self._folds))])
@@ -50,25 +54,26 @@ class Refits:
     def losses(self, lams: Array) -> Array:
         """Return the (folds, lams) summed losses, up to the first lam that some fold cannot fit."""
         self._lams.extend(lams)
-        problems = [self._ladder.at(lam) for lam in lams]
-        if self._abreast:
-            self._walk_abreast(self._abreast, problems)
+        problems = [self._lam_grid.at(lam) for lam in lams]
+        if self._batch:
+            self._walk_together(self._batch, problems)
         parts = parallel_map(partial(self._finish, problems), range(len(self.counts)))
         return np.array([part[: min(map(len, parts))] for part in parts])
 
-    def _walk_abreast(self, abreast: Abreast, problems: list[Problem]) -> None:
+    def _walk_together(self, batch: BatchedFolds, problems: list[Problem]) -> None:
         """Extend each fold's path for as long as it keeps up with the others."""
         folds = np.arange(len(self._paths))
         for problem in problems:
             starts = (next_start(self._paths[fold], self._lams) for fold in folds)
             thetas = np.array([problem.start if start is None else start for start in starts])
-            done = abreast.descend(problem, folds, thetas)
+            done = batch.descend(problem, folds, thetas)
             for fold, theta in zip(folds := folds[done], thetas[done], strict=True):
                 self._paths[fold].append(theta)
             if not len(folds):
                 return
 
     def _walk(self, problems: list[Problem], fold: int) -> None:
+        """Extend one fold's path, up to the first problem that has no solution."""
         path, rows = self._paths[fold], reduced(problems[0].on(self._folds.training(fold))).rows
         for problem in problems:
             try:
@@ -86,7 +91,7 @@ class Refits:
             self._walk(left, fold)
         if len(path) == first:
             return np.empty(0)
-        base, thetas = self._ladder.base, np.array(path[first:])
+        base, thetas = self._lam_grid.base, np.array(path[first:])
         if not base.likelihood.independent_rows:  # What the fold adds to the partial likelihood.
             return base.loss(thetas) - base.on(self._folds.training(fold)).loss(thetas)
         held_out = self._folds.held_out(fold)
@@ -98,7 +103,7 @@ class Refits:
 
     def losses_at_scale(self, scale: float, positions: slice) -> Array:
         """Return `losses` for lams that were fitted already, under another scale of the noise."""
-        problem = at_scale(self._ladder.base, scale)
+        problem = at_scale(self._lam_grid.base, scale)
         return np.array(
             [
                 problem.on(self._folds.held_out(fold)).loss(np.array(path[positions]))
@@ -126,9 +131,9 @@ class CrossProducts:
 
     def __init__(self, lam_grid: LambdaGrid, size: int) -> None:
         problem, unit = lam_grid.base, np.r_[lam_grid.base.parameters.unit, 1.0]
-        reduce = partial(_fold_products, problem.start * unit[:-1], size, has_copies(problem.rows))
+        reduce = partial(_fold_products, problem.start * unit[:-1], size)
         products, counts = problem.rows.fold(reduce)
-        self._ladder, self.counts = lam_grid, counts[counts > 0]
+        self._lam_grid, self.counts = lam_grid, counts[counts > 0]
         self._held_out = products[counts > 0] * np.outer(unit, unit)
         self._training = (self._held_out.sum(axis=0) - self._held_out) / lam_grid.scale**2
         self._thetas = np.tile(problem.start, (len(self.counts), 1))
@@ -136,59 +141,34 @@ class CrossProducts:
     def losses(self, lams: Array) -> Array:
         """Return the (folds, lams) sums of squared errors."""
         steps = np.array([self._walk(lams, fold) for fold in range(len(self.counts))])
-        steps = np.dstack([steps - self._ladder.base.start, -np.ones(steps.shape[:2])])
+        steps = np.dstack([steps - self._lam_grid.base.start, -np.ones(steps.shape[:2])])
         return np.maximum(np.sum(steps @ self._held_out * steps, axis=-1), 0)
 
     def _walk(self, lams: Array, fold: int) -> Array:
-        lam_grid, problem = self._ladder, self._ladder.base
-        gram, pull = self._training[fold, :-1, :-1], self._training[fold, :-1, -1]
-        bounded = problem.parameters.bounded
-        centre = problem.penalty.centre / problem.parameters.unit
-        strengths = np.where(lam_grid.tuned, lams[:, None], 1.0)
-        l1s, curved = strengths * problem.l1, lam_grid.precision[lam_grid.tuned].any()
+        """Return one training set's minimum at each lam, each found from the one before."""
+        lam_grid, problem = self._lam_grid, self._lam_grid.base
+        gram, cross = self._training[fold, :-1, :-1], self._training[fold, :-1, -1]
+        bounded, centre = (
+            problem.parameters.bounded,
+            problem.penalty.centre / problem.parameters.unit,
+        )
+        hessian_varies = lam_grid.precision[lam_grid.tuned].any()
         path, theta = list[Array](), self._thetas[fold]
-        signs = np.sign(theta)
-        while (at := len(path)) < len(lams):
-            if curved or not at:
-                precision = strengths[at] * lam_grid.precision
+        for strength in np.where(lam_grid.tuned, lams[:, None], 1.0):
+            if hessian_varies or not path:
+                precision = strength * lam_grid.precision
                 hessian, factor, _ = subproblem.positive_definite(gram + np.diag(precision))
-                at_zero = -gram @ problem.start - pull - precision * centre
-            # The signs that the last failure suggests are usually right, and need no search.
-            found, signs = _with_signs(
-                hessian, at_zero, signs, l1s[at : at + 1 if curved else None]
-            )
-            if not len(found):
-                gradient = at_zero + hessian @ theta
-                found = subproblem.minimise(hessian, factor, gradient, theta, l1s[at], bounded)[
-                    None
-                ]
-                signs = np.sign(found[0])
-            path.extend(found)
-            theta = path[-1]
+                gradient_at_zero = -gram @ problem.start - cross - precision * centre
+            gradient, l1 = gradient_at_zero + hessian @ theta, strength * problem.l1
+            theta = subproblem.minimise(hessian, factor, gradient, theta, l1, bounded)
+            path.append(theta)
         self._thetas[fold] = theta
         return np.array(path)
 
 
-def _with_signs(hessian: Array, at_zero: Array, signs: Array, l1s: Array) -> tuple[Array, Array]:
-    """Return the minima under these L1 weights while they have these signs, and the next signs.
-
-    On a fixed support the minimum is linear in the weights, so one solve gives them all.
-    """
-    smooth = l1s[0] == 0
-    support = np.flatnonzero((signs != 0) | smooth)
-    _, factor, definite = subproblem.positive_definite(hessian.take(support, 0).take(support, 1))
-    points = np.zeros(l1s.shape)
-    points[:, support] = -subproblem.solve(factor, (at_zero + l1s * signs).T[support]).T
-    pull = -at_zero - points @ hessian
-    wanted = np.where(signs, signs * (points * signs > 0), np.sign(pull) * (np.abs(pull) > l1s))
-    optimal = ((wanted == signs) | smooth).all(axis=1) & definite
-    last = len(l1s) if optimal.all() else optimal.argmin()
-    return points[:last], wanted[min(last, len(l1s) - 1)]
-
-
-def _fold_products(coef: Array, size: int, copies: bool, block: Rows) -> tuple[Array, Array]:
+def _fold_products(coef: Array, size: int, block: Rows) -> tuple[Array, Array]:
     """Return each fold's [X r]'[X r], for the residuals r at `coef`, and its weight."""
-    folds = Folds(block, size, None, copies)
+    folds = Folds(block, size)
     products, counts = np.zeros((size, len(coef) + 1, len(coef) + 1)), np.zeros(size)
     for fold in range(len(folds)):
         rows = folds.held_out(fold)

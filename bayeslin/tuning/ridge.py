@@ -5,7 +5,7 @@ Throughout, t is the effective penalty lam · sigma².
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import scipy  # It loads its slow `optimize` on first use.
@@ -17,14 +17,17 @@ from bayeslin.errors import NoEstimateError
 from bayeslin.solvers.existence import estimates
 from bayeslin.solvers.gaussian.reduction import log_precision
 from bayeslin.solvers.gaussian.ridge import Ridge
-from bayeslin.tuning.folds import has_copies
 from bayeslin.tuning.lambda_grid import LambdaGrid
 
-_POINTS = 100
+_POINTS = 100  # On the grid of penalties.
+_NEGLIGIBLE = 1e-13  # A singular value below this share of the largest is rounding error.
+_LEAST_SLACK = 1e-10  # A leverage nearer to 1 than this is 1.
 
 
 class RidgeCurves:
     """The closed forms for a lambda grid that `is_ridge`.
+
+    With `whole_rows`, the grid suits leaving out each row with all its weight.
 
     Attributes
     ----------
@@ -34,12 +37,12 @@ class RidgeCurves:
         The rows that the flat coefficients leave over.
     """
 
-    def __init__(self, lam_grid: LambdaGrid) -> None:
+    def __init__(self, lam_grid: LambdaGrid, *, whole_rows: bool = False) -> None:
         problem = self._problem = lam_grid.base
         estimates.require_full_rank(problem)
         algebra = self._algebra = Ridge(problem)
         self.spare = problem.rows.count - len(algebra.flat)
-        kept = algebra.singular > 1e-13 * algebra.singular.max(initial=0)
+        kept = algebra.singular > _NEGLIGIBLE * algebra.singular.max(initial=0)
         squares = algebra.singular[kept] ** 2
         signal = np.sum(algebra.projection[kept] ** 2 / squares)
         if not (signal > 0 and self.spare > 1):
@@ -47,21 +50,22 @@ class RidgeCurves:
                 "The data cannot choose lam: the rows are too few, or the response or every column "
                 "is constant. Give 'lam' a number."
             )
-        if len(squares) + 1 > self.spare:  # Stop where about one row is left to measure the noise.
+        spare = min(self.spare, len(problem.rows) - len(algebra.flat)) if whole_rows else self.spare
+        if len(squares) + 1 > spare:  # Stop where about one row is left to measure the noise.
             bottom = 1 / np.sum(1 / squares)
-        else:
+        else:  # Stop well below the best penalty, which is near the ratio of noise to signal.
             noise_to_signal = algebra.unexplained / self.spare / signal
             bottom = np.clip(noise_to_signal / 100, squares[-1] * 1e-14, squares[-1] * 1e-3)
         self.penalties = np.geomspace(1e3 * squares[0], bottom, _POINTS)
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Return the mean squared error of predicting each row from the others, and its se."""
-        rows, copies = self._problem.rows, has_copies(self._problem.rows)
-        count, squares, fourths = rows.fold(partial(self._hat().errors, copies))
+        rows = self._problem.rows
+        count, squares, fourths = rows.fold(self._hat().errors)
         if not count:
             raise NoEstimateError("No row can be predicted from the others. Give 'lam' a number.")
-        mean, draws = squares / count, rows.count if copies else len(rows)
-        return mean, np.sqrt(np.maximum(fourths / count - mean**2, 0) / (draws - 1))
+        mean = squares / count
+        return mean, np.sqrt(np.maximum(fourths / count - mean**2, 0) / (len(rows) - 1))
 
     def _hat(self) -> "_Hat":
         """Return the hat matrix's factors, as maps from a row of the design."""
@@ -128,15 +132,16 @@ class _Hat:
     rotated: Array
     gains: Array
 
-    def errors(self, copies: bool, block: Rows) -> tuple[float, Array, Array]:
+    def errors(self, block: Rows) -> tuple[float, Array, Array]:
         """Return the weight, and the sums of the squared leave-one-out errors and of their squares.
 
         A row's error when it is left out is its residual over 1 - its leverage.
         """
         design, precision = block.design, block.y.precision
-        removed = precision if copies else block.y.weigh(precision)
+        removed = block.y.weigh(precision)
         left = 1 - removed * np.sum(design.matvec(self.flat) ** 2, axis=0)
-        scored = left > 1e-10  # A row that alone determines a flat coefficient cannot be predicted.
+        # A row that alone determines a flat coefficient cannot be predicted.
+        scored = left > _LEAST_SLACK
         errors = block.target - design.matvec(self.coef)
         errors /= left - self.gains @ (design.matvec(self.rotated) ** 2 * removed)
         errors[:, ~scored] = 0

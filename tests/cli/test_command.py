@@ -9,6 +9,7 @@ import pytest
 import bayeslin as bl
 from bayeslin import datasets
 from bayeslin.cli import command as cli
+from bayeslin.cli import options, printing
 
 FORMULA = "stack_loss ~ air_flow + water_temp"
 STACKLOSS = ["dataset:stackloss", FORMULA]
@@ -89,7 +90,7 @@ def test_sample_takes_its_size(run):
 
 def test_exported_text_is_no_spreadsheet_formula(tmp_path):
     table = pd.DataFrame({"@a": [-1.5, 2.0], "note": ["+x", "fine"]}, index=["=1+1", "-b"])
-    cli._export(table, tmp_path / "out.csv")
+    printing.export(table, tmp_path / "out.csv")
     lines = (tmp_path / "out.csv").read_text().splitlines()
     assert lines == [",'@a,note", "'=1+1,-1.5,'+x", "'-b,2.0,fine"]
 
@@ -123,7 +124,7 @@ def test_a_wrong_option_is_one_line(capsys):
 
 
 def test_the_formula_may_follow_an_option():
-    args = cli._parser().parse_args(["mle", "data.csv", "--prior", "laplace", "y ~ x"])
+    args = options.parse(["mle", "data.csv", "--prior", "laplace", "y ~ x"])
     assert (args.file, args.formula) == ("data.csv", "y ~ x")
 
 

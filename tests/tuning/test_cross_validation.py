@@ -12,7 +12,7 @@ import bayeslin as bl
 from bayeslin.data.design.matrix import Design
 from bayeslin.data.design.rows import Observed, Rows
 from bayeslin.tuning import Tuning
-from bayeslin.tuning.abreast import Abreast
+from bayeslin.tuning.batched_folds import BatchedFolds
 from bayeslin.tuning.folds import Folds
 
 LASSO = {"name": "laplace", "lam": "cv", "folds": 3}
@@ -27,7 +27,7 @@ def sparse_signal(rows, columns, noise=1.0):
 
 def splits(rows, size, strata=None):
     numbered = Rows(Design(np.zeros((rows, 0))), Observed({"y": np.arange(rows)}))
-    folds = Folds(numbered, size, strata, copies=False)
+    folds = Folds(numbered, size, strata)
     return [(folds.training(k).y["y"], folds.held_out(k).y["y"]) for k in range(size)]
 
 
@@ -82,23 +82,33 @@ def test_ridge_leaves_one_out_exactly(columns):
     np.testing.assert_allclose(conjugate.coef.iloc[1:], peer.coef_, atol=1e-7)
 
 
-@pytest.mark.parametrize(
-    ("family", "prior"),
-    [("gaussian-precision", RIDGE), ("gaussian", LASSO), ("bernoulli", LASSO), ("cox", LASSO)],
-)
-def test_weights_are_copies(family, prior):
-    data = simulate(family, rows=50)[0].assign(w=np.resize([1, 3, 2], 50))
-    weighted = model_of(family, data, prior=prior, weights="w").map()
-    copied = model_of(family, data.loc[data.index.repeat(data["w"])], prior=prior).map()
-    np.testing.assert_allclose(weighted.tuning.curve, copied.tuning.curve, rtol=1e-6)
-    np.testing.assert_allclose(weighted.coef, copied.coef, rtol=1e-6)
+@pytest.mark.parametrize("columns", [8, 80], ids=["cross-products", "refits"])
+def test_a_weighted_row_is_held_out_whole(columns):
+    (X, y), weights = sparse_signal(60, columns), np.resize([1, 3, 2, 9], 60)
+    tuning, loss = bl.Model.from_arrays(X, y, prior=LASSO, weights=weights).tuning, 0
+    for train, test in splits(60, 3):
+        peer = Lasso(tuning.effective / weights[train].sum(), tol=1e-13, max_iter=100_000)
+        peer.fit(X[train], y[train], weights[train])
+        loss += weights[test] @ (y[test] - peer.predict(X[test])) ** 2
+    assert tuning.scores.min() == pytest.approx(loss / weights.sum())
 
 
-def test_huge_weights_are_shared_out_without_making_the_copies():
-    rows = Rows(Design(np.zeros((3, 0))), Observed({"y": np.arange(3)}, np.array([1e12, 7, 1])))
-    folds = Folds(rows, 5, None, copies=True)
-    assert sum(folds.held_out(k).count for k in range(5)) == rows.count
-    assert folds.held_out(0).count == pytest.approx(2e11)
+@pytest.mark.parametrize("columns", [5, 70])
+def test_ridge_leaves_out_a_weighted_row_whole(columns):
+    (X, y), weights = sparse_signal(40, columns), np.resize([1, 3, 2, 9], 40)
+    tuning = bl.Model.from_arrays(X, y, prior=RIDGE, weights=weights).tuning
+    peer = RidgeCV(tuning.lams * tuning.held["sigma"] ** 2, store_cv_results=True)
+    errors = peer.fit(X, y, weights).cv_results_.sum(axis=0) / weights.sum()
+    np.testing.assert_allclose(tuning.scores, errors, rtol=1e-6)
+
+
+@pytest.mark.parametrize("likelihood", ["gaussian", "bernoulli"])
+def test_copies_of_a_row_do_not_vouch_for_noise(likelihood):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(60, 40)), rng.integers(2, size=60), rng.integers(1, 6, 60)
+    prior = {"name": "laplace", "lam": "cv"}
+    fit = bl.Model.from_arrays(X, y, likelihood=likelihood, prior=prior, weights=weights).map()
+    assert (fit.coef != 0).sum() <= 10
 
 
 def test_one_standard_error_picks_the_strongest_penalty_within_reach_of_the_best():
@@ -202,10 +212,10 @@ def test_the_record_round_trips_and_plots():
 
 @pytest.mark.parametrize("prior", ["gaussian", "laplace"])
 @pytest.mark.parametrize("family", ["bernoulli", "binomial-cloglog", "poisson", "softmax"])
-def test_folds_fitted_abreast_score_as_they_do_alone(family, prior, monkeypatch):
+def test_folds_fitted_together_score_as_they_do_alone(family, prior, monkeypatch):
     data = simulate(family, 150)[0].assign(x1=lambda frame: 1.0 * (frame.index < 3))
     settings = {"prior": {"name": prior, "lam": "cv", "folds": 4}, "weights": 1 + data.index % 2}
     together = model_of(family, data, **settings).map().tuning
-    monkeypatch.setattr(Abreast, "takes", lambda *_: False)
+    monkeypatch.setattr(BatchedFolds, "takes", lambda *_: False)
     alone = model_of(family, data, **settings).map().tuning
     np.testing.assert_allclose(together.scores, alone.scores, rtol=1e-7)

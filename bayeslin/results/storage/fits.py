@@ -12,6 +12,7 @@ from bayeslin.data.design.matrix import INTERCEPT, Columns, Design
 from bayeslin.data.design.rows import Observed, Rows
 from bayeslin.errors import BayeslinError, DataError, SpecError
 from bayeslin.objective.assembly import Prepared, assemble
+from bayeslin.objective.basis import unmixed
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
@@ -176,7 +177,8 @@ def _unpack_posterior(
 
 def _pack_rows(problem: Problem) -> tuple[Record, dict[str, Group]]:
     """Return the columns that hold labels, for the record, and the rest as arrays."""
-    rows, columns = problem.rows.collect("Saving the training rows"), problem.parameters.columns
+    in_memory = problem.rows.collect("Saving the training rows")
+    rows, columns = unmixed(in_memory, problem.parameters.columns)
     X = rows.design.matrix
     parts = ("data", "indices", "indptr")
     design = (
@@ -209,5 +211,5 @@ def _unpack_rows(info: ModelInfo, record: Record, arrays: Arrays) -> Problem:
         X = sparse.csr_array(parts, (len(y), len(columns.terms)))
         X.check_format(full_check=True)
     rows = Rows(Design(X), y, stored.get("offset"), coupled=not likelihood.independent_rows)
-    prepared = Prepared(likelihood, rows, columns, encoder.groups, encoder.isotropic)
+    prepared = Prepared(likelihood, rows, columns, encoder.groups, encoder.isotropic, encoder)
     return assemble(prepared, info.spec.prior, info.spec.prior_on)
