@@ -1,6 +1,7 @@
 """The scikit-learn estimators: its own checks, its tools, and its numbers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -8,6 +9,7 @@ from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bayeslin as bl
@@ -114,3 +116,44 @@ def test_a_grid_over_the_prior_and_its_strength():
 def test_mistakes_are_named(estimator, words):
     with pytest.raises(bl.SpecError, match=words):
         estimator.fit(X, Y > 0)
+
+
+@pytest.mark.parametrize(("kind", "y"), [(BayeslinRegressor, Y), (BayeslinClassifier, THREE)])
+def test_the_fit_matches_a_frames_columns_by_name(kind, y, tmp_path):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    fit = kind().fit(frame, y).fit_
+    fit.save(tmp_path / "fit.nc")
+    for each in (fit, bl.load(tmp_path / "fit.nc")):
+        assert_allclose(each.predict(frame[list("dcab")])["mean"], fit.predict(X)["mean"])
+    with pytest.raises(bl.DataError, match="'a'"):
+        fit.predict(frame.rename(columns={"a": "z"}))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "expected"),
+    [
+        (BayeslinRegressor("student"), set()),
+        (BayeslinRegressor("misspelt"), set()),
+        (BayeslinRegressor("poisson"), {"positive y"}),
+        (BayeslinClassifier(), set()),
+        (BayeslinClassifier("ordinal"), set()),
+        (BayeslinClassifier("hinge"), {"two classes"}),
+        (BayeslinClassifier("noisy-or"), {"two classes", "positive X"}),
+    ],
+)
+def test_the_tags_follow_the_likelihood(estimator, expected):
+    tags = get_tags(estimator)
+    limits = {
+        "positive X": tags.input_tags.positive_only,
+        "positive y": tags.target_tags.positive_only,
+        "two classes": tags.classifier_tags and not tags.classifier_tags.multi_class,
+    }
+    assert {name for name, holds in limits.items() if holds} == expected
+
+
+@pytest.mark.parametrize("kind", ["frequency", "sampling"])
+def test_the_kind_of_weights_reaches_the_model(kind):
+    ours = BayeslinRegressor(estimate="mle", weight_type=kind).fit(X, Y, WEIGHTS)
+    assert_allclose(
+        ours.fit_.se, bl.Model.from_arrays(X, Y, weights=WEIGHTS, weight_type=kind).mle().se
+    )
