@@ -7,24 +7,25 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.dask.partitioned import Partitions, is_dask
+from bayeslin.data.dask import categories
+from bayeslin.data.dask.alignment import cut_like, is_dask
+from bayeslin.data.dask.partitioned import Partitions
 from bayeslin.data.dask.representatives import Representatives, representatives, surveyed
 from bayeslin.data.design.reservoir import stack
 from bayeslin.data.frames import matrix
 from bayeslin.data.frames.table import Encoder, Table
-from bayeslin.errors import DataError
 
 _Survey = tuple[Any, pd.Series]
 
 
 @dataclass(frozen=True)
-class ArraySource:
+class DaskArrayReader:
     """Reads Dask arrays. `constants` are the roles that are the same in every block."""
 
     encoder: Encoder
     constants: Mapping[str, Any]
     classifies: bool
-    needs_every_row: bool = False
+    unknown_classes: bool
 
     @classmethod
     def open(
@@ -50,7 +51,12 @@ class ArraySource:
             for name, values in {"response": y, **roles}.items()
             if name not in constants
         }
-        return cls(encoder, constants, classifies), Partitions.of({"X": X, **beside})
+        unknown = bool(categories.unknown_columns(beside["response"]._meta))
+        beside["response"] = categories.with_arrow_sorted(beside["response"])
+        return cls(encoder, constants, classifies, unknown), Partitions.of({"X": X, **beside})
+
+    def needs_every_row(self, first: _Survey) -> bool:
+        return self.unknown_classes and not categories.are_sorted(first[1].to_frame("y"), ["y"])
 
     def pilot(self, partitions: Partitions) -> Representatives:
         return self.learn(surveyed(self, partitions))
@@ -67,33 +73,11 @@ class ArraySource:
         return self._thinned(table.features, table.response) if table.kept.any() else None
 
     def merge(self, left: _Survey, right: _Survey) -> _Survey:
-        from dask.dataframe.dispatch import concat
-
-        return self._thinned(stack([left[0], right[0]]), concat([left[1], right[1]]))
+        return self._thinned(stack([left[0], right[0]]), categories.concat(left[1], right[1]))
 
     def _thinned(self, features: Any, response: pd.Series) -> _Survey:
-        rows = representatives(len(response), [response] * self.classifies)
+        rows = representatives(len(response), [[response.array]] * self.classifies)
         return features[rows], response.iloc[rows]
 
 
-def cut_like(X: Any, name: str, values: Any) -> Any:
-    """Return one value a row in X's blocks. Those of unknown length are checked when read."""
-    import dask.array
-
-    known = hasattr(X, "chunks") and not np.isnan(X.shape[0])
-    if is_dask(values):
-        if not (known and hasattr(values, "chunks")) or np.isnan(values.shape[0]):
-            return values
-    elif known:
-        values = np.asarray(values)
-    else:
-        raise DataError(
-            f"The partitions' lengths are unknown, so the {name} must be a Dask collection "
-            "with the same partitions."
-        )
-    if values.shape[:1] != X.shape[:1]:
-        raise DataError(
-            f"The {name} needs one value for each of {X.shape[0]:,} rows, not shape {values.shape}."
-        )
-    chunks = (X.chunks[0], *values.shape[1:])
-    return values.rechunk(chunks) if is_dask(values) else dask.array.from_array(values, chunks)
+ArraySource = DaskArrayReader

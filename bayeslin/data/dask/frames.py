@@ -2,18 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 
+from bayeslin.data.dask import categories
 from bayeslin.data.dask.partitioned import Partitions
 from bayeslin.data.dask.representatives import Representatives, representatives, surveyed
 from bayeslin.data.design.spread import Spread
 from bayeslin.data.formula import encoder as formula
 from bayeslin.data.formula.expressions import Call, Expression
 from bayeslin.data.formula.reading import Reading, expand_on, read, role_expression
+from bayeslin.data.formula.terms import Term
 from bayeslin.data.formula.transforms import SCALINGS, State
-from bayeslin.data.frames.columns import Labels, as_numbers
+from bayeslin.data.frames.columns import LabelColumn, as_numbers
 from bayeslin.data.frames.conversion import Frame
 from bayeslin.data.frames.table import Encoder, Table
 from bayeslin.errors import DataError, SpecError, listing
@@ -26,37 +30,47 @@ _WAYS_OUT = {
     "kernel": "Use rbf() with a list of centers=",
 }
 
-# Pilot rows, and the spreads of the scalings' arguments.
-_Survey = tuple[pd.DataFrame, dict[str, Spread]]
+
+class _Survey(NamedTuple):
+    """Representative rows, the spreads of the scalings' arguments, and if weights are copies."""
+
+    rows: pd.DataFrame
+    spreads: dict[str, Spread]
+    copies: bool
 
 
 @dataclass(frozen=True)
-class FrameSource:
+class DaskFrameReader:
     """The `PartitionReader` of a Dask frame.
 
     Attributes
     ----------
-    text, roles, missing, intercept
+    text, roles, missing, intercept, weight_type, keep_aliased
         As `formula.learn` takes them.
     columns, variables
         The labels of all the frame's columns, and the names of those that are read.
-    factors, classes
-        The formula's factors, and its response if that holds class labels.
+    terms, classes
+        The formula's terms, and its response if that holds class labels.
     scalings
         The uses of center() and scale(), by their text.
+    unknown
+        The labels of the columns whose categories Dask does not know.
     states
-        What those have learned so far.
+        What the scalings have learned so far.
     """
 
     text: str
     roles: Mapping[str, str]
     missing: str
     intercept: bool | None
+    weight_type: str
+    keep_aliased: bool
     columns: pd.Index
     variables: tuple[str, ...]
-    factors: tuple[Expression, ...]
+    terms: tuple[Term, ...]
     classes: Expression | None
     scalings: Mapping[str, Call]
+    unknown: tuple[Any, ...]
     states: dict[str, State] = field(default_factory=dict)
 
     @classmethod
@@ -69,6 +83,8 @@ class FrameSource:
         missing: str,
         intercept: bool | None,
         classifies: bool,
+        weight_type: str = "auto",
+        keep_aliased: bool = False,
     ) -> tuple[Self, Partitions]:
         """Check a formula that has a response against the frame's columns. No row is read."""
         if not hasattr(data, "columns"):
@@ -88,30 +104,35 @@ class FrameSource:
         for call in calls:
             _require_learnable(call)
         variables = tuple(dict.fromkeys(name for each in used for name in each.variables))
+        data = data[list(data.columns[sorted(map(frame.position, variables))])]
         source = cls(
             text,
             roles,
             missing,
             intercept,
-            data.columns,
+            weight_type,
+            keep_aliased,
+            frame.data.columns,
             variables,
-            tuple(expansion.factors),
+            expansion.terms,
             response if classifies else None,
             {call.text: call for call in calls if call.function in SCALINGS},
+            categories.unknown_columns(data._meta),
         )
-        labels = data.columns[sorted(map(frame.position, variables))]
-        return source, Partitions.of({"data": data[list(labels)]})
+        return source, Partitions.of({"data": categories.with_arrow_sorted(data)})
 
-    @property
-    def needs_every_row(self) -> bool:
-        return bool(self.scalings)
+    def needs_every_row(self, first: _Survey) -> bool:
+        return bool(self.scalings) or not categories.are_sorted(first.rows, self.unknown)
 
     def pilot(self, partitions: Partitions) -> Representatives:
         """Learn in one pass, and one more for each scaling nested inside another."""
         source = self
         while True:
-            _, spreads = survey = surveyed(source, partitions)
-            learned = {text: _state(self.scalings[text], each) for text, each in spreads.items()}
+            survey = surveyed(source, partitions)
+            learned = {
+                text: _state(self.scalings[text], spread if survey.copies else spread.by_rows())
+                for text, spread in survey.spreads.items()
+            }
             source = replace(source, states=source.states | learned)
             if len(source.states) == len(self.scalings):
                 return source.learn(survey)
@@ -119,11 +140,12 @@ class FrameSource:
     def learn(self, survey: _Survey) -> Representatives:
         encoder, table = formula.learn(
             self.text,
-            survey[0].reindex(columns=self.columns),  # So that '.' and '- id' keep their meaning.
+            survey.rows.reindex(columns=self.columns),  # So that '.' and '- id' keep their meaning.
             self.roles,
             missing=self.missing,
             intercept=self.intercept,
             states=self.states,
+            keep_aliased=self.keep_aliased,
         )
         assert table.response is not None
         return Representatives(encoder, table.features, table.response)
@@ -148,6 +170,7 @@ class FrameSource:
             missing=self.missing,
             states=self.states,
             learning=False,
+            weight_type=self.weight_type,
         )
 
     def survey(self, _: int, pieces: dict[str, Any]) -> _Survey | None:
@@ -159,24 +182,28 @@ class FrameSource:
             argument = Expression(text, call.arguments[0])
             if text not in self.states and all(c.text in self.states for c in argument.transforms):
                 spreads[text] = Spread.of(as_numbers(text, scope.vector(argument)), scope.weights)
-        return self._thinned(pieces["data"], reading), spreads
+        return _Survey(self._thinned(pieces["data"], reading), spreads, scope.counts_copies)
 
     def merge(self, left: _Survey, right: _Survey) -> _Survey:
-        from dask.dataframe.dispatch import concat  # Unlike pandas', it unites categories.
-
-        rows = concat([left[0], right[0]])
-        spreads = {text: spread + right[1][text] for text, spread in left[1].items()}
-        return self._thinned(rows, self._read(rows)), spreads
+        rows = categories.concat(left.rows, right.rows)
+        spreads = {text: spread + right.spreads[text] for text, spread in left.spreads.items()}
+        return _Survey(self._thinned(rows, self._read(rows)), spreads, left.copies and right.copies)
 
     def _thinned(self, part: pd.DataFrame, reading: Reading) -> pd.DataFrame:
-        labelled = []
-        for factor in filter(None, [*self.factors, self.classes]):
+        """Keep some rows of each level, each class and each cell of an interaction."""
+        crossed = {factor for term in self.terms if len(term) > 1 for factor in term}
+        codes = {}
+        for factor in filter(None, {*chain.from_iterable(self.terms), self.classes}):
             if not factor.transforms:
                 values = reading.scope.vector(factor)
-                if isinstance(values, Labels):
-                    labelled.append(values.codes)
+                if isinstance(values, LabelColumn):
+                    codes[factor] = values.codes
                 elif factor.contrast or factor is self.classes:
-                    labelled.append(values)
+                    codes[factor] = values
+                elif factor in crossed:  # Only a 0/1 column defines cells.
+                    codes[factor] = np.where((values == 0) | (values == 1), values, 2)
+        cells = {frozenset(codes.keys() & term) for term in (*self.terms, (self.classes,))}
+        labelled = [[codes[factor] for factor in factors] for factors in cells if factors]
         usable = reading.selection.kept.nonzero()[0]
         return part.iloc[usable[representatives(len(usable), labelled)]]
 
@@ -203,3 +230,6 @@ def _require_learnable(call: Call) -> None:
             f"'{call.text}' learns from all the rows at once, and these are in Dask partitions. "
             f"{_WAYS_OUT.get(call.function, _KNOTS)}."
         )
+
+
+FrameSource = DaskFrameReader

@@ -12,42 +12,17 @@ from typing import Any, Self, TypeVar
 from uuid import uuid4
 
 from bayeslin._utils.threads import computing
+from bayeslin.data.dask.alignment import is_dask, row_blocks
 from bayeslin.data.design.rows import Rows, add
 from bayeslin.data.design.spread import Spread
 from bayeslin.errors import BayeslinError, DataError, SpecError
 
 Result = TypeVar("Result")
 
+__all__ = ["Partitioned", "Partitions", "cannot_split", "is_dask"]
+
+# Results that one task adds up. More would hold more of them in a worker's memory at once.
 _FAN_IN = 8
-
-
-def is_dask(data: Any) -> bool:
-    """Tell whether `data` is a Dask frame, series or array, without importing Dask."""
-    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "to_delayed")
-
-
-def row_blocks(collections: Mapping[str, Any]) -> list[list[Any]]:
-    """Return a `Delayed` for each partition of each collection, if they are partitioned alike."""
-    blocks = {name: _row_blocks(collection) for name, collection in collections.items()}
-    if len({len(each) for each in blocks.values()}) > 1:
-        counts = ", ".join(f"{len(each):,} in '{name}'" for name, each in blocks.items())
-        raise DataError(
-            f"The partitions differ in number: {counts}. Partition them alike. Columns of one Dask "
-            "frame are best given as they are, since turning them into arrays can merge partitions."
-        )
-    return list(blocks.values())
-
-
-def _row_blocks(collection: Any) -> list[Any]:
-    """Return a `Delayed` for each partition, from a graph that is optimised here, once."""
-    import dask
-
-    if hasattr(collection, "chunks"):
-        whole_rows = collection.rechunk({1: -1}) if collection.ndim > 1 else collection
-        return list(whole_rows.to_delayed().ravel())
-    # Tuning merges partitions, after which they match neither another collection's nor the user's.
-    with dask.config.set({"optimization.tune.active": False}):
-        return list(collection.to_delayed())
 
 
 @dataclass(frozen=True)
@@ -100,14 +75,14 @@ class Partitions:
         """Line up collections, by name, that are partitioned alike."""
         from dask.task_spec import Task, TaskRef
 
-        blocks = row_blocks(collections)
-        graph = {key: task for each in blocks for key, task in each[0].dask.items()}
+        graph, keys = row_blocks(collections)
 
         def piece(key: Any) -> Any:
-            """Read within the task that folds it, a frame's partition is never moved."""
-            return graph[key] if len(blocks) == 1 and isinstance(graph[key], Task) else TaskRef(key)
+            """Inline a lone collection's task, so that its partition stays on one worker."""
+            alone = len(collections) == 1 and isinstance(graph[key], Task)
+            return graph[key] if alone else TaskRef(key)
 
-        pieces = [tuple(piece(part.key) for part in row) for row in zip(*blocks, strict=True)]
+        pieces = [tuple(map(piece, row)) for row in keys]
         return cls(graph, tuple(collections), pieces)
 
     def __len__(self) -> int:
@@ -222,6 +197,14 @@ class Partitioned:
         same_target = drawn.y is self.drawn.y and drawn.offset is self.drawn.offset
         spread = self.known_spread if same_target else None
         return Partitioned(self.partitions, mapped, self.length, count, spread, drawn)
+
+    def rescaled(self, factor: float) -> "Partitioned":
+        """Return the same rows with every weight multiplied by `factor`, at the cost of no pass."""
+        return replace(
+            self.map(partial(Rows.rescaled, factor=factor)),
+            known_count=self.known_count and factor * self.known_count,
+            known_spread=self.known_spread and self.known_spread.rescaled(factor),
+        )
 
     def sample(self, size: int) -> Rows:
         """Return `size` of the rows drawn when the data was bound, or all of those."""

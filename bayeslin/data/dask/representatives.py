@@ -4,7 +4,7 @@ It holds some rows of every level and every class, so the code that learns in me
 unchanged, with all its checks.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -30,9 +30,8 @@ class Representatives(NamedTuple):
 class PartitionReader(Protocol):
     """Reads partitions as tables. It holds no data, and travels to the workers."""
 
-    @property
-    def needs_every_row(self) -> bool:
-        """Whether a pilot from some partitions could be wrong with no other one objecting."""
+    def needs_every_row(self, first: Any) -> bool:
+        """Tell whether the survey `first` could mislead, with no other partition objecting."""
 
     def pilot(self, partitions: Partitions) -> Representatives:
         """Learn from these partitions."""
@@ -50,15 +49,15 @@ class PartitionReader(Protocol):
         """Encode one partition."""
 
 
-def representatives(rows: int, labelled: Iterable[Any]) -> Array:
-    """Pick rows: evenly spread ones, and the first and last with each value of each column given.
+def representatives(rows: int, labelled: Iterable[Sequence[Any]]) -> Array:
+    """Pick evenly spread rows, and the first and last with each value of each set of columns.
 
     Past the limit on a design's columns, more values are left out: the pilot is refused anyway.
     """
     chosen = [np.arange(0, rows, rows // _TYPICAL_ROWS + 1)]
-    for column in labelled:
-        values = pd.Series(column)
-        ends = np.flatnonzero(~values.duplicated("first") | ~values.duplicated("last"))
+    for columns in labelled:
+        values = pd.DataFrame(dict(enumerate(columns)))
+        ends = np.flatnonzero(~values.duplicated(keep="first") | ~values.duplicated(keep="last"))
         chosen.append(ends[: 2 * limits.MAX_COLUMNS + 4])
     return np.unique(np.concatenate(chosen))
 

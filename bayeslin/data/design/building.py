@@ -20,6 +20,7 @@ Measure = Callable[[slice, Design], Any]
 MOST_CELLS_COPIED = 1 << 21  # A copy of more is made only if it is needed.
 _PROBE = np.random.default_rng(0).uniform(1, 2, 1 << 13)  # One number for each row of a block.
 _TRANSPOSED_CELLS = 1 << 14
+_GLIMPSED_ROWS = 64  # Enough to show that most columns have more than two values.
 _MAKING = threading.RLock()
 _NARROW = 64  # Up to here, products are so much faster by column that transposing pays.
 
@@ -81,28 +82,46 @@ def build_design(
 
     marks, measured = parallel_reduce(visit, add, spans)
     copy = partial(_checked_copy, features, rows, shift, np.array(marks))
-    return _Deferred(copy, (rows, len(shift)), np.array(marks)), measured
+    spaced = _evenly_spaced(rows)
+    few = _fill(features, spaced, shift, np.empty((len(range(rows)[spaced]), len(shift))))
+    return Deferred(copy, (rows, len(shift)), np.array(marks), few), measured
+
+
+def glimpse(design: Design) -> Design:
+    """Return a few evenly spaced rows, without storing a borrowed design."""
+    if isinstance(design, Deferred) and design.few_rows is not None:
+        return design.few_rows
+    return design.take(_evenly_spaced(len(design)))
+
+
+def _evenly_spaced(rows: int) -> slice:
+    return slice(0, rows, rows // _GLIMPSED_ROWS + 1)
 
 
 def checksums(design: Design) -> Array:
     """Return random sums of each column, by blocks of rows, without storing a borrowed design."""
-    if isinstance(design, _Deferred) and design.marks is not None:
+    if isinstance(design, Deferred) and design.marks is not None:
         return design.marks
     starts = range(0, len(design), len(_PROBE))
     return np.array([_mark(design.take(slice(at, at + len(_PROBE)))) for at in starts])
 
 
-class _Deferred(Design):
+class Deferred(Design):
     """A dense design whose entries are made when they are first read, as are any of its rows'.
 
     Least squares needs only the sums from the first pass, so most of its fits never read them.
     """
 
     def __init__(
-        self, make: Callable[[], Array], shape: tuple[int, int], marks: Array | None = None
+        self,
+        make: Callable[[], Array],
+        shape: tuple[int, int],
+        marks: Array | None = None,
+        few_rows: Design | None = None,
     ) -> None:
         self._held: Any = make
         self._shape, self.marks = shape, marks
+        self.few_rows = few_rows
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -124,7 +143,7 @@ class _Deferred(Design):
         if not callable(self._held):
             return take()
         height = len(np.empty((len(self), 0))[rows])
-        return _Deferred(partial(_matrix_of, take), (height, self.shape[1]))
+        return Deferred(partial(_matrix_of, take), (height, self.shape[1]))
 
 
 def _matrix_of(make: Callable[[], Design]) -> Array:

@@ -118,7 +118,7 @@ class RFactor:
         return float(residuals @ residuals)
 
 
-class _SparseTriangle(RFactor):
+class _SparseRFactor(RFactor):
     """Answers from the sparse rows themselves, and forms the dense factor only if it is read."""
 
     def __init__(self, rows: Rows, columns: Columns) -> None:
@@ -133,7 +133,7 @@ class _SparseTriangle(RFactor):
         return _weighted(self._rows)
 
     @cached_property
-    def _elimination(self) -> SchurComplement:
+    def _schur_complement(self) -> SchurComplement:
         return SchurComplement(self._weighted[0], self.columns.size)
 
     def null_space(self, among: Array) -> Array:
@@ -142,7 +142,9 @@ class _SparseTriangle(RFactor):
             return RFactor(few, self.columns.select(among)).null_space(np.arange(len(among)))
         every, size = len(among) == len(self.columns.terms), self.columns.size[among]
         some = (
-            self._elimination if every else SchurComplement(self._weighted[0].select(among), size)
+            self._schur_complement
+            if every
+            else SchurComplement(self._weighted[0].select(among), size)
         )
         return some.null_space() * self.columns.spread[among] / size
 
@@ -151,7 +153,7 @@ class _SparseTriangle(RFactor):
         design, target = self._weighted
         height, width = design.matrix.shape
         if width - design.disjoint_columns.sum() <= min(_MOST_ELIMINATED, height):
-            coef, rank = self._elimination.least_squares(target)
+            coef, rank = self._schur_complement.least_squares(target)
         else:
             from scipy.sparse.linalg import lsqr
 
@@ -179,7 +181,7 @@ def r_factor(rows: Dataset, columns: Columns, first: FirstPass | None = None) ->
     """Reduce the rows, once for each dataset. Rows no more numerous than the columns stay as is."""
     if rows not in _known:
         if isinstance(rows, Rows) and stays_sparse(rows):
-            _known[rows] = _SparseTriangle(rows, columns)
+            _known[rows] = _SparseRFactor(rows, columns)
         else:
             _known[rows] = RFactor(rows, columns, first)
     return _known[rows]

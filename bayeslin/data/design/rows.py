@@ -106,6 +106,9 @@ class Dataset(Protocol):
     def map(self, function: Callable[["Rows"], "Rows"]) -> "Dataset":
         """Return the rows that `function` makes of these, row for row."""
 
+    def rescaled(self, factor: float) -> "Dataset":
+        """Return the same rows with every weight multiplied by `factor`."""
+
     def sample(self, size: int) -> "Rows":
         """Return about `size` of the rows, in memory, the same ones each time."""
 
@@ -164,6 +167,10 @@ class Rows:
     def reweighted(self, weights: Array) -> "Rows":
         """Return the same rows under other frequency weights."""
         return replace(self, y=Observed(self.y.columns, weights))
+
+    def rescaled(self, factor: float) -> "Rows":
+        """Return the same rows with every weight multiplied by `factor`."""
+        return self.reweighted(factor * self.y.frequencies)
 
     def take(self, rows: slice | Array, place: tuple[int, ...] = ()) -> "Rows":
         """Return some of the rows."""

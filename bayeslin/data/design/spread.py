@@ -1,7 +1,7 @@
 """What center() and scale() learn from, in a form that adds up over parts of the data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bayeslin._utils.arrays import Array
 from bayeslin.errors import DataError
@@ -9,13 +9,14 @@ from bayeslin.errors import DataError
 
 @dataclass(frozen=True)
 class Spread:
-    """A column's total weight, mean, sum of squared deviations and range. Parts add up."""
+    """A column's total weight, mean, squared deviations, range and length. Parts add up."""
 
     total: float
     mean: float
     squares: float
     low: float
     high: float
+    rows: int
 
     @classmethod
     def of(cls, x: Array, weights: Array | None) -> "Spread":
@@ -24,7 +25,7 @@ class Spread:
         mean = float((x if weights is None else x * weights).sum()) / total
         deviations = x - mean
         squares = float(deviations @ (deviations if weights is None else deviations * weights))
-        return cls(total, mean, squares, x.min(), x.max())
+        return cls(total, mean, squares, x.min(), x.max(), len(x))
 
     def __add__(self, other: "Spread") -> "Spread":
         # Sums of squares about each part's own mean cancel no digits (Chan, Golub and LeVeque).
@@ -35,7 +36,16 @@ class Spread:
             self.squares + other.squares + gap * gap * self.total * other.total / total,
             min(self.low, other.low),
             max(self.high, other.high),
+            self.rows + other.rows,
         )
+
+    def rescaled(self, factor: float) -> "Spread":
+        """Return the spread with every weight multiplied by `factor`."""
+        return replace(self, total=factor * self.total, squares=factor * self.squares)
+
+    def by_rows(self) -> "Spread":
+        """Return the spread under sampling weights, which count each row once on average."""
+        return self.rescaled(self.rows / self.total)
 
     def state(
         self, center: float | bool = True, scale: float | bool = True, ddof: float = 1

@@ -17,6 +17,7 @@ import pandas as pd
 
 from bayeslin.data.files import bulk, grids
 from bayeslin.data.files.cells import typed
+from bayeslin.data.frames.conversion import to_pandas
 from bayeslin.errors import DataError, listing, unknown
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
@@ -72,7 +73,9 @@ def read(
         raise DataError(unknown("decimal mark", decimal, ".,"))
     if path.suffix.lower() in _PARQUET:
         with path.open("rb") as file, reading(path, "parquet"):
-            return pd.read_parquet(file)
+            from pyarrow import parquet
+
+            return to_pandas(parquet.read_table(file))
     lines: list[str] = []
     if path.suffix.lower() in _WORKBOOKS:
         # A sheet's numbers are not in doubt, like those of a comma-separated file.

@@ -20,7 +20,7 @@ from bayeslin import limits
 from bayeslin._utils.arrays import Array
 from bayeslin.data.formula.contrasts import Contrast
 from bayeslin.data.formula.expressions import Expression
-from bayeslin.data.formula.factors import Memory
+from bayeslin.data.formula.factors import FormulaState
 from bayeslin.data.formula.terms import Term
 from bayeslin.data.frames.columns import require_finite
 from bayeslin.data.frames.table import Features
@@ -62,7 +62,7 @@ class CodedFactor:
 class Coding:
     """The columns of a formula: blocks of them, each the product of some factors' parts."""
 
-    def __init__(self, terms: Sequence[Term], intercept: bool, memory: Memory) -> None:
+    def __init__(self, terms: Sequence[Term], intercept: bool, memory: FormulaState) -> None:
         self.blocks: list[list[CodedFactor]] = []
         self.groups: dict[str, tuple[str, ...]] = {}
         self._memory = memory
@@ -191,14 +191,14 @@ def _sparse_block(
     block: list[CodedFactor], values: Mapping[str, Array], index: pd.Index
 ) -> sparse.csr_array:
     with np.errstate(all="ignore"):
-        matrix = reduce(_row_products, [part.sparse(values[part.factor]) for part in block])
+        matrix = reduce(row_products, [part.sparse(values[part.factor]) for part in block])
     if len(block) > 1:
         name = ":".join(part.factor for part in block)
         require_finite(name, matrix @ np.full(matrix.shape[1], 1 / matrix.shape[1]), index)
     return matrix
 
 
-def _row_products(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
+def row_products(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
     """Return the Kronecker product of each row of `right` with the same row of `left`."""
     # Repeat a row of `left` for each non-zero in that row of `right`, then scale and shift it.
     copies = left[np.repeat(np.arange(left.shape[0]), np.diff(right.indptr))]

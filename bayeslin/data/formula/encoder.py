@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +11,10 @@ import pandas as pd
 
 from bayeslin import limits
 from bayeslin._utils.arrays import Array
+from bayeslin.data.formula.aliasing import Aliasing, find_aliasing
 from bayeslin.data.formula.coding import Coding
 from bayeslin.data.formula.expressions import Call
-from bayeslin.data.formula.factors import Memory
+from bayeslin.data.formula.factors import FormulaState
 from bayeslin.data.formula.reading import expand_on, read
 from bayeslin.data.formula.states import pack, unpack
 from bayeslin.data.formula.syntax import Word
@@ -31,8 +33,8 @@ class FormulaReader:
     ----------
     formula, missing, intercept
         What it was learned with.
-    variables
-        The columns that the right side reads.
+    expansion, variables
+        The formula's terms, and the columns that the right side reads.
     memory
         The levels of its factors and the states of its transforms.
     """
@@ -40,14 +42,14 @@ class FormulaReader:
     kind = "formula"
 
     def __init__(
-        self, expansion: ExpandedTerms, memory: Memory, missing: str, intercept: bool
+        self, expansion: ExpandedTerms, memory: FormulaState, missing: str, intercept: bool
     ) -> None:
         self.formula = expansion.formula.text
         self.missing = missing
         self.intercept = intercept
         self.variables = expansion.variables
         self.memory = memory
-        self._expansion = expansion
+        self.expansion = expansion
 
     @classmethod
     def learn(
@@ -55,9 +57,12 @@ class FormulaReader:
         formula: str,
         data: Any,
         roles: Mapping[str, Any],
-        memory: Memory,
+        memory: FormulaState,
         missing: str,
         intercept: bool | None,
+        *,
+        weight_type: str = "auto",
+        keep_aliased: bool = False,
     ) -> tuple[Self, Table]:
         """Add what the data teaches to `memory`, and return the encoder and the encoded data."""
         parse_formula(formula)  # a fault in the formula comes before one in the data
@@ -71,10 +76,13 @@ class FormulaReader:
             missing=check_missing(missing),
             states=memory.states,
             learning=True,
+            weight_type=weight_type,
         )
         values = memory.values(expansion.factors, reading.scope)
         intercept = expansion.intercept if intercept is None else intercept
         encoder = cls(expansion, memory, missing, intercept)
+        if not keep_aliased:
+            encoder._leave_out_aliased(values)
         return encoder, reading.table(encoder._features(values, reading.scope.index))
 
     def encode(self, new: Any, roles: Mapping[str, Any], *, response: bool = False) -> Table:
@@ -82,18 +90,21 @@ class FormulaReader:
         reading = read(
             Frame(new),
             self.variables,
-            self._expansion.formula.response if response else None,
+            self.expansion.formula.response if response else None,
             roles,
             missing=self.missing,
             states=self.memory.states,
             learning=False,
         )
-        factors, index = self._expansion.factors, reading.scope.index
+        factors, index = self.expansion.factors, reading.scope.index
         if len(index):
             values = self.memory.values(factors, reading.scope)
         else:
             values = {factor.name: np.empty(0) for factor in factors}
         return reading.table(self._features(values, index))
+
+    def _leave_out_aliased(self, values: Mapping[str, Array]) -> None:
+        """Learn from the factors' values which columns have no estimate. By default none."""
 
     def _features(self, values: Mapping[str, Array], index: pd.Index) -> Features:
         """Return the columns, for factors evaluated on the rows `index`."""
@@ -104,7 +115,7 @@ class FormulaReader:
         return {
             "kind": self.kind,
             "formula": self.formula,
-            "others": list(self._expansion.others),
+            "others": list(self.expansion.others),
             "missing": self.missing,
             "intercept": self.intercept,
             "levels": {name: list(levels) for name, levels in self.memory.levels.items()},
@@ -117,7 +128,7 @@ class FormulaReader:
         """Undo `to_dict`. The formula passes the allowlist again."""
         expansion = expand(parse_formula(state["formula"]), tuple(map(str, state["others"])))
         states = {name: unpack(packed) for name, packed in state["states"].items()}
-        memory = Memory.given(state["levels"], states)
+        memory = FormulaState.given(state["levels"], states)
         for name, (width, first, spans) in state["bases"].items():
             if not 0 < width <= limits.MAX_KERNEL_RANK or name in memory.levels:
                 raise ValueError(f"the columns of '{name}' are out of range")
@@ -129,28 +140,66 @@ class FormulaReader:
 
 
 class FormulaEncoder(FormulaReader):
-    """The `Encoder` of a formula."""
+    """The `Encoder` of a formula.
+
+    Attributes
+    ----------
+    term_of
+        The factors of each term, under its name in `groups`.
+    aliased
+        The names of the columns that are left out, since empty cells give them no estimate.
+    """
 
     def __init__(
-        self, expansion: ExpandedTerms, memory: Memory, missing: str, intercept: bool
+        self, expansion: ExpandedTerms, memory: FormulaState, missing: str, intercept: bool
     ) -> None:
         super().__init__(expansion, memory, missing, intercept)
-        self._layout = Coding(expansion.terms, intercept, memory)
-        self.terms = self._layout.names
-        self.groups: Mapping[str, tuple[str, ...]] = self._layout.groups
+        self._coding = Coding(expansion.terms, intercept, memory)
+        self.term_of = dict(zip(self._coding.groups, expansion.terms, strict=True))
+        self._set_aliasing(())
         if not self.terms and not intercept:
             raise SpecError(f"The formula '{self.formula}' has no term and no intercept.")
+
+    def _leave_out_aliased(self, values: Mapping[str, Array]) -> None:
+        if found := find_aliasing(self._coding, values, self.memory.levels, self.intercept):
+            self._set_aliasing(found)
+
+    def _set_aliasing(self, aliasing: tuple[Aliasing, ...]) -> None:
+        """Name the columns that remain. A term that has none left is in no group."""
+        coding, self._aliasing = self._coding, aliasing
+        self._kept = np.ones(len(coding.names), dtype=bool)
+        for each in aliasing:
+            self._kept[each.aliased] = False
+        self.terms = tuple(compress(coding.names, self._kept))
+        self.aliased = tuple(compress(coding.names, ~self._kept))
+        lost = set(self.aliased)
+        self.groups: Mapping[str, tuple[str, ...]] = {
+            name: left
+            for name, columns in coding.groups.items()
+            if (left := tuple(column for column in columns if column not in lost))
+        }
         self.isotropic: tuple[str, ...] = tuple(
             name
-            for name, term in zip(self.groups, expansion.terms, strict=True)
-            if memory.bases
-            and any(isinstance(f.node, Call) and f.node.function == "kernel" for f in term)
+            for name in self.groups
+            if any(
+                isinstance(factor.node, Call) and factor.node.function == "kernel"
+                for factor in self.term_of[name]
+            )
+        )
+
+    @cached_property
+    def inputs(self) -> tuple[frozenset[str], ...]:
+        """The variables that each of `terms` is made from."""
+        return tuple(
+            frozenset(name for factor in self.term_of[term] for name in factor.variables)
+            for term, columns in self.groups.items()
+            for _ in columns
         )
 
     @cached_property
     def plain(self) -> dict[str, int]:
         """The variables that enter only as a column of their own, and that column's position."""
-        terms, place = self._expansion.terms, {name: at for at, name in enumerate(self.terms)}
+        terms, place = self.expansion.terms, {name: at for at, name in enumerate(self.terms)}
         uses = Counter(name for term in terms for factor in term for name in factor.variables)
         return {
             first.node.text: place[first.name]
@@ -162,7 +211,26 @@ class FormulaEncoder(FormulaReader):
         }
 
     def _features(self, values: Mapping[str, Array], index: pd.Index) -> Features:
-        return self._layout.build(values, index)
+        features = self._coding.build(values, index)
+        if not self._aliasing:
+            return features
+        for each in self._aliasing:
+            each.require_estimable(features, values, self.memory.levels, index)
+        if isinstance(features, list):
+            return list(compress(features, self._kept))
+        return features[:, self._kept]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the whole learned state as plain JSON values."""
+        return super().to_dict() | {"aliasing": [each.to_dict() for each in self._aliasing]}
+
+    @classmethod
+    def from_dict(cls, state: Mapping[str, Any]) -> Self:
+        """Undo `to_dict`. Files of format 1 have no aliasing."""
+        encoder = super().from_dict(state)
+        if aliasing := state.get("aliasing"):
+            encoder._set_aliasing(tuple(map(Aliasing.from_dict, aliasing)))
+        return encoder
 
 
 def learn(
@@ -173,6 +241,8 @@ def learn(
     missing: str = "raise",
     intercept: bool | None = None,
     states: Mapping[str, State] | None = None,
+    weight_type: str = "auto",
+    keep_aliased: bool = False,
 ) -> tuple[FormulaEncoder, Table]:
     """Learn a formula's levels and transforms from data, and encode that data.
 
@@ -191,6 +261,19 @@ def learn(
     states
         States by the text of their transform, to use in place of what `data` would give, as when it
         is a sample of something larger.
+    weight_type
+        As `Model` takes it. Transforms learn from frequencies as from copies of the rows.
+    keep_aliased
+        Whether to keep the columns that empty cells alias, for a prior to determine.
     """
-    memory = Memory.given({}, states or {})
-    return FormulaEncoder.learn(formula, data, roles, memory, missing, intercept)
+    memory = FormulaState.given({}, states or {})
+    return FormulaEncoder.learn(
+        formula,
+        data,
+        roles,
+        memory,
+        missing,
+        intercept,
+        weight_type=weight_type,
+        keep_aliased=keep_aliased,
+    )

@@ -11,9 +11,9 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.formula.expressions import Call, Expression, Node
 from bayeslin.data.formula.functions import ELEMENTWISE
 from bayeslin.data.formula.syntax import Word
-from bayeslin.data.formula.transforms import STATEFUL, Basis, Sample, State
+from bayeslin.data.formula.transforms import STATEFUL, Basis, State, TransformInput
 from bayeslin.data.frames.columns import (
-    Labels,
+    LabelColumn,
     Values,
     as_labels,
     as_numbers,
@@ -35,6 +35,14 @@ class Scope:
     states: dict[str, State]
     learning: bool = False
     weights: Array | None = None
+    weight_type: str = "auto"
+
+    @property
+    def counts_copies(self) -> bool:
+        """Whether the weights are frequencies. By default, whole numbers are."""
+        if self.weights is None or self.weight_type != "auto":
+            return self.weight_type != "sampling"
+        return bool((self.weights == np.trunc(self.weights)).all())
 
     def evaluate(self, expression: Expression) -> Values | Basis:
         """Return an expression's finite values, one a row."""
@@ -42,7 +50,7 @@ class Scope:
             return self.columns[expression.node.text]
         with np.errstate(all="ignore"):
             values = self._value(expression.node, expression.name)
-        if not isinstance(values, Labels):
+        if not isinstance(values, LabelColumn):
             numbers = values.columns if isinstance(values, Basis) else values
             require_finite(expression.name, numbers, self.index)
         return values
@@ -58,17 +66,21 @@ class Scope:
         if isinstance(node, Word):
             return self.columns[node.text]
         if isinstance(node, str):
-            return Labels(np.zeros(len(self.index), dtype=np.intp), (node,))
+            return LabelColumn(np.zeros(len(self.index), dtype=np.intp), (node,))
         if not isinstance(node, Call):
             return np.broadcast_to(node if abs(node) < 2**63 else float(node), len(self.index))
         values = [self._value(argument, term) for argument in node.arguments]
         if node.function == "in":
             return _is_among(term, values[0], node.options["among"])
-        if any(isinstance(value, Labels) for value in values):
+        if any(isinstance(value, LabelColumn) for value in values):
             if node.function in ("equal", "not_equal"):
                 return _same_labels(term, *values) == (node.function == "equal")
-            if node.function in ("where", "ifelse") and not isinstance(values[0], Labels):
+            if node.function in ("where", "ifelse") and not isinstance(values[0], LabelColumn):
                 return _choose_labels(term, self._defined(term, values[0]), *values[1:])
+        elif node.function in ("equal", "not_equal") and all(v.dtype.kind in "iuO" for v in values):
+            return np.equal(*values) == (
+                node.function == "equal"
+            )  # Floats would merge large codes.
         # Floats throughout: small integers would overflow, and 9**9**9 would never finish.
         numbers = [
             as_numbers(argument.text if isinstance(argument, Word) else term, value)
@@ -97,9 +109,11 @@ class Scope:
         if call.text not in self.states and not self.learning:
             raise SpecError(f"'{call.text}' has learned nothing to apply. Add it as a column.")
         state = dict(self.states.get(call.text, {}))
-        sample = Sample(np.column_stack(numbers), None if state else self.weights, state)
+        weights = None if state else self.weights
+        copies = weights is not None and self.counts_copies
+        given = TransformInput(np.column_stack(numbers), weights, copies, state)
         try:
-            result = STATEFUL[call.function](sample, **call.options)
+            result = STATEFUL[call.function](given, **call.options)
         except (ValueError, TypeError, LookupError, ArithmeticError) as error:
             raise DataError(f"Cannot compute '{call.text}'. {error}") from None
         if self.learning:
@@ -117,7 +131,7 @@ def _require_comparable(term: str, left: Any, right: Any) -> None:
 
 
 def _is_among(term: str, values: Values, among: tuple[Any, ...]) -> Array:
-    if not isinstance(values, Labels) and np.isnan(values).any():
+    if not isinstance(values, LabelColumn) and np.isnan(values).any():
         raise DataError(f"'{term}' tests a value that is undefined (NaN). Change the term.")
     labels = as_labels(term, values)
     _require_comparable(term, labels.levels, among)
@@ -140,6 +154,6 @@ def _same_labels(term: str, left: Values, right: Values) -> Array:
     return np.asarray(first == second)
 
 
-def _choose_labels(term: str, condition: Array, left: Values, right: Values) -> Labels:
+def _choose_labels(term: str, condition: Array, left: Values, right: Values) -> LabelColumn:
     first, second, levels = _shared_codes(term, left, right)
-    return Labels(np.where(condition, first, second), levels, "category")
+    return LabelColumn(np.where(condition, first, second), levels, "category")

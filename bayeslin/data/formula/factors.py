@@ -10,7 +10,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.formula.evaluation import Scope
 from bayeslin.data.formula.expressions import Expression
 from bayeslin.data.formula.transforms import Basis, State
-from bayeslin.data.frames.columns import Labels, Level, Values, as_labels, as_numbers, plain
+from bayeslin.data.frames.columns import LabelColumn, Level, Values, as_labels, as_numbers, plain
 from bayeslin.data.frames.levels import (
     codes_among,
     refuse_disguised_numbers,
@@ -20,7 +20,7 @@ from bayeslin.errors import DataError, SpecError
 
 
 @dataclass
-class Memory:
+class FormulaState:
     """All that a formula learns from data. A factor in neither mapping is one numeric column.
 
     Attributes
@@ -39,7 +39,9 @@ class Memory:
     states: dict[str, State] = field(default_factory=dict)
 
     @classmethod
-    def given(cls, levels: Mapping[str, Sequence[Any]], states: Mapping[str, State]) -> "Memory":
+    def given(
+        cls, levels: Mapping[str, Sequence[Any]], states: Mapping[str, State]
+    ) -> "FormulaState":
         """Start from levels and states that were found elsewhere."""
         memory = cls(states={name: dict(state) for name, state in states.items()})
         for name, known in levels.items():
@@ -56,7 +58,7 @@ class Memory:
             if isinstance(values, Basis):
                 found[name] = self._basis(name, values, scope.learning)
                 continue
-            if scope.learning and (factor.contrast or isinstance(values, Labels)):
+            if scope.learning and (factor.contrast or isinstance(values, LabelColumn)):
                 values = as_labels(name, values)
                 if name not in self.levels:
                     self.levels[name] = factor.levels or _learn_levels(factor, values)
@@ -77,7 +79,7 @@ class Memory:
         return np.ascontiguousarray(basis.columns)
 
 
-def _learn_levels(factor: Expression, labels: Labels) -> tuple[Level, ...]:
+def _learn_levels(factor: Expression, labels: LabelColumn) -> tuple[Level, ...]:
     if not factor.contrast:
         refuse_disguised_numbers(factor.name, labels)
     levels = labels.used()

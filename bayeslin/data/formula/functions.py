@@ -62,8 +62,9 @@ _AGGREGATES = (
 ADVICE = {
     **dict.fromkeys(_AGGREGATES.split(), _ROW_DEPENDENT),
     "offset": 'Pass offset="..." to the model.',
-    "strata": 'Pass strata="..." to the cox likelihood.',
-    "Surv": 'Put the time on the left, and pass event="..." to the likelihood.',
+    "strata": 'Pass strata="..." or strata=["...", "..."] to the cox likelihood.',
+    "Surv": 'Put the time on the left, and pass event="..." to the likelihood. For '
+    'Surv(start, stop, event), put stop on the left and pass entry="start" too.',
     "cbind": 'Put the successes on the left, and pass trials="..." to the binomial likelihood.',
     "isin": "Write I(x in [...]).",
     "cut": "Add a column made by pd.cut to the data.",

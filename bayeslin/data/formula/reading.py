@@ -1,6 +1,6 @@
 """A frame is read for a formula: its usable rows, its response and its roles."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +12,11 @@ from bayeslin.data.formula.expressions import Expression, parse_expression
 from bayeslin.data.formula.syntax import Word
 from bayeslin.data.formula.terms import ExpandedTerms, expand, parse_formula
 from bayeslin.data.formula.transforms import State
-from bayeslin.data.frames.columns import Labels, Values, as_labels, as_numbers
+from bayeslin.data.frames.columns import LabelColumn, Values, as_labels, as_numbers
 from bayeslin.data.frames.conversion import Frame
 from bayeslin.data.frames.levels import codes_among
 from bayeslin.data.frames.selection import (
+    LIMIT_ROLES,
     Selection,
     per_row,
     require_same_order,
@@ -73,13 +74,14 @@ class Reading:
 
 def read(
     frame: Frame,
-    variables: Iterable[str],
+    variables: Collection[str],
     response: Expression | None,
     roles: Mapping[str, Any],
     *,
     missing: str,
     states: dict[str, State],
     learning: bool,
+    weight_type: str = "auto",
 ) -> Reading:
     """Select the rows that are complete in all the columns used, and evaluate the roles."""
     selection = Selection(frame.data.index)
@@ -92,6 +94,11 @@ def read(
     names = [*(response.variables if response else ()), *variables]
     names += [name for expression in expressions.values() for name in expression.variables]
     selection.add({name: arrays[name] if name in arrays else frame[name] for name in names})
+    selection.allow_infinite(
+        {name for role in LIMIT_ROLES & roles.keys() for name in expressions[role].variables}
+        - {*variables, *(response.variables if response else ())}
+        - {name for role in roles.keys() - LIMIT_ROLES for name in expressions[role].variables}
+    )
     if not names and frame.positions:
         selection.kept = ~frame.is_blank(np.arange(len(selection.index)))
 
@@ -103,7 +110,7 @@ def read(
     if learning:
         selection.require_rows()
 
-    scope = Scope(*selection.take(selection.kept, names), states, learning)
+    scope = Scope(*selection.take(selection.kept, names), states, learning, weight_type=weight_type)
     if weights and len(scope.index):
         scope.weights = as_numbers(weights.name, scope.vector(weights))
     return Reading(
@@ -125,6 +132,6 @@ def _vector(expression: Expression, scope: Scope) -> Values:
         return values
     labels = as_labels(expression.name, values)
     if not expression.levels:
-        return Labels(labels.codes, labels.levels, "category", labels.ordered)
+        return LabelColumn(labels.codes, labels.levels, "category", labels.ordered)
     codes = codes_among(expression.name, labels, expression.levels)
-    return Labels(codes, expression.levels, "category", ordered=True)
+    return LabelColumn(codes, expression.levels, "category", ordered=True)

@@ -20,14 +20,16 @@ from bayeslin.errors import DataError, SpecError, listing
 
 State: TypeAlias = dict[str, Any]
 
+# Beyond this, copies would cost more than the fit, and knots are placed by the rows alone.
 _MOST_REPEATED_ROWS = 1_000_000
 
 
-class Sample(NamedTuple):
-    """What a transform works on."""
+class TransformInput(NamedTuple):
+    """What a transform works on. `copies` says whether the weights are frequencies."""
 
     points: Array
     weights: Array | None
+    copies: bool
     state: State
 
 
@@ -39,45 +41,69 @@ class Basis(NamedTuple):
     spans_intercept: bool = False
 
 
-def _scale(sample: Sample, center: Any = True, scale: Any = True, ddof: float = 1) -> Array:
-    points, weights, state = sample
-    x = points[:, 0]
+def _scale(given: TransformInput, center: Any = True, scale: Any = True, ddof: float = 1) -> Array:
+    x, state = given.points[:, 0], given.state
     if not state:
-        state.update(Spread.of(x, weights).state(center, scale, ddof))
+        spread = Spread.of(x, given.weights)
+        state.update((spread if given.copies else spread.by_rows()).state(center, scale, ddof))
     return np.asarray((x - float(state["center"])) / float(state["scale"]))
 
 
-def _center(sample: Sample) -> Array:
-    return _scale(sample, scale=False)
+def _center(given: TransformInput) -> Array:
+    return _scale(given, scale=False)
 
 
-def _formulaic_basis(name: str, sample: Sample, width: int, **options: Any) -> Array:
+def _repeated(given: TransformInput) -> Array:
+    """Return the first argument, with each row as often as its whole frequency weight says."""
+    x, weights = given.points[:, 0], given.weights
+    if weights is None or not given.copies or weights.sum() > _MOST_REPEATED_ROWS:
+        return x
+    return x if (weights % 1).any() else np.repeat(x, weights.astype(int))
+
+
+def _formulaic_basis(name: str, given: TransformInput, width: int, **options: Any) -> Array:
     """Run one of formulaic's bases. It learns from as many copies of a row as its weight says."""
     from formulaic.transforms import TRANSFORMS
 
     transform: Any = TRANSFORMS[name]
-    points, weights, state = sample
-    x = points[:, 0]
-    rows = len(x)
-    copies = None
-    if weights is not None and weights.sum() <= _MOST_REPEATED_ROWS and not (weights % 1).any():
-        copies, rows = weights.astype(int), int(weights.sum())
-    limits.require_memory(32 * rows * width, f"{name}()", "Ask for fewer columns.")
-    if not state and copies is not None:
-        transform(np.repeat(x, copies), **options, _state=state)
+    x, state = given.points[:, 0], given.state
+    repeated = _repeated(given)
+    limits.require_memory(32 * len(repeated) * width, f"{name}()", "Ask for fewer columns.")
+    if len(repeated) > len(x):
+        transform(repeated, **options, _state=state)
     basis = transform(x, **options, _state=state)
     return np.array(list(basis.values())) if isinstance(basis, dict) else np.asarray(basis).T
 
 
-def _poly(sample: Sample, degree: int = 1, raw: bool = False) -> Basis:
-    if not (raw or sample.state) and (distinct := len(np.unique(sample.points))) <= degree:
+def _poly(given: TransformInput, degree: int = 1, raw: bool = False) -> Basis:
+    if not (raw or given.state) and (distinct := len(np.unique(given.points))) <= degree:
         raise DataError(f"It has {distinct} distinct values, so the degree must be less than that.")
-    columns = _formulaic_basis("poly", sample, degree, degree=degree, raw=raw)
+    columns = _formulaic_basis("poly", given, degree, degree=degree, raw=raw)
     return Basis(columns, first_label=0 if raw else 1)
 
 
+def _untied_knots(
+    x: Array, count: int, degree: int, lower: float | None, upper: float | None
+) -> list[float] | None:
+    """Return knots at quantiles of the distinct values, if ties spoil the quantiles of the rows.
+
+    In a column that is mostly zero, several quantiles are zero. A knot on a boundary gives a basis
+    function that vanishes everywhere, and more than `degree` knots in one place give a jump.
+    """
+    lower, upper = x.min() if lower is None else lower, x.max() if upper is None else upper
+    x = x[(lower <= x) & (x <= upper)]
+    distinct = np.unique(x)
+    if count < 1 or len(distinct) <= count + degree:  # No knots could give so many columns.
+        return None
+    shares = np.linspace(0, 1, count + 2)[1:-1]
+    usual, repeats = np.unique(np.quantile(x, shares), return_counts=True)
+    if lower < usual[0] and usual[-1] < upper and repeats.max() <= degree:
+        return None
+    return np.quantile(distinct, shares).tolist()
+
+
 def _bs(
-    sample: Sample,
+    given: TransformInput,
     df: int | None = None,
     knots: list[float] | None = None,
     degree: int = 3,
@@ -86,9 +112,13 @@ def _bs(
     upper_bound: float | None = None,
     extrapolation: str = "extend",
 ) -> Basis:
+    if df and knots is None and not given.state:
+        count = df - degree - include_intercept
+        if knots := _untied_knots(_repeated(given), count, degree, lower_bound, upper_bound):
+            df = None
     columns = _formulaic_basis(
         "bs",
-        sample,
+        given,
         (df or len(knots or ())) + 2 * degree,
         df=df,
         knots=knots and sorted(knots),
@@ -98,7 +128,7 @@ def _bs(
         upper_bound=upper_bound,
         extrapolation=extrapolation,
     )
-    lower, *inner, upper = sample.state["knots"][degree:-degree]
+    lower, *inner, upper = given.state["knots"][degree:-degree]
     if lower >= upper or not all(lower < knot < upper for knot in inner):
         raise DataError(
             f"Its knots {listing(inner)} must lie strictly between {lower} and {upper}. "
@@ -109,7 +139,7 @@ def _bs(
 
 def _cubic(
     name: str,
-    sample: Sample,
+    given: TransformInput,
     df: int | None = None,
     knots: list[float] | None = None,
     lower_bound: float | None = None,
@@ -119,7 +149,7 @@ def _cubic(
 ) -> Basis:
     columns = _formulaic_basis(
         name,
-        sample,
+        given,
         2 * ((df or len(knots or ())) + 2),
         df=df,
         knots=knots,
@@ -144,9 +174,9 @@ def _spread_out(points: Array, count: int) -> Array:
     return points[chosen]
 
 
-def _rbf(sample: Sample, centers: Any = 10, width: float | None = None) -> Basis:
+def _rbf(given: TransformInput, centers: Any = 10, width: float | None = None) -> Basis:
     """Gaussian bumps exp(-|x - centre|^2 / (2 width^2))."""
-    points, _, state = sample
+    points, state = given.points, given.state
     if not state:
         if isinstance(centers, int):
             centers = _spread_out(points, centers)
@@ -164,7 +194,7 @@ def _rbf(sample: Sample, centers: Any = 10, width: float | None = None) -> Basis
 
 
 def _kernel(
-    sample: Sample,
+    given: TransformInput,
     kind: str = "rbf",
     gamma: float | None = None,
     degree: int = 3,
@@ -172,7 +202,7 @@ def _kernel(
     rank: int | None = None,
     remainder: bool = True,
 ) -> Basis:
-    points, _, state = sample
+    points, state = given.points, given.state
     kernel, training = Kernel(kind, gamma, degree, coef0), not state
     if training:
         learned = KernelMap.learn(kernel, points, rank)

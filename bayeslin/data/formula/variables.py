@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayeslin._utils.arrays import Array
 from bayeslin.data.formula.encoder import FormulaReader
-from bayeslin.data.formula.factors import Memory
+from bayeslin.data.formula.factors import FormulaState
 from bayeslin.data.formula.terms import ExpandedTerms
 from bayeslin.data.frames.columns import Level
 from bayeslin.data.frames.table import Features, Table
@@ -28,7 +28,7 @@ class VariableEncoder(FormulaReader):
     kind = "variables"
 
     def __init__(
-        self, expansion: ExpandedTerms, memory: Memory, missing: str, intercept: bool
+        self, expansion: ExpandedTerms, memory: FormulaState, missing: str, intercept: bool
     ) -> None:
         super().__init__(expansion, memory, missing, intercept)
         crossed = [":".join(f.name for f in term) for term in expansion.terms if len(term) > 1]
@@ -50,4 +50,4 @@ def learn(
     formula: str, data: Any, roles: Mapping[str, Any], *, missing: str = "raise"
 ) -> tuple[VariableEncoder, Table]:
     """Do as `formula.learn` does, but leave each categorical variable as one vector of codes."""
-    return VariableEncoder.learn(formula, data, roles, Memory(), missing, None)
+    return VariableEncoder.learn(formula, data, roles, FormulaState(), missing, None)

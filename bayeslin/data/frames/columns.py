@@ -1,4 +1,4 @@
-"""A column of any dtype becomes float64, int64, bool or labels, and a mask of its gaps."""
+"""A column of any dtype becomes floats, integers, booleans or labels, and a mask of its gaps."""
 
 import math
 import re
@@ -14,6 +14,7 @@ import pandas as pd
 
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import computing
+from bayeslin.data.frames.conversion import from_arrow
 from bayeslin.errors import DataError, listing
 
 Level: TypeAlias = str | int | float | bool
@@ -24,7 +25,7 @@ _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64, pd.Period)
 
 
 @dataclass(frozen=True)
-class Labels:
+class LabelColumn:
     """A column of labels, as each row's position among the levels.
 
     `origin` is "category" if the user declared the levels, and their order, in the dtype.
@@ -38,7 +39,7 @@ class Labels:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Any) -> "Labels":
+    def __getitem__(self, rows: Any) -> "LabelColumn":
         return replace(self, codes=self.codes[rows])
 
     def used(self) -> list[Level]:
@@ -47,7 +48,7 @@ class Labels:
         return [self.levels[code] for code in np.flatnonzero(counts).tolist()]
 
 
-Values: TypeAlias = Array | Labels
+Values: TypeAlias = Array | LabelColumn
 
 
 def read_column(name: str, column: Any) -> tuple[Values, Array | None]:
@@ -55,7 +56,7 @@ def read_column(name: str, column: Any) -> tuple[Values, Array | None]:
     if isinstance(column, pd.arrays.NumpyExtensionArray):
         column = np.asarray(column)
     if isinstance(column.dtype, pd.ArrowDtype):
-        return read_column(name, column.__arrow_array__().to_pandas().array)
+        return read_column(name, from_arrow(column.__arrow_array__()))
     if isinstance(column, pd.Categorical):
         return _read_labels(name, column.codes, column.categories.tolist(), column.ordered)
     kind = column.dtype.kind
@@ -69,7 +70,7 @@ def read_column(name: str, column: Any) -> tuple[Values, Array | None]:
             gaps = np.asarray(column.isna())
             column = column.to_numpy(dtype=f"{kind}{1 if kind == 'b' else 8}", na_value=False)
         if kind == "u" and column.max(initial=0) >= 2**63:
-            return column.astype(np.float64), gaps
+            return column, gaps
         return column.astype(bool if kind == "b" else np.int64, copy=False), gaps
     try:
         codes, distinct = pd.factorize(column)
@@ -95,9 +96,16 @@ def _read_labels(
     # The last entry serves the code -1, which marks a gap.
     codes = np.array([*(position.get(level, -1) for level in levels), -1])[codes]
     if ordered is None and all_numbers:
-        numbers = np.array(list(position) or [math.nan])
-        return (numbers.astype(float) if numbers.dtype == object else numbers)[codes], codes < 0
-    return Labels(codes, tuple(position), origin, bool(ordered)), codes < 0
+        return _exact_array(list(position))[codes], codes < 0
+    return LabelColumn(codes, tuple(position), origin, bool(ordered)), codes < 0
+
+
+def _exact_array(numbers: list[Level]) -> Array:
+    """Return numbers as an array. Integers past int64 stay Python's, so that no two merge."""
+    array = np.array(numbers or [math.nan])
+    if array.dtype.kind not in "biu" and set(map(type, numbers)) == {int}:
+        return np.array(numbers, dtype=object)
+    return array.astype(float) if array.dtype == object else array
 
 
 def plain(name: str, level: Any) -> Level:
@@ -116,17 +124,17 @@ def plain(name: str, level: Any) -> Level:
     return level.decode(errors="replace") if isinstance(level, bytes) else str(level)
 
 
-def as_labels(name: str, values: Values) -> Labels:
+def as_labels(name: str, values: Values) -> LabelColumn:
     """Treat each distinct value as a level."""
-    if isinstance(values, Labels):
+    if isinstance(values, LabelColumn):
         return values
     codes, distinct = pd.factorize(values, sort=True)
-    return Labels(codes, tuple(plain(name, level) for level in distinct.tolist()), "category")
+    return LabelColumn(codes, tuple(plain(name, level) for level in distinct.tolist()), "category")
 
 
 def as_numbers(name: str, values: Values) -> Array:
     """Return the values as float64, or say what is not a number."""
-    if not isinstance(values, Labels):
+    if not isinstance(values, LabelColumn):
         return values.astype(np.float64, copy=False)
     if values.origin == "time":
         raise DataError(
@@ -145,7 +153,7 @@ def as_numbers(name: str, values: Values) -> Array:
 
 def as_series(name: str, values: Values, index: pd.Index) -> pd.Series:
     """Copy the values into a Series of numbers, booleans, objects or categories."""
-    if not isinstance(values, Labels):
+    if not isinstance(values, LabelColumn):
         return pd.Series(values.copy(), index=index, name=name, copy=False)
     if values.origin == "category":
         categories = pd.Categorical.from_codes(

@@ -24,7 +24,7 @@ def to_pandas(data: Any) -> pd.DataFrame:
     if hasattr(data, "get_columns"):
         return _from_columns({column.name: from_polars(column) for column in data.get_columns()})
     if hasattr(data, "to_pandas") and hasattr(data, "schema"):
-        return _from_arrow(data)
+        return _from_arrow_table(data)
     raise DataError(
         "The data must be a pandas or Polars frame, a PyArrow table or a dict of columns, not "
         f"{type(data).__name__}. Collect a lazy frame first; give arrays to Model.from_arrays."
@@ -35,10 +35,18 @@ def _from_columns(columns: Any) -> pd.DataFrame:
     try:
         if isinstance(columns, Mapping):
             one_row = all(pd.api.types.is_scalar(column) for column in columns.values())
-            return pd.DataFrame(dict(columns), index=[0] if one_row else None, copy=False)
+            exact = {name: _unrounded(column) for name, column in columns.items()}
+            return pd.DataFrame(exact, index=[0] if one_row else None, copy=False)
         return pd.DataFrame(columns)
     except (TypeError, ValueError) as error:
         raise DataError(f"The columns do not form a table: {error}.") from None
+
+
+def _unrounded(column: Any) -> Any:
+    """Keep pandas from making floats of whole numbers with gaps, which would merge large codes."""
+    if isinstance(column, list | tuple) and {int, type(None)} == set(map(type, column)):
+        return pd.array(column)
+    return column
 
 
 def from_polars(column: Any) -> Any:
@@ -51,17 +59,36 @@ def from_polars(column: Any) -> Any:
         return pd.Categorical(column.to_numpy(), column.dtype.categories.to_list(), ordered=True)
     if column.dtype == pl.Categorical:
         return pd.Categorical(column.to_numpy())
+    if column.dtype in (pl.Int64, pl.UInt64) and column.null_count():
+        return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
     return column.to_numpy()
 
 
-def _from_arrow(table: Any) -> pd.DataFrame:
+def from_arrow(column: Any) -> Any:
+    """Convert an Arrow array, with whole numbers exact and unordered categories sorted."""
+    nullable = {"int64": pd.Int64Dtype(), "uint64": pd.UInt64Dtype()} if column.null_count else {}
+    return sort_categories(
+        column.to_pandas(types_mapper=lambda kind: nullable.get(str(kind)))
+    ).array
+
+
+def sort_categories(column: pd.Series) -> pd.Series:
+    """Sort unordered categories, for a source that lists them as the rows first show them."""
+    if not isinstance(column.dtype, pd.CategoricalDtype) or column.cat.ordered:
+        return column
+    return column.cat.reorder_categories(column.cat.categories.sort_values())
+
+
+def _from_arrow_table(table: Any) -> pd.DataFrame:
+    """Convert a table. Only categories that pandas wrote are in an order that someone chose."""
     frame: pd.DataFrame = table.to_pandas()
-    if getattr(table.schema, "pandas_metadata", None):
-        return frame
-    # Arrow lists unordered categories as they first appear: row order would pick the reference.
-    for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
-            frame[name] = frame[name].cat.reorder_categories(dtype.categories.sort_values())
+    written = (table.schema.pandas_metadata or {}).get("columns", ())
+    declared = {entry["name"] for entry in written if entry["pandas_type"] == "categorical"}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        is_dictionary = hasattr(column.type, "index_type") and name not in declared
+        is_rounded = column.null_count and str(column.type) in ("int64", "uint64")
+        if (is_dictionary or is_rounded) and name in frame.columns:
+            frame[name] = from_arrow(column)
     return frame
 
 
@@ -88,8 +115,8 @@ class Frame:
         return position
 
     def __getitem__(self, name: str) -> Any:
-        """Return a column's own array. A Series around each would cost more than a small fit."""
-        return self.data._get_column_array(self.position(name))
+        """Return a column's own array."""
+        return self.data.iloc[:, self.position(name)].array
 
     def is_blank(self, rows: Any) -> Any:
         """Tell for each of some rows, given by position, whether all of its cells are empty."""

@@ -1,17 +1,21 @@
 """The levels of a factor: learned with care, and never guessed for new rows."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 
 from bayeslin._utils.arrays import Array
-from bayeslin.data.frames.columns import NUMERAL, Labels, Level, as_numbers
+from bayeslin.data.frames.columns import NUMERAL, LabelColumn, Level, as_numbers
 from bayeslin.errors import DataError, listing
 
-_LEVELS_SAMPLED = 200
+_LEVELS_SAMPLED = 200  # Enough to tell whether most of a column's labels are numbers.
+_FINAL_STOPS = ".,;\N{IDEOGRAPHIC FULL STOP} "
+# Typographic apostrophes and dashes become plain ones, and invisible characters go.
+_LOOKALIKES = str.maketrans("‘’‐–—−", "''----", "\u00ad\u200b\u2060\ufeff")
 
 
-def refuse_disguised_numbers(name: str, labels: Labels) -> None:
+def refuse_disguised_numbers(name: str, labels: LabelColumn) -> None:
     """Refuse to make a factor, unasked, out of dates or of numbers that were read as text."""
     if labels.origin == "time":
         as_numbers(name, labels)
@@ -35,19 +39,27 @@ def refuse_disguised_numbers(name: str, labels: Labels) -> None:
 
 
 def refuse_near_duplicates(name: str, levels: Sequence[Level], way_out: str) -> None:
-    """Refuse levels that differ only in case or in surrounding spaces."""
+    """Refuse levels that look like one label typed in two ways."""
     spellings: dict[str, Level] = {}
     for level in levels:
         if isinstance(level, str):
-            first = spellings.setdefault(level.strip().casefold(), level)
+            first = spellings.setdefault(_normal_form(level), level)
             if first != level:
                 raise DataError(
                     f"The levels '{first}' and '{level}' of '{name}' differ only in case or "
-                    f"spaces. Spell them alike, or {way_out} if they are distinct."
+                    "spaces, a final stop or the form of a character. "
+                    f"Spell them alike, or {way_out} if they are distinct."
                 )
 
 
-def codes_among(name: str, labels: Labels, levels: Sequence[Level]) -> Array:
+def _normal_form(label: str) -> str:
+    """Remove what differs between keyboards and typists. NFKC unites full-width letters."""
+    words = unicodedata.normalize("NFKC", label).translate(_LOOKALIKES).casefold().split()
+    text = " ".join(words)
+    return text.rstrip(_FINAL_STOPS) or text
+
+
+def codes_among(name: str, labels: LabelColumn, levels: Sequence[Level]) -> Array:
     """Return each row's position among known levels."""
     if labels.levels == levels:
         return labels.codes

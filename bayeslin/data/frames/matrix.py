@@ -14,6 +14,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.frames.columns import as_numbers, read_column, rows_named, surely_finite
 from bayeslin.data.frames.conversion import to_pandas
 from bayeslin.data.frames.selection import (
+    LIMIT_ROLES,
     Selection,
     check_missing,
     per_row,
@@ -65,6 +66,9 @@ class MatrixEncoder:
                 f"The model was fitted on {self.width:,} columns, and the new rows have "
                 f"{matrix.shape[1]:,}. Give one row as a matrix of shape (1, {self.width})."
             )
+        if hasattr(new, "iloc"):
+            for name, values in roles.items():
+                require_same_order(name, values, index)
         others = {role: values for role, values in roles.items() if role != "response"}
         y, doubtful = roles["response"] if response else None, not _surely_finite(matrix)
         _, table = _select(matrix, index, y, others, self.missing, scan=doubtful)
@@ -180,6 +184,7 @@ def _select(
     given = {**({} if y is None else {"y": y}), **roles}
     selection = Selection(index)
     selection.add({name: per_row(name, values, index) for name, values in given.items()})
+    selection.allow_infinite(LIMIT_ROLES)
     if "weights" in roles:
         rows = selection.complete(["weights"])
         selection.skip_weightless("weights", selection.take(rows, ["weights"])[0]["weights"], rows)

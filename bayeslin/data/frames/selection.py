@@ -1,6 +1,6 @@
 """Which rows a model uses: the one treatment of gaps, blank rows and weights of zero."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.arrays import Array
 from bayeslin.data.frames.columns import (
-    Labels,
+    LabelColumn,
     Values,
     as_numbers,
     as_series,
@@ -19,11 +19,15 @@ from bayeslin.data.frames.columns import (
     require_finite,
     rows_named,
 )
-from bayeslin.data.frames.conversion import from_polars
+from bayeslin.data.frames.conversion import from_arrow, from_polars
 from bayeslin.data.frames.levels import refuse_near_duplicates
 from bayeslin.errors import DataError
 
 MISSING = ("raise", "drop")
+# These roles are limits on the response, so infinity in one means that the row has no limit.
+LIMIT_ROLES = frozenset(
+    {"censor_below", "censor_above", "interval_end", "truncate_below", "truncate_above"}
+)
 
 
 def check_missing(missing: Any) -> str:
@@ -71,6 +75,10 @@ class Selection:
                 self._infinite.append(name)
         self._columns.update(read)
 
+    def allow_infinite(self, names: Collection[str]) -> None:
+        """Let these columns, which have been added, hold infinite values."""
+        self._infinite = [name for name in self._infinite if name not in names]
+
     def note_gaps(self, name: str, gaps: Array) -> None:
         """Record the rows in which a column has no value."""
         if gaps.any():
@@ -100,7 +108,7 @@ class Selection:
         if weights.min(initial=0) < 0:
             raise DataError(
                 f"The weights '{name}' are negative in {rows_named(self.index[rows], weights < 0)}."
-                " A weight counts copies of a row, so it must be zero or more."
+                " A weight must be zero or more."
             )
         self.kept[rows] &= weights > 0
 
@@ -146,6 +154,8 @@ def per_row(name: str, values: Any, index: pd.Index) -> Any:
         return np.full(len(index), values)
     if hasattr(values, "to_dummies") and hasattr(values, "dtype"):
         values = from_polars(values)
+    elif hasattr(values, "null_count") and hasattr(values, "type"):
+        values = from_arrow(values)
     elif hasattr(values, "to_pandas"):
         values = values.to_pandas()
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
@@ -189,6 +199,6 @@ def role_series(role: str, name: str, values: Values, index: pd.Index) -> pd.Ser
 
 def response_series(name: str, values: Values, index: pd.Index) -> pd.Series:
     """Return the response, unless two of its labels look like one class spelt in two ways."""
-    if isinstance(values, Labels) and values.origin == "text":
+    if isinstance(values, LabelColumn) and values.origin == "text":
         refuse_near_duplicates(name, values.used(), "make the column a pandas Categorical")
     return as_series(name, values, index)

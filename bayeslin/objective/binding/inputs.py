@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bayeslin.data.dask.arrays import ArraySource
-from bayeslin.data.dask.frames import FrameSource
+from bayeslin.data.dask.arrays import DaskArrayReader
+from bayeslin.data.dask.frames import DaskFrameReader
 from bayeslin.data.dask.partitioned import is_dask
 from bayeslin.data.formula import encoder as formula
 from bayeslin.data.formula.terms import parse_formula
@@ -23,15 +23,18 @@ def bind_frame(spec: Spec, data: Any, arrays: Mapping[str, Any]) -> Bound:
     if parse_formula(spec.formula).response is None:
         raise SpecError(f"The formula '{spec.formula}' has no response. Write it as 'y ~ x'.")
     given = spec.formula, data, roles_of(spec, arrays)
-    intercept = None if spec.likelihood.has_intercept else True
+    settings: dict[str, Any] = {
+        "missing": spec.missing,
+        "intercept": None if spec.likelihood.has_intercept else True,
+        "weight_type": spec.weight_type,
+        "keep_aliased": _determines_empty_cells(spec),
+    }
     if is_dask(data):
-        opened = FrameSource.open(
-            *given, missing=spec.missing, intercept=intercept, classifies=_classifies(spec)
-        )
+        opened = DaskFrameReader.open(*given, classifies=_classifies(spec), **settings)
         return bind_partitions(spec, *opened)
     if lazy := [role for role, values in arrays.items() if is_dask(values)]:
         raise DataError(f"The frame is in memory, so call .compute() on {listing(lazy)} too.")
-    return bind_table(spec, *formula.learn(*given, missing=spec.missing, intercept=intercept))
+    return bind_table(spec, *formula.learn(*given, **settings))
 
 
 def bind_arrays(spec: Spec, data: tuple[Any, Any], arrays: Mapping[str, Any]) -> Bound:
@@ -42,7 +45,7 @@ def bind_arrays(spec: Spec, data: tuple[Any, Any], arrays: Mapping[str, Any]) ->
     given = X, y, roles_of(spec, arrays)
     intercept = spec.intercept or not spec.likelihood.has_intercept
     if any(map(is_dask, [X, y, *arrays.values()])):
-        opened = ArraySource.open(
+        opened = DaskArrayReader.open(
             *given, missing=spec.missing, intercept=intercept, classifies=_classifies(spec)
         )
         return bind_partitions(spec, *opened)
@@ -64,6 +67,22 @@ def roles_of(spec: Spec, arrays: Mapping[str, Any]) -> dict[str, Any]:
     if absent := [role for role, at in roles.items() if isinstance(at, str) and at == ARRAY]:
         raise SpecError(f"A spec holds no data, so pass the array for {listing(absent)} again.")
     return roles
+
+
+def has_same_columns(bound: Bound, old: Spec, new: Spec) -> bool:
+    """Tell whether data that was bound under one prior has the columns for another."""
+    if _determines_empty_cells(old) == _determines_empty_cells(new):
+        return True
+    if _determines_empty_cells(old):
+        return not any(":" in term for term in bound.encoder.groups)
+    return not getattr(bound.encoder, "aliased", ())
+
+
+def _determines_empty_cells(spec: Spec) -> bool:
+    """Tell whether the user has stated or tuned a prior that gives an empty cell an estimate."""
+    prior = spec.prior
+    stated = prior.strength is not None or prior.is_tuned or prior.learns_scale
+    return stated or any(":" in name for name in spec.prior_on)
 
 
 def _classifies(spec: Spec) -> bool:

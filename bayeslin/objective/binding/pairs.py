@@ -26,7 +26,9 @@ def bind_pairs(spec: Spec, data: tuple[Any, Any], arrays: Mapping[str, Any]) -> 
         )
     roles = roles_of(spec, arrays)
     weights = roles.pop("weights", None)
-    encoder, table = formula.learn(spec.formula, items, roles, missing=spec.missing, intercept=True)
+    encoder, table = formula.learn(
+        spec.formula, items, roles, missing=spec.missing, intercept=True, keep_aliased=True
+    )
     if table.response is not None or not encoder.terms:
         raise SpecError("The pairs are a ranking's response. Write the formula as '~ x'.")
     compared = _positions(pairs, table.index)

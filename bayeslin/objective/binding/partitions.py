@@ -80,9 +80,9 @@ def bind_partitions(spec: Spec, source: PartitionReader, partitions: Partitions)
     if not spec.likelihood.independent_rows:
         raise cannot_split(f"The {spec.likelihood.name} likelihood ties rows together, so it")
     totals = None
-    if not source.needs_every_row:
-        with suppress(BayeslinError):  # A fault in the data itself is met again below.
-            first = surveyed(source, partitions.first())
+    with suppress(BayeslinError):  # A fault in the data itself is met again below.
+        first = surveyed(source, partitions.first())
+        if not source.needs_every_row(first):
             reader = _reader(spec, source, partitions, source.learn(first))
             totals = partitions.reduce(reader.measure_or_survey, reader.merge)
     if totals is None or totals.misfits is not None:

@@ -137,11 +137,10 @@ def test_levels_and_classes_are_gathered_from_every_partition_that_adds_one(shop
     assert_same_fit(ours.map(), next(models).map())
 
 
-def test_categories_that_differ_by_partition_are_united(shop):
+def test_categories_that_differ_by_partition_are_united_and_sorted(shop):
     parts = [part.astype({"g": "category"}) for part in (shop[:100], shop[100:])]
     fit = bl.Model("y ~ g", joined(*parts)).mle()
-    whole = shop.astype({"g": pd.CategoricalDtype(["m", "n", "a"])})
-    assert_same_fit(fit, bl.Model("y ~ g", whole).mle())
+    assert_same_fit(fit, bl.Model("y ~ g", shop).mle())
 
 
 def test_incomplete_rows_are_dropped_and_counted_before_anything_is_learned(shop):
