@@ -23,6 +23,7 @@ from bayeslin.data.frames.selection import per_row, require_same_order
 from bayeslin.data.frames.table import Encoder, Table
 from bayeslin.errors import BayeslinError
 from bayeslin.limits import require_memory
+from bayeslin.objective.basis import unmixed
 
 _BLOCK_ELEMENTS = 1 << 18  # Of the largest temporary: two megabytes.
 _ENCODED_ELEMENTS = 1 << 24  # Of the features that a formula expands to at one time.
@@ -185,6 +186,7 @@ def eagerly_or_lazily(
 
 def features_as_given(rows: Rows, columns: Columns) -> Any:
     """Return training rows' features with their centring undone, and without the intercept."""
+    rows, columns = unmixed(rows, columns)
     return rows.design.shifted(columns.shift).matrix[:, int(columns.intercept) :]
 
 

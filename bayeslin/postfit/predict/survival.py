@@ -10,6 +10,7 @@ import numpy as np
 from bayeslin._utils.arrays import Array
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.survival import Baseline, Survival
+from bayeslin.objective.basis import unmixed
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.predict.forecasts import Forecast
 from bayeslin.postfit.predict.new_rows import Block
@@ -49,7 +50,8 @@ class Hazards:
         (eta,) = at.eta(vector[None], Block.recovered(rows, columns, ()))
         baseline = at.likelihood.baseline(eta, rows.y, at.extras(vector[None]))
         horizon = float(f"{rows.y['y'].max():.2g}")
-        return cls(at, baseline, columns.mean[int(columns.intercept) :], horizon)
+        typical = unmixed(rows, columns)[1].mean[int(columns.intercept) :]
+        return cls(at, baseline, typical, horizon)
 
     @classmethod
     def from_dict(cls, at: Predictor, plain: Mapping[str, Any]) -> "Hazards":
