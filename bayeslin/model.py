@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import pandas as pd
 
@@ -12,22 +12,26 @@ from bayeslin import samplers
 from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.report import Report
 from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
-from bayeslin.fitting import description
+from bayeslin.fitting import description, weights
 from bayeslin.fitting.find_map import find_map
-from bayeslin.fitting.stages import Stages
+from bayeslin.fitting.stages import Stage, Stages
 from bayeslin.fitting.user_data import Binder, UserData
 from bayeslin.fitting.verbs import Estimable, Seed, checked
 from bayeslin.limits import require_memory
 from bayeslin.objective import binding
+from bayeslin.postfit import inference
 from bayeslin.postfit.checks.predictive import prior_data
+from bayeslin.postfit.inference import sampling_weights
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.retained_rows import RetainedRows
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
-from bayeslin.samplers.base import Request
+from bayeslin.samplers.base import Draws, Request
 from bayeslin.spec import Spec, separate_arrays
 from bayeslin.tuning import Path, Tuning
 from bayeslin.tuning.path import trace
+
+AnyFit = TypeVar("AnyFit", PointFit, Posterior)
 
 
 class Model(Estimable):
@@ -181,7 +185,8 @@ class Model(Estimable):
         """
         data = changes.pop("data", None)
         spec, arrays = separate_arrays(self.spec.to_dict() | changes)
-        if data is None and changes.keys() <= {"prior", "prior_on"}:
+        only_priors = data is None and changes.keys() <= {"prior", "prior_on"}
+        if only_priors and binding.has_same_columns(self._bound, self.spec, spec):
             return copy(self)._declare(spec)
         if (spec.formula is None) != (self.spec.formula is None):
             raise SpecError(
@@ -194,7 +199,7 @@ class Model(Estimable):
     @property
     def tuning(self) -> Tuning | None:
         """How lam="cv" or lam="evidence" came out. It is computed once, when it is first needed."""
-        return self._stages.tuning
+        return self._stages.mode_tuning
 
     def path(self, lams: Any = None, n: int = 50) -> Path:
         """Return the MAP at falling strengths of a gaussian, laplace or elastic-net prior.
@@ -209,7 +214,8 @@ class Model(Estimable):
         n
             How many there are by default.
         """
-        return trace(self._bound.prepared, self._stages.declared.info.spec, lams, n)
+        prepared = self._bound.as_given or self._bound.prepared
+        return trace(prepared, self._stages.declared.info.spec, lams, n)
 
     def mle(self, *, solver: str = "auto") -> PointFit:
         """Return the maximum likelihood estimate. No prior plays a part, not even that on ``nu``.
@@ -225,7 +231,8 @@ class Model(Estimable):
             If the estimate does not exist or is not unique.
         """
         stage = self._stages.flat
-        return PointFit.of(stage.info, stage.problem, stage.solve(solver), "MLE")
+        fit = PointFit.of(stage.info, stage.problem, stage.solve(solver), "MLE")
+        return self._finished(fit, objective=fit.objective * weights.scale_of(self._bound))
 
     def map(self, engine: str = "auto", *, solver: str = "auto") -> PointFit:
         """Return the maximum a posteriori estimate: the joint mode of the density as declared.
@@ -250,7 +257,7 @@ class Model(Estimable):
         if engine == "pymc":
             solution = find_map(stage.problem, solution)
         fit = PointFit.of(stage.info, stage.problem, solution, "MAP")
-        return replace(fit, tuning=self.tuning)
+        return self._finished(fit, tuning=self.tuning)
 
     def sample(
         self, draws: int = 1000, chains: int = 4, seed: Seed = None, engine: str = "auto"
@@ -275,8 +282,25 @@ class Model(Estimable):
             If no engine's draws pass their checks. The draws are attached.
         """
         request, stage = self._request(draws, chains, seed), self._stages.for_posterior
-        drawn = samplers.sample(stage.problem, request, engine)
-        return checked(Posterior(stage.info, stage.problem, drawn, tuning=self.tuning))
+        if self._bound.as_given and stage.problem.penalty.selected.any():
+            raise sampling_weights.refusal(
+                "A column's probability of inclusion", "Use 'horseshoe'."
+            )
+        return self._posterior(stage, samplers.sample(stage.problem, request, engine))
+
+    def _posterior(self, stage: Stage, drawn: Draws) -> Posterior:
+        """Return the checked posterior that some draws of a stage's problem make."""
+        draws = inference.widened(stage.info, stage.problem, drawn)
+        fit = Posterior(stage.info, stage.problem, draws, _unwidened=drawn)
+        return checked(self._finished(fit, tuning=self._stages.tuning))
+
+    def _finished(self, fit: AnyFit, **changes: Any) -> AnyFit:
+        """Return a fit with its rows' labels, and any remark on how it fits them."""
+        info, sampling = fit._info, self._bound.as_given is not None
+        if fit._problem is not None and inference.has_fixed_variance(fit._problem.likelihood):
+            remarks = inference.overdispersion(fit._problem, info.layout, fit._vector, sampling)
+            info = replace(info, remarks=(*info.remarks, *remarks))
+        return replace(fit, _info=info, _used=self._bound.used, **changes)
 
     def prior_predictive(self, draws: int = 500, seed: Seed = None) -> Any:
         """Return ArviZ data drawn from the prior alone. See `Posterior.prior_predictive`."""

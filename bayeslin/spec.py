@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from bayeslin._utils.arguments import check_choice
+from bayeslin._utils.files import write_whole
 from bayeslin.data.formula.terms import spelling_among
 from bayeslin.data.frames.selection import check_missing
 from bayeslin.errors import SpecError, listing, unknown
@@ -129,7 +130,7 @@ class Spec:
 
         text = tomli_w.dumps(self.to_dict())
         if path is not None:
-            Path(path).write_text(text, encoding="utf-8")
+            write_whole(path, text.encode())
         return text
 
     @classmethod

@@ -6,11 +6,12 @@ from functools import cached_property
 
 from bayeslin import solvers
 from bayeslin._utils.arguments import check_choice
-from bayeslin.fitting import description
-from bayeslin.objective.assembly import assemble
+from bayeslin.fitting import description, weights
+from bayeslin.objective.assembly import Prepared, assemble
 from bayeslin.objective.binding import Bound
 from bayeslin.objective.layout import Layout
 from bayeslin.objective.problem import Problem
+from bayeslin.postfit.inference import sampling_weights
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.retained_rows import RetainedRows
 from bayeslin.priors import Gaussian
@@ -61,8 +62,19 @@ class Stages:
 
     @cached_property
     def tuning(self) -> Tuning | None:
-        """The choice of lam, if the spec asks for one."""
-        return choose(self._bound.prepared, self._spec) if tuned_prior(self._spec) else None
+        """The choice of lam for the posterior, if the spec asks for one."""
+        if (prior := tuned_prior(self._spec)) is None:
+            return None
+        if self._bound.as_given and prior.lam == "evidence":
+            raise sampling_weights.refusal("lam='evidence'", "Use lam='cv'.")
+        return choose(self._bound.prepared, self._spec)
+
+    @cached_property
+    def mode_tuning(self) -> Tuning | None:
+        """The same choice for the MAP, which sees sampling weights as they were given."""
+        if self.tuning is None or not self._bound.as_given:
+            return self.tuning
+        return weights.tuning_as_given(self.tuning, self._bound)
 
     @property
     def is_tuned(self) -> bool:
@@ -87,12 +99,16 @@ class Stages:
     @cached_property
     def for_mode(self) -> Stage:
         """The same, with the scale that was estimated beside lam held fixed."""
-        if self.tuning is None or not self.tuning.held:
+        tuning, prepared = self.mode_tuning, weights.data_for_mode(self._spec, self._bound)
+        held = tuning.held if tuning else {}
+        if prepared is self._bound.prepared and not held:
             return self.for_posterior
-        return self._pose(spec_at(self._spec, self.tuning.lam), self.tuning.held)
+        return self._pose(spec_at(self._spec, tuning.lam) if tuning else self._spec, held, prepared)
 
-    def _pose(self, spec: Spec, held: Mapping[str, float]) -> Stage:
-        bound, prepared = self._bound, fixing(self._bound.prepared, held)
+    def _pose(
+        self, spec: Spec, held: Mapping[str, float], prepared: Prepared | None = None
+    ) -> Stage:
+        bound, prepared = self._bound, fixing(prepared or self._bound.prepared, held)
         if held:
             prior_on = {name: prior for name, prior in spec.prior_on.items() if name not in held}
             spec = replace(spec, likelihood=replace(spec.likelihood, **held), prior_on=prior_on)
@@ -108,7 +124,10 @@ class Stages:
             rows=len(prepared.rows),
             count=len(prepared.rows) if bound.as_given else prepared.rows.count,
             dropped=bound.dropped,
-            remarks=() if ranking else prepared.likelihood.remarks,
+            remarks=(
+                *weights.remarks(spec, bound),
+                *(() if ranking else prepared.likelihood.remarks),
+            ),
             spec=spec,
             likelihood=prepared.likelihood,
             retained=self._retained,

@@ -69,7 +69,8 @@ class Comparison(Shown):
 
     def _notes(self, level: float) -> Iterator[str]:
         yield f"{self._info.rows_text}."
-        yield from self._info.remarks
+        infos = (self._info, *(fit._info for fit in list(self.fits.values())[:1]))
+        yield from dict.fromkeys(remark for info in infos for remark in info.remarks)
         yield from dict.fromkeys(str(fit.tuning) for fit in self.fits.values() if fit.tuning)
         for name, reason in self.reasons.items():
             yield f"No {name}: {reason}"

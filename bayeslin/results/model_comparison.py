@@ -13,9 +13,11 @@ from bayeslin import plots
 from bayeslin._utils.arguments import check_level
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report, number
+from bayeslin.data.design.rows import Rows
 from bayeslin.errors import BayeslinError, ConvergenceError, DataError, SpecError, listing, unknown
 from bayeslin.postfit.checks.loo import standard_error
 from bayeslin.postfit.effects.ratios import predictor_scale
+from bayeslin.postfit.inference import has_sampling_weights
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.new_rows import eagerly_or_lazily
 from bayeslin.results import averaging
@@ -37,6 +39,7 @@ class ModelComparison(Report):
     """What `bl.compare` returns: a table with the best model first, and the fits by name."""
 
     fits: Mapping[str, Fit] = field(kw_only=True)
+    _why_no_evidence: str = field(default="", kw_only=True)
 
     @property
     def best(self) -> str:
@@ -48,10 +51,8 @@ class ModelComparison(Report):
         offered = [name for name, column in _WEIGHTS.items() if column in self.frame]
         kind = offered[0] if kind is None else kind
         if kind not in offered:
-            why = [
-                note for note in self.notes if kind == "evidence" and note.startswith("No Bayes")
-            ]
-            raise SpecError(" ".join([unknown("kind of weights", kind, offered), *why]))
+            why = self._why_no_evidence if kind == "evidence" else ""
+            raise SpecError(f"{unknown('kind of weights', kind, offered)} {why}".strip())
         return self.frame[_WEIGHTS[kind]].rename(kind)
 
     def predict(
@@ -86,7 +87,11 @@ class ModelComparison(Report):
             centre, reach = frame["elpd_diff"], 2 * frame["diff_se"]
             label = "elpd less the best model's, ± 2 standard errors (higher is better)"
             return plots.ranking({"elpd": centre}, reach, label, self.heading, ax)
-        gaps = {name.upper(): frame[name] - frame[name].min() for name in ("aic", "bic")}
+        gaps = {
+            name.upper(): frame[name] - frame[name].min()
+            for name in ("aic", "bic")
+            if name in frame
+        }
         return plots.ranking(
             gaps, None, "Excess over the lowest (lower is better)", self.heading, ax
         )
@@ -125,12 +130,18 @@ def compare(fits: Mapping[str, Fit], *, evidence: bool = True) -> ModelCompariso
         )
     _require_same_data(fits)
     frame, notes = _by_loo(posteriors) if posteriors else _by_criteria(points)
+    refusal = ""
     if posteriors and evidence:
-        factors, note = _bayes_factors(posteriors)
-        frame, notes = frame.assign(**factors), [*notes, note]
+        try:
+            factors, note = _bayes_factors(posteriors)
+        except BayeslinError as error:
+            note = refusal = f"No Bayes factors: {error}"
+        else:
+            frame = frame.assign(**factors)
+        notes.append(note)
     first = next(iter(fits.values()))._info
     heading = f"Models of {first.response or 'the preferences'}, on {first.rows_text}"
-    return ModelComparison(heading, frame, tuple(notes), fits=dict(fits))
+    return ModelComparison(heading, frame, tuple(notes), fits=dict(fits), _why_no_evidence=refusal)
 
 
 def _require_same_data(fits: Mapping[str, Fit]) -> None:
@@ -149,7 +160,8 @@ def _require_same_data(fits: Mapping[str, Fit]) -> None:
         measures[name] = measure if likelihood.independent_rows else "a partial likelihood"
     (first, one), *others = fits.items()
     for name, fit in others:
-        if fit._fingerprint != one._fingerprint:
+        same_kind = has_sampling_weights(fit._info) == has_sampling_weights(one._info)
+        if fit._fingerprint != one._fingerprint or not same_kind:
             mine, theirs = (
                 f"{each.response} on {each.rows_text}" for each in (one._info, fit._info)
             )
@@ -166,20 +178,24 @@ def _require_same_data(fits: Mapping[str, Fit]) -> None:
 
 
 def _by_criteria(fits: Mapping[str, PointFit]) -> tuple[pd.DataFrame, list[str]]:
-    rows = [(fit.loglik, fit.effective_parameters, fit.aic, fit.bic) for fit in fits.values()]
-    frame = pd.DataFrame(rows, list(fits), ["loglik", "parameters", "aic", "bic"])
+    rows = [(fit.loglik, fit.effective_parameters, fit.aic) for fit in fits.values()]
+    frame = pd.DataFrame(rows, list(fits), ["loglik", "parameters", "aic"])
+    notes = ["Lower is better. A weight is proportional to exp(-criterion / 2)."]
+    if any(has_sampling_weights(fit._info) for fit in fits.values()):
+        notes.append("Under sampling weights the AIC is design-based, and there is no BIC.")
+    else:
+        frame["bic"] = [fit.bic for fit in fits.values()]
     if len(exact := frame.index[~np.isfinite(frame["loglik"])]):
         raise DataError(
             f"{listing(exact)} fits exactly, so it has no finite likelihood to compare."
         )
     if len(large := frame.index[frame["parameters"].isna()]):
         raise DataError(
-            f"{listing(large)} has too many shrunk coefficients for an AIC. Compare by score() on "
-            "held-out rows."
+            f"{listing(large)} has too many shrunk coefficients for an AIC, or has sampling "
+            "weights and no standard errors. Compare by score() on held-out rows."
         )
-    for name in ("aic", "bic"):
+    for name in frame.columns.intersection(["aic", "bic"]):
         frame[f"{name}_weight"] = special.softmax(-frame[name] / 2)
-    notes = ["Lower is better. A weight is proportional to exp(-criterion / 2)."]
     return frame.sort_values("aic", kind="stable"), notes
 
 
@@ -187,11 +203,12 @@ def _by_loo(fits: Mapping[str, Posterior]) -> tuple[pd.DataFrame, list[str]]:
     loos = {name: fit.loo() for name, fit in fits.items()}
     loos = dict(sorted(loos.items(), key=lambda item: -item[1].elpd))
     pointwise = np.array([loo.pointwise["elpd"] for loo in loos.values()])
-    weights = next(iter(loos.values())).pointwise["weight"].to_numpy()
+    best = next(iter(loos.values()))
+    weights = best.pointwise["weight"].to_numpy()
     rows = [(loo.elpd, loo.se, loo.p) for loo in loos.values()]
     frame = pd.DataFrame(rows, list(loos), ["elpd", "se", "p_loo"]).assign(
         elpd_diff=(pointwise - pointwise[0]) @ weights,
-        diff_se=[standard_error(each - pointwise[0], weights) for each in pointwise],
+        diff_se=[standard_error(each - pointwise[0], weights, best.sampling) for each in pointwise],
         stacking=_stack(pointwise, weights),
     )
     meaning = (
@@ -227,21 +244,19 @@ def _stack(pointwise: Array, weights: Array) -> Array:
 
 
 def _bayes_factors(fits: Mapping[str, Posterior]) -> tuple[dict[str, pd.Series], str]:
+    """Return the table's columns and their note, or raise the reason that there are none."""
     flat = {name: _flat_priors(fit) for name, fit in fits.items()}
     if len(set(flat.values())) > 1:
         each = "; ".join(
             f"{name}: {listing(sorted(on)) or 'none'}" for name, (on, _) in flat.items()
         )
-        return {}, (
-            "No Bayes factors: a flat prior has an arbitrary constant, which cancels only if every "
+        raise SpecError(
+            "a flat prior has an arbitrary constant, which cancels only if every "
             f"model has it, on the same scale. The flat priors are, in {each}. "
             "Give proper priors to those that differ."
         )
-    try:
-        evidences = {name: fit.evidence for name, fit in fits.items()}
-    except BayeslinError as error:
-        return {}, f"No Bayes factors: {error}"
-    logs = pd.Series({name: float(evidence.value) for name, evidence in evidences.items()})
+    evidences = {name: fit.evidence for name, fit in fits.items()}
+    logs = pd.Series({name: evidences[name].value - _log_unit(fit) for name, fit in fits.items()})
     worst = max(evidence.se for evidence in evidences.values())
     note = (
         "log_bf: the log Bayes factor against the likeliest model"
@@ -255,8 +270,27 @@ def _bayes_factors(fits: Mapping[str, Posterior]) -> tuple[dict[str, pd.Series],
     return {"log_bf": logs - logs.max(), "probability": odds / odds.sum()}, note
 
 
+def _log_unit(fit: Posterior) -> float:
+    """Return what the units of a `precision` column add to the log evidence.
+
+    A row's noise is sigma / sqrt(precision), so those units stretch sigma, and a flat prior's
+    constant with it. The constant cancels between models once it is put on the noise of a typical
+    row, whose precision is the geometric mean.
+    """
+    problem = fit._problem
+    assert problem is not None
+    at = problem.parameters.scale_position
+    if "precision" not in problem.likelihood.roles or at is None or not problem.improper[at]:
+        return 0.0
+    return float(problem.rows.fold(_summed_log_precision)) / problem.rows.count / 2
+
+
+def _summed_log_precision(block: Rows) -> Array:
+    return block.y.total(np.log(block.y.precision))
+
+
 def _flat_priors(fit: Posterior) -> tuple[frozenset[str], object]:
     """Return the names of the parameters with flat priors, and the scale that they are on."""
     assert fit._problem is not None
-    names = frozenset(np.array(fit._problem.parameters.names)[fit._problem.penalty.flat].tolist())
+    names = frozenset(np.array(fit._problem.parameters.names)[fit._problem.improper].tolist())
     return names, predictor_scale(fit._problem.likelihood) if names else None

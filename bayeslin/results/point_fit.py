@@ -16,8 +16,11 @@ from bayeslin._utils.report import Report, number
 from bayeslin._utils.threads import computing
 from bayeslin.data.design.r_factor import r_factor
 from bayeslin.errors import BayeslinError, SpecError
+from bayeslin.objective.binding.recipe import UsedRows
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit import inference
+from bayeslin.postfit.inference import sampling_weights
+from bayeslin.postfit.predict import training_rows
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.parameter_distribution import (
@@ -26,6 +29,7 @@ from bayeslin.postfit.predict.parameter_distribution import (
     moved_share,
 )
 from bayeslin.results.fit import Fit
+from bayeslin.results.storage import archive, point_fits
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.covariance import Wald, shrinkage, wald
 from bayeslin.tuning import PeerSettings, penalty_as
@@ -79,11 +83,14 @@ class PointFit(Fit):
     _solution: Solution | None = None
     trace: tuple[float, ...] | None = field(default=None, kw_only=True)
     _shrinkage: Callable[[], float] = field(default=float, kw_only=True)
+    _used: UsedRows | None = field(default=None, kw_only=True)
+    _is_robust: bool = field(default=False, kw_only=True)
 
     @classmethod
     def of(cls, info: ModelInfo, problem: Problem, solution: Solution, kind: str) -> "PointFit":
         """Describe a solution of `problem`."""
-        parameters, count = problem.parameters, problem.rows.count
+        parameters, sampling = problem.parameters, inference.has_sampling_weights(info)
+        scale = sampling_weights.mean_weight(problem.rows) if sampling else 1.0
         with np.errstate(all="ignore"):
             values = parameters.values(solution.theta)
             loglik = float(problem.penalty.value(values)) - solution.value
@@ -95,32 +102,47 @@ class PointFit(Fit):
         )
         residual_se = None
         if problem.likelihood.quadratic:
-            spare = count - (parameters.coefs.stop - zeros)
+            spare = problem.rows.count / scale - (parameters.coefs.stop - zeros)
             rss = r_factor(solution.problem.rows, parameters.columns).rss(parameters.coef(values))
-            residual_se = float(np.sqrt(rss * np.isfinite(loglik) / spare)) if spare > 0 else np.nan
+            residual_se = (
+                float(np.sqrt(rss / scale * np.isfinite(loglik) / spare)) if spare > 0 else np.nan
+            )
         estimate = parameters.report(values)
+        count = min(len(problem) - zeros, len(estimate))
+        uncertainty, surplus = partial(wald, solution), partial(shrinkage, solution)
+        if sampling:
+            uncertainty = partial(inference.design_based, problem, solution)
+            surplus = partial(inference.design_surplus, problem, solution, count)
         return cls(
             info,
             problem,
             kind,
             estimate,
             solution.engine,
-            loglik if problem.likelihood.is_density else np.nan,
+            loglik / scale if problem.likelihood.is_density else np.nan,
             solution.value,
             solution.optimality,
             solution.criterion,
-            min(len(problem) - zeros, len(estimate)),
+            count,
             residual_se,
             solution.notes,
-            partial(wald, solution),
+            uncertainty,
             solution,
             trace=None if solution.trace is None else tuple(solution.trace.tolist()),
-            _shrinkage=partial(shrinkage, solution),
+            _shrinkage=surplus,
+            _is_robust=sampling,
         )
 
     @property
     def _vector(self) -> Array:
         return self.estimate.copy()
+
+    @cached_property
+    def _fingerprint(self) -> str | None:
+        if self._problem is None or not inference.has_sampling_weights(self._info):
+            return super()._fingerprint
+        rows = sampling_weights.with_unit_mean(self._problem.rows)  # A MAP keeps them as given.
+        return training_rows.fingerprint(self._problem.on(rows))
 
     @property
     def held(self) -> dict[str, float]:
@@ -171,7 +193,9 @@ class PointFit(Fit):
 
     @property
     def bic(self) -> float:
-        """The Bayesian information criterion."""
+        """The Bayesian information criterion. It is refused under sampling weights."""
+        if inference.has_sampling_weights(self._info):
+            raise sampling_weights.refusal("BIC", "Use aic, which is design-based.")
         return float(np.log(self._info.count)) * self.effective_parameters - 2 * self.loglik
 
     @property
@@ -223,11 +247,12 @@ class PointFit(Fit):
         return self._summary(frame, intervals, self._wald.note)
 
     def _summary(self, frame: pd.DataFrame, *notes: str) -> Report:
+        sampling = inference.has_sampling_weights(self._info)
         measures = {
-            "log likelihood": self.loglik,
+            "weighted log likelihood" if sampling else "log likelihood": self.loglik,
             "objective": self.objective if self.kind == "MAP" or np.isnan(self.loglik) else None,
-            "AIC": self.aic if self.kind == "MLE" else None,
-            "BIC": self.bic if self.kind == "MLE" else None,
+            "design-based AIC" if sampling else "AIC": self.aic if self.kind == "MLE" else None,
+            "BIC": self.bic if self.kind == "MLE" and not sampling else None,
             "residual se": self.residual_se,
         }
         known = (
@@ -261,19 +286,29 @@ class PointFit(Fit):
         `cluster` is a column of the model's frame, or one label for each row that the fit used.
         """
         solved = self._solved("robust")
-        labels = self._info.training_column(cluster) if isinstance(cluster, str) else cluster
-        sandwich = inference.robust(*solved, kind, labels)
-        return replace(self, _uncertainty=partial(replace, sandwich))
+        if isinstance(cluster, str):
+            labels = self._info.training_column(cluster)
+        else:
+            labels = inference.cluster_labels(cluster, self._used)
+        sampling = inference.has_sampling_weights(self._info)
+        sandwich = inference.robust(*solved, kind, labels, sampling)
+        return replace(self, _uncertainty=partial(replace, sandwich), _is_robust=True)
 
     def profile_intervals(self, level: float = 0.95) -> pd.DataFrame:
         """Return each parameter's profile-likelihood interval."""
-        return inference.profile_intervals(self._solved("profile_intervals")[1], level)
+        return inference.profile_intervals(self._fitted("profile_intervals"), level)
 
     def lr_test(self, other: "PointFit") -> inference.LikelihoodRatio:
         """Test the smaller of two nested MLEs against the larger."""
         if not isinstance(other, PointFit):
             raise SpecError("lr_test() takes another model's mle().")
-        return inference.lr_test(self._solved("lr_test"), other._solved("lr_test"))
+        return inference.lr_test(self._fitted("lr_test"), other._fitted("lr_test"))
+
+    def _packed(self, data: bool) -> archive.Packed:
+        return point_fits.pack(self._info.layout, vars(self), self._wald, self.effective_parameters)
+
+    def _fitted(self, method: str) -> inference.Fitted:
+        return inference.Fitted(*self._solved(method), self._wald if self._is_robust else None)
 
     def _solved(self, method: str) -> tuple[Problem, Solution]:
         if self._problem is None or self._solution is None:

@@ -14,15 +14,19 @@ from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report
 from bayeslin._utils.threads import computing
 from bayeslin.errors import SpecError
+from bayeslin.objective.binding.recipe import UsedRows
 from bayeslin.objective.problem import Problem
+from bayeslin.postfit import inference
 from bayeslin.postfit.checks import predictive as checks
 from bayeslin.postfit.checks import sensitivity
 from bayeslin.postfit.checks.loo import Loo, leave_one_out
+from bayeslin.postfit.inference import sampling_weights
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.parameter_distribution import Ellipse, ParameterDistribution, tails
 from bayeslin.results import updating
 from bayeslin.results.diagnostics import Diagnostics
 from bayeslin.results.fit import Fit, with_response
+from bayeslin.results.storage import archive, lone_rows, posteriors
 from bayeslin.samplers import diagnostics
 from bayeslin.samplers.base import Draws, Evidence, Request
 from bayeslin.samplers.diagnostics import Mixing
@@ -41,10 +45,17 @@ class Posterior(Fit):
         The sampler's output.
     _r_factor
         A conjugate model on a few rows that stand for all, once it is updated or loaded.
+    _lone_rows
+        With `_r_factor`, the rows that it might give back, which `save` checks.
+    _unwidened, _used
+        The draws before any widening, and the rows' labels. A loaded posterior has neither.
     """
 
     _draws: Draws
     _r_factor: Problem | None = field(default=None, kw_only=True)
+    _lone_rows: Array | None = field(default=None, kw_only=True)
+    _unwidened: Draws | None = field(default=None, kw_only=True)
+    _used: UsedRows | None = field(default=None, kw_only=True)
     _loos: dict[int, Loo] = field(default_factory=dict, init=False)
 
     @property
@@ -181,7 +192,9 @@ class Posterior(Fit):
         if not isinstance(refit, Integral) or isinstance(refit, bool) or refit < 0:
             raise SpecError(f"'refit' is the most rows to refit: a whole number, not {refit!r}.")
         if refit not in self._loos:
-            self._loos[refit] = leave_one_out(self._info, self._problem, self._draws, refit)
+            self._loos[refit] = leave_one_out(
+                self._info, self._problem, self._draws, refit, self._unwidened, self._used
+            )
         return replace(self._loos[refit], pointwise=self._loos[refit].to_frame())
 
     def update(self, new: Any, y: Any = None, *, seed: Any = None, **roles: Any) -> "Posterior":
@@ -197,7 +210,12 @@ class Posterior(Fit):
             The seed of the new draws.
         """
         model, problem = self._info, self._r_factor or self._problem
-        lacking = "the fit holds neither its rows nor their triangle"
+        if inference.has_sampling_weights(model):
+            raise sampling_weights.refusal("update()", "Fit the model again on all the rows.")
+        lacking = (
+            "the fit holds neither its rows nor their R factor, which a file keeps only with "
+            "data=True if it would give back a row"
+        )
         unsupported_reason = lacking if problem is None else ridge.unsupported_reason(problem)
         if unsupported_reason:
             raise SpecError(
@@ -209,13 +227,24 @@ class Posterior(Fit):
         chains, length, _ = self._draws.reported.shape
         request = Request(length, chains, generator(seed))
         with computing():
-            model, problem = updating.extend(model, problem, new, with_response(roles, y))
-        draws = samplers.sample(problem, request, "conjugate")
-        return Posterior(model, None, draws, tuning=self.tuning, _r_factor=problem)
+            model, grown = updating.extend(model, problem, new, with_response(roles, y))
+            lone = lone_rows.after_update(problem, self._lone_rows, grown)
+        if model.spec.weight_type == "auto" and model.count % 1:
+            raise sampling_weights.refusal("update()", "The new weights are fractional.")
+        draws = samplers.sample(grown, request, "conjugate")
+        return Posterior(model, None, draws, tuning=self.tuning, _r_factor=grown, _lone_rows=lone)
+
+    def _packed(self, data: bool) -> archive.Packed:
+        known, problem = vars(self).get("evidence"), self._r_factor or self._problem
+        record, groups = posteriors.pack(self._info, self._draws, self._moments, known)
+        more, factor = posteriors.pack_r_factor(self._info, problem, self._lone_rows, data)
+        return record | more, groups | factor
 
     @cached_property
     def evidence(self) -> Evidence:
         """The log marginal likelihood with its standard error."""
+        if inference.has_sampling_weights(self._info):
+            raise sampling_weights.refusal("The evidence", "Compare models by loo().")
         if self._draws.evidence is None:
             raise SpecError(
                 "This posterior cannot give its evidence. If it was loaded from a file, read "
@@ -299,4 +328,7 @@ class Posterior(Fit):
     def _account(self) -> str:
         """How many draws there are, and their diagnostics."""
         chains, length = self._draws.reported.shape[:2]
-        return f"Posterior of {chains} chains × {length:,}. {self.diagnostics}"
+        drawn = f"of {chains} chains × {length:,}"
+        if inference.is_generalised(self._info):
+            return f"A generalised posterior {drawn}, widened to the sandwich. {self.diagnostics}"
+        return f"Posterior {drawn}. {self.diagnostics}"

@@ -128,13 +128,12 @@ def _redundant(problem: Problem, moving: Array) -> float:
 def _levels(problem: Problem, theta: Array) -> Array:
     """Mark the entries of theta for a large factor's levels, where the Hessian is diagonal."""
     parameters, likelihood = problem.parameters, problem.likelihood
-    levels, columns = np.zeros(len(theta), bool), parameters.columns
+    levels = np.zeros(len(theta), bool)
     by_row = likelihood.independent_rows and not (
         likelihood.predictor_shape or problem.penalty.joint
     )
     if isinstance(problem.rows, Rows) and stays_sparse(problem.rows) and by_row:
-        # Reporting mixes the intercept with the columns that were shifted.
-        plain = (columns.shift == 0) & (np.arange(len(columns.shift)) >= columns.intercept)
+        plain = parameters.reported_alone
         levels[parameters.coefs] = (problem.rows.design.disjoint_columns & plain)[parameters.column]
     return levels & np.isfinite(theta).all()
 

@@ -1,7 +1,7 @@
 """How a table becomes rows that a likelihood can score, be it all the data or one partition."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,18 @@ from bayeslin.likelihoods.base import Likelihood
 from bayeslin.objective.assembly import Prepared
 
 
+class UsedRows(NamedTuple):
+    """The labels of all the rows that were given, and a mask of those that the model uses."""
+
+    given: pd.Index
+    kept: Array
+
+    @property
+    def labels(self) -> pd.Index:
+        """The labels of the rows used."""
+        return self.given if self.kept.all() else self.given[self.kept]
+
+
 @dataclass(frozen=True, eq=False)
 class Bound:
     """Prepared data, with what is needed to talk about it and to encode more like it.
@@ -34,6 +46,8 @@ class Bound:
         How many rows were left out for a missing value.
     as_given
         Under sampling weights, the data before the weights were scaled to a mean of 1. Else None.
+    used
+        Which rows were used, unless they are in partitions.
     """
 
     prepared: Prepared
@@ -41,6 +55,7 @@ class Bound:
     response: str | None
     dropped: int
     as_given: Prepared | None = None
+    used: UsedRows | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +124,9 @@ class Recipe:
 
     def bind(self, table: Table) -> Bound:
         """Return the prepared data of a table that holds all the rows."""
+        return replace(self._bind(table), used=UsedRows(table.index, table.kept))
+
+    def _bind(self, table: Table) -> Bound:
         assert table.response is not None
         tall = len(self.shift) <= FEW_ROWS < len(table.response) and not sparse.issparse(
             table.features
@@ -151,7 +169,9 @@ class Recipe:
                 "Rescale them."
             )
         columns = Columns.measure(encoder.terms, self.intercept, self.shift, moments / rows.count)
-        prepared = Prepared(self.likelihood, rows, columns, encoder.groups, encoder.isotropic)
+        prepared = Prepared(
+            self.likelihood, rows, columns, encoder.groups, encoder.isotropic, encoder
+        )
         return Bound(prepared, encoder, self.response, dropped)
 
 

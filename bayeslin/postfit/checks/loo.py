@@ -15,7 +15,9 @@ from bayeslin._utils.report import Report, Shown
 from bayeslin._utils.threads import computing
 from bayeslin.data.design.rows import Rows
 from bayeslin.errors import NoEstimateError, listing
+from bayeslin.objective.binding.recipe import UsedRows
 from bayeslin.objective.problem import Problem
+from bayeslin.postfit import inference
 from bayeslin.postfit.checks import exact_loo, pareto
 from bayeslin.postfit.predict import training_rows
 from bayeslin.postfit.predict.model_info import ModelInfo
@@ -30,18 +32,21 @@ class Loo(Shown):
     Attributes
     ----------
     pointwise
-        For one copy of each row used, by position: its "elpd", its share "p" of the effective
+        For one copy of each row used, by its label: its "elpd", its share "p" of the effective
         parameters, its "pareto_k", whether it was "refitted", and its "weight".
     method
         "exact", or "psis" for Pareto-smoothed importance sampling.
     good_k
         The largest Pareto k that can be trusted.
+    sampling
+        Whether the weights are sampling weights, so that each row was left out whole.
     """
 
     heading: str
     pointwise: pd.DataFrame
     method: str
     good_k: float
+    sampling: bool = False
 
     @property
     def elpd(self) -> float:
@@ -51,7 +56,7 @@ class Loo(Shown):
     @property
     def se(self) -> float:
         """The standard error of `elpd`."""
-        return standard_error(*self.pointwise[["elpd", "weight"]].to_numpy().T)
+        return standard_error(*self.pointwise[["elpd", "weight"]].to_numpy().T, self.sampling)
 
     @property
     def p(self) -> float:
@@ -59,10 +64,10 @@ class Loo(Shown):
         return float(self.pointwise["p"] @ self.pointwise["weight"])
 
     @property
-    def unreliable(self) -> list[int]:
-        """The positions of the rows that have a bad Pareto k and were not refitted."""
+    def unreliable(self) -> list[Any]:
+        """The labels of the rows that have a bad Pareto k and were not refitted."""
         bad = (self.pointwise["pareto_k"] > self.good_k) & ~self.pointwise["refitted"]
-        return np.flatnonzero(bad).tolist()
+        return self.pointwise.index[bad].tolist()
 
     @property
     def account(self) -> str:
@@ -75,7 +80,7 @@ class Loo(Shown):
             text += f" Rows refitted, for a k above {self.good_k:.2g}: {refits:,}."
         if self.unreliable:
             text += (
-                f" UNRELIABLE, and likely too high: the rows at {listing(self.unreliable)} have a "
+                f" UNRELIABLE, and likely too high: the rows {listing(self.unreliable)} have a "
                 "bad k and were not refitted. Raise `refit`, or use Comparison.cross_validate()."
             )
         return text
@@ -97,43 +102,63 @@ class Loo(Shown):
         return Report(self.heading, frame, (meaning, self.account))
 
 
-def standard_error(values: Array, weights: Array) -> float:
-    """Return the standard error of a sum over rows, each counted as often as its weight."""
-    return float(np.sqrt(weights @ (values - np.average(values, weights=weights)) ** 2))
+def standard_error(values: Array, weights: Array, sampling: bool) -> float:
+    """Return the standard error of a weighted sum over rows, under either kind of weights."""
+    squares = (values - np.average(values, weights=weights)) ** 2
+    return float(np.sqrt(weights ** (2 if sampling else 1) @ squares))
 
 
-def leave_one_out(info: ModelInfo, problem: Problem | None, draws: Draws, refit: int) -> Loo:
-    """Leave out one copy of each row, or all of a row whose weight is below 1."""
+def leave_one_out(
+    info: ModelInfo,
+    problem: Problem | None,
+    draws: Draws,
+    refit: int,
+    unwidened: Draws | None = None,
+    used: UsedRows | None = None,
+) -> Loo:
+    """Leave out one copy of each row; or all of it, under a sampling weight or one below 1.
+
+    Reweighting needs draws of `problem` itself. If `draws` were widened, those are `unwidened`,
+    which a loaded posterior lacks and draws again.
+    """
     problem = training_rows.require_row_densities(info, problem, "Leave-one-out")
+    if inference.is_generalised(info):
+        draws = unwidened or _sampled_like(draws, problem, seed=0)
+    sampling = inference.has_sampling_weights(info)
+    left_out = attrgetter("y.frequencies") if sampling else training_rows.one_copy
+    labels = used.labels if used else pd.RangeIndex(len(problem.rows))
     vectors = np.asfortranarray(draws.reported.reshape(-1, info.layout.size))
-    exact, good_k = (
-        not ridge.unsupported_reason(problem),
-        pareto.largest_good_k(max(len(vectors), 2)),
-    )
+    exact = not (sampling or ridge.unsupported_reason(problem))
+    good_k = pareto.largest_good_k(max(len(vectors), 2))
     at = partial(training_rows.log_densities, problem, info.layout)
     with computing():
         weights = training_rows.by_row(problem.rows, attrgetter("y.frequencies"), 1)
         if exact:
             (elpd, fitted), k = exact_loo.densities(problem), np.full(len(weights), np.nan)
         else:
-            smoothed = partial(_by_importance, partial(at, vectors))
+            smoothed = partial(_by_importance, partial(at, vectors), left_out)
             elpd, fitted, k = training_rows.by_row(problem.rows, smoothed, len(vectors))
         refitted, bad = np.zeros(len(k), bool), np.flatnonzero(k > good_k)
         if isinstance(rows := problem.rows, Rows):
             for row in bad[np.argsort(-k[bad])][:refit]:
-                again = _without(problem, rows, row, draws)
-                if again is not None:
-                    one = rows.take(slice(row, row + 1))
-                    elpd[row] = _by_both(at(again, one), at(vectors, one), weights[row])
+                one = rows.take(slice(row, row + 1))
+                share = float(left_out(one)[0])
+                try:
+                    again = _sampled_like(draws, problem.on(_without(rows, row, share)), int(row))
+                except NoEstimateError:
+                    raise _improper(labels[[row]].tolist()) from None
+                if not again.fault:
+                    others = again.reported.reshape(vectors.shape)
+                    elpd[row] = _by_both(at(others, one), at(vectors, one), share)
                     refitted[row] = True
     if len(alone := np.flatnonzero(np.isnan(elpd))):
-        raise _improper(alone.tolist())
+        raise _improper(labels[alone].tolist())
     columns = {"elpd": elpd, "p": fitted - elpd, "pareto_k": k, "refitted": refitted}
-    table = pd.DataFrame(columns | {"weight": weights})
-    return Loo(info.heading, table, "exact" if exact else "psis", good_k)
+    table = pd.DataFrame(columns | {"weight": weights}, labels)
+    return Loo(info.heading, table, "exact" if exact else "psis", good_k, sampling)
 
 
-def _by_importance(log_densities: Any, rows: Rows) -> Array:
+def _by_importance(log_densities: Any, left_out: Any, rows: Rows) -> Array:
     """Return each row's log predictive density without it and with it, and its Pareto k."""
     logs = np.ascontiguousarray(log_densities(rows).T)
     tail = pareto.tail_length(logs.shape[1])
@@ -144,14 +169,14 @@ def _by_importance(log_densities: Any, rows: Rows) -> Array:
     densities = np.exp(logs - highest)
     fitted = np.log(densities.mean(axis=1)) + highest[:, 0]
     logs -= lowest
-    weights = np.exp(logs * -training_rows.one_copy(rows)[:, None])
+    weights = np.exp(logs * -left_out(rows)[:, None])
     k = pareto.smooth(weights[:, tail::-1])
     held_out = np.log(np.einsum("ns,ns->n", weights, densities) / weights.sum(axis=1))
     # An average is no less than its least term, even where every product has underflowed.
     return np.stack([np.maximum(held_out + highest[:, 0], lowest[:, 0]), fitted, k])
 
 
-def _by_both(without: Array, within: Array, weight: float) -> float:
+def _by_both(without: Array, within: Array, share: float) -> float:
     """Return a row's log predictive density from its log densities at the two posteriors' draws.
 
     It is the log ratio of their evidences, which Bennett's bridge finds from where they overlap.
@@ -163,28 +188,26 @@ def _by_both(without: Array, within: Array, weight: float) -> float:
         up, down = special.log_expit(without - level), special.log_expit(level - within)
         return float(special.logsumexp(up) - special.logsumexp(down))
 
-    if weight < 1:  # Then the posteriors differ by less than the row's whole density.
+    if share != 1:  # Then the posteriors differ by a power of the row's density, not by it.
         return float(special.logsumexp(without) - np.log(len(without)))
     return float(brentq(imbalance, min(without.max(), within.min()) - 30, within.max() + 30))
 
 
-def _without(problem: Problem, rows: Rows, row: int, draws: Draws) -> Array | None:
-    """Return draws of the posterior without a copy of one row, unless they fail their checks."""
+def _without(rows: Rows, row: int, share: float) -> Rows:
+    """Return the rows with `share` taken from the weight of one."""
     weights = rows.y.frequencies
-    weights[row] = max(weights[row] - 1, 0)
-    others = rows.reweighted(weights).take(np.flatnonzero(weights))
-    chains, length, size = draws.reported.shape
-    try:
-        again = samplers.sample(
-            problem.on(others), Request(length, chains, np.random.default_rng(row))
-        )
-    except NoEstimateError:
-        raise _improper([int(row)]) from None
-    return None if again.fault else again.reported.reshape(-1, size)
+    weights[row] -= share
+    return rows.reweighted(weights).take(np.flatnonzero(weights))
 
 
-def _improper(rows: list[int]) -> NoEstimateError:
+def _sampled_like(draws: Draws, problem: Problem, seed: int) -> Draws:
+    """Return as many draws of another problem."""
+    chains, length, _ = draws.reported.shape
+    return samplers.sample(problem, Request(length, chains, np.random.default_rng(seed)))
+
+
+def _improper(rows: list[Any]) -> NoEstimateError:
     return NoEstimateError(
-        f"Without the row at position {listing(rows)} the posterior is improper, so that row has "
+        f"Without the row {listing(rows)} the posterior is improper, so that row has "
         "no leave-one-out prediction. Give the model proper priors."
     )

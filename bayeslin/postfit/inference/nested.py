@@ -1,6 +1,11 @@
-"""The likelihood-ratio test of one maximum likelihood fit against a larger one."""
+"""The test of one maximum likelihood fit against a larger one.
+
+It is the likelihood-ratio test, which for least squares is the exact F test. A robust fit does not
+trust its likelihood, so it gets Wald's test of the same hypothesis, from the sandwich covariance.
+"""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,10 +15,15 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.rows import Rows
 from bayeslin.errors import DataError, NoEstimateError, SpecError, listing
 from bayeslin.likelihoods.base import Likelihood
+from bayeslin.objective.layout import Layout
 from bayeslin.objective.problem import Problem
+from bayeslin.postfit.inference.regularity import Fitted
 from bayeslin.solvers.base import Solution
 
-Fitted = tuple[Problem, Solution]
+_FEWEST_CHECKED = 4096  # Rows on which the models are checked to be nested.
+_ROUNDING = 1e-12  # Of a log likelihood, relative to its size.
+_SPAN_TOLERANCE = 1e-6  # Of a unit column's distance from the larger model's span.
+_LEAST_CORRELATION_EIGENVALUE = 1e-10  # Below this, the tested combinations are collinear.
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,59 +33,138 @@ class LikelihoodRatio:
     Attributes
     ----------
     statistic, df, p_value
-        Twice the gain in log likelihood, the number of parameters added, and the p-value.
+        The statistic, the number of parameters added, and the p-value. The statistic is F for least
+        squares, and otherwise twice the gain in log likelihood, or Wald's χ² if `robust`.
     at_boundary
         Whether the smaller model holds a parameter at its bound, so that the statistic follows an
         even mixture of chi-squares with df - 1 and df degrees of freedom.
+    reference
+        The distribution that the statistic is compared with, such as "F(2, 27)".
+    robust
+        Whether it is Wald's test, from the larger fit's sandwich covariance.
     """
 
     statistic: float
     df: int
     p_value: float
-    at_boundary: bool
+    reference: str
+    at_boundary: bool = False
+    robust: bool = False
 
     def __repr__(self) -> str:
-        reference = f"χ²({self.df})"
-        if self.at_boundary:
-            reference = f"½·χ²({self.df - 1}) + ½·{reference}, since one parameter is at its bound"
+        name = "Robust Wald test" if self.robust else "Likelihood-ratio test"
         p = f"p = {self.p_value:.3g}" if self.p_value >= 1e-300 else "p < 1e-300"
-        return f"Likelihood-ratio test: statistic {self.statistic:.4g}, {p},\nagainst {reference}."
+        return f"{name}: statistic {self.statistic:.4g}, {p},\nagainst {self.reference}."
 
 
 def lr_test(one: Fitted, other: Fitted) -> LikelihoodRatio:
-    """Test the smaller of two nested MLEs, each given as its problem and its solution.
+    """Test the smaller of two nested MLEs.
 
     Raises
     ------
     SpecError, DataError
         If they are not MLEs, are not nested, or were fitted to different rows.
     """
-    for problem, solution in (one, other):
+    for problem, solution, _ in (one, other):
         if not (problem.penalty.flat.all() and problem.likelihood.is_density):
             raise SpecError("A likelihood-ratio test compares two mle() fits of a true likelihood.")
         if not np.isfinite(solution.value):
             raise NoEstimateError("A fit is exact, so the likelihood ratio is infinite.")
-    (small, restricted), (large, full) = sorted((one, other), key=lambda fitted: len(fitted[0]))
-    rows = [problem.rows.sample(max(4096, 20 * len(large))) for problem in (small, large)]
+    smaller, larger = sorted((one, other), key=lambda fitted: len(fitted.problem))
+    (small, restricted, _), (large, full, _) = smaller, larger
+    rows = [each.rows.sample(max(_FEWEST_CHECKED, 20 * len(large))) for each in (small, large)]
     _require_same_rows(small, large, *rows)
     freed = _freed_extras(small.likelihood, large.likelihood)
-    _require_nested_columns(small, large, *rows)
+    _require_nested_columns(small, *rows)
     df = len(large) - len(small)
     if not df:
         raise SpecError("The two fits are of the same model, so there is nothing to test.")
 
     bounds = sum(at == 0 for at in freed.values())
     bounds += (df - len(freed)) * large.likelihood.non_negative
+    if smaller.sandwich or larger.sandwich:
+        if freed or bounds:
+            raise SpecError(
+                "A robust fit, like one with sampling weights, can test only coefficients that "
+                "have no bound. Compare the fits' aic, or test fits without robust()."
+            )
+        return _wald_test(small, larger, *rows)
     if bounds > 1:
         raise SpecError(
             f"The smaller model holds {bounds} parameters at their bounds, where the statistic has "
             "no chi-square distribution. Test one at a time."
         )
     statistic = max(2 * (restricted.value - full.value), 0.0)
-    if statistic < 1e-12 * (1 + abs(full.value)):  # Rounding, when the larger fit is the smaller.
-        return LikelihoodRatio(0.0, df, 1.0, bool(bounds))
+    if large.likelihood.quadratic and small.parameters.extras:
+        # Twice the log likelihood ratio is n · log(RSS_small / RSS_large).
+        spare = large.rows.count - large.parameters.coefs.stop
+        return _f_test(float(np.expm1(statistic / large.rows.count) * spare / df), df, spare)
+    if large.likelihood.quadratic and freed and df == 1:
+        return _sigma_test(large, full, freed["sigma"])
+    reference = f"χ²({df})"
+    if bounds:
+        reference = f"½·χ²({df - 1}) + ½·{reference}, since one parameter is at its bound"
+    if statistic < _ROUNDING * (
+        1 + abs(full.value)
+    ):  # Rounding, when the larger fit is the smaller.
+        return LikelihoodRatio(0.0, df, 1.0, reference, bool(bounds))
     tails = [special.chdtrc(k, statistic) if k else 0.0 for k in (df - bounds, df)]
-    return LikelihoodRatio(float(statistic), df, float(np.mean(tails)), bool(bounds))
+    return LikelihoodRatio(float(statistic), df, float(np.mean(tails)), reference, bool(bounds))
+
+
+def _f_test(statistic: float, df: int, spare: float, robust: bool = False) -> LikelihoodRatio:
+    p_value = float(special.fdtrc(df, spare, statistic))
+    return LikelihoodRatio(statistic, df, p_value, f"F({df}, {spare:.8g})", robust=robust)
+
+
+def _sigma_test(large: Problem, full: Solution, sigma: float) -> LikelihoodRatio:
+    """Test a value of least squares' sigma exactly, in both tails: RSS / sigma² is χ²(n - k)."""
+    count = large.rows.count
+    spare = count - large.parameters.coefs.stop
+    statistic = float(count * (large.parameters.values(full.theta)[-1] / sigma) ** 2)
+    tail = min(special.chdtr(spare, statistic), special.chdtrc(spare, statistic))
+    return LikelihoodRatio(
+        statistic, 1, float(2 * tail), reference=f"both tails of χ²({spare:.8g})"
+    )
+
+
+def _wald_test(small: Problem, larger: Fitted, few: Rows, same: Rows) -> LikelihoodRatio:
+    """Test that the larger fit's coefficients lie in the plane that the smaller model allows."""
+    large, solution, sandwich = larger
+    if sandwich is None:
+        raise SpecError("Only the smaller fit is robust. Call robust() on the larger one too.")
+    if sandwich.root is None or sandwich.spread is None:
+        raise NoEstimateError(f"The larger fit has no covariance to test with. {sandwich.note}")
+    if np.linalg.matrix_rank(_unit_columns(same.design.dense())) < same.design.shape[1]:
+        few, same = (each.rows.collect("A test of so rare a column") for each in (small, large))
+    parameters, df = large.parameters, len(large) - len(small)
+    coefs = Layout.of(parameters).spans["coef"]
+    se = sandwich.spread[coefs]
+
+    # The smaller model's columns and offset, as coefficients of the larger model's columns.
+    design = same.design.dense()
+    lengths = np.linalg.norm(design, axis=0)
+    *columns, shift = linalg.lstsq(design / lengths, _wanted(few, same))[0].T / lengths
+    allowed = np.kron(
+        np.eye(prod(large.likelihood.predictor_shape)), np.reshape(columns, (-1, len(lengths)))
+    )
+    directions = parameters.pack(allowed.reshape(-1, *parameters.free.shape), {})
+    plane = _unit_columns((parameters.report(directions)[:, coefs] / se).T)
+    normals = np.linalg.svd(plane)[0][:, -df:] / se[:, None]
+
+    origin = parameters.pack(np.broadcast_to(shift, parameters.free.shape), {})
+    distance = parameters.report(parameters.values(solution.theta) - origin)[coefs] @ normals
+    root = sandwich.root[:, coefs] @ normals
+    variances, axes = np.linalg.eigh(root.T @ root)
+    if not variances[0] > _LEAST_CORRELATION_EIGENVALUE * variances[-1]:
+        raise NoEstimateError(
+            f"There are too few clusters or rows to test {df} parameters at once."
+        )
+    statistic = float(np.sum((distance @ axes) ** 2 / variances))
+    if np.isfinite(sandwich.df):
+        return _f_test(statistic / df, df, sandwich.df, robust=True)
+    p_value = float(special.chdtrc(df, statistic))
+    return LikelihoodRatio(statistic, df, p_value, f"χ²({df})", robust=True)
 
 
 def _require_same_rows(small: Problem, large: Problem, few: Rows, same: Rows) -> None:
@@ -113,19 +202,22 @@ def _settings(likelihood: Likelihood) -> dict[str, Any]:
     return {name: at for name, at in likelihood.to_dict().items() if name not in ignored}
 
 
-def _require_nested_columns(small: Problem, large: Problem, few: Rows, same: Rows) -> None:
+def _require_nested_columns(small: Problem, few: Rows, same: Rows) -> None:
     """Each of the smaller model's columns, and the gap between the offsets, must be in the span."""
-    gap = few.predictor(np.zeros(len(small.parameters.columns.terms)))
-    gap -= same.predictor(np.zeros(len(large.parameters.columns.terms)))
-    wanted, span = np.c_[few.design.dense(), gap], _unit_columns(same.design.dense())
-    wanted = _unit_columns(wanted)
-    missed = np.linalg.norm(wanted - span @ linalg.lstsq(span, wanted)[0], axis=0) > 1e-6
+    wanted, span = _unit_columns(_wanted(few, same)), _unit_columns(same.design.dense())
+    missed = np.linalg.norm(wanted - span @ linalg.lstsq(span, wanted)[0], axis=0) > _SPAN_TOLERANCE
     if missed.any():
         names = np.array([*small.parameters.columns.terms, "the offset"])[missed]
         raise SpecError(
             f"The models are not nested: the larger cannot express {listing(names.tolist())}. "
             "Compare their aic instead."
         )
+
+
+def _wanted(few: Rows, same: Rows) -> Array:
+    """Return the smaller model's columns, and beside them its offset less the larger model's."""
+    own, other = (rows.predictor(np.zeros(rows.design.shape[1])) for rows in (few, same))
+    return np.c_[few.design.dense(), own - other]
 
 
 def _unit_columns(matrix: Array) -> Array:

@@ -12,9 +12,9 @@ from scipy import linalg, special
 from bayeslin._utils.arguments import check_level
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import computing
-from bayeslin.errors import ConvergenceError
+from bayeslin.errors import ConvergenceError, SpecError
 from bayeslin.objective.layout import Layout
-from bayeslin.postfit.inference.regularity import require_smooth_peak
+from bayeslin.postfit.inference.regularity import Fitted, require_errors
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.newton import subproblem
 
@@ -23,26 +23,52 @@ _MOST_DOUBLINGS = 40
 _LARGEST_LOG = 12.0  # A positive extra that is e^12 times its estimate is as good as infinite.
 
 
-def profile_intervals(solution: Solution, level: float = 0.95) -> pd.DataFrame:
+def profile_intervals(fitted: Fitted, level: float = 0.95) -> pd.DataFrame:
     """Return each parameter's "lower" and "upper" limit. Under a prior, the objective is profiled.
 
-    A limit that the likelihood never sets is infinite, or is the parameter's bound.
+    A limit that the likelihood never sets is infinite, or is the parameter's bound. In a robust
+    fit the deviance is scaled by each parameter's design effect (Rao and Scott, 1984).
     """
-    level = check_level(level)
-    require_smooth_peak(solution, "Profile intervals")
-    parameters, cutoff = solution.problem.parameters, special.ndtri((1 + level) / 2)
-    layout = Layout.of(parameters)
+    level, (problem, solution, sandwich) = check_level(level), fitted
+    if problem.likelihood.piecewise_linear:
+        raise SpecError(
+            "Profile intervals need a smooth loss, and this one has kinks. Use sample()."
+        )
+    plain, parameters = require_errors(solution, "Profile intervals"), solution.problem.parameters
+    errors, layout = sandwich or plain, Layout.of(parameters)
+    if errors.spread is None:
+        raise SpecError(f"Profile intervals do not exist for this fit. {errors.note}")
+    cutoffs = np.full(layout.size, special.stdtrit(errors.df, (1 + level) / 2))
+    limits, pending = np.empty((layout.size, 2)), np.arange(layout.size)
     with computing():
+        estimate = parameters.report(parameters.values(solution.theta))
+        if np.isfinite(plain.df):  # For least squares, inverting the F test gives the t intervals.
+            limits[:] = estimate[:, None] + np.outer(cutoffs * errors.spread, [-1, 1])
+            limits[-1] = _sigma_limits(estimate[-1], problem.rows.count, plain.df, level)
+            pending = pending[-1:] if sandwich else pending[:0]
+        if sandwich:
+            ones = np.ones(layout.size)
+            cutoffs *= np.divide(errors.spread, plain.spread, out=ones, where=plain.spread != 0)
         normals = parameters.report(np.diag(parameters.unit)).T
-        limits = [
-            [_Profile(solution, side * normal, label).limit(cutoff) * side for side in (-1, 1)]
-            for normal, label in zip(normals, layout.labels, strict=True)
-        ]
-    frame = pd.DataFrame(limits, layout.labels, ["lower", "upper"]) + 0.0
-    logged = len(frame) - len(parameters) + np.flatnonzero(parameters.logged)
-    unit = parameters.unit[parameters.logged, None]
-    frame.iloc[logged] = np.exp(frame.iloc[logged] / unit) * unit
-    return frame
+        for at in pending:
+            limits[at] = _limits(solution, normals[at], layout.labels[at], cutoffs[at])
+    return pd.DataFrame(limits, layout.labels, ["lower", "upper"]) + 0.0
+
+
+def _sigma_limits(mle: float, count: float, df: float, level: float) -> Array:
+    """Return the exact interval of least squares' sigma, since RSS / sigma² is χ²(df)."""
+    return mle * np.sqrt(count / special.chdtri(df, [(1 - level) / 2, (1 + level) / 2]))
+
+
+def _limits(solution: Solution, normal: Array, label: str, cutoff: float) -> Array:
+    """Return the limits of the reported parameter that is normal · theta, or its exponential."""
+    ends = np.array(
+        [side * _Profile(solution, side * normal, label).limit(cutoff) for side in (-1, 1)]
+    )
+    if not solution.problem.parameters.logged[normal != 0].all():
+        return ends
+    unit = normal.sum()
+    return np.exp(ends / unit) * unit
 
 
 class _Profile:

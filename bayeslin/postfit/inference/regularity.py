@@ -1,16 +1,25 @@
-"""What the sandwich and the profile both need of a fit: a smooth peak of a true likelihood."""
+"""What sandwiches, profiles and tests need of a fit: a finite peak of a true likelihood."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from bayeslin.errors import NoEstimateError, SpecError
+from bayeslin.objective.problem import Problem
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.covariance import Wald, wald
 
 
-def require_smooth_peak(solution: Solution, purpose: str) -> Wald:
+class Fitted(NamedTuple):
+    """A problem on all its rows, its solution, and the sandwich covariance if the fit has one."""
+
+    problem: Problem
+    solution: Solution
+    sandwich: Wald | None = None
+
+
+def require_errors(solution: Solution, purpose: str) -> Wald:
     """Return the model-based covariance, or refuse `purpose` with the reason."""
-    if solution.problem.likelihood.piecewise_linear:
-        raise SpecError(f"{purpose} need a smooth loss, and this one has kinks. Use sample().")
     if not np.isfinite(solution.theta).all():
         raise NoEstimateError(f"{purpose} need residuals, and the fit is exact.")
     plain = wald(solution)

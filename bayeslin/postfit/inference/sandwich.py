@@ -1,33 +1,35 @@
-"""Standard errors that do not trust the likelihood's variance: H^-1 (sum of u u') H^-1.
+"""Standard errors that do not trust the likelihood's variance: H⁻¹ J H⁻¹.
 
-H is the objective's Hessian, and u the score of one row, or of one cluster of rows. A row of
-weight 3 counts as three rows, which lie in one cluster if there are clusters.
+H is the objective's Hessian, and J the variance of its gradient, which is summed over rows or over
+clusters of rows. A frequency weight of 3 is three rows, all in one cluster if there are clusters.
+A sampling weight of 3 is one row whose score is tripled (Binder, 1983).
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import computing
-from bayeslin.data.design.matrix import Design
-from bayeslin.data.design.rows import Rows
-from bayeslin.errors import DataError, NoEstimateError, SpecError
-from bayeslin.objective.parameters import Parameters
+from bayeslin.errors import BayeslinError, NoEstimateError, SpecError
+from bayeslin.likelihoods.base import Likelihood
 from bayeslin.objective.problem import Problem
-from bayeslin.postfit.inference.regularity import require_smooth_peak
+from bayeslin.postfit.inference.clusters import membership
+from bayeslin.postfit.inference.quantile_curvature import smoothed_hessian
+from bayeslin.postfit.inference.regularity import require_errors
+from bayeslin.postfit.inference.sampling_weights import mean_weight
+from bayeslin.postfit.inference.scores import Scores, has_leverage, matrix_root
 from bayeslin.solvers.base import Solution
-from bayeslin.solvers.covariance import Wald
+from bayeslin.solvers.covariance import Wald, wald
 from bayeslin.solvers.newton import subproblem
 
 _LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}  # u is divided by (1 - h)^this.
 
 
-def robust(problem: Problem, solution: Solution, kind: str | None, cluster: Any) -> Wald:
+def robust(
+    problem: Problem, solution: Solution, kind: str | None, cluster: Any, sampling: bool = False
+) -> Wald:
     """Return the sandwich covariance of a solution of `problem`.
 
     Parameters
@@ -39,109 +41,84 @@ def robust(problem: Problem, solution: Solution, kind: str | None, cluster: Any)
         G / (G - 1) · (n - 1) / (n - k); or "HC2" or "HC3", which correct each row for its leverage.
         By default HC1 with clusters, else HC3 where a row has one leverage, else HC0.
     cluster
-        One label for each row that the fit used.
+        One label for each row that the fit used, or None.
+    sampling
+        Whether the weights are sampling weights.
     """
-    plain = require_smooth_peak(solution, "Robust standard errors")
-    parameters, count = problem.parameters, problem.rows.count
-    kind = _checked_kind(problem, kind, cluster is not None)
+    plain = require_errors(solution, "Robust standard errors")
+    parameters, count = problem.parameters, len(problem.rows) if sampling else problem.rows.count
+    spare = count - parameters.coefs.stop
+    chosen = _checked_kind(problem.likelihood, kind, cluster is not None)
+    if spare <= 0:
+        raise NoEstimateError("No rows are left over to estimate robust standard errors.")
     with computing():
-        values, bread = parameters.values(solution.theta), _inverse_hessian_root(solution)
-        influence = partial(_influence, parameters, values, bread, _LEVERAGE_POWERS[kind])
-        spare = count - parameters.coefs.stop
-        if spare <= 0:
-            raise NoEstimateError("No rows are left over to estimate robust standard errors.")
+        values, bread = parameters.values(solution.theta), _bread(problem, solution)
+        power, by_default = _LEVERAGE_POWERS[chosen], sampling and kind is None
+        scores = Scores(parameters, values, bread, sampling, power, spare_lone_rows=by_default)
         if cluster is None:
-            meat, factor = problem.rows.fold(partial(_outer_products, influence)), count / spare
-            df, note = plain.df, f"Robust standard errors ({kind})."
+            meat, factor = problem.rows.fold(scores.meat), count / spare
+            df, note = plain.df, f"Robust standard errors ({chosen})."
         else:
             rows = problem.rows.collect("Clustered standard errors")
-            totals = _membership(cluster, rows) @ influence(rows)
+            totals = membership(cluster, rows) @ scores.influence(rows)
             size = len(totals)
             meat, factor = totals.T @ totals, size / (size - 1) * (count - 1) / spare
             df = size - 1 if np.isfinite(plain.df) else np.inf
-            note = f"Standard errors ({kind}) are robust to dependence within {size:,} clusters."
-        variances, directions = np.linalg.eigh(meat * (factor if kind == "HC1" else 1))
-        root = (directions * np.sqrt(np.maximum(variances, 0))).T @ bread
-        return Wald(parameters.report(root), df, note)
+            note = f"Standard errors ({chosen}) are robust to dependence within {size:,} clusters."
+        meat = meat * (factor if chosen == "HC1" else 1)
+        if sampling:  # As in a MAP's ordinary errors, what only the prior fixes stays uncertain.
+            meat += mean_weight(problem.rows) * bread @ _prior_curvature(problem, values) @ bread.T
+        return Wald(parameters.report(matrix_root(meat) @ bread), df, note)
 
 
-def _checked_kind(problem: Problem, kind: str | None, clustered: bool) -> str:
-    likelihood = problem.likelihood
-    has_leverage = likelihood.has_intercept and not (likelihood.predictor_shape or clustered)
+def design_based(problem: Problem, solution: Solution) -> Wald:
+    """Return a fit's covariance under sampling weights: the sandwich, if it has any errors."""
+    plain = wald(solution)
+    if plain.spread is None or not np.isfinite(solution.theta).all():
+        return plain
+    return robust(problem, solution, None, None, sampling=True)
+
+
+def design_surplus(problem: Problem, solution: Solution, count: float) -> float:
+    """Return `count` less tr(H⁻¹ J), which is what the design-based AIC charges for parameters.
+
+    See Lumley and Scott (2015). The trace is that of weights with a mean of 1. It is NaN for a fit
+    with no sandwich.
+    """
+    try:
+        require_errors(solution, "Robust standard errors")
+        with computing():
+            values = problem.parameters.values(solution.theta)
+            scores = Scores(problem.parameters, values, _bread(problem, solution), sampling=True)
+            return count - np.trace(problem.rows.fold(scores.meat)) / mean_weight(problem.rows)
+    except BayeslinError:
+        return np.nan
+
+
+def _checked_kind(likelihood: Likelihood, kind: str | None, clustered: bool) -> str:
+    correctable = has_leverage(likelihood) and not clustered
     if kind is None:
-        return "HC1" if clustered else "HC3" if has_leverage else "HC0"
+        return "HC1" if clustered else "HC3" if correctable else "HC0"
     check_choice("kind", kind, _LEVERAGE_POWERS)
-    if _LEVERAGE_POWERS[kind] and not has_leverage:
+    if _LEVERAGE_POWERS[kind] and not correctable:
         unit = "a cluster" if clustered else f"a row of the {likelihood.name} likelihood"
         raise SpecError(f"{kind} needs one leverage, which {unit} has not. Use 'HC0' or 'HC1'.")
     return kind
 
 
-def _inverse_hessian_root(solution: Solution) -> Array:
+def _bread(problem: Problem, solution: Solution) -> Array:
     """Return A with A'A the inverse Hessian in the values. What lies at a bound is held there."""
     parameters, theta, root = solution.problem.parameters, solution.theta, solution.root
-    if root is None:
+    if problem.likelihood.piecewise_linear:
+        root = subproblem.covariance_root(smoothed_hessian(problem, theta))
+    elif root is None:
         moving = np.eye(len(theta))[~(parameters.bounded & (theta == 0))]
         hessian = moving @ solution.problem.expand(theta).hessian @ moving.T
         root = subproblem.covariance_root(hessian) @ moving
     return root * parameters.stretch(parameters.values(theta))
 
 
-def _membership(cluster: Any, rows: Rows) -> sparse.csr_array:
-    """Return the (clusters, rows) matrix that sums each cluster's weighted rows."""
-    if np.shape(cluster) != (len(rows),):
-        raise DataError(
-            f"'cluster' must hold one label for each of the {len(rows):,} rows that the fit used, "
-            "or name a column. Rows with a gap or with no weight were not used."
-        )
-    codes, labels = pd.factorize(pd.Series(cluster))
-    if (codes < 0).any():
-        raise DataError(f"'cluster' has no label at position {np.argmin(codes):,}.")
-    if len(labels) < 2:
-        raise DataError("Clustered standard errors need at least 2 clusters, and there is 1.")
-    return sparse.csr_array((rows.y.frequencies, (codes, np.arange(len(rows)))))
-
-
-def _outer_products(influence: Any, block: Rows) -> Array:
-    return Design(influence(block)).gram(block.y.weights)
-
-
-def _influence(
-    parameters: Parameters, values: Array, bread: Array, power: float, block: Rows
-) -> Array:
-    """Return A u for one copy of each row, corrected for its leverage, as (rows, parameters)."""
-    likelihood, (coef, extras) = parameters.likelihood, parameters.unpack(values)
-    at, design = (block.predictor(coef), block.y, extras), block.design.dense()
-    score = likelihood.score(*at)
-    if likelihood.independent_rows:
-        by_coef = np.einsum("...n,nj->n...j", score["eta"], design)
-    else:
-        by_coef = _score_residuals(likelihood.second_order(*at).predictor, block, design)
-    by_extra = {name: np.atleast_2d(score[name]).T for name in parameters.spans}
-    influence = parameters.pack(by_coef, by_extra) @ bread.T
-    if not power:
-        return influence
-
-    curvature = likelihood.second_order(*at).predictor.diagonal() / block.y.frequencies
-    reach = design[:, parameters.column] @ bread[:, parameters.coefs].T
-    left = 1 - np.maximum(curvature, 0) * np.sum(reach**2, axis=1)
-    if left.min(initial=1) < 1e-8:
-        raise NoEstimateError(
-            "A row has a leverage of 1: it alone determines a coefficient, so HC2 and HC3 divide "
-            "by zero. Use 'HC0' or 'HC1'."
-        )
-    return influence / left[:, None] ** power
-
-
-def _score_residuals(curvature: Any, block: Rows, design: Array) -> Array:
-    """Share the partial likelihood's score among the rows, as Lin and Wei do.
-
-    A row gains its distance from the risk set's mean at its own event, and loses that distance,
-    times its share of the hazard, at every event that it is at risk for.
-    """
-    sets, risk, totals = curvature.sets, curvature.risk, curvature.totals
-    means, hazard = sets.at_terms(design.T * risk) / totals, sets.multiplicity / totals
-    at_event = (sets.per_step(means * sets.multiplicity) / sets.deaths) @ sets.dies
-    at_risk = design.T * sets.at_rows(hazard) - sets.at_rows(means * hazard)
-    gained = design.T * block.y["event"] - at_event
-    return (gained - risk / block.y.frequencies * at_risk).T.astype(float)
+def _prior_curvature(problem: Problem, values: Array) -> Array:
+    curvature = np.zeros((len(values), len(values)))
+    problem.penalty.add_curvature(values, curvature)
+    return curvature

@@ -42,6 +42,6 @@ def test_balanced_weights_count_the_rows_that_are_kept():
     assert fit.loglik == pytest.approx(6 * np.log(0.5))
 
 
-def test_fractional_weights_are_frequencies_too():
-    fit = mle("y ~ 1", {"y": [1, 5]}, weights=[1.5, 2.5])
+def test_fractional_weights_can_be_declared_frequencies():
+    fit = mle("y ~ 1", {"y": [1, 5]}, weights=[1.5, 2.5], weight_type="frequency")
     assert [fit.coef.item(), fit.se.item()] == pytest.approx([3.5, np.sqrt(15 / 3 / 4)])

@@ -20,7 +20,7 @@ CONJUGATE = {
 
 def conjugate(case, data, formula="y ~ x0 + x1"):
     settings = {"prior": {"name": "gaussian", "lam": 2}, "weights": "w"} | CONJUGATE[case]
-    return bl.Model(formula, data, **settings).sample(draws=10, seed=0)
+    return bl.Model(formula, data, weight_type="frequency", **settings).sample(draws=10, seed=0)
 
 
 def by_evidence(case, data, row, **settings):
@@ -64,7 +64,7 @@ def test_exact_loo_with_uneven_or_collinear_columns(formula):
 
 def test_a_row_that_alone_determines_a_flat_coefficient_is_named():
     data = simulate("gaussian", 20)[0].assign(g=["a"] * 19 + ["b"])
-    with pytest.raises(bl.NoEstimateError, match="position 19"):
+    with pytest.raises(bl.NoEstimateError, match="the row 19"):
         bl.Model("y ~ g", data, prior="uniform").sample(seed=0).loo()
 
 

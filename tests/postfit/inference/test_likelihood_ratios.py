@@ -13,12 +13,13 @@ def ratio(one, other):
     return one.mle().lr_test(other.mle())
 
 
-def test_gaussian_profiles_have_a_closed_form():
+def test_gaussian_profiles_are_exact():
     data = simulate("gaussian", rows=30)[0].assign(x0=lambda rows: rows["x0"] + 20)
     fit = model_of("gaussian", data).mle()
-    reach = fit.se * np.sqrt(27 * np.expm1(stats.chi2.ppf(0.9, 1) / 30))
+    peer = smf.ols("y ~ x0 + x1", data).fit()
     limits = fit.profile_intervals(0.9)
-    np.testing.assert_allclose(limits.iloc[:3], np.c_[fit.coef - reach, fit.coef + reach], 1e-6)
+    np.testing.assert_allclose(limits.iloc[:3], peer.conf_int(0.1), 1e-6)
+    np.testing.assert_allclose(limits.iloc[3], np.sqrt(peer.ssr / stats.chi2.ppf([0.95, 0.05], 27)))
 
 
 def test_logistic_limits_raise_the_deviance_by_the_cutoff():
@@ -65,9 +66,7 @@ def test_nested_columns_match_statsmodels_in_either_order():
     formulas = "y ~ x0 + x1 + x2", "y ~ I(x0 - x1)"
     large, small = (smf.ols(formula, data).fit() for formula in formulas)
     test = ratio(*(bl.Model(formula, data) for formula in formulas))
-    np.testing.assert_allclose(
-        [test.statistic, test.p_value, test.df], large.compare_lr_test(small)
-    )
+    np.testing.assert_allclose([test.statistic, test.p_value, test.df], large.compare_f_test(small))
 
 
 def test_a_dispersion_of_zero_halves_the_p_value():

@@ -83,7 +83,7 @@ def test_weights_are_copies(family, clustered):
     ("family", "prior", "asked", "reason"),
     [
         ("gaussian", "laplace", {}, "sample()"),
-        ("laplace", "uniform", {}, "kinks"),
+        ("laplace", "uniform", {"kind": "HC3"}, "Use 'HC0'"),
         ("cox", "uniform", {"kind": "HC3"}, "Use 'HC0'"),
         ("gaussian", "uniform", {"kind": "hc3"}, "Did you mean 'HC3'"),
         ("gaussian", "uniform", {"cluster": CLUSTERS[1:]}, "each of the 200 rows"),
