@@ -30,6 +30,8 @@ _SHORT_STEP_SHARE, _SHORT_STEP = 0.04, 0.2  # A rare short step frees a chain fr
 # the time is mostly Python's, and above them the pass over the rows is threaded already.
 _THREADED_PRODUCTS = 4e6, 2e8
 _RESCALINGS = 3  # The moves along a cone's ray that follow each trajectory.
+_JUMP_CHANCE = 0.7  # A chain is offered each jump between modes with this probability.
+_SPREADING = 40  # The trajectories, with jumps, in which the chains forget their first mode.
 _MOST_LEAPFROG_STEPS, _MOST_THINNING = 150, 16  # These bound the time spent before giving up.
 # Every chain must be warmed up, so a diagonal metric gets few. One with correlations needs many to
 # fit it, and gets as many within this range as make a gradient cost `_GRADIENT_WORK`.
@@ -58,6 +60,7 @@ class Chains:
         self.target, self.rng, self.normal = target, rng, target.first_guess
         self.step_size, self.duration = len(target) ** -0.25, _QUARTER_TURN
         self.divergences = self.trajectories = 0
+        self._jumping = False
         products = count * len(target.problem.rows) * len(target.problem)
         halved = _THREADED_PRODUCTS[0] < products < _THREADED_PRODUCTS[1]
         self._batches = [slice(count // 2), slice(count // 2, None)] if halved else [slice(None)]
@@ -100,6 +103,8 @@ class Chains:
         self.trajectories += count
         if self.target.conical:
             self._rescale()
+        if self._jumping:
+            self._jump()
         return {
             "points": self.points,
             "diverging": diverging,
@@ -110,13 +115,26 @@ class Chains:
 
     def _rescale(self) -> None:
         """Take Metropolis steps along each chain's ray, where leapfrog steps would crawl."""
-        for factors in np.exp(self.rng.standard_normal((_RESCALINGS, len(self.points)))):
-            points, log_jacobian = self.target.rescaled(self.points, factors)
-            log_density = self.target.log_density(points)
-            moved = accept(self.log_density - log_density - log_jacobian, self.rng)
-            self.points = np.where(moved[:, None], points, self.points)
-            self.log_density = np.where(moved, log_density, self.log_density)
+        for span in self.target.cones * _RESCALINGS:
+            factors = np.exp(self.rng.standard_normal(len(self.points)))
+            self._propose(*self.target.rescaled(self.points, span, factors))
         self.gradient = self.target.gradient(self.points)
+
+    def _jump(self) -> None:
+        """Offer every chain each jump between modes, which no trajectory would make."""
+        for jump in self.target.jumps:
+            # Even modes would swap at every step, all in time, so a chain sits some jumps out.
+            offered = self.rng.random(len(self.points)) < _JUMP_CHANCE
+            points, log_jacobian = self.target.jumped(self.points, jump)
+            self._propose(points, np.where(offered, log_jacobian, -np.inf))
+        self.gradient = self.target.gradient(self.points)
+
+    def _propose(self, points: Array, log_jacobian: Array) -> None:
+        """Move to the points by Metropolis's rule. The caller renews the gradient."""
+        log_density = self.target.log_density(points)
+        moved = accept(self.log_density - log_density - log_jacobian, self.rng)
+        self.points = np.where(moved[:, None], points, self.points)
+        self.log_density = np.where(moved, log_density, self.log_density)
 
     def _follow(
         self, momenta: Array, steps: Array, n_steps: int, batch: slice
@@ -163,6 +181,10 @@ class Chains:
                 break
             if window > 1:
                 self.duration = min(1.5 * self.duration, _LONGEST_DURATION)
+        # The metric is that of one mode, so the chains spread over the others only now.
+        if self.target.jumps:
+            self._jumping = True
+            self.tune_step(_ACCEPTANCES[0], _SPREADING)
 
     def tune_step(self, acceptance: float, length: int) -> running.Record:
         """Move `length` times while steering the mean acceptance, and return what was seen."""
@@ -197,7 +219,9 @@ def run(target: Target, request: Request) -> Draws:
         if not fault:
             break
     fault = fault or target.missed_mode(done.chains["reported"])
-    return done.draws(request, "hmc", f"Whitened HMC with {count} short chains; {diverged}", fault)
+    jumping = f", jumping among {target.modes}" if target.modes else ""
+    account = f"Whitened HMC with {count} short chains{jumping}; {diverged}"
+    return done.draws(request, "hmc", account, fault)
 
 
 HMC = Sampler("hmc", lambda target: None, run)

@@ -80,7 +80,7 @@ class _Chains:
 def run(target: Target, request: Request) -> Draws:
     """Tune the proposal and run the chains, thinned so that the draws are nearly independent."""
     if not request.force and target.beyond_proposals:
-        raise DeclinedError("its proposals would miss a long tail")
+        raise DeclinedError("its proposals would miss a long tail or some of many modes")
     return on_few_rows(partial(_run, request), target, request.rng)
 
 
@@ -95,13 +95,17 @@ def _run(request: Request, target: Target) -> Draws:
     chains = _Chains(pilot, request)
     done = running.until_mixed(chains.advance, len(chains.points), request, thin, most)
     k = chains.tail / chains.steps
-    fault = f"the proposal's tails are too light (Pareto k is {k:.2f})"
+    fault = (
+        None if k <= HEAVIEST_TAIL else f"the proposal's tails are too light (Pareto k is {k:.2f})"
+    )
     account = f"Batched Metropolis accepted {chains.moves / chains.steps:.0%} of its proposals"
     if pilot.target.share_read < 1:
         account += " by unbiased estimates of the likelihood"
     if target.modes and len(target.modes.shares) > 1:
-        account += f" about {len(target.modes.shares)} separate modes"
-    return done.draws(request, "metropolis", account, None if k <= HEAVIEST_TAIL else fault)
+        account += f" about {target.modes}"
+    if target.modes and not target.modes.complete:
+        fault = f"the posterior has {target.modes}, which its proposals do not cover"
+    return done.draws(request, "metropolis", account, fault)
 
 
 def unsupported_reason(target: Target) -> str | None:

@@ -87,7 +87,7 @@ class Pilot:
 
     @property
     def cheap(self) -> bool:
-        """Whether even a slow chain is worth its cost. No other engine crosses between modes."""
+        """Whether even a slow chain is worth its cost. Between modes, every engine is slow."""
         return self.target.work < _CHEAP or self.target.modes is not None
 
     @property
@@ -98,7 +98,7 @@ class Pilot:
 
 def best_pilot(target: Target, rng: np.random.Generator) -> Pilot:
     """Return the pilot of the best proposal. Its target may be this one in other coordinates."""
-    if target.modes:
+    if target.modes and target.modes.complete:
         return _about_modes(target, target.modes, rng)
     pilots, axes = [], skewed_axes(target)
     for option in [QuantileTransform(target, axes), target] if len(axes) else [target]:

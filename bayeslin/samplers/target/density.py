@@ -15,7 +15,8 @@ from bayeslin.objective.penalty import Penalty
 from bayeslin.objective.problem import Problem
 from bayeslin.samplers.target import hierarchy, tails
 from bayeslin.samplers.target.bounds import Bounds
-from bayeslin.samplers.target.modes import Modes, find_modes, searchable
+from bayeslin.samplers.target.mode_search import find_modes
+from bayeslin.samplers.target.modes import Jump, Modes
 from bayeslin.samplers.target.normal import Normal, normal_near
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.existence.propriety import mode_if_proper
@@ -80,32 +81,67 @@ class Target:
     @cached_property
     def mode(self) -> Solution | None:
         """The mode of `fixed`, if there is one. Asking for it refuses an improper posterior."""
+        return self._survey[0]
+
+    @cached_property
+    def _survey(self) -> tuple[Solution | None, list[Array]]:
+        """The mode and the cones' spans. Each search refuses its kind of improper posterior."""
         mode = mode_if_proper(self.fixed)
-        _ = self.conical  # The search for a cone refuses one of infinite mass.
-        return mode
+        return mode, tails.cone_spans(self.fixed, None if mode is None else mode.theta)
 
     @cached_property
     def modes(self) -> Modes | None:
         """The separate modes, if a search finds any but `mode`."""
-        if not searchable(self.problem) or self.mode is None:
+        # A learnt scale's stand-in is not the prior, so only the likelihood's modes carry over.
+        learnt = bool(self.problem.penalty.hierarchical)
+        if self.fixed.unimodal or (learnt and self.fixed.likelihood.convex) or self.mode is None:
             return None
-        return find_modes(self.problem, self.mode.theta)
+        if len(self.fixed) > self.fixed.rows.count:
+            return None
+        found = find_modes(self.fixed, self.mode.theta)
+        return replace(found, complete=False) if found and learnt else found
 
-    @cached_property
+    @property
+    def jumps(self) -> list[Jump]:
+        """The translations between `modes`."""
+        return self.modes.jumps if self.modes else []
+
+    def jumped(self, points: Array, jump: Jump) -> tuple[Array, Array]:
+        """Return the points on the other side of a jump, and that move's log Jacobian."""
+        at, steps = self._place(points), np.zeros_like(points)
+        steps[:, : len(self.fixed)] = jump.steps(at.theta)
+        for funnel, section in zip(self._funnels, at.sections, strict=True):
+            steps[:, funnel.covered] /= section.g
+        return self._moved_to(points, at.bounded + steps)
+
+    def _moved_to(self, points: Array, bounded: Array) -> tuple[Array, Array]:
+        """Return the points at other bounded coordinates, and the bounds' log Jacobian of that."""
+        moved = self._bounds.points(bounded)
+        return moved, self._bounds.log_jacobian(points) - self._bounds.log_jacobian(moved)
+
+    @property
+    def cones(self) -> list[Array]:
+        """The spans of the cones that the posterior fills, in which it falls only as a power."""
+        return [] if self.problem.penalty.hierarchical else self._survey[1]
+
+    @property
     def conical(self) -> bool:
-        """Whether the posterior fills a cone, far along which it falls only as a power."""
-        return tails.fills_a_cone(self.problem)
+        """Whether there are any `cones`."""
+        return bool(self.cones)
 
     @property
     def beyond_proposals(self) -> bool:
-        """Whether the posterior has a tail that independent proposals would miss."""
-        return tails.scale_may_vanish(self.problem, self.near_mode) or self.conical
+        """Whether the posterior has a tail or a mode that independent proposals would miss."""
+        if tails.scale_may_vanish(self.problem, self.near_mode) or self.conical:
+            return True
+        return self.modes is not None and not self.modes.complete
 
-    def rescaled(self, points: Array, factors: Array) -> tuple[Array, Array]:
-        """Return the points with each one's theta times a factor, and that move's log Jacobian."""
-        moved = self._bounds.points(self._bounds.theta(points) * factors[:, None])
-        unbounded = self._bounds.log_jacobian(points) - self._bounds.log_jacobian(moved)
-        return moved, len(self) * np.log(factors) + unbounded
+    def rescaled(self, points: Array, span: Array, factors: Array) -> tuple[Array, Array]:
+        """Return the points with their parts in a span stretched, and that move's log Jacobian."""
+        theta = self._bounds.theta(points)
+        stretched = theta + (factors[:, None] - 1) * (theta @ span.T @ span)
+        moved, log_jacobian = self._moved_to(points, stretched)
+        return moved, log_jacobian + len(span) * np.log(factors)
 
     def carried_over(self, near: Normal) -> Normal:
         """Return the normal in the points that touches a normal in theta at its centre."""
@@ -116,7 +152,9 @@ class Target:
 
     def missed_mode(self, reported: Array) -> str | None:
         """Say so if these draws neglect one of `modes`."""
-        return self.modes.missed(self.problem, reported) if self.modes else None
+        if self.modes is None or self.problem.penalty.hierarchical:
+            return None  # Under a learnt scale, the modes' shares are not known.
+        return self.modes.missed(self.problem, reported)
 
     @cached_property
     def near_mode(self) -> Normal:

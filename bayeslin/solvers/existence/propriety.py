@@ -14,7 +14,7 @@ from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers import solve
 from bayeslin.solvers.base import Solution
-from bayeslin.solvers.existence import estimates
+from bayeslin.solvers.existence import cones, estimates
 from bayeslin.solvers.existence.separation import margins
 from bayeslin.solvers.newton import starts
 
@@ -27,7 +27,7 @@ def mode_if_proper(problem: Problem) -> Solution | None:
     A log-concave posterior is proper exactly when it has a mode, so solving is most of the check.
     """
     require_integrable_extras(problem)
-    _require_confining_prior(problem)
+    cones.refuse_separating_columns(problem)
     try:
         mode = solve(problem)
     except estimates.CollapseError:
@@ -107,6 +107,12 @@ def _require_confining_rows(problem: Problem) -> None:
     if likelihood.confining_rows(problem.rows.sample(1).y) is None:
         return
     rows = problem.rows.map(partial(_only_confining, likelihood))
+    if len(problem.flat_coefs) and not problem.rows.fold(partial(_count_confining, likelihood)):
+        names = listing(dict.fromkeys(problem.parameters.names[j] for j in problem.flat_coefs))
+        raise NoEstimateError(
+            "The posterior is improper: no row's likelihood falls to zero, so nothing confines "
+            f"{names} under a flat prior. Give each a proper prior through prior_on."
+        )
     try:
         estimates.require_full_rank(replace(problem, rows=rows))
     except NoEstimateError as error:
@@ -114,6 +120,10 @@ def _require_confining_rows(problem: Problem) -> None:
             "The posterior is improper: some rows' likelihood never falls to zero, so the others "
             f"must determine the flat coefficients, and on those alone they fail. {error}"
         ) from None
+
+
+def _count_confining(likelihood: Likelihood, block: Rows) -> float:
+    return _only_confining(likelihood, block).count
 
 
 def _only_confining(likelihood: Likelihood, block: Rows) -> Rows:
@@ -143,43 +153,6 @@ def _require_light_tails(problem: Problem, mode: Array) -> None:
             f"{listing(dict.fromkeys(names))} that this link's heavy tails never confine them. "
             "Give them a proper prior."
         )
-
-
-def _require_confining_prior(problem: Problem) -> None:
-    """Refuse a prior as heavy-tailed as Cauchy's on a column that alone separates the classes.
-
-    The range of flat intercepts that then fit every row grows in proportion to the coefficient,
-    which takes one power from the prior's tail.
-    """
-    parameters, penalty = problem.parameters, problem.penalty
-    heavy = np.flatnonzero(penalty.tail_powers <= 1)
-    heavy, flat = heavy[heavy < parameters.coefs.stop], np.flatnonzero(penalty.flat)
-    if len(flat) != 1 or not len(heavy) or problem.likelihood.non_negative:
-        return
-    reach: Array = problem.rows.fold(
-        partial(_needed_levels, parameters, flat[0], heavy), np.maximum
-    )
-    if (separating := (reach.sum(axis=-1) < -1e-9).any(axis=-1)).any():
-        names = listing(parameters.names[j] for j in heavy[separating])
-        raise NoEstimateError(
-            f"The posterior is improper: {names} separates the classes completely, and a Cauchy "
-            f"prior cannot confine it while '{parameters.names[flat[0]]}' has a flat one. Give "
-            "that a proper prior through prior_on, or use the 'student' prior with nu=3."
-        )
-
-
-def _needed_levels(parameters: Parameters, level: int, entries: Array, block: Rows) -> Array:
-    """Return how far the level must rise, and fall, to fit all rows as each entry moves by ±1."""
-    needed = np.full((len(entries), 2, 2), np.inf)
-    if block.y.derived(parameters.likelihood.recession) is None:
-        return needed
-    axes = np.arange(len(parameters))
-    along = margins(parameters, 1.0 * (axes == level), block)
-    for at, entry in enumerate(entries):
-        wrong = np.outer([-1, 1], margins(parameters, 1.0 * (axes == entry), block))
-        for side, rows in enumerate([along > 0, along < 0]):
-            needed[at, :, side] = (wrong[:, rows] / abs(along[rows])).max(axis=1, initial=-np.inf)
-    return needed
 
 
 def _count_margins(parameters: Parameters, directions: Array, block: Rows) -> tuple[Array, Array]:

@@ -39,7 +39,7 @@ def separating_direction(problem: Problem, hint: Array | None = None) -> Array |
     many = movable.sum() > _MANY_MOVABLE
     if hint is not None and many and _receding_way(problem, hint * movable) > 0:
         return hint * movable
-    program = _Program(problem, np.zeros(len(problem)) if hint is None else hint * movable)
+    program = SeparationProgram(problem, np.zeros(len(problem)) if hint is None else hint * movable)
     column = np.r_[parameters.column, np.full(len(problem) - parameters.coefs.stop, -1)]
     slope = column >= parameters.columns.intercept
 
@@ -98,19 +98,22 @@ def _receding_way(problem: Problem, direction: Array) -> float:
 
 
 def _count_signs(parameters: Parameters, block: Rows) -> Array:
-    cuts = _in_theta(parameters, block, *_cone(parameters, block))
+    cuts = inequalities(parameters, block)
     signs = (cuts.data > 0, cuts.data < 0)
     return np.array([np.bincount(cuts.indices[sign], minlength=len(parameters)) for sign in signs])
 
 
-class _Program:
+class SeparationProgram:
     """The linear program, with the inequalities that have been found to matter."""
 
     def __init__(self, problem: Problem, hint: Array) -> None:
         self.problem, self.batch = problem, 10 * len(problem.flat_coefs) + 50
-        gain = problem.rows.fold(partial(_total_margin, problem.parameters))
-        self.gain = gain / max(np.abs(gain).max(), 1)
+        self.aim_at(problem.rows.fold(partial(_total_margin, problem.parameters)))
         self.cuts = self._tightest(hint, np.inf)
+
+    def aim_at(self, gain: Array) -> None:
+        """Set what is maximised: the sum of the inequalities that a direction should free."""
+        self.gain = gain / max(np.abs(gain).max(), 1)
 
     def _tightest(self, direction: Array, limit: float) -> sparse.csr_array:
         find = partial(_tightest, self.problem.parameters, direction, limit, self.batch)
@@ -178,13 +181,14 @@ def _tightest(
         else np.argsort(margin[chosen])
     )
     chosen = chosen[distinct[:count]]
-    parts = (part[chosen] for part in _cone(parameters, block))
-    return margin[chosen], _in_theta(parameters, block, *parts)
+    return margin[chosen], inequalities(parameters, block, chosen)
 
 
-def _in_theta(
-    parameters: Parameters, block: Rows, on_predictor: sparse.csr_array, on_extras: sparse.csr_array
+def inequalities(
+    parameters: Parameters, block: Rows, chosen: Array | slice = slice(None)
 ) -> sparse.csr_array:
+    """Return the `chosen` rows of one block's A, as linear functions of theta."""
+    on_predictor, on_extras = (part[chosen] for part in _cone(parameters, block))
     per_predictor = [
         sparse.csr_array(on_predictor[:, start : start + len(block)] @ block.design.matrix)
         for start in range(0, on_predictor.shape[1], len(block))

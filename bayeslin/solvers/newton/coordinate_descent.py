@@ -1,12 +1,12 @@
 """Cyclic coordinate descent on a quadratic with L1 kinks and bounds. Importing loads Numba."""
 
-import numba
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.compiling import compiled
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def sweep(
     hessian: Array, gradient: Array, point: Array, l1: Array, bounded: Array, sweeps: int
 ) -> None:
@@ -34,7 +34,7 @@ def sweep(
             return
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def sweep_columns(
     starts: Array,
     rows: Array,

@@ -10,7 +10,7 @@ from scipy import sparse
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import parallel_map
 from bayeslin.data.design.rows import Rows
-from bayeslin.likelihoods.curvature import Curvature, RowBlocks
+from bayeslin.likelihoods.curvature import ClassCurvature, Curvature
 from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.problem import Problem, extras_hessian
 
@@ -46,8 +46,8 @@ class HessianProducts:
 
     def total_curvature(self) -> Array:
         """Return the K by K curvature between the predictors, summed over the rows."""
-        curvatures = (cast(RowBlocks, curvature) for _, curvature in self._blocks)
-        return np.sum([curvature.blocks.sum(axis=-1) for curvature in curvatures], axis=0)
+        curvatures = (cast(ClassCurvature, curvature) for _, curvature in self._blocks)
+        return np.sum([curvature.total() for curvature in curvatures], axis=0)
 
     def times(self, direction: Array) -> Array:
         """Return the Hessian times a change in theta."""

@@ -18,7 +18,7 @@ from bayeslin.solvers.base import Solution, Solver
 from bayeslin.solvers.existence import estimates
 from bayeslin.solvers.existence.ties import has_ties
 from bayeslin.solvers.gaussian.reduction import reduced
-from bayeslin.solvers.newton import full_hessian, starts, subproblem
+from bayeslin.solvers.newton import capture, full_hessian, starts, subproblem
 from bayeslin.solvers.newton.descent import descend
 from bayeslin.solvers.newton.full_hessian import Descent
 from bayeslin.solvers.newton.hessian_products import HessianProducts
@@ -30,6 +30,9 @@ _SUSPECT_CURVATURE = 1e-7  # Of one row's loss.
 _RUNAWAY_LOG = 10.0  # An extra that is suspect or unconverged this far out is running to a limit.
 _ROUNDING_LOG = 27.0  # And one this far out was stopped only by rounding,
 _ROUNDING_VALUE = 1e13  # as was one this large, however near its start.
+_NEAR_TIE = 2.0  # A point in another basin that is this much higher can still descend below.
+_MOST_NEAR_TIES = 8  # Each costs a descent, and the lowest are the likeliest to gain.
+_REAL_FALL = 1e-6  # A minimum that is lower by less than this is a tie.
 
 
 def unsupported_reason(problem: Problem) -> str | None:
@@ -43,6 +46,8 @@ def solve(problem: Problem, start: Array | None = None) -> Solution:
     if len(problem.flat_coefs) > len(problem.rows):
         estimates.require_full_rank(problem)
     run = _best_descent(problem) if start is None else descend(problem, start)
+    if start is None and run.converged and capture.applies(problem):
+        run = _with_best_rows(problem, run)
     if run.converged or start is None:
         return certified(problem, run)
     return solve(problem)
@@ -106,6 +111,20 @@ def _best_descent(problem: Problem) -> Descent:
     return _lowest([descend(problem, run.theta, guess=run.hessian) for run in distinct])
 
 
+def _with_best_rows(problem: Problem, run: Descent) -> Descent:
+    """Go on to lower minima, for as long as a small group does better by fitting other rows."""
+    rows = capture.Capture(problem)
+    while True:
+        before, (steps, rises) = run.value, rows.moves(run.theta, _NEAR_TIE)
+        for step in steps[: np.count_nonzero(rises < 0) + _MOST_NEAR_TIES]:
+            if problem.objective(run.theta + step) < run.value + _NEAR_TIE:
+                other = descend(problem, run.theta + step)
+                if other.converged and other.value < run.value - _REAL_FALL:
+                    run = other
+        if run.value == before:
+            return run
+
+
 def _lowest(runs: list[Descent]) -> Descent:
     """Return the lowest run. One that did not converge must be clearly lower to count."""
     return min(runs, key=lambda run: run.value + (not run.converged) * 1e-9 * (1 + abs(run.value)))
@@ -138,7 +157,7 @@ def _doubtful_rows(problem: Problem, run: Descent) -> bool:
     if (np.abs(run.theta[parameters.coefs.stop :]) > _RUNAWAY_LOG).any():
         return True
     estimates.require_full_rank(problem)
-    if not len(problem.flat_coefs) or problem.likelihood.location:
+    if not len(problem.flat_coefs) or not problem.can_recede:
         return False
     flat = np.unique(np.r_[: parameters.columns.intercept, parameters.column[problem.flat_coefs]])
     # Along a runaway direction, the rows' slopes add up to no more than the gradient that is left,
@@ -186,8 +205,8 @@ def _refuse_runaway_extras(problem: Problem, theta: Array) -> None:
         size = at if extra.support == "positive" else np.log(np.abs(at))
         if extra.support == "share" and -np.log1p(-at) > _RUNAWAY_LOG:
             raise estimates.CollapseError(
-                f"No estimate exists: the fit keeps improving as '{extra.name}' nears 1. "
-                "Fix it at a number, or use sample()."
+                f"No estimate exists: the fit keeps improving as '{extra.name}' nears "
+                f"{extra.lowest + 1:g}. Fix it at a number, or use sample()."
             )
         far = size > _RUNAWAY_LOG or _stopped_by_rounding(problem, theta)[position]
         if far and extra.support != "ordered" and not extra.is_scale:

@@ -5,11 +5,11 @@ all the u, the best coefficients are centre - variance · X'u, and one row's bes
 form. A flat coefficient borrows a prior, whose centre follows it until the prior pulls no more.
 """
 
-import numba
 import numpy as np
 from scipy import sparse
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.compiling import compiled
 from bayeslin.solvers.piecewise.program import Program, Vertex
 
 _TOLERANCE = 2e-9
@@ -68,7 +68,7 @@ def minimise(program: Program) -> Vertex | None:
     return None
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _sweep(
     starts: Array,
     columns: Array,

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import expit, log_expit, logsumexp, softmax
 
 import bayeslin as bl
+from bayeslin.samplers import hmc
 
 
 def two_clusters():
@@ -29,7 +30,14 @@ def test_each_cluster_gets_its_share_of_the_draws_and_of_the_evidence():
     assert "2 separate modes" in posterior.diagnostics
 
 
-def test_chains_that_stay_in_one_mode_are_not_returned_as_good():
+def test_hmc_jumps_between_the_clusters():
+    model, grid, log_density = two_clusters()
+    above = model.sample(seed=1, engine="hmc")._draws.reported > 10
+    assert above.mean() == pytest.approx(softmax(log_density)[grid > 10].sum(), abs=0.03)
+
+
+def test_chains_that_stay_in_one_mode_are_not_returned_as_good(monkeypatch):
+    monkeypatch.setattr(hmc, "_JUMP_CHANCE", 0)
     with pytest.raises(bl.ConvergenceError, match="separate modes"):
         two_clusters()[0].sample(seed=1, engine="hmc")
 
