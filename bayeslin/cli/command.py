@@ -121,7 +121,8 @@ def _data(args: argparse.Namespace) -> Any:
     with readers.reading(path, "dask"):
         import dask.dataframe
 
-        return dask.dataframe.read_parquet(path)
+        # With NumPy's types, whole numbers beside a gap would become floats, and large ones merge.
+        return dask.dataframe.read_parquet(path, dtype_backend="numpy_nullable")
 
 
 def _given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:

@@ -16,8 +16,8 @@ from bayeslin.generative.model import Generative
 from bayeslin.generative.part import Part, dense
 
 _FEATURES = ("auto", "binary", "categorical", "continuous", "counts")
-# Rows or stored values, which are nearly always enough to show one that is not 0 or 1.
-_GLANCE = 4096
+# So many rows or stored values nearly always show one that is not 0 or 1, which spares a full scan.
+_FIRST_SCAN = 4096
 
 
 class NaiveBayes(Generative):
@@ -38,6 +38,8 @@ class NaiveBayes(Generative):
     --------
     >>> voters = bl.datasets.load("anes96")
     >>> fit = bl.NaiveBayes("vote ~ party + age", voters).map()
+    >>> round(fit.score(voters, metric="error_rate"), 1)
+    0.1
     """
 
     title: ClassVar[str] = "Naive Bayes"
@@ -63,11 +65,11 @@ def _numeric(encoder: Encoder, X: Matrix, columns: Array, kind: str) -> Iterator
     elif kind != "auto":
         yield (Words if kind == "counts" else Independent)(*own(columns))
     elif isinstance(X, np.ndarray):
-        measured = is_not_binary(X[:_GLANCE]).any(axis=0)[columns]
-        measured[~measured] = is_not_binary(X[_GLANCE:, columns[~measured]]).any(axis=0)
+        measured = is_not_binary(X[:_FIRST_SCAN]).any(axis=0)[columns]
+        measured[~measured] = is_not_binary(X[_FIRST_SCAN:, columns[~measured]]).any(axis=0)
         yield from (Binary(*own(columns[~measured])), Independent(*own(columns[measured])))
     else:
-        counted = is_not_binary(X.data[:_GLANCE]).any() or is_not_binary(X.data).any()
+        counted = is_not_binary(X.data[:_FIRST_SCAN]).any() or is_not_binary(X.data).any()
         yield (Words if counted else Binary)(*own(columns))
 
 
@@ -87,6 +89,12 @@ class LDA(Generative):
 
     The arguments are those of `Generative`, and `share_prior` as for `NaiveBayes`. `coef` holds the
     classes' means, and `extras` the "covariance" and the classes' "shares".
+
+    Examples
+    --------
+    >>> heights = {"sex": ["f", "f", "m", "m"], "cm": [160, 170, 174, 184]}
+    >>> bl.LDA("sex ~ cm", heights).mle().coef.loc["cm"].to_dict()
+    {'f': 165.0, 'm': 179.0}
     """
 
     title: ClassVar[str] = "Linear discriminant analysis"
@@ -105,6 +113,12 @@ class Counting(Generative):
 
     The arguments are those of `Generative`. It assumes nothing, and so it knows nothing of an x
     that it has not seen: prediction then raises `NoEstimateError`.
+
+    Examples
+    --------
+    >>> days = {"rain": ["no", "no", "no", "yes", "yes"], "cloud": [0, 0, 1, 1, 1]}
+    >>> bl.Counting("rain ~ cloud", days).mle().coef["yes"].round(2).to_dict()
+    {'cloud=0': 0.0, 'cloud=1': 0.67}
     """
 
     title: ClassVar[str] = "Counting"

@@ -34,7 +34,7 @@ class Conjugate:
         return True
 
     @property
-    def freedom(self) -> int:
+    def parameter_count(self) -> int:
         """The number of free parameters."""
         raise NotImplementedError
 
@@ -126,7 +126,7 @@ class Tables(Conjugate):
         return (smoothed,)
 
     @property
-    def freedom(self) -> int:
+    def parameter_count(self) -> int:
         return self.counts.size - self._tables
 
     def log_densities(self, values: Values) -> tuple[float, float]:

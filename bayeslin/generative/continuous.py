@@ -1,7 +1,7 @@
 """The parts whose features are normal within each class."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from bayeslin.data.frames.matrix import Matrix
 from bayeslin.errors import DataError, listing
 from bayeslin.generative.conjugates import Conjugate, Values
 from bayeslin.generative.normals import Normals
-from bayeslin.generative.part import Labels, Part, Rule, dense, linear_odds
+from bayeslin.generative.part import ClassMembers, Part, Rule, dense, linear_odds
 from bayeslin.generative.priors import Priors
 from bayeslin.limits import require_memory
 
@@ -24,7 +24,9 @@ class Continuous(Part):
     conjugate: ClassVar[type[Conjugate]] = Normals
     meaning: ClassVar[str] = "the class's mean for a continuous feature"
 
-    def _overall(self, labels: Labels, means: Array, squares: Array) -> tuple[Array, Array, Array]:
+    def _overall(
+        self, labels: ClassMembers, means: Array, squares: Array
+    ) -> tuple[Array, Array, Array]:
         """Return each feature's mean, its variance, and its variance within classes."""
         shares, within = labels.totals / labels.totals.sum(), squares / labels.totals.sum()
         mean = means[0] + shares @ (means - means[0])
@@ -35,7 +37,9 @@ class Continuous(Part):
         return mean, total, within
 
 
-def _by_class(X: Matrix, labels: Labels, square: Callable[[Array], Array]) -> tuple[Array, Array]:
+def _by_class(
+    X: Matrix, labels: ClassMembers, square: Callable[[Array], Array]
+) -> tuple[Array, Array]:
     """Return each class's mean, and `square` of its weighted deviations from that."""
     X = dense(X)
 
@@ -67,7 +71,7 @@ class Independent(Continuous):
     kind: ClassVar[str] = "continuous"
     extras: ClassVar[Mapping[str, tuple[str, ...]]] = {"variance": ("feature", "class")}
 
-    def learn(self, X: Matrix, labels: Labels, priors: Priors) -> Conjugate:
+    def learn(self, X: Matrix, labels: ClassMembers, priors: Priors) -> Conjugate:
         means, squares = _by_class(X, labels, lambda rows: np.einsum("ij,ij->j", rows, rows))
         mean, total, within = self._overall(labels, means, squares.sum(axis=0))
         if len(constant := np.flatnonzero(total == 0)):
@@ -120,7 +124,7 @@ class Correlated(Continuous):
     kind: ClassVar[str] = "correlated"
     extras: ClassVar[Mapping[str, tuple[str, ...]]] = {"covariance": ("feature", "other")}
 
-    def learn(self, X: Matrix, labels: Labels, priors: Priors) -> Conjugate:
+    def learn(self, X: Matrix, labels: ClassMembers, priors: Priors) -> Conjugate:
         width = len(self.names)
         what = f"The covariance of {width:,} features"
         require_memory((80 + 16 * labels.count) * width**2, what, "Use NaiveBayes.")
@@ -128,6 +132,13 @@ class Correlated(Continuous):
         scatter = squares.sum(axis=0)
         overall = self._overall(labels, means, np.diag(scatter))
         return Normals.under(priors.normal, (labels.totals, means, scatter), overall)
+
+    def learn_effective(self, X: Matrix, labels: ClassMembers, priors: Priors) -> Conjugate:
+        """The covariance is an average over all the rows, and each mean over one class."""
+        pooled = self.learn(X, labels.effective(np.zeros_like(labels.codes)), priors)
+        assert isinstance(pooled, Normals)
+        counts = labels.effective(labels.codes).totals
+        return replace(pooled, counts=counts, surplus=np.array(counts.sum() - pooled.counts.sum()))
 
     def report(self, values: Values) -> dict[str, Array]:
         return {"coef": values[0].mT, "covariance": values[1]}

@@ -13,7 +13,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.frames.matrix import Matrix
 from bayeslin.errors import DataError, NoEstimateError, listing
 from bayeslin.generative.conjugates import Conjugate, Tables, Values
-from bayeslin.generative.part import Labels, Part, Rule, dense, linear, linear_odds, stored
+from bayeslin.generative.part import ClassMembers, Part, Rule, dense, linear, linear_odds, stored
 from bayeslin.generative.priors import Priors
 
 
@@ -23,11 +23,11 @@ class Discrete(Part):
 
     conjugate: ClassVar[type[Conjugate]] = Tables
 
-    def counts(self, X: Matrix, labels: Labels) -> Array:
+    def counts(self, X: Matrix, labels: ClassMembers) -> Array:
         """Return its tables of counts, with the outcomes on the last axis."""
         raise NotImplementedError
 
-    def learn(self, X: Matrix, labels: Labels, priors: Priors) -> Conjugate:
+    def learn(self, X: Matrix, labels: ClassMembers, priors: Priors) -> Conjugate:
         counts = self.counts(X, labels)
         return Tables(priors.concentration(counts.shape[-1]), counts)
 
@@ -47,8 +47,11 @@ class Shares(Discrete):
     kind: ClassVar[str] = "shares"
     extras: ClassVar[Mapping[str, tuple[str, ...]]] = {"shares": ("class",)}
 
-    def counts(self, X: Matrix, labels: Labels) -> Array:
+    def counts(self, X: Matrix, labels: ClassMembers) -> Array:
         return labels.totals
+
+    def averaged_groups(self, X: Matrix, labels: ClassMembers) -> Array:
+        return np.zeros_like(labels.codes)
 
     def report(self, values: Values) -> dict[str, Array]:
         return {"shares": values[0]}
@@ -82,11 +85,11 @@ class Binary(Discrete):
             return ones
         return sparse.csr_array((ones, X.indices, X.indptr), X.shape)
 
-    def counts(self, X: Matrix, labels: Labels) -> Array:
+    def counts(self, X: Matrix, labels: ClassMembers) -> Array:
         both = np.empty((2, labels.count, len(self.names)))
         both[1] = labels.sums(self._ones(X))
         np.subtract(labels.totals[:, None], both[1], out=both[0])
-        np.maximum(both[0], 0, out=both[0])  # Fractional weights round.
+        np.maximum(both[0], 0, out=both[0])  # Rounding can leave a count just below 0.
         return np.moveaxis(both, 0, -1)
 
     def report(self, values: Values) -> dict[str, Array]:
@@ -99,7 +102,7 @@ class Binary(Discrete):
         score = _in_logs(form, reported["coef"], 1 - reported["coef"])
         return lambda X: score(self._ones(X))
 
-    def vetoes(self, coef: Array, row: Matrix) -> Array:
+    def zero_factors(self, coef: Array, row: Matrix) -> Array:
         return coef == 1 - dense(self._ones(row)).T
 
 
@@ -119,7 +122,7 @@ class Words(Discrete):
             self._refuse(X, lambda values: values < 0, rule)
         return X
 
-    def counts(self, X: Matrix, labels: Labels) -> Array:
+    def counts(self, X: Matrix, labels: ClassMembers) -> Array:
         return labels.sums(self._checked(X))
 
     def rule(self, reported: Mapping[str, Array]) -> Rule:
@@ -133,10 +136,10 @@ class Words(Discrete):
 
         def score(X: Matrix) -> Array:
             X = sparse.csr_array(self._checked(X))
-            once = X.data == 1  # Most words are, and then the ratio is a itself.
+            once = X.data == 1  # Most words occur once, and then the ratio is a itself.
             scores = sparse.csr_array((once * 1.0, X.indices, X.indptr), X.shape) @ logs
             others = np.flatnonzero(~once)
-            # Each distinct pair of a word and its count is worked out once.
+            # Each distinct pair of a word and its count, as one complex key, is worked out once.
             which, pairs = pd.factorize(X.indices[others] + 1j * X.data[others])
             rising = _log_rising(a[pairs.real.astype(int)], pairs.imag[:, None])
             members = np.ones(len(which)), which, np.searchsorted(others, X.indptr)
@@ -145,7 +148,7 @@ class Words(Discrete):
 
         return score
 
-    def vetoes(self, coef: Array, row: Matrix) -> Array:
+    def zero_factors(self, coef: Array, row: Matrix) -> Array:
         return (coef == 0) & (dense(row).T > 0)
 
 
@@ -170,7 +173,7 @@ class Keyed(Discrete):
         """Return each row's position among the terms."""
         raise NotImplementedError
 
-    def counts(self, X: Matrix, labels: Labels) -> Array:
+    def counts(self, X: Matrix, labels: ClassMembers) -> Array:
         return labels.tally(self.find(X), len(self.keys))
 
     def rule(self, reported: Mapping[str, Array]) -> Rule:
@@ -199,7 +202,7 @@ class Categorical(Keyed):
             )
         return found
 
-    def vetoes(self, coef: Array, row: Matrix) -> Array:
+    def zero_factors(self, coef: Array, row: Matrix) -> Array:
         return (coef == 0) & (np.arange(len(coef)) == self.find(row))[:, None]
 
 
@@ -218,8 +221,11 @@ class Cells(Keyed):
     kind: ClassVar[str] = "cells"
     meaning: ClassVar[str] = "P(class | x) for each x that was seen"
 
-    def counts(self, X: Matrix, labels: Labels) -> Array:
+    def counts(self, X: Matrix, labels: ClassMembers) -> Array:
         return super().counts(X, labels).T
+
+    def averaged_groups(self, X: Matrix, labels: ClassMembers) -> Array:
+        return self.find(X)
 
     def report(self, values: Values) -> dict[str, Array]:
         return {"coef": values[0]}
@@ -250,6 +256,7 @@ def name_cell(names: tuple[str, ...], levels: tuple[Any, ...], row: Array) -> st
 
 
 def _log_rising(a: Array, x: Array) -> Array:
+    """Return the log of the rising factorial, a (a + 1) ... (a + x - 1)."""
     return special.gammaln(a + x) - special.gammaln(a)
 
 

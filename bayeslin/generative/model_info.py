@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from typing import Any, ClassVar
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from bayeslin._utils.arrays import Array
 from bayeslin.errors import DataError, NoEstimateError, listing
-from bayeslin.generative.conjugates import Conjugate, Values
+from bayeslin.generative.conjugates import Conjugate, Tables, Values
 from bayeslin.generative.part import Part, Rule
 from bayeslin.likelihoods import support
 from bayeslin.objective.layout import Layout
@@ -20,6 +19,28 @@ from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution, tails
 
 _MOST_EXPLAINED = 4  # Classes, in the message about an impossible row.
+_SUPPORTS = {"variance": "positive", "shares": "share"}
+
+
+@dataclass(frozen=True)
+class MixedLayout(Layout):
+    """A layout in which some rows of coef, the `tables`, are probabilities, and others means."""
+
+    tables: tuple[slice, ...] = ()
+
+    def having(self, *supports: str) -> Array:
+        mask = super().having(*supports)
+        views = self.split(mask)
+        for rows in self.tables:
+            views["coef"][rows] = "share" in supports
+        if "covariance" in views:
+            np.fill_diagonal(views["covariance"], "positive" in supports)
+        return mask
+
+
+def _rows_of_coef(parts: tuple[Part, ...]) -> list[slice]:
+    edges = accumulate((len(part.terms) for part in parts), initial=0)
+    return [slice(*ends) for ends in pairwise(edges)]
 
 
 def lay_out(parts: tuple[Part, ...], classes: tuple[Any, ...]) -> Layout:
@@ -31,7 +52,10 @@ def lay_out(parts: tuple[Part, ...], classes: tuple[Any, ...]) -> Layout:
     for part in parts:
         own = set(chain.from_iterable(part.extras.values())) - coords.keys()
         coords |= dict.fromkeys(sorted(own), part.names)
-    return Layout(dims, coords, {"variance": "positive"} if "variance" in dims else {})
+    supports = {name: support for name, support in _SUPPORTS.items() if name in dims}
+    spans = zip(parts, _rows_of_coef(parts), strict=True)
+    tables = tuple(rows for part, rows in spans if part.conjugate is Tables)
+    return MixedLayout(dims, coords, supports, tables)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +102,6 @@ class GenerativeInfo(ModelInfo):
             for at, kind in enumerate(kinds)
         ]
 
-    @cached_property
-    def _rows(self) -> list[slice]:
-        """Each part's rows of coef."""
-        edges = accumulate((len(part.terms) for part in self.parts), initial=0)
-        return [slice(*ends) for ends in pairwise(edges)]
-
     def vectors(self, values: Iterable[Values], batch: tuple[int, ...] = ()) -> Array:
         """Return the reported vectors, as (*batch, entries), given each part's values."""
         vectors = np.empty((*batch, self.layout.size))
@@ -95,7 +113,9 @@ class GenerativeInfo(ModelInfo):
     def split(self, vectors: Array) -> Iterator[dict[str, Array]]:
         """Yield views of what each part reports."""
         arrays = self.layout.split(vectors)
-        return (arrays | {"coef": arrays["coef"][..., rows, :]} for rows in self._rows)
+        return (
+            arrays | {"coef": arrays["coef"][..., rows, :]} for rows in _rows_of_coef(self.parts)
+        )
 
     def log_density(self, vectors: Array, block: Block) -> Array:
         logs = self._log_odds(None if self.posteriors else vectors, block)
@@ -143,8 +163,10 @@ class GenerativeInfo(ModelInfo):
         """Say why a row has probability 0 under every class."""
         if vectors is not None:
             reported = zip(self.parts, self.split(vectors[0]), strict=True)
-            vetoes = np.vstack([part.vetoes(at["coef"], part.select(row)) for part, at in reported])
-        if vectors is None or not vetoes.any(axis=0).all():
+            zero_factors = np.vstack(
+                [part.zero_factors(at["coef"], part.select(row)) for part, at in reported]
+            )
+        if vectors is None or not zero_factors.any(axis=0).all():
             return DataError(
                 "A new row lies so far from every class that its distance overflows. Check the "
                 "features' units."
@@ -152,7 +174,7 @@ class GenerativeInfo(ModelInfo):
         terms = np.array(self.layout.coords["term"], object)
         causes = "; ".join(
             f"no training row of class '{label}' shares its {listing(terms[marks], most=3)}"
-            for label, marks in zip(self.classes[:_MOST_EXPLAINED], vetoes.T, strict=False)
+            for label, marks in zip(self.classes[:_MOST_EXPLAINED], zero_factors.T, strict=False)
         )
         return NoEstimateError(
             f"A new row has zero probability under every class, so it cannot be classified: "
@@ -184,6 +206,7 @@ class GenerativeInfo(ModelInfo):
         parts = tuple(map(Part.from_dict, plain["parts"]))
         posteriors = zip(parts, plain["posteriors"], strict=bool(plain["posteriors"]))
         return super().restore(plain) | {
+            "layout": lay_out(parts, tuple(plain["layout"]["coords"]["class"])),
             "parts": parts,
             "shares": tuple(plain["shares"]),
             "weights": plain["weights"],

@@ -13,7 +13,7 @@ from bayeslin.generative.model_info import GenerativeInfo
 from bayeslin.results.point_fit import PointFit
 from bayeslin.solvers.covariance import Wald
 
-_MOST_WALD = 2000  # Parameters, of which the covariance is a dense matrix.
+_MOST_WALD = 2000  # Parameters. Their covariance is a dense matrix.
 
 
 def exact(info: GenerativeInfo, kind: str, conjugates: Sequence[Conjugate]) -> PointFit:
@@ -36,7 +36,7 @@ def fit_at(
         logs = [at.log_densities(own) for at, own in zip(conjugates, values, strict=True)]
     loglik, log_prior = map(sum, zip(*logs, strict=True))
     return PointFit(
-        _info=replace(info),  # A copy, to remember this fit's rules and no other's.
+        _info=replace(info),  # The copy has its own cache of prediction rules.
         _problem=None,
         kind=kind,
         estimate=info.vectors(values),
@@ -45,11 +45,20 @@ def fit_at(
         objective=-loglik - (log_prior if kind == "MAP" else 0),
         optimality=0.0,
         criterion="objective gap",
-        parameter_count=sum(conjugate.freedom for conjugate in conjugates),
+        parameter_count=sum(conjugate.parameter_count for conjugate in conjugates),
         residual_se=None,
         notes=(),
         _uncertainty=partial(_wald, info, conjugates),
     )
+
+
+def with_effective_errors(fit: PointFit, effective: Sequence[Conjugate]) -> PointFit:
+    """Return a fit with the errors of the `effective` conjugates, if it has sampling weights."""
+    if not effective:
+        return fit
+    assert isinstance(fit._info, GenerativeInfo)
+    # Such weights give no likelihood, and so no AIC.
+    return replace(fit, loglik=np.nan, _uncertainty=partial(_wald, fit._info, effective))
 
 
 def _wald(info: GenerativeInfo, conjugates: Sequence[Conjugate]) -> Wald:

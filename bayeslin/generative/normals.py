@@ -5,7 +5,7 @@ axes run over independent models. LDA is one model with a group for each class. 
 model with G = d = 1 for each class and feature.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -18,12 +18,13 @@ from bayeslin.generative.conjugates import Conjugate, Values, unit_arrays
 from bayeslin.generative.priors import NormalInverseWishart
 
 _LEAST_EIGENVALUE = 1e-13  # Of a correlation matrix. A smaller one is rounding.
-_WEAK_KAPPA = 0.01
+_LEAST_LOADING = 1e-6  # A feature with a smaller entry in an eigenvector takes no part in it.
+_WEAK_KAPPA = 0.01  # The default prior on a mean is worth at most this many rows.
 _LOG_2PI = np.log(2 * np.pi)
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
+class WishartKernel:
     """The function |Σ|^(-power/2) exp(-tr(Σ⁻¹ (psi + Σ_g kappa_g e_g e_g')) / 2), e = μ - centre.
 
     The prior, the likelihood and the posterior all have this form.
@@ -39,11 +40,11 @@ class Shape:
         """The inverse Wishart's degrees of freedom."""
         return self.power - sum(self.centre.shape[-2:]) - 1
 
-    def __mul__(self, other: "Shape") -> "Shape":
+    def __mul__(self, other: "WishartKernel") -> "WishartKernel":
         kappa, gap = self.kappa + other.kappa, other.centre - self.centre
         centre = other.centre - gap * (self.kappa / kappa)[..., None]
         psi = self.psi + other.psi + _scatter(gap, self.kappa * other.kappa / kappa)
-        return Shape(centre, kappa, psi, self.power + other.power)
+        return WishartKernel(centre, kappa, psi, self.power + other.power)
 
     def log(self, means: Array, covariance: Array) -> float:
         """Return the function's log, summed over the models."""
@@ -75,6 +76,9 @@ class Normals(Conjugate):
         Each group's weight and mean, and the summed squares and products about those means.
     centre, kappa, nu, variances
         The prior: the means' centre and its weight, and the inverse Wishart's diagonal scale.
+    surplus
+        By how much the summed counts exceed the rows that `scatter` stands for. It is 0 unless the
+        weights are sampling weights.
     """
 
     counts: Array
@@ -84,6 +88,7 @@ class Normals(Conjugate):
     kappa: Array
     nu: Array
     variances: Array
+    surplus: Array = field(default_factory=lambda: np.zeros(()))
 
     no_mode: ClassVar[str] = (
         "a feature is constant within a class, or the features are collinear, so the likelihood "
@@ -115,10 +120,10 @@ class Normals(Conjugate):
         )
 
     @cached_property
-    def prior(self) -> Shape:
+    def prior(self) -> WishartKernel:
         """The prior, up to its constant."""
         groups, d = self.means.shape[-2:]
-        return Shape(
+        return WishartKernel(
             np.broadcast_to(self.centre[..., None, :], self.means.shape),
             np.broadcast_to(self.kappa[..., None], self.counts.shape),
             np.broadcast_to(self.variances[..., None] * np.eye(d), self.scatter.shape),
@@ -126,9 +131,10 @@ class Normals(Conjugate):
         )
 
     @cached_property
-    def likelihood(self) -> Shape:
+    def likelihood(self) -> WishartKernel:
         """The likelihood, up to `constant`."""
-        return Shape(self.means, self.counts, self.scatter, self.counts.sum(axis=-1))
+        rows = self.counts.sum(axis=-1) - self.surplus
+        return WishartKernel(self.means, self.counts, self.scatter, rows)
 
     @property
     def constant(self) -> float:
@@ -136,7 +142,7 @@ class Normals(Conjugate):
         return float(-self.counts.sum() * self.means.shape[-1] * _LOG_2PI / 2)
 
     @cached_property
-    def posterior(self) -> Shape:
+    def posterior(self) -> WishartKernel:
         """The posterior, up to its constant."""
         return self.prior * self.likelihood
 
@@ -147,10 +153,13 @@ class Normals(Conjugate):
         size = np.sqrt(np.linalg.diagonal(psi))
         size = np.where(size > 0, size, 1)
         spectrum, vectors = np.linalg.eigh(psi / size[..., None] / size[..., None, :])
-        return ((np.abs(vectors) > 1e-6) & (spectrum < _LEAST_EIGENVALUE)[..., None, :]).any(-1)
+        return (
+            (np.abs(vectors) > _LEAST_LOADING) & (spectrum < _LEAST_EIGENVALUE)[..., None, :]
+        ).any(-1)
 
     def flat(self) -> Self:
-        return self.under(None, (self.counts, self.means, self.scatter), (self.centre,) * 3)
+        flat = self.under(None, (self.counts, self.means, self.scatter), (self.centre,) * 3)
+        return replace(flat, surplus=self.surplus)
 
     def mode(self) -> Values:
         at = self.posterior
@@ -162,7 +171,7 @@ class Normals(Conjugate):
         return bool(self.posterior.nu.min() > self.means.shape[-1] - 1 and not self._singular.any())
 
     @property
-    def freedom(self) -> int:
+    def parameter_count(self) -> int:
         return self.means.size + (self.scatter.size + np.linalg.diagonal(self.scatter).size) // 2
 
     def log_densities(self, values: Values) -> tuple[float, float]:
@@ -182,11 +191,11 @@ class Normals(Conjugate):
 
     def draw(self, rng: np.random.Generator, count: int) -> Values:
         at, d = self.posterior, self.means.shape[-1]
-        # Bartlett: with this triangle A, A A' is Wishart(nu, I).
-        r_factor = np.tril(rng.standard_normal((count, *at.psi.shape)), -1)
-        chi_squares = rng.chisquare(at.nu[..., None] - np.arange(d), r_factor.shape[:-1])
-        r_factor += np.sqrt(chi_squares)[..., None] * np.eye(d)
-        root = np.linalg.solve(r_factor, np.linalg.cholesky(at.psi).mT)
+        # Bartlett's decomposition: with this lower triangular A, A A' is Wishart(nu, I).
+        bartlett = np.tril(rng.standard_normal((count, *at.psi.shape)), -1)
+        chi_squares = rng.chisquare(at.nu[..., None] - np.arange(d), bartlett.shape[:-1])
+        bartlett += np.sqrt(chi_squares)[..., None] * np.eye(d)
+        root = np.linalg.solve(bartlett, np.linalg.cholesky(at.psi).mT)
         noise = rng.standard_normal((count, *at.centre.shape)) @ root
         return at.centre + noise / np.sqrt(at.kappa)[..., None], root.mT @ root
 

@@ -1,7 +1,7 @@
 """One independent factor of a classifier's probability."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -15,7 +15,7 @@ from bayeslin.generative.conjugates import Conjugate, Values
 from bayeslin.generative.priors import Priors
 from bayeslin.limits import require_memory
 
-_FEWEST_THREADED = 1 << 18
+_FEWEST_THREADED = 1 << 18  # Values. On fewer, handing out the work takes longer than doing it.
 
 Rule = Callable[[Matrix], Array]
 """Turns a part's columns of some rows into its log probability, as (points, classes, rows).
@@ -25,7 +25,7 @@ It may leave out any term that is the same for all classes.
 
 
 @dataclass(frozen=True)
-class Labels:
+class ClassMembers:
     """The training rows' classes, by position among `count` of them, and their weights."""
 
     codes: Array
@@ -37,6 +37,15 @@ class Labels:
         """Each class's weight."""
         return np.bincount(self.codes, self.weights, self.count).astype(float)
 
+    def effective(self, groups: Array) -> "ClassMembers":
+        """Scale sampling weights so that each group's sum to its effective size, (Σw)² / Σw².
+
+        A weighted mean then has the variance of a plain mean of that many rows (Kish's formula).
+        """
+        assert self.weights is not None
+        scales = np.bincount(groups, self.weights) / np.bincount(groups, self.weights**2)
+        return replace(self, weights=self.weights * scales[groups])
+
     def each(self, function: Callable[[int], Any], work: int) -> list[Any]:
         """Call a function for each class, on threads if it has this many values to work on."""
         return list((parallel_map if work > _FEWEST_THREADED else map)(function, range(self.count)))
@@ -44,7 +53,7 @@ class Labels:
     def sums(self, X: Matrix) -> Array:
         """Return each class's weighted sum of rows, as (classes, columns)."""
         weights = np.ones(len(self.codes)) if self.weights is None else self.weights
-        if self.count == 2:  # A pass a class is then quicker than sorting the values out.
+        if self.count == 2:  # Two passes are quicker than grouping the values by class.
             return np.array(self.each(lambda code: (weights * (self.codes == code)) @ X, X.size))
         if isinstance(X, np.ndarray):
             members = (weights, self.codes, np.arange(len(X) + 1))
@@ -92,9 +101,17 @@ class Part:
         """Return its own columns."""
         return features if len(self.columns) == features.shape[1] else features[:, self.columns]
 
-    def learn(self, X: Matrix, labels: Labels, priors: Priors) -> Conjugate:
+    def learn(self, X: Matrix, labels: ClassMembers, priors: Priors) -> Conjugate:
         """Return its prior with the sufficient statistics of its columns."""
         raise NotImplementedError
+
+    def learn_effective(self, X: Matrix, labels: ClassMembers, priors: Priors) -> Conjugate:
+        """Return `learn` under sampling weights: the same averages, with their true precision."""
+        return self.learn(X, labels.effective(self.averaged_groups(X, labels)), priors)
+
+    def averaged_groups(self, X: Matrix, labels: ClassMembers) -> Array:
+        """Return each row's group, where an estimate is an average over one group."""
+        return labels.codes
 
     def report(self, values: Values) -> dict[str, Array]:
         """Return its rows of "coef", as (..., terms, classes), and its extras."""
@@ -108,7 +125,7 @@ class Part:
         """Return the log of its probability averaged over the posterior, as one point."""
         return self.rule(self.report((posterior.mean()[None],)))
 
-    def vetoes(self, coef: Array, row: Matrix) -> Array:
+    def zero_factors(self, coef: Array, row: Matrix) -> Array:
         """Mark the entries of its coef that give one row a probability of 0."""
         return np.zeros(coef.shape, bool)
 

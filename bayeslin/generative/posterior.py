@@ -11,6 +11,7 @@ import pandas as pd
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report
 from bayeslin._utils.threads import computing
+from bayeslin.errors import SpecError
 from bayeslin.generative.model_info import GenerativeInfo
 from bayeslin.limits import require_memory
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution
@@ -35,7 +36,7 @@ class ExactPosterior(Posterior):
     """A posterior whose moments, evidence and predictions need no draws."""
 
     @classmethod
-    def of(cls, info: GenerativeInfo, request: Request) -> Self:
+    def of(cls, info: GenerativeInfo, request: Request, evidence: Callable[[], Evidence]) -> Self:
         """Return the posterior that a model info holds."""
         shape, seed = (request.chains, request.draws), int(request.rng.integers(2**63))
         draws = DeferredDraws(
@@ -43,7 +44,7 @@ class ExactPosterior(Posterior):
             "Exact, independent draws.",
             make=partial(draw, info, shape, seed),
             moments=partial(moments, info),
-            evidence=partial(evidence, info),
+            evidence=evidence,
             closed_form=partial(closed_form, info),
         )
         return cls(info, None, draws)
@@ -89,6 +90,14 @@ def moments(info: GenerativeInfo) -> tuple[Array, Array]:
 def evidence(info: GenerativeInfo) -> Evidence:
     """Return the exact log evidence."""
     return Evidence(sum(posterior.log_evidence() for posterior in info.posteriors))
+
+
+def no_evidence() -> Evidence:
+    """Refuse the evidence of a generalised posterior."""
+    raise SpecError(
+        "Sampling weights give no likelihood, and so no evidence. Compare score() on held-out "
+        "rows, or give weight_type='frequency' if the weights count copies."
+    )
 
 
 def closed_form(info: GenerativeInfo) -> dict[str, Array | float]:

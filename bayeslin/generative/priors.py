@@ -21,7 +21,7 @@ class ConjugatePrior(Choice):
 
 
 @dataclass(frozen=True, repr=False)
-class Uniform(ConjugatePrior):
+class Flat(ConjugatePrior):
     """Flat on probabilities, means and covariances, so that the MAP is the MLE."""
 
     name: ClassVar[str] = "uniform"
@@ -29,7 +29,20 @@ class Uniform(ConjugatePrior):
 
 @dataclass(frozen=True, repr=False)
 class Beta(ConjugatePrior):
-    """Beta(a, b) on the probability of a 1. If a = b, it is `Dirichlet` on longer tables too."""
+    """Beta(a, b) on the probability of a 1. If a = b, it is `Dirichlet` on longer tables too.
+
+    Parameters
+    ----------
+    a, b
+        The MAP adds a - 1 to the count of ones, and b - 1 to that of zeros.
+
+    Examples
+    --------
+    >>> mail = {"label": ["ham", "ham", "spam", "spam"], "offer": [0, 0, 1, 1]}
+    >>> model = bl.NaiveBayes("label ~ offer", mail, prior=bl.generative.Beta(2, 3))
+    >>> model.map().coef.loc["offer"].round(2).to_dict()
+    {'ham': 0.2, 'spam': 0.6}
+    """
 
     a: float = 2
     b: float = 2
@@ -43,7 +56,20 @@ class Beta(ConjugatePrior):
 
 @dataclass(frozen=True, repr=False)
 class Dirichlet(ConjugatePrior):
-    """Dirichlet(alpha, ..., alpha) on probabilities. The MAP adds alpha - 1 to each count."""
+    """Dirichlet(alpha, ..., alpha) on probabilities.
+
+    Parameters
+    ----------
+    alpha
+        The MAP adds alpha - 1 to each count.
+
+    Examples
+    --------
+    >>> mail = {"label": ["ham", "ham", "spam", "spam"], "offer": [0, 0, 1, 1]}
+    >>> model = bl.NaiveBayes("label ~ offer", mail, prior=bl.generative.Dirichlet(2))
+    >>> model.map().coef.loc["offer"].round(2).to_dict()
+    {'ham': 0.25, 'spam': 0.75}
+    """
 
     alpha: float = 2
 
@@ -57,9 +83,25 @@ class Dirichlet(ConjugatePrior):
 class NormalInverseWishart(ConjugatePrior):
     """Σ ~ InverseWishart(nu, scale² I), and each class's mean ~ Normal(mean, Σ / kappa).
 
-    For d features that share a covariance, `nu` defaults to d + 2, which makes scale² the prior
-    mean of a variance. `mean` defaults to each feature's own, `scale` to its sd within classes, and
-    `kappa` to a hundredth of the smallest share of a feature's variance that lies within classes.
+    Parameters
+    ----------
+    mean
+        By default each feature's own mean.
+    kappa
+        How many rows the prior on a mean is worth. By default it is a hundredth of the smallest
+        share of a feature's variance that lies within classes.
+    nu
+        By default d + 2, for d features that share a covariance, which makes scale² the prior mean
+        of a variance.
+    scale
+        By default each feature's sd within classes.
+
+    Examples
+    --------
+    >>> heights = {"sex": ["f", "f", "m", "m"], "cm": [160, 170, 174, 184]}
+    >>> prior = bl.generative.NormalInverseWishart(mean=171, kappa=2)
+    >>> bl.LDA("sex ~ cm", heights, prior=prior).map().coef.loc["cm"].to_dict()
+    {'f': 168.0, 'm': 175.0}
     """
 
     mean: float | None = None
@@ -99,7 +141,7 @@ class Priors:
 
     def concentration(self, outcomes: int) -> Array:
         """Return the Dirichlet's parameters for a table. Of two outcomes, the second is the 1."""
-        beta, dirichlet, flat = self._find(Beta), self._find(Dirichlet), self._find(Uniform)
+        beta, dirichlet, flat = self._find(Beta), self._find(Dirichlet), self._find(Flat)
         if beta and (outcomes == 2 or (dirichlet is None and beta.a == beta.b)):
             self._taken.add(beta)
             return np.array([beta.b] + [beta.a] * (outcomes - 1), float)
@@ -110,7 +152,7 @@ class Priors:
     @property
     def normal(self) -> NormalInverseWishart | None:
         """The prior on means and covariances, or None if it is flat."""
-        normal, flat = self._find(NormalInverseWishart), self._find(Uniform)
+        normal, flat = self._find(NormalInverseWishart), self._find(Flat)
         self._taken.add(normal or flat)
         return normal or (None if flat else NormalInverseWishart())
 

@@ -1,10 +1,11 @@
 """Fits a model's estimators again on some of its rows: by folds, and on ever more of them.
 
 The columns and the resolved priors stay those of all the rows, so that every refit is of one model.
+The exception is a tuned lam, which cross-validation chooses again without each fold.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,15 @@ import pandas as pd
 
 from bayeslin import plots, samplers, solvers
 from bayeslin._utils.arguments import check_count
+from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report
 from bayeslin._utils.threads import computing
 from bayeslin.data.design.rows import Rows
-from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
+from bayeslin.errors import BayeslinError, ConvergenceError, NoEstimateError, SpecError
 from bayeslin.objective.problem import Problem
+from bayeslin.postfit import inference
 from bayeslin.postfit.predict import scoring, training_rows
+from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.results.fit import Fit
 from bayeslin.results.point_fit import PointFit
@@ -25,22 +29,23 @@ from bayeslin.results.posterior import Posterior
 from bayeslin.samplers.base import Request
 from bayeslin.tuning.folds import Folds
 
-_SIZES = 10
+_SIZES = 10  # On a learning curve, by default.
+
+Retune = Callable[[Array, str], tuple[ModelInfo, Problem]]
+"""Chooses lam on the rows at some positions, and poses the "MAP" or the "posterior" on them."""
 
 
-def _refit(fit: Fit, rows: Rows, rng: np.random.Generator) -> Fit | str:
-    """Return the same estimator's fit on other rows, or why there is none."""
-    assert fit._problem is not None
-    problem = fit._problem.on(rows)
-    try:
-        if isinstance(fit, PointFit):
-            return PointFit.of(fit._info, problem, solvers.solve(problem), fit.kind)
-        assert isinstance(fit, Posterior)
-        chains, length, _ = fit._draws.reported.shape
-        draws = samplers.sample(problem, Request(length, chains, rng))
-    except (NoEstimateError, ConvergenceError) as error:
-        return str(error)
-    return draws.fault or replace(fit, _problem=problem, _draws=draws)
+def _refit(fit: Fit, info: ModelInfo, problem: Problem, rng: np.random.Generator) -> Fit:
+    """Return the same estimator's fit of another problem."""
+    if isinstance(fit, PointFit):
+        return PointFit.of(info, problem, solvers.solve(problem), fit.kind)
+    assert isinstance(fit, Posterior)
+    chains, length, _ = fit._draws.reported.shape
+    drawn = samplers.sample(problem, Request(length, chains, rng))
+    draws = inference.widened(info, problem, drawn)
+    if draws.fault:
+        raise ConvergenceError(draws.fault)
+    return Posterior(info, problem, draws)
 
 
 def _in_memory(fit: Fit, purpose: str) -> tuple[Problem, Rows]:
@@ -49,7 +54,11 @@ def _in_memory(fit: Fit, purpose: str) -> tuple[Problem, Rows]:
 
 
 def cross_validate(
-    fits: Mapping[str, Fit], folds: int, metric: str | None, rng: np.random.Generator
+    fits: Mapping[str, Fit],
+    folds: int,
+    metric: str | None,
+    rng: np.random.Generator,
+    retune: Retune | None = None,
 ) -> Report:
     """Return each estimator's mean loss on rows that it was not fitted on."""
     check_count("folds", folds, least=2)
@@ -60,9 +69,14 @@ def cross_validate(
         dealt = Folds.stratified(rows, folds, problem.likelihood)
         held_out, scores = [dealt.held_out(fold) for fold in range(len(dealt))], []
         for fold, part in enumerate(held_out):
-            again = _refit(fit, dealt.training(fold), rng)
-            if isinstance(again, str):
-                notes[name] = f"No {name} without fold {fold + 1}: {again}"
+            kept = dealt.training_positions(fold)
+            try:
+                if retune and fit.tuning:  # A lam that has seen the fold would flatter the fit.
+                    again = _refit(fit, *retune(kept, name), rng)
+                else:
+                    again = _refit(fit, fit._info, problem.on(rows.take(kept)), rng)
+            except BayeslinError as error:
+                notes[name] = f"No {name} without fold {fold + 1}: {error}"
                 scores = [np.nan] * len(dealt)
                 break
             block = Block.recovered(part, problem.parameters.columns, problem.likelihood.classes)
@@ -77,8 +91,8 @@ def cross_validate(
     frame = pd.DataFrame(columns | {"excess_se": excess.std() / root})
     meaning = (
         f"Mean loss over {len(table)} folds; lower is better. excess is over the best estimator, "
-        "and the standard errors are across folds. The columns, the prior's scale and any tuned "
-        "lam come from all the rows."
+        "and the standard errors are across folds. The columns and the prior's scale come from "
+        "all the rows, and a tuned lam is chosen again in each fold."
     )
     return Report(info.heading, frame, (meaning, *notes.values()))
 
@@ -92,7 +106,26 @@ class LearningCurve(Report):
     """
 
     def plot(self, term: str | None = None, ax: Any = None) -> Any:
-        """Draw one coefficient, by default the first slope, and return the Matplotlib axes."""
+        """Draw one coefficient, with its intervals, against the number of rows.
+
+        Parameters
+        ----------
+        term
+            The coefficient: by default the first that is not the intercept.
+        ax
+            The axes to draw on: by default new ones.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes.
+
+        Examples
+        --------
+        >>> model = bl.Model("stack_loss ~ air_flow", bl.datasets.load("stackloss"))
+        >>> model.compare(find_map=False, seed=1).learning_curve([10, 21]).plot().get_xlabel()
+        'Rows used'
+        """
         return plots.learning(self.frame, term, self.heading, ax)
 
 
@@ -111,9 +144,11 @@ def learning_curve(
     order, tables, absent = rng.permutation(len(rows)), [], dict[str, list[int]]()
     for size in np.unique(sizes).tolist():
         for name, fit in fits.items():
-            some = _in_memory(fit, "A learning curve")[1].take(np.sort(order[:size]))
-            again = fit if size == len(rows) else _refit(fit, some, rng)
-            if isinstance(again, str):
+            problem, rows = _in_memory(fit, "A learning curve")
+            some = problem.on(rows.take(np.sort(order[:size])))
+            try:
+                again = fit if size == len(rows) else _refit(fit, fit._info, some, rng)
+            except (NoEstimateError, ConvergenceError):
                 absent.setdefault(name, []).append(size)
                 continue
             table = again._coefficient_table(level).reset_index(names="parameter")

@@ -43,7 +43,11 @@ class Folds:
 
     def training(self, fold: int) -> Rows:
         """Return all the rows but one fold."""
-        return self.rows.take(np.flatnonzero(self.training_weights(fold)))
+        return self.rows.take(self.training_positions(fold))
+
+    def training_positions(self, fold: int) -> Array:
+        """Return the positions of all the rows but one fold."""
+        return np.delete(np.arange(len(self.rows)), self._order[fold :: self.size])
 
     def training_weights(self, fold: int) -> Array:
         """Return the rows' weights, with zeros for one fold."""

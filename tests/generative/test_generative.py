@@ -258,7 +258,7 @@ def test_a_large_posterior_makes_no_draws():
 @every_model
 def test_pymc_has_the_same_log_density(name):
     model = model_of(name)
-    compiled, rng = model._compiled(), np.random.default_rng(0)
+    compiled, rng = model._graph(model._conjugates), np.random.default_rng(0)
     values = [tuple(at[0] for at in each.draw(rng, 1)) for each in model._conjugates]
     logp = compiled.model.compile_fn(compiled.model.logp(jacobian=False), mode="FAST_COMPILE")
     expected = -modes.fit_at(model._info, "MAP", model._conjugates, values).objective

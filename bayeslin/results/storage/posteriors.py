@@ -1,11 +1,13 @@
 """A posterior's part of a file."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import computing
+from bayeslin.errors import SpecError
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
@@ -26,7 +28,7 @@ def pack(
     """Return what is kept of the draws, their means and sds, and any evidence that is `known`."""
     layout, evidence = info.layout, known
     if evidence is None and draws.closed_form and draws.evidence:  # Then it costs next to nothing.
-        with computing():
+        with computing(), suppress(SpecError):  # A generalised posterior refuses.
             evidence = draws.evidence()
     record = {
         "draws": {name: getattr(draws, name) for name in _ACCOUNT},
@@ -85,4 +87,5 @@ def unpack(info: ModelInfo, record: Record, arrays: Arrays) -> dict[str, Any]:
     return {
         "_draws": draws,
         "_r_factor": updating.unpack(info, record["triangle"], stored),
+        "_lone_rows": stored.get("lone", stored["matrix"][:0]),
     }

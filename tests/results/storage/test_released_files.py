@@ -106,6 +106,8 @@ def _questions(name, fit):
         "predict_proba": lambda: fit.predict_proba(new),
         "predict_survival": lambda: fit.predict_survival(new, [2, 10]),
     }
+    if name.endswith("-map"):  # The release let a generative fit's intervals pass 0 and 1.
+        questions["table"] = lambda: fit.to_frame().drop(columns=["lower", "upper"])
     if isinstance(fit, bl.PointFit):
         return questions | {"se": lambda: fit.se, "loglik": lambda: [fit.loglik, fit.aic, fit.bic]}
 

@@ -17,13 +17,13 @@ from bayeslin.bridges import pymc_runs
 from bayeslin.errors import SpecError
 from bayeslin.generative.conjugates import Tables, Values
 from bayeslin.generative.model_info import GenerativeInfo
-from bayeslin.generative.normals import Shape
+from bayeslin.generative.normals import WishartKernel
 
-_MOST_WHITENED = 2000  # Parameters.
-_ACCEPTANCE = 0.9
+_MOST_WHITENED = 2000  # Parameters. Whitening needs a dense square matrix of them.
+_ACCEPTANCE = 0.9  # Above NUTS's usual 0.8, for the skew of a table with small counts.
 
 
-class Compiled:
+class GenerativeGraph:
     """The PyMC model of a model info that holds its posteriors.
 
     Attributes
@@ -35,7 +35,7 @@ class Compiled:
     """
 
     def __init__(self, info: GenerativeInfo) -> None:
-        self._blueprint, layout = info, info.layout
+        self._info, layout = info, info.layout
         with pm.Model(coords=dict(layout.coords), model=None) as self.model:
             self.variables = [
                 _tables(name, at) if isinstance(at, Tables) else _normals(name, at)
@@ -66,18 +66,18 @@ class Compiled:
         """Return NUTS's statistics, and its draws of the "reported" vector."""
         record = pymc_runs.sample(self._whitened(jacobian=True)[0], draws, chains, _ACCEPTANCE, rng)
         values = self._unpack(record.pop("values"))
-        return record | {"reported": self._blueprint.vectors(values, (chains, draws))}
+        return record | {"reported": self._info.vectors(values, (chains, draws))}
 
     def _whitened(self, *, jacobian: bool) -> tuple[pm.Model, int]:
         """Return the model in one variable z, whitened by exact draws, and the length of z."""
-        source, posteriors = self.model, self._blueprint.posteriors
-        size, rng = sum(at.freedom for at in posteriors), np.random.default_rng(0)
+        source, posteriors = self.model, self._info.posteriors
+        size, rng = sum(at.parameter_count for at in posteriors), np.random.default_rng(0)
         if size > _MOST_WHITENED:
             raise SpecError(
                 f"The 'pymc' engine takes up to {_MOST_WHITENED:,} parameters, and this model has "
                 f"{size:,}. The default engine is exact."
             )
-        count = 200 + 4 * size
+        count = 200 + 4 * size  # Enough draws for a well-conditioned covariance.
         point = self.unconstrained([at.draw(rng, count) for at in posteriors])
         cloud = np.hstack([point[var.name].reshape(count, -1) for var in source.value_vars])
         centre = cloud.mean(axis=0)
@@ -120,8 +120,8 @@ def _normals(name: str, normals: Any) -> tuple[Any, ...]:
     return means, covariance
 
 
-def _log(shape: Shape, means: Any, covariance: Any) -> Any:
-    """Return `Shape.log`, for tensors."""
+def _log(shape: WishartKernel, means: Any, covariance: Any) -> Any:
+    """Return `WishartKernel.log`, for tensors."""
     gaps = (means - shape.centre) * np.sqrt(shape.kappa)[..., None]
     if shape.centre.shape[-1] == 1:
         squares = shape.psi + pt.square(gaps).sum(axis=-2, keepdims=True)
