@@ -13,6 +13,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pymc as pm
+import pytensor
 from pytensor.graph import graph_replace
 
 from bayeslin._utils.arrays import Array, Tensor
@@ -23,6 +24,14 @@ _BEFORE_PYMC_6 = pm.__version__.startswith("5.")
 _STATISTICS = ("diverging", "energy", "lp", "tree_depth", "n_steps", "step_size", "acceptance_rate")
 
 
+@contextmanager
+def double_precision() -> Iterator[None]:
+    """Override a floatX of float32, in which neither the optimiser nor the checks can succeed."""
+    with pytensor.config.change_flags(floatX="float64"):
+        yield
+
+
+@double_precision()
 def whitened(problem: Problem, centre: Array, root: Array, *, jacobian: bool) -> pm.Model:
     """Return the compiled model in one variable z, in which theta is about centre + z @ root."""
     compiled, parameters = Compiled(problem), problem.parameters
@@ -64,6 +73,7 @@ def substituted(
     return model
 
 
+@double_precision()
 def unwhitened(problem: Problem) -> pm.Model:
     """Return the compiled model as it is, with "values" recorded as in `whitened`."""
     compiled = Compiled(problem)
@@ -71,6 +81,7 @@ def unwhitened(problem: Problem) -> pm.Model:
     return compiled.model
 
 
+@double_precision()
 def find_map(model: pm.Model, start: Array) -> Array:
     """Return the values at which `pm.find_MAP` stops, with its tolerances at their tightest."""
     options = {"ftol": 0, "gtol": 1e-12, "maxcor": 30}
@@ -84,6 +95,7 @@ def find_map(model: pm.Model, start: Array) -> Array:
     return found["posterior"]["values"].to_numpy()[0, 0]
 
 
+@double_precision()
 def sample(
     model: pm.Model, draws: int, chains: int, acceptance: float, rng: np.random.Generator
 ) -> dict[str, Array]:

@@ -103,6 +103,9 @@ def term_designs(parameters: Parameters, contrasts: Array, X: Array) -> Array:
     """Return every d, as (terms · rows, parameters)."""
     if not parameters.likelihood.predictor_shape:
         return X
+    what = f"Jeffreys' prior on {len(parameters):,} coefficients"
+    size = 32.0 * len(contrasts) * len(X) * len(parameters)  # The array, and a few like it.
+    require_memory(size, what, "Use the 'gaussian' prior.")
     by_term = contrasts[:, None, _predictors(parameters)] * X[:, parameters.column]
     return by_term.reshape(len(contrasts) * len(X), len(parameters))
 

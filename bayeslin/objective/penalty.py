@@ -1,7 +1,7 @@
 """All of a model's priors, placed on its parameters and summed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,10 @@ class Placement:
         Whether it is cut off at zero.
     stretcher
         The entry of theta that holds the density's ``scaled_by``.
+    leans_on, leaning
+        Other entries of theta and their weights, with a row for each covered entry. The density is
+        then on that entry plus the weighted sum of those: on the intercept at the columns' means,
+        or on a cutpoint less the one below.
     """
 
     name: str
@@ -34,6 +38,46 @@ class Placement:
     index: Array
     positive: bool = False
     stretcher: int | None = None
+    leans_on: Array | None = None
+    leaning: Array | None = None
+
+    def covered(self, values: Array) -> Array:
+        """Return the quantities that the density is on."""
+        own = values.take(self.index, -1)
+        if self.leans_on is None:
+            return own
+        return own + np.vecdot(values.take(self.leans_on, -1), self.leaning)
+
+    def add_gradient(self, by_covered: Array, gradient: Array) -> None:
+        """Add a gradient in the covered quantities to one in the values."""
+        gradient[..., self.index] += by_covered
+        if self.leans_on is not None and self.leaning is not None:
+            for row, (others, weights) in enumerate(zip(self.leans_on, self.leaning, strict=True)):
+                gradient[..., others] += by_covered[..., row, None] * weights
+
+    def combinations(self) -> Iterator[tuple[Array, Array]]:
+        """Yield the entries and the weights of each covered quantity, if it leans on others."""
+        if self.leans_on is not None and self.leaning is not None:
+            for own, others, weights in zip(self.index, self.leans_on, self.leaning, strict=True):
+                yield np.r_[own, others[weights != 0]], np.r_[1, weights[weights != 0]]
+
+    def moved(self, place: Array) -> "Placement":
+        """Return the placement with each entry at its new place, and without those placed at -1."""
+        stays, leans_on, leaning = place[self.index] >= 0, None, None
+        arrays = {name: at[stays] for name, at in vars(self.density).items() if np.ndim(at) == 1}
+        if self.leans_on is not None and self.leaning is not None:
+            others = place[self.leans_on[stays]]
+            weights = self.leaning[stays] * (others >= 0)
+            used = weights.any(axis=0)
+            leans_on, leaning = np.maximum(others, 0)[:, used], weights[:, used]
+        return replace(
+            self,
+            density=replace(self.density, **arrays),
+            index=place[self.index[stays]],
+            stretcher=None if self.stretcher is None else int(place[self.stretcher]),
+            leans_on=leans_on,
+            leaning=leaning,
+        )
 
     def stretch(self, values: Array) -> Any:
         """Return the value of the density's ``scaled_by``, or 1."""
@@ -41,7 +85,7 @@ class Placement:
 
     def standardise(self, values: Array) -> tuple[Array, Any]:
         """Return the covered values with the stretch s undone, and s."""
-        covered = values.take(self.index, -1)
+        covered = self.covered(values)
         if self.stretcher is None:
             return covered, 1.0
         stretch, centre = self.stretch(values), self.density.centre
@@ -125,6 +169,26 @@ class Penalty:
         """The log prior density plus `value`."""
         return float(self.gather(lambda placed: placed.density.log_constant(placed.positive)).sum())
 
+    @cached_property
+    def leaning(self) -> tuple[Placement, ...]:
+        """The placements whose densities are on combinations of entries."""
+        return tuple(placed for placed in self.proper if placed.leans_on is not None)
+
+    def recovery(self) -> dict[int, Array]:
+        """Return each entry that leans, as weights on the quantities that the densities are on."""
+        found: dict[int, Array] = {}
+        for placed in self.leaning:
+            for (own, *others), (_, *weights) in placed.combinations():
+                row = np.zeros(self.size)
+                row[own] = 1
+                for other, weight in zip(others, weights, strict=True):
+                    if other in found:
+                        row -= weight * found[other]
+                    else:
+                        row[other] -= weight
+                found[int(own)] = row
+        return found
+
     def covering(self, position: int) -> Density:
         """Return the density on one parameter."""
         return next(placed.density for placed in self.placements if position in placed.index)
@@ -144,16 +208,16 @@ class Penalty:
         gradient = np.zeros(values.shape)
         for placed in self.proper:
             standard, stretch = placed.standardise(values)
-            slope = placed.density.gradient(standard)
-            gradient[..., placed.index] += slope / stretch
+            first = placed.density.gradient(standard)
+            placed.add_gradient(first / stretch, gradient)
             if placed.stretcher is not None:
-                pull = (1 - slope * (standard - placed.density.centre)) / stretch
+                pull = (1 - first * (standard - placed.density.centre)) / stretch
                 gradient[..., placed.stretcher] += pull.sum(axis=-1)
         return gradient
 
     def precision(self, values: Array) -> Array:
         """Return each density's `precision` at one point, before any stretch."""
-        return self.gather(lambda placed: placed.density.precision(values[placed.index]))
+        return self.gather(lambda placed: placed.density.precision(placed.covered(values)))
 
     def curvature(self, values: Array) -> Array:
         """Return the penalty's second derivative in each value that it covers, at one point."""
@@ -166,15 +230,33 @@ class Penalty:
 
     def add_curvature(self, values: Array, hessian: Array) -> None:
         """Add the penalty's Hessian at one point to `hessian`."""
+        self.add_sparse_curvature(values, hessian)
+        for placed in self.leaning:
+            curvatures = placed.density.curvature(placed.covered(values))
+            for curvature, (at, weights) in zip(curvatures, placed.combinations(), strict=True):
+                hessian[np.ix_(at, at)] += np.outer(curvature * weights, weights)
+
+    def add_sparse_curvature(self, values: Array, hessian: Array) -> None:
+        """Add the Hessian of every placement that does not lean. See `leaning_times`."""
         for placed in self.proper:
+            if placed.leans_on is not None:
+                continue
             index, at = placed.index, placed.stretcher
             standard, stretch = placed.standardise(values)
             curvature = placed.density.curvature(standard) / stretch**2
             hessian[index, index] += curvature
             if at is not None:
                 offset = standard - placed.density.centre
-                slope = placed.density.gradient(standard) / stretch**2
-                cross = -(curvature * offset + slope)
+                first = placed.density.gradient(standard) / stretch**2
+                cross = -(curvature * offset + first)
                 hessian[index, at] += cross
                 hessian[at, index] += cross
-                hessian[at, at] += np.sum(offset * (slope - cross) - 1 / stretch**2)
+                hessian[at, at] += np.sum(offset * (first - cross) - 1 / stretch**2)
+
+    def leaning_times(self, values: Array, change: Array) -> Array:
+        """Return the rest of the Hessian, which is dense but of low rank, times a change."""
+        product = np.zeros(self.size)
+        for placed in self.leaning:
+            curvature = placed.density.curvature(placed.covered(values))
+            placed.add_gradient(curvature * placed.covered(change), product)
+        return product

@@ -18,7 +18,7 @@ from bayeslin.data.design.rows import Dataset, Observed, Rows
 from bayeslin.likelihoods.base import Likelihood, SecondOrder
 from bayeslin.limits import require_memory
 from bayeslin.objective.parameters import Parameters, spans
-from bayeslin.objective.penalty import Penalty, Placement
+from bayeslin.objective.penalty import Penalty
 
 _CHUNK_ELEMENTS = 1 << 17  # Predictors scored at a time, so that temporaries stay in the cache.
 
@@ -126,7 +126,7 @@ class Problem:
         parameters, kept = self.parameters.select(columns)
         place = np.full(len(self), -1)
         place[kept] = np.arange(len(kept))
-        placements = (_moved(placed, place) for placed in self.penalty.placements)
+        placements = (placed.moved(place) for placed in self.penalty.placements)
         penalty = Penalty(tuple(placed for placed in placements if len(placed.index)), len(kept))
         rows = self.rows.map(partial(_select, columns))
         return replace(
@@ -201,18 +201,6 @@ class Problem:
 
 def _select(columns: Array, block: Rows) -> Rows:
     return replace(block, design=block.design.select(columns))
-
-
-def _moved(placed: Placement, place: Array) -> Placement:
-    """Return a placement with each parameter at its new place, and without those placed at -1."""
-    stays = place[placed.index] >= 0
-    arrays = {name: at[stays] for name, at in vars(placed.density).items() if np.ndim(at) == 1}
-    return replace(
-        placed,
-        density=replace(placed.density, **arrays),
-        index=place[placed.index[stays]],
-        stretcher=None if placed.stretcher is None else int(place[placed.stretcher]),
-    )
 
 
 def _in_chunks(
