@@ -1,4 +1,4 @@
-"""Rebuild an encoder from its saved state, which may be anyone's."""
+"""Rebuilds an encoder from its saved state, which is not trusted."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

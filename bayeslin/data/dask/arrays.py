@@ -15,12 +15,21 @@ from bayeslin.data.design.reservoir import stack
 from bayeslin.data.frames import matrix
 from bayeslin.data.frames.table import Encoder, Table
 
+# Representative rows of the matrix and of the response.
 _Survey = tuple[Any, pd.Series]
 
 
 @dataclass(frozen=True)
 class DaskArrayReader:
-    """Reads Dask arrays. `constants` are the roles that are the same in every block."""
+    """The `PartitionReader` of a matrix and its response.
+
+    Attributes
+    ----------
+    encoder, constants
+        The matrix's encoder, and the roles that are one number for all rows.
+    classifies, unknown_classes
+        Whether the response holds class labels, and whether Dask does not know their order.
+    """
 
     encoder: Encoder
     constants: Mapping[str, Any]
@@ -58,7 +67,7 @@ class DaskArrayReader:
     def needs_every_row(self, first: _Survey) -> bool:
         return self.unknown_classes and not categories.are_sorted(first[1].to_frame("y"), ["y"])
 
-    def pilot(self, partitions: Partitions) -> Representatives:
+    def learn_from_all(self, partitions: Partitions) -> Representatives:
         return self.learn(surveyed(self, partitions))
 
     def learn(self, survey: _Survey) -> Representatives:

@@ -1,4 +1,4 @@
-"""A Dask frame read for a formula: only the columns that it uses, learned from all partitions."""
+"""Reads the columns of a Dask frame that a formula uses, and learns from all its partitions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -22,6 +22,7 @@ from bayeslin.data.frames.conversion import Frame
 from bayeslin.data.frames.table import Encoder, Table
 from bayeslin.errors import DataError, SpecError, listing
 
+# This column stands for those that are not read, so that no row passes for wholly blank.
 UNREAD = "(the columns not read)"
 _KNOTS = "Give its knots=, lower_bound= and upper_bound=, and no constraints="
 _WAYS_OUT = {
@@ -124,7 +125,7 @@ class DaskFrameReader:
     def needs_every_row(self, first: _Survey) -> bool:
         return bool(self.scalings) or not categories.are_sorted(first.rows, self.unknown)
 
-    def pilot(self, partitions: Partitions) -> Representatives:
+    def learn_from_all(self, partitions: Partitions) -> Representatives:
         """Learn in one pass, and one more for each scaling nested inside another."""
         source = self
         while True:
@@ -140,7 +141,9 @@ class DaskFrameReader:
     def learn(self, survey: _Survey) -> Representatives:
         encoder, table = formula.learn(
             self.text,
-            survey.rows.reindex(columns=self.columns),  # So that '.' and '- id' keep their meaning.
+            survey.rows.reindex(
+                columns=self.columns
+            ),  # '.' and '- id' need the unread columns too.
             self.roles,
             missing=self.missing,
             intercept=self.intercept,

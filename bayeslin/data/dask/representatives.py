@@ -1,6 +1,6 @@
-"""A pilot: a few rows of partitioned data that teach an encoder what all the rows would.
+"""A few rows of partitioned data that teach an encoder what all the rows would.
 
-It holds some rows of every level and every class, so the code that learns in memory can run on it
+They include rows of every level, cell and class, so the code that learns in memory can run on them
 unchanged, with all its checks.
 """
 
@@ -16,7 +16,7 @@ from bayeslin.data.dask.partitioned import Partitions
 from bayeslin.data.frames.table import Encoder, Features, Table
 from bayeslin.errors import DataError
 
-_TYPICAL_ROWS = 1024
+_TYPICAL_ROWS = 1024  # Their means are close enough to centre the columns by.
 
 
 class Representatives(NamedTuple):
@@ -33,8 +33,8 @@ class PartitionReader(Protocol):
     def needs_every_row(self, first: Any) -> bool:
         """Tell whether the survey `first` could mislead, with no other partition objecting."""
 
-    def pilot(self, partitions: Partitions) -> Representatives:
-        """Learn from these partitions."""
+    def learn_from_all(self, partitions: Partitions) -> Representatives:
+        """Learn from a survey of every partition."""
 
     def survey(self, position: int, pieces: dict[str, Any]) -> Any:
         """Return the few rows that stand for one partition, or None if it has none to use."""
@@ -43,7 +43,7 @@ class PartitionReader(Protocol):
         """Unite two surveys."""
 
     def learn(self, survey: Any) -> Representatives:
-        """Learn from a survey, unless the source `needs_every_row`."""
+        """Learn from a survey, unless the reader `needs_every_row`."""
 
     def table(self, encoder: Encoder, pieces: dict[str, Any]) -> Table:
         """Encode one partition."""
@@ -52,7 +52,7 @@ class PartitionReader(Protocol):
 def representatives(rows: int, labelled: Iterable[Sequence[Any]]) -> Array:
     """Pick evenly spread rows, and the first and last with each value of each set of columns.
 
-    Past the limit on a design's columns, more values are left out: the pilot is refused anyway.
+    Past the limit on a design's columns, more values are left out: the model is refused anyway.
     """
     chosen = [np.arange(0, rows, rows // _TYPICAL_ROWS + 1)]
     for columns in labelled:

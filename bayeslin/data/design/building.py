@@ -18,11 +18,15 @@ from bayeslin.errors import DataError
 Measure = Callable[[slice, Design], Any]
 
 MOST_CELLS_COPIED = 1 << 21  # A copy of more is made only if it is needed.
-_PROBE = np.random.default_rng(0).uniform(1, 2, 1 << 13)  # One number for each row of a block.
-_TRANSPOSED_CELLS = 1 << 14
-_GLIMPSED_ROWS = 64  # Enough to show that most columns have more than two values.
-_MAKING = threading.RLock()
-_NARROW = 64  # Up to here, products are so much faster by column that transposing pays.
+# A checksum weighs each row of a block by one of these numbers, so they also set a block's height.
+_CHECKSUM_WEIGHTS = np.random.default_rng(0).uniform(1, 2, 1 << 13)
+_CHECKSUM_ROUNDING = 1e-12  # BLAS's sums vary by less than this share of a column's length.
+_ROW_MAJOR_BLOCK_CELLS = 1 << 17  # One megabyte, which is measured while it is in the L2 cache.
+_TRANSPOSED_CELLS = 1 << 14  # Transposing is three times as quick in pieces that fit the L1 cache.
+_NARROW = 64  # Up to this width, products are so much faster by column that transposing pays.
+_SHIFT_ROWS, _WIDE_SHIFT_ROWS = 256, 64  # Their mean is within about sd/8 of the true one.
+_GLIMPSED_ROWS = 64  # These are enough to show that most columns have more than two values.
+_STORING = threading.RLock()
 
 
 def _width(features: Features) -> int:
@@ -39,7 +43,7 @@ def choose_shift(features: Features, intercept: bool) -> Array:
     if not intercept or not _width(features):
         return shift
     rows = len(features[0]) if isinstance(features, list) else features.shape[0]
-    step = max(1, rows // (64 if _width(features) > WIDE else 256))
+    step = max(1, rows // (_WIDE_SHIFT_ROWS if _width(features) > WIDE else _SHIFT_ROWS))
     if isinstance(features, list):
         sample = np.array([column[::step] for column in features]).T
     else:
@@ -76,15 +80,15 @@ def build_design(
         )
 
     def visit(span: slice) -> tuple[list[Array], Any]:
-        room = np.empty((span.stop - span.start, len(shift)), order=order)
-        block = _fill(features, span, shift, room)
-        return [_mark(block)], measure(span, block)
+        empty = np.empty((span.stop - span.start, len(shift)), order=order)
+        block = _fill(features, span, shift, empty)
+        return [_checksum(block)], measure(span, block)
 
-    marks, measured = parallel_reduce(visit, add, spans)
-    copy = partial(_checked_copy, features, rows, shift, np.array(marks))
+    sums, measured = parallel_reduce(visit, add, spans)
+    copy = partial(_checked_copy, features, rows, shift, np.array(sums))
     spaced = _evenly_spaced(rows)
     few = _fill(features, spaced, shift, np.empty((len(range(rows)[spaced]), len(shift))))
-    return Deferred(copy, (rows, len(shift)), np.array(marks), few), measured
+    return Deferred(copy, (rows, len(shift)), np.array(sums), few), measured
 
 
 def glimpse(design: Design) -> Design:
@@ -100,10 +104,12 @@ def _evenly_spaced(rows: int) -> slice:
 
 def checksums(design: Design) -> Array:
     """Return random sums of each column, by blocks of rows, without storing a borrowed design."""
-    if isinstance(design, Deferred) and design.marks is not None:
-        return design.marks
-    starts = range(0, len(design), len(_PROBE))
-    return np.array([_mark(design.take(slice(at, at + len(_PROBE)))) for at in starts])
+    if isinstance(design, Deferred) and design.sums is not None:
+        return design.sums
+    starts = range(0, len(design), len(_CHECKSUM_WEIGHTS))
+    return np.array(
+        [_checksum(design.take(slice(at, at + len(_CHECKSUM_WEIGHTS)))) for at in starts]
+    )
 
 
 class Deferred(Design):
@@ -116,11 +122,11 @@ class Deferred(Design):
         self,
         make: Callable[[], Array],
         shape: tuple[int, int],
-        marks: Array | None = None,
+        sums: Array | None = None,
         few_rows: Design | None = None,
     ) -> None:
         self._held: Any = make
-        self._shape, self.marks = shape, marks
+        self._shape, self.sums = shape, sums
         self.few_rows = few_rows
 
     @property
@@ -134,7 +140,7 @@ class Deferred(Design):
     @property
     def matrix(self) -> Array:
         if callable(self._held):
-            with _MAKING:
+            with _STORING:
                 self._held = self._held() if callable(self._held) else self._held
         return self._held
 
@@ -150,14 +156,17 @@ def _matrix_of(make: Callable[[], Design]) -> Array:
     return make().dense()
 
 
-def _checked_copy(features: list[Array] | Array, rows: int, shift: Array, marks: Array) -> Array:
+def _checked_copy(features: list[Array] | Array, rows: int, shift: Array, sums: Array) -> Array:
     """Copy on this thread alone, since the pool's may all be waiting for the result."""
     matrix = np.empty((rows, len(shift)), order=_order(features, shift))
     with computing():
-        for span, mark in zip(_spans(features, rows, shift), marks, strict=True):
+        for span, expected in zip(_spans(features, rows, shift), sums, strict=True):
             block = _fill(features, span, shift, matrix[span])
-            rounding = 1e-12 * np.sqrt(np.vecdot(matrix[span].T, matrix[span].T))
-            if not (np.abs(_mark(block) - mark) <= rounding).all() or np.isinf(rounding).any():
+            rounding = _CHECKSUM_ROUNDING * np.sqrt(np.vecdot(matrix[span].T, matrix[span].T))
+            if (
+                not (np.abs(_checksum(block) - expected) <= rounding).all()
+                or np.isinf(rounding).any()
+            ):
                 raise DataError(
                     "The features have been changed since the model was made, and this needs their "
                     "rows again. So large a table is not copied unless it must be: leave it as it "
@@ -166,9 +175,9 @@ def _checked_copy(features: list[Array] | Array, rows: int, shift: Array, marks:
     return matrix
 
 
-def _mark(block: Design) -> Array:
+def _checksum(block: Design) -> Array:
     """Return a random sum of each column, which any edit or reordering of the rows changes."""
-    return block.rmatvec(_PROBE[: len(block)])
+    return block.rmatvec(_CHECKSUM_WEIGHTS[: len(block)])
 
 
 def _order(features: list[Array] | Array, shift: Array) -> Any:
@@ -177,7 +186,11 @@ def _order(features: list[Array] | Array, shift: Array) -> Any:
 
 
 def _spans(features: list[Array] | Array, rows: int, shift: Array) -> list[slice]:
-    step = len(_PROBE) if _order(features, shift) == "F" else max(1, (1 << 17) // len(shift))
+    step = (
+        len(_CHECKSUM_WEIGHTS)
+        if _order(features, shift) == "F"
+        else max(1, _ROW_MAJOR_BLOCK_CELLS // len(shift))
+    )
     return slices(rows, step) or [slice(0, 0)]
 
 
@@ -195,7 +208,7 @@ def _subtract(features: list[Array] | Array, span: slice, shift: Array, out: Arr
             np.subtract(column[span], shift[position], out=out[:, position])
     elif features.flags.f_contiguous or out.strides[0] > out.itemsize:
         np.subtract(features[span], shift, out=out)
-    else:  # Transposing is quick only on as few rows as the nearest cache holds.
+    else:
         given, step = features[span], _TRANSPOSED_CELLS // (len(shift) + 1) + 1
         for some in slices(len(out), step):
             out[some] = given[some]

@@ -1,6 +1,5 @@
-"""The design matrix: three products over dense or sparse storage, and what its columns were."""
+"""The design matrix: its products over dense or sparse storage, and its columns' moments."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -14,27 +13,17 @@ from bayeslin._utils.arrays import Array, slices
 from bayeslin._utils.threads import parallel_map
 
 INTERCEPT = "Intercept"
-_STRIP_ELEMENTS = 1 << 16  # Half a megabyte: a strip and a copy of it stay in the L2 cache.
+WIDE = 4096  # No Gram matrix is formed of more columns than this.
+_STRIP_ELEMENTS = 1 << 16  # Half a megabyte, so that a strip and its squares stay in the L2 cache.
 _BLOCK_ELEMENTS = 1 << 19  # A block stays in the L3 cache, and outweighs the calls that it costs.
-_SMALL_PRODUCT = 10**6  # Multiplications, up to which BLAS has a quicker way for a whole product.
-WIDE = 4096  # Columns, beyond which no Gram matrix is formed.
-
-
-class _Scratch(threading.local):
-    """Room for one block on each thread. Dask's workers page every new large array in afresh."""
-
-    def __init__(self) -> None:
-        self._room = np.empty(_BLOCK_ELEMENTS)
-
-    def like(self, X: Array) -> Array:
-        """Return an array laid out as X is, which serves until this thread's next call."""
-        if X.size > _BLOCK_ELEMENTS:
-            return np.empty_like(X, float)
-        room = self._room[: X.size]
-        return room.reshape(X.shape, order="C" if X.strides[0] > X.strides[1] else "F")
-
-
-_SCRATCH = _Scratch()
+# A block is tall enough for its Gram matrix to be worth adding up, and short enough for the
+# likelihood's vectors to stay in the L2 cache. A wide design forms no Gram matrix.
+_FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 2048, 16_000
+_WIDE_BLOCK_ROWS, _SPARSE_BLOCK_ROWS = 128, 1 << 16
+# The inner products of rows are summed over strips of columns, which a fixed number of tasks share,
+# so that the result does not depend on the number of threads.
+_KERNEL_STRIP_COLUMNS, _KERNEL_TASKS = 1280, 4
+_ROUNDING_VARIANCE = 1e-13  # A variance below this share of the mean square is rounding error.
 
 
 @dataclass(frozen=True)
@@ -60,10 +49,11 @@ class Design:
     def block_rows(self) -> int:
         """How many rows to work on at a time."""
         if self.is_sparse:
-            return 1 << 16
+            return _SPARSE_BLOCK_ROWS
         width = max(self.shape[1], 1)
-        # Adding up Gram matrices needs tall blocks, but so wide a design never forms one.
-        return 128 if width > WIDE else min(max(_BLOCK_ELEMENTS // width, 2048), 16_000)
+        if width > WIDE:
+            return _WIDE_BLOCK_ROWS
+        return min(max(_BLOCK_ELEMENTS // width, _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
 
     @cached_property
     def _transposed(self) -> Array | sparse.csc_array:
@@ -71,10 +61,6 @@ class Design:
 
     def matvec(self, coef: Array) -> Array:
         """Return X w, with the columns on the last axis of `coef` and the rows on the result's."""
-        if coef.ndim == 1 and len(coef) > WIDE and not self.is_sparse:
-            used = np.flatnonzero(coef)
-            if len(used) < len(coef) // 32:
-                return self.matrix[:, used] @ coef[used]
         return _last_axis_product(coef, self._transposed, self.matrix)
 
     def rmatvec(self, per_row: Array) -> Array:
@@ -87,10 +73,9 @@ class Design:
         if not isinstance(X, np.ndarray):
             return (X.T @ (X if weights is None else self.scaled(weights).matrix)).toarray()
         if weights is not None:
-            if X.size * X.shape[1] <= _SMALL_PRODUCT or not weights.min(initial=0) >= 0:
-                return X.T @ np.multiply(X, weights[:, None], out=_SCRATCH.like(X))
-            # BLAS computes only half of a product A'A.
-            X = np.multiply(X, np.sqrt(weights)[:, None], out=_SCRATCH.like(X))
+            if not weights.min(initial=0) >= 0:
+                return X.T @ (X * weights[:, None])
+            X = X * np.sqrt(weights)[:, None]  # BLAS computes only half of a product A'A.
         return X.T @ X
 
     def gram_diagonal(self, weights: Array) -> Array:
@@ -111,12 +96,13 @@ class Design:
         if self.is_sparse:
             return Design((self.matrix @ sparse.diags_array(scale)).T.tocsr()).gram()
 
-        def of_columns(starts: Array) -> Array:
-            parts = (self.matrix[:, at : at + 1280] * scale[at : at + 1280] for at in starts)
+        def of_strips(strips: list[slice]) -> Array:
+            parts = (self.matrix[:, strip] * scale[strip] for strip in strips)
             return reduce(iadd, (part @ part.T for part in parts))
 
-        starts = np.arange(0, len(scale), 1280)
-        return reduce(iadd, parallel_map(of_columns, np.array_split(starts, min(len(starts), 4))))
+        strips = slices(len(scale), _KERNEL_STRIP_COLUMNS)
+        shares = [strips[task::_KERNEL_TASKS] for task in range(min(len(strips), _KERNEL_TASKS))]
+        return reduce(iadd, parallel_map(of_strips, shares))
 
     @cached_property
     def disjoint_columns(self) -> Array:
@@ -163,7 +149,7 @@ class Design:
             return Design(X.T.take(np.flatnonzero(rows) if rows.dtype == bool else rows, axis=1).T)
         if not isinstance(rows, slice) or rows.step is not None:
             return Design(X[rows])
-        first, last, _ = rows.indices(len(self))  # SciPy would copy entry by entry.
+        first, last, _ = rows.indices(len(self))  # SciPy's slice would be a copy, not a view.
         starts = X.indptr[first : max(first, last) + 1]
         data, indices = X.data[starts[0] : starts[-1]], X.indices[starts[0] : starts[-1]]
         shape = len(starts) - 1, X.shape[1]
@@ -178,22 +164,13 @@ class Design:
         X = self.matrix
         if isinstance(X, np.ndarray):
             return Design(X + shift)
-        added = shift.take(X.indices)
-        full = np.count_nonzero(added != 0) == len(self) * np.sum(shift != 0)
-        if X.has_canonical_format and full:
-            added += X.data  # Only full columns move, so no entry is new.
-            return Design(sparse.csr_array((added, X.indices, X.indptr), X.shape))
         return Design(X + ones_column(len(self)) @ sparse.csr_array(shift[None, :]))
 
     def moments(self, weights: Array | None) -> Array:
         """Return the weighted sums of each column and of its squares, stacked."""
-        X = self.matrix
-        if weights is None and isinstance(X, np.ndarray):
-            by_column = X.strides[0] == X.itemsize
-            squares = np.vecdot(X.T, X.T) if by_column else np.einsum("ij,ij->j", X, X)
-            return np.array([np.ones(len(X)) @ X, squares])
         weights = np.ones(len(self)) if weights is None else weights
-        return np.stack([self.rmatvec(weights), Design(X).gram_diagonal(weights)])
+        # A new Design keeps the squares of a sparse matrix out of this one's cache.
+        return np.stack([self.rmatvec(weights), Design(self.matrix).gram_diagonal(weights)])
 
 
 def ones_column(rows: int) -> sparse.csr_array:
@@ -203,6 +180,7 @@ def ones_column(rows: int) -> sparse.csr_array:
 
 
 def _last_axis_product(left: Array, right: Any, transposed: Any) -> Array:
+    """Return left @ right, for any number of leading axes. `transposed` is right's transpose."""
     if left.ndim > 2:
         flat = left.reshape(int(np.prod(left.shape[:-1])), left.shape[-1])
         return _last_axis_product(flat, right, transposed).reshape(*left.shape[:-1], right.shape[1])
@@ -238,7 +216,7 @@ class Columns:
     ) -> "Columns":
         """Build from the mean of each shifted column and the mean of its square."""
         variance = moments[1] - moments[0] ** 2
-        sd = np.sqrt(np.where(variance > 1e-13 * moments[1], variance, 0))
+        sd = np.sqrt(np.where(variance > _ROUNDING_VARIANCE * moments[1], variance, 0))
         return cls(
             (INTERCEPT,) * intercept + tuple(terms), intercept, shift, moments[0] + shift, sd
         )

@@ -21,12 +21,16 @@ from bayeslin.data.design.rows import Dataset, Rows
 from bayeslin.data.design.schur_complement import SchurComplement
 from bayeslin.limits import require_memory
 
-_ONE_PASS_CONDITION = 300.0
-_TWO_PASS_CONDITION = 1e6
-_RANK_TOLERANCE = 5e-14  # Above the rounding of 15 typed digits, far below Filip's 2e-10.
+# Cholesky's relative error is eps times the condition number squared: 2e-11 at the first limit.
+# A second pass repairs it as long as that error is well below 1, which sets the second.
+_ONE_PASS_CONDITION, _TWO_PASS_CONDITION = 300.0, 1e6
+_REFINABLE_CONDITION = 1e4  # One round of iterative refinement then restores every digit.
+_FULL_RANK_RCOND = 1e-7  # LAPACK's estimate is never so wrong that such a matrix could be singular.
+_RANK_TOLERANCE = 5e-14  # It is above the rounding of 15 typed digits, and far below Filip's 2e-10.
 FEW_ROWS = 256  # Up to here QR costs no more than Cholesky.
-_MANY_COLUMNS = 300
-_MOST_ELIMINATED = 3000  # Columns left beside the disjoint ones, beyond which LSQR is quicker.
+_MANY_COLUMNS = 300  # Beyond this, a dense factorisation takes longer than the ways around it.
+_MOST_SCHUR_COLUMNS = 3000  # With more beside the disjoint columns, LSQR is quicker.
+_LSQR_ITERATIONS = 2000
 
 
 class FirstPass(NamedTuple):
@@ -64,7 +68,9 @@ class RFactor:
         """Whether an estimate of the condition number is so low that it needs no refining."""
         if not (self._triangular and self.matrix.size):
             return False
-        return bool(linalg.lapack.dtrcon(self.matrix[:-1] / self.columns.size)[0] > 1e-7)
+        return bool(
+            linalg.lapack.dtrcon(self.matrix[:-1] / self.columns.size)[0] > _FULL_RANK_RCOND
+        )
 
     def null_space(self, among: Array) -> Array:
         """Return, as rows, the combinations of the standardised columns `among` that vanish.
@@ -94,11 +100,12 @@ class RFactor:
             return coef, 0
         if self._plainly_full_rank:
             return linalg.lapack.dtrtrs(self.matrix[:-1], self.target[:-1])[0], width
-        if width > max(2 * height, _MANY_COLUMNS):  # Some of the columns usually span the rows.
+        if width > max(2 * height, _MANY_COLUMNS):
+            # A few more columns than rows usually fit exactly, at a small part of the cost of all.
             some = np.linspace(0, width - 1, 5 * height // 4 + 10).astype(int)
             scaled = self.matrix[:, some] / size[some]
             factor, condition = cholesky(scaled @ scaled.T)
-            if condition < 1e4:
+            if condition < _REFINABLE_CONDITION:
                 for _ in range(2):  # The second round wins back the digits that squaring lost.
                     dual = linalg.cho_solve((factor, False), self.target - self.matrix @ coef)
                     coef[some] += dual @ scaled / size[some]
@@ -122,7 +129,10 @@ class _SparseRFactor(RFactor):
     """Answers from the sparse rows themselves, and forms the dense factor only if it is read."""
 
     def __init__(self, rows: Rows, columns: Columns) -> None:
-        self.columns, self._rows = columns, replace(rows)  # The original is this one's weak key.
+        self.columns, self._rows = (
+            columns,
+            replace(rows),
+        )  # A copy, so that the cache's weak key can die.
 
     @cached_property
     def _factor(self) -> tuple[Array, Array]:  # type: ignore[override]
@@ -152,13 +162,13 @@ class _SparseRFactor(RFactor):
     def _fit(self) -> tuple[Array, int]:
         design, target = self._weighted
         height, width = design.matrix.shape
-        if width - design.disjoint_columns.sum() <= min(_MOST_ELIMINATED, height):
+        if width - design.disjoint_columns.sum() <= min(_MOST_SCHUR_COLUMNS, height):
             coef, rank = self._schur_complement.least_squares(target)
         else:
             from scipy.sparse.linalg import lsqr
 
             X = design.matrix @ sparse.diags_array(1 / self.columns.size)
-            coef = lsqr(X, target, atol=0, btol=0, conlim=0, iter_lim=2000)[0]
+            coef = lsqr(X, target, atol=0, btol=0, conlim=0, iter_lim=_LSQR_ITERATIONS)[0]
             rank = min(height, int(np.count_nonzero(self.columns.mean**2 + self.columns.sd)))
         return coef / self.columns.size, rank
 
@@ -188,6 +198,7 @@ def r_factor(rows: Dataset, columns: Columns, first: FirstPass | None = None) ->
 
 
 def _reduce(rows: Dataset, columns: Columns, first: FirstPass | None = None) -> tuple[Array, Array]:
+    """Return the factor's columns for the design, and its column for the target."""
     width = len(columns.terms) + 1
     if isinstance(rows, Rows) and len(rows) <= width and not rows.design.is_sparse:
         design, target = _weighted(rows)
@@ -201,6 +212,7 @@ def _reduce(rows: Dataset, columns: Columns, first: FirstPass | None = None) -> 
 
 
 def _level(rows: Dataset, columns: Columns) -> float:
+    """Return a value near the target's mean, whose removal keeps the cross products accurate."""
     sample = rows.sample(max(32, 2**15 // (len(columns.terms) + 1)))
     # In rows that were reduced already, the intercept's column is not 1.
     has_ones = columns.intercept and (sample.design.select(np.arange(1)).dense() == 1).all()
@@ -238,6 +250,7 @@ def cross_products(level: float, block: Rows) -> Array:
 
 
 def _factor(rows: Dataset, level: float, width: int, products: Array | None) -> Array:
+    """Return R by Cholesky, CholeskyQR2 or a tall-skinny QR, as the conditioning demands."""
     if len(rows) > max(width, FEW_ROWS):
         products = rows.fold(partial(cross_products, level)) if products is None else products
         first, condition = cholesky(products)

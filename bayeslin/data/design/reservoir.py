@@ -15,7 +15,8 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.matrix import Design
 from bayeslin.data.design.rows import Observed, Rows
 
-_CELLS = 1 << 22  # 32 MB
+_CELLS = 1 << 22  # The client holds about 32 MB.
+# Fewer rows give a poor start, and more save no pass over the data.
 _FEWEST_ROWS, _MOST_ROWS = 2048, 1 << 17
 
 

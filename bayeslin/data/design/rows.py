@@ -14,13 +14,14 @@ from bayeslin.data.design.spread import Spread
 
 Result = TypeVar("Result")
 
-_BATCH_BLOCK_ROWS = 1024  # With 128 points at a time, a product that fits the cache.
-_GOLDEN = (5**0.5 - 1) / 2
+# When this many points are scored at once, blocks of so many rows keep the product in the cache.
+_LARGE_BATCH, _BATCH_BLOCK_ROWS = 128, 1024
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
 class Observed:
-    """What a likelihood reads of each row, by name, and the rows' frequency weights."""
+    """What a likelihood reads of each row, by name, and the rows' weights."""
 
     columns: Mapping[str, Array]
     weights: Array | None = None
@@ -165,7 +166,7 @@ class Rows:
         return self.y["y"] - self.predictor(coef)
 
     def reweighted(self, weights: Array) -> "Rows":
-        """Return the same rows under other frequency weights."""
+        """Return the same rows under other weights."""
         return replace(self, y=Observed(self.y.columns, weights))
 
     def rescaled(self, factor: float) -> "Rows":
@@ -185,7 +186,7 @@ class Rows:
         batch: int = 1,
     ) -> Result:
         """Apply `function` to cache-sized blocks, on threads, and combine the results in order."""
-        size = _BATCH_BLOCK_ROWS if batch >= 128 else self.design.block_rows
+        size = _BATCH_BLOCK_ROWS if batch >= _LARGE_BATCH else self.design.block_rows
         if self.coupled or len(self) <= size:
             return function(self)
         return parallel_reduce(function, combine, self._split(size))
@@ -203,11 +204,12 @@ class Rows:
 
     def sample(self, size: int) -> "Rows":
         """Return `size` of the rows, or all of them if that is no dearer than copying some."""
+        # Rows far fewer than the columns are each costly to copy, and are few in any case.
         if len(self) <= size or len(self) <= min(4 * size, self.design.shape[1] // 4):
             return self
         # One row from each of `size` stretches. The places k² φ mod 1 follow no period of the data.
         edges = np.arange(size + 1) * len(self) // size
-        places = np.arange(size) ** 2 * _GOLDEN
+        places = np.arange(size) ** 2 * _GOLDEN_RATIO
         places -= np.floor(places)
         return self.take(edges[:-1] + (places * (edges[1:] - edges[:-1])).astype(int))
 

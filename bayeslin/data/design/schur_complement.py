@@ -11,6 +11,12 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.matrix import Design
 from bayeslin.limits import require_memory
 
+# Relative to the largest sum of squares, an eigenvalue below this is the Gram matrix's rounding.
+_ZERO_EIGENVALUE = 1e-12
+# A combination of columns that is this much shorter than a typical level's column vanishes.
+_ZERO_LENGTH = 1e-8
+_DENSE_FILL = 0.25  # Above this share of non-zeros, dense products are quicker than sparse ones.
+
 
 class SchurComplement:
     """A sparse design, with each column divided by its `size`, split at its disjoint columns."""
@@ -24,10 +30,11 @@ class SchurComplement:
         overlap, gram = self._levels.matrix.T @ self._others.matrix, self._others.gram()
         self._means = sparse.diags_array(1 / self._squares) @ overlap
         values, vectors = np.linalg.eigh(gram - Design(overlap.T @ self._means).dense())
-        kept = values > 1e-12 * np.diag(gram).max(initial=0)
-        self._values, self._kept, self._lost = values[kept], vectors[:, kept], vectors[:, ~kept]
+        kept = values > _ZERO_EIGENVALUE * np.diag(gram).max(initial=0)
+        self._values, self._range, self._null = values[kept], vectors[:, kept], vectors[:, ~kept]
 
     def _complete(self, on_others: Array, on_levels: Array | float = 0.0) -> Array:
+        """Return all the coefficients, by back-substitution from those of the other columns."""
         coef = np.empty((*on_others.shape[:-1], len(self._disjoint)))
         coef[..., ~self._disjoint] = on_others
         coef[..., self._disjoint] = on_levels - on_others @ self._means.T
@@ -39,9 +46,9 @@ class SchurComplement:
 
     def null_space(self) -> Array:
         """Return the combinations that vanish, judged on the rows since the Gram lacks digits."""
-        candidates = self._complete(self._lost.T)
+        candidates = self._complete(self._null.T)
         lengths = np.array([np.linalg.norm(self._fitted(each)) for each in candidates])
-        return candidates[lengths < 1e-8 * np.sqrt(self._squares.mean())]
+        return candidates[lengths < _ZERO_LENGTH * np.sqrt(self._squares.mean())]
 
     def least_squares(self, target: Array) -> tuple[Array, int]:
         """Return the coefficients, refined once, and the rank."""
@@ -50,23 +57,16 @@ class SchurComplement:
         return coef + self._solve(target - self._fitted(coef)), rank
 
     def _solve(self, target: Array) -> Array:
-        pull = self._levels.rmatvec(target)
-        left = self._others.rmatvec(target) - pull @ self._means
-        return self._complete(self._kept @ (left @ self._kept / self._values), pull / self._squares)
+        level_sums = self._levels.rmatvec(target)
+        left = self._others.rmatvec(target) - level_sums @ self._means
+        return self._complete(
+            self._range @ (left @ self._range / self._values), level_sums / self._squares
+        )
 
 
 def _split(X: sparse.csr_array, disjoint: Array, size: Array) -> tuple[Design, Design]:
-    """Return the disjoint columns and the others, which are dense if they are mostly filled."""
-    rows, width = X.shape[0], int(np.sum(~disjoint))
-    if not disjoint.any() or X.nnz < rows * (1 + width / 4):
-        X = sparse.csr_array((X.data / size.take(X.indices), X.indices, X.indptr), X.shape)
-        return Design(X[:, disjoint]), Design(X[:, ~disjoint])
-    # A row has one level at most, so its entry fits in one more dense column. The same row's
-    # product with the levels' numbers is that entry times its level's number.
-    place = np.where(disjoint, width, np.cumsum(~disjoint) - 1).astype(X.indices.dtype)
-    dense = sparse.csr_array((X.data, place.take(X.indices), X.indptr), (rows, width + 1)).toarray()
-    entries, numbered = dense[:, -1], X @ (disjoint * (np.cumsum(disjoint) - 1.0))
-    level = np.rint(numbered / np.where(entries, entries, 1)).astype(np.intp)
-    by_row = entries / size[disjoint][level], level, np.arange(rows + 1)
-    levels = sparse.csr_array(by_row, (rows, len(disjoint) - width))
-    return Design(levels), Design(dense[:, :-1] / size[~disjoint])
+    """Return the disjoint columns and the others, each divided by its size."""
+    X = sparse.csr_array((X.data / size.take(X.indices), X.indices, X.indptr), X.shape)
+    others = X[:, ~disjoint]
+    is_filled = others.nnz >= _DENSE_FILL * others.shape[0] * others.shape[1]
+    return Design(X[:, disjoint]), Design(others.toarray() if is_filled else others)

@@ -1,4 +1,4 @@
-"""What center() and scale() learn from, in a form that adds up over parts of the data."""
+"""The mean and spread of a column, in a form that adds up over parts of the data."""
 
 import math
 from dataclasses import dataclass, replace

@@ -1,7 +1,8 @@
-"""Split the body of a long, regular text file with pandas' parser, which is written in C.
+"""Splits the body of a long, regular text file with pandas' parser, which is written in C.
 
 That parser forgives short rows and stray quotes, so it is trusted only where it provably agrees
-with the cell-by-cell rules. Anything else is left to those, which also word the errors.
+with the cell-by-cell rules. Anything else is left to those, which also word the errors. This second
+path earns its place: a long file of numbers takes over ten times as long cell by cell.
 """
 
 import io
@@ -84,6 +85,7 @@ def split(
 
 
 def _decimal_mark(proven: set[str], body: str, sep: str) -> str | None:
+    """Return the decimal mark, or None if the first rows leave it in doubt."""
     if proven:
         return proven.pop() if len(proven) == 1 else None
     return None if sep == ";" and "." in body else "."

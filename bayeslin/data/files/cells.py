@@ -1,4 +1,4 @@
-"""Turn a file's columns of text into numbers, truth values, dates and labels.
+"""Turns a file's columns of text into numbers, truth values, dates and labels.
 
 A column is read with a decimal point and with a decimal comma. Nearly always one reading fails or
 the two agree. Where they differ (1,234), digits are never taken for thousands on a guess.
@@ -96,7 +96,7 @@ def typed(
     for name, texts in distinct.items():
         if marks[name]:
             first_rows = rows[np.unique(codes[name], return_index=True)[1]]
-            mark = _settle(name, texts, first_rows, marks[name], proven, sep, decimal)
+            mark = _choose_mark(name, texts, first_rows, marks[name], proven, sep, decimal)
             values = _numbers(texts, mark)
         else:
             values = _labels(name, texts, warn=na is None)
@@ -124,7 +124,7 @@ def _possible_marks(cells: Sequence[str]) -> str:
     return "".join(mark for mark in counts if counts[mark] == most >= len(filled) / 2)
 
 
-def _settle(
+def _choose_mark(
     name: str,
     cells: Sequence[str],
     rows: Array,

@@ -1,4 +1,4 @@
-"""Find the table in a grid of text: its names, its columns, and rows that are not data."""
+"""Finds the table in a grid of text: its names, its columns, and rows that are not data."""
 
 import re
 from collections import Counter
@@ -13,10 +13,11 @@ from bayeslin.data.files.cells import Cells, Parsed, is_number, is_word
 from bayeslin.errors import DataError, listing
 
 # The cells of each row that is not empty, by the row's number.
-Rows: TypeAlias = dict[int, list[str]]
+Grid: TypeAlias = dict[int, list[str]]
 Column = TypeVar("Column", bound=Cells)
 
-SAMPLE_ROWS = 30
+SAMPLE_ROWS = 30  # These are enough to get past a title and to tell numbers from text.
+_TOTAL_TOLERANCE = 1e-4  # A spreadsheet's total is often of numbers that it saves rounded.
 _SUMMARY_LABEL = re.compile(r"((grand |sub-?)?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -26,7 +27,7 @@ def numbered(grid: Iterable[list[str]]) -> Iterator[tuple[int, list[str]]]:
     return ((number, cells) for number, cells in enumerate(trimmed, start=1) if any(cells))
 
 
-def find_header(rows: Rows) -> int:
+def find_header(rows: Grid) -> int:
     """Pass over a title: lone cells, or key-value pairs that an empty row parts from the table."""
     top = dict(islice(rows.items(), SAMPLE_ROWS))
     filled = {number: np.flatnonzero(list(map(bool, cells))) for number, cells in top.items()}
@@ -44,7 +45,7 @@ def find_header(rows: Rows) -> int:
     return next(below_title, min(top, default=1))
 
 
-def transposed(header: int, names: list[str], body: Rows) -> list[tuple[str, ...]]:
+def transposed(header: int, names: list[str], body: Grid) -> list[tuple[str, ...]]:
     """Return the columns, once every row is known to line up with the names."""
     if all(cells[len(names) :] == [""] for cells in body.values()):
         names = [*names, ""]  # A separator ends each row of data.
@@ -100,6 +101,7 @@ def check_totals(frame: pd.DataFrame, columns: Mapping[str, Cells]) -> None:
     sums = sum(_adds_up(column) for _, column in frame.items() if column.dtype.kind in "iuf")
     new = [cell for cell in map(_new_in_last_row, columns.values()) if cell is not None]
     labelled = any(map(_SUMMARY_LABEL.fullmatch, new))
+    # One sum could be chance, so it takes a second, or a cell left blank in that row alone.
     if len(frame) > 2 and (labelled or sums >= (1 if "" in new else 2)):
         row = frame.index[-1]
         raise DataError(
@@ -115,7 +117,9 @@ def _adds_up(column: pd.Series) -> bool:
     if abs(last) <= max(above.max(initial=0), -above.min(initial=0)):
         return False
     with np.errstate(invalid="ignore", over="ignore"):
-        return bool(np.count_nonzero(above) > 2 and np.isclose(above.sum(), last, 1e-4, atol=0))
+        return bool(
+            np.count_nonzero(above) > 2 and np.isclose(above.sum(), last, _TOTAL_TOLERANCE, atol=0)
+        )
 
 
 def _new_in_last_row(cells: Cells) -> str | None:

@@ -1,4 +1,4 @@
-"""Read a table from a CSV, TSV, Excel or Parquet file, and refuse what could be misread.
+"""Reads a table from a CSV, TSV, Excel or Parquet file, and refuses what could be misread.
 
 Text files and sheets both become numbered rows of text, so one set of rules finds the table in
 either. Rows are counted from 1, as a spreadsheet shows them.
@@ -37,7 +37,7 @@ def read(
     na: Collection[str] | None = None,
     encoding: str = "utf-8",
 ) -> pd.DataFrame:
-    """Read the table in a file. Messages name each option as the command line spells it.
+    r"""Read the table in a file. Messages name each option as the command line spells it.
 
     Parameters
     ----------
@@ -67,6 +67,16 @@ def read(
     ------
     DataError
         If the file is damaged, or could be read in more than one way.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from bayeslin.data.files import read
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "doses.csv")
+    ...     _ = path.write_text("dose;weight\n1,5;70\n2,25;82\n")
+    ...     read(path)["dose"].tolist()
+    [1.5, 2.25]
     """
     path = Path(path)
     if decimal not in (None, ".", ","):

@@ -26,16 +26,17 @@ from bayeslin.data.frames.columns import require_finite
 from bayeslin.data.frames.table import Features
 from bayeslin.errors import DataError, SpecError, listing
 
-# A design is sparse if it is wider than this, and no fuller than that.
+# Sparse storage pays only for a design of over 100 columns with at most a quarter non-zeros.
 _DENSE_WIDTH, _SPARSE_FILL = 100, 0.25
+_MOST_PIECES = 5 * limits.MAX_TERMS  # More would take too long to sort into terms.
 
-# Factors, each with whether it is reduced.
+# A piece is a set of factors, each with whether its coding is reduced by one level.
 _Piece: TypeAlias = frozenset[tuple[Expression, bool]]
 
 
 @dataclass(slots=True)
 class CodedFactor:
-    """One factor's columns: `matrix` codes its levels, or else they are its last vectors."""
+    """One factor's columns. `matrix` has a row for each level, and is None for a numeric factor."""
 
     factor: str
     names: list[str]
@@ -67,10 +68,14 @@ class Coding:
         self.groups: dict[str, tuple[str, ...]] = {}
         self._memory = memory
         self._parts: dict[tuple[Expression, bool], CodedFactor] = {}
-        self._spanning = {*memory.levels, *(name for name, b in memory.bases.items() if b[2])}
+        # These factors' columns add up to a constant.
+        self._spanning = {
+            *memory.levels,
+            *(name for name, (*_, spans) in memory.bases.items() if spans),
+        }
         self._spanned: set[frozenset[Expression]] = {frozenset()} if intercept else set()
         pieces = sum([2 ** sum([f.name in self._spanning for f in term]) for term in terms])
-        if pieces > 5 * limits.MAX_TERMS:
+        if pieces > _MOST_PIECES:
             raise SpecError("The formula crosses factors beyond the limit. Cross fewer of them.")
         blocks = [(":".join([f.name for f in term]), self._blocks(term)) for term in terms]
         self._check_width(blocks)
@@ -88,6 +93,7 @@ class Coding:
             )
 
     def _blocks(self, term: Term) -> list[list[CodedFactor]]:
+        """Return the blocks for those pieces of a term that no earlier term holds."""
         spanning = [factor for factor in term if factor.name in self._spanning]
         if not spanning:
             self._spanned.add(frozenset(term))
@@ -144,8 +150,8 @@ class Coding:
                 limits.require_memory(40 * rows * fill, what, way_out)
                 blocks = [_sparse_block(block, values, index) for block in self.blocks]
                 return sparse.hstack(blocks, format="csr")
-        at_hand = sum([len(block) == 1 and block[0].matrix is None for block in self.blocks])
-        limits.require_memory(8 * rows * (width - at_hand), what, way_out)
+        not_copied = sum([len(block) == 1 and block[0].matrix is None for block in self.blocks])
+        limits.require_memory(8 * rows * (width - not_copied), what, way_out)
         return [vector for block in self.blocks for vector in _dense_block(block, values, index)]
 
 

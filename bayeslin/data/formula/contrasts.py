@@ -18,7 +18,7 @@ CONTRASTS = {
     "contr.SAS": "SAS",
     "contr.custom": "custom",
 }
-# The others fill their matrix, and polynomials of high degree lose all their digits.
+# These contrasts have dense matrices, and polynomials of high degree lose all their digits.
 _MOST_LEVELS = {
     **dict.fromkeys(("helmert", "diff", "custom"), limits.MAX_BASIS_COLUMNS),
     "poly": limits.MAX_DEGREE + 1,
@@ -52,7 +52,7 @@ class Contrast:
             named = {key: _level(factor, base, levels) for key, base in named.items()}
         try:
             contrast = getattr(ContrastsRegistry, kind)(*given, **named)
-            if kind == "custom" and not reduced:  # without an intercept, every level needs a column
+            if kind == "custom" and not reduced:  # Without an intercept, each level needs a column.
                 contrast = ContrastsRegistry.treatment()
             with np.errstate(all="ignore"):
                 matrix = contrast.get_coding_matrix(

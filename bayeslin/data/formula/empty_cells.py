@@ -13,7 +13,7 @@ from bayeslin._utils.arrays import Array
 
 # Codings are of order 1 and exact to rounding, so anything this small is zero.
 TOLERANCE = 1e-8
-# About a second of dense algebra. Past it, only the columns that are all zero are left out.
+# This is a few seconds of dense algebra. Past it, only columns of zeros are left out.
 _MOST_OPERATIONS = 2e9
 # So many evenly spread rows usually show that every cell has some, which saves reading the rest.
 _SCREENED_ROWS = 1024

@@ -1,4 +1,4 @@
-"""A formula and a frame in; checked numbers, and the means to make them again, out."""
+"""Learns a formula's levels and transforms from a frame, and encodes rows with them."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -65,7 +65,7 @@ class FormulaReader:
         keep_aliased: bool = False,
     ) -> tuple[Self, Table]:
         """Add what the data teaches to `memory`, and return the encoder and the encoded data."""
-        parse_formula(formula)  # a fault in the formula comes before one in the data
+        parse_formula(formula)  # A fault in the formula is reported before one in the data.
         frame = Frame(data)
         expansion = expand_on(formula, frame, roles)
         reading = read(

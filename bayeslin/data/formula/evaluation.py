@@ -1,4 +1,4 @@
-"""Compute checked expressions on clean columns."""
+"""Computes checked expressions on clean columns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -81,7 +81,7 @@ class Scope:
             return np.equal(*values) == (
                 node.function == "equal"
             )  # Floats would merge large codes.
-        # Floats throughout: small integers would overflow, and 9**9**9 would never finish.
+        # Arithmetic is in floats: small integers would overflow, and 9**9**9 would never finish.
         numbers = [
             as_numbers(argument.text if isinstance(argument, Word) else term, value)
             for argument, value in zip(node.arguments, values, strict=True)
@@ -90,7 +90,7 @@ class Scope:
             return self._transform(node, numbers)
         function, _ = ELEMENTWISE[node.function]
         result = function(*numbers)
-        if result.dtype == bool or function is np.where:  # these would hide an undefined argument
+        if result.dtype == bool or function is np.where:  # These would hide an undefined argument.
             for argument in numbers[: 1 if function is np.where else None]:
                 self._defined(term, argument)
         return result

@@ -134,7 +134,7 @@ class _Checker:
                 return _join(_OPERATORS[type(op)], [self.node(value) for value in values])
             case ast.Compare(left=left, ops=ops, comparators=others) if len(ops) <= 2:
                 if len(ops) == 2 and not isinstance(others[0], ast.Name):
-                    self.node(others[0])  # refuse its own faults first
+                    self.node(others[0])  # A fault within the middle term is reported first.
                     raise SpecError(_brackets_advice(tree))
                 links = zip([left, *others], ops, others, strict=False)
                 return _join("logical_and", [self.comparison(*link) for link in links])
@@ -148,7 +148,7 @@ class _Checker:
         )
 
     def comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Node:
-        for side in (left, right):  # a > 1 & b parses as a > (1 & b), which nobody means
+        for side in (left, right):  # Python reads a > 1 & b as a > (1 & b), which nobody means.
             if isinstance(side, ast.BinOp) and isinstance(side.op, ast.BitAnd | ast.BitOr):
                 raise SpecError(_brackets_advice(side))
         if isinstance(op, ast.In | ast.NotIn):

@@ -20,10 +20,11 @@ from bayeslin.errors import DataError
 from bayeslin.limits import require_memory
 
 KINDS = ("rbf", "polynomial", "linear")
-EXACT_ROWS = 2_000  # up to this many distinct rows, all are landmarks
-NYSTROM_RANK = 500  # the number of landmarks beyond that
-_BLOCK_ROWS = 2_048
-_NOISE = 16 * np.finfo(float).eps  # relative to the largest, an eigenvalue below this is rounding
+# Up to 2,000 distinct rows, whose eigenvectors take about a second, all are landmarks.
+EXACT_ROWS = 2_000
+NYSTROM_RANK = 500  # This many landmarks are drawn from more rows than that.
+_BLOCK_ROWS = 2_048  # The kernel is evaluated on so many rows at a time, to bound its memory.
+_ROUNDING = 16 * np.finfo(float).eps  # Relative to the largest, a smaller eigenvalue is zero.
 
 
 def squared_distances(points: Array, others: Array) -> Array:
@@ -81,9 +82,9 @@ class KernelMap:
     def learn(cls, kernel: Kernel, points: Array, rank: int | None = None) -> "KernelMap":
         """Learn the map from a matrix with one row a point, using at most `rank` landmarks."""
         if kernel.kind == "linear" and (rank is None or rank >= points.shape[1]):
-            identity = np.eye(points.shape[1])  # Phi(x) = x, exact for any number of rows
+            identity = np.eye(points.shape[1])  # Phi(x) = x is exact for any number of rows.
             return cls(kernel, identity, identity)
-        landmarks = np.unique(points, axis=0)  # sorted, so that the order of rows plays no part
+        landmarks = np.unique(points, axis=0)  # Sorting removes any effect of row order.
         if rank is None:
             rank = EXACT_ROWS if len(landmarks) <= EXACT_ROWS else NYSTROM_RANK
         if rank < len(landmarks):
@@ -93,7 +94,7 @@ class KernelMap:
         if not np.isfinite(gram).all() or not gram.any():
             raise DataError("The kernel overflows or is zero. Wrap its columns in scale().")
         spectrum, vectors = np.linalg.eigh(gram)
-        real = np.flatnonzero(spectrum > _NOISE * spectrum[-1])[::-1]
+        real = np.flatnonzero(spectrum > _ROUNDING * spectrum[-1])[::-1]
         return cls(kernel, landmarks, vectors[:, real] / np.sqrt(spectrum[real]))
 
     def __call__(self, points: Array) -> Array:

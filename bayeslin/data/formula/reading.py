@@ -30,7 +30,7 @@ from bayeslin.errors import SpecError
 def expand_on(formula: str, frame: Frame, roles: Mapping[str, Any]) -> ExpandedTerms:
     """Multiply a formula out over a frame, in which every column that it names must exist."""
     parsed = parse_formula(formula)
-    for factor in parsed.placeholders.values():  # even one that is only removed, as in `. - id`
+    for factor in parsed.placeholders.values():  # This includes those removed, as in `. - id`.
         for name in factor.variables:
             frame.position(name)
     if not parsed.has_dot:
@@ -38,7 +38,7 @@ def expand_on(formula: str, frame: Frame, roles: Mapping[str, Any]) -> ExpandedT
     taken = set(parsed.response.variables if parsed.response else ())
     for role, source in roles.items():
         taken.update(role_expression(role, source, frame).variables)
-        if isinstance(source, pd.Series):  # weights=data["n"] gives that column a role as well
+        if isinstance(source, pd.Series):  # weights=data["n"] gives that column a role as well.
             taken.add(str(source.name))
     return expand(parsed, tuple(name for name in frame.positions if name not in taken))
 
@@ -52,7 +52,7 @@ def role_expression(role: str, source: Any, frame: Frame) -> Expression:
     try:
         return parse_expression(source)
     except SpecError:
-        if "(" not in source:  # most likely a misspelt name with spaces in it
+        if "(" not in source:  # It is most likely a misspelt name with spaces in it.
             frame.position(source)
         raise
 
@@ -106,7 +106,7 @@ def read(
     if weights and (rows := selection.complete(weights.variables)).any():
         values = Scope(*selection.take(rows, weights.variables), {}).vector(weights)
         selection.skip_weightless(weights.name, values, rows)
-    selection.settle(missing, frame.is_blank)
+    selection.resolve_gaps(missing, frame.is_blank)
     if learning:
         selection.require_rows()
 
@@ -125,6 +125,7 @@ def read(
 
 
 def _vector(expression: Expression, scope: Scope) -> Values:
+    """Evaluate the response or a role. Inside C() it becomes labels, ordered if they are listed."""
     if not len(scope.index):
         return np.empty(0)
     values = scope.vector(expression)

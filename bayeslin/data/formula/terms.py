@@ -105,6 +105,7 @@ def _parser() -> Any:
 
 
 def _swap_factors(text: str) -> tuple[list[str], dict[str, Expression]]:
+    """Return the tokens, with a placeholder for each checked factor, and what each stands for."""
     from formulaic.parser.algos import tokenize
 
     # The tokeniser would count brackets inside quotes, so it gets quotes with filler in them.
@@ -183,7 +184,7 @@ class _Algebra:
     def terms(self, tree: Any, depth: int = 0) -> _Terms:
         if depth > limits.MAX_EXPRESSION_DEPTH:
             raise SpecError("The formula's operators nest too deeply. Simplify it.")
-        pending = []  # a long sum is a deep tree, so walk down its left edge in a loop
+        pending = []  # A long sum is a deep tree, so a loop walks down its left edge.
         while len(getattr(tree, "args", ())) == 2:
             pending.append((tree.operator.symbol, tree.args[1]))
             tree = tree.args[0]

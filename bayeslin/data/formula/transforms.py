@@ -1,6 +1,6 @@
 """The formula functions that learn from the training rows and remember what they learned.
 
-Each takes the points (one column an argument), their weights, and a state. It fills an empty state,
+Each takes a `TransformInput`, whose points have a column for each argument. It fills an empty state
 and only reads a full one. Its options are literals, which `check_options` has seen at parse time.
 """
 
@@ -161,7 +161,7 @@ def _cubic(
     return Basis(columns, spans_intercept=constraints is None)
 
 
-def _spread_out(points: Array, count: int) -> Array:
+def _choose_centers(points: Array, count: int) -> Array:
     """Pick centres: evenly over one column's range, or each the farthest row from the others."""
     if points.shape[1] == 1 and count > 1:
         return np.unique(np.linspace(points.min(), points.max(), count))[:, None]
@@ -179,11 +179,11 @@ def _rbf(given: TransformInput, centers: Any = 10, width: float | None = None) -
     points, state = given.points, given.state
     if not state:
         if isinstance(centers, int):
-            centers = _spread_out(points, centers)
+            centers = _choose_centers(points, centers)
         centers = np.array(centers, dtype=float).reshape(len(centers), -1)
         if centers.shape[1] != points.shape[1]:
             raise DataError(f"Each centre needs {points.shape[1]} coordinates.")
-        if width is None:  # the mean distance from a centre to its nearest neighbour
+        if width is None:  # Take the mean distance from a centre to its nearest neighbour.
             apart = np.sqrt(squared_distances(centers, centers))
             width = float(np.where(apart > 0, apart, np.inf).min(axis=1).mean())
             if width == np.inf:

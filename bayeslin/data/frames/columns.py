@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -28,7 +27,8 @@ _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64, pd.Period)
 class LabelColumn:
     """A column of labels, as each row's position among the levels.
 
-    `origin` is "category" if the user declared the levels, and their order, in the dtype.
+    `origin` is "category" if the dtype declares the levels and their order, "time" for dates and
+    times, and otherwise "text".
     """
 
     codes: Array
@@ -165,36 +165,12 @@ def as_series(name: str, values: Values, index: pd.Index) -> pd.Series:
 
 
 def surely_finite(values: Array) -> bool:
-    """Test floats in one pass with no mask. Huge values can fail too, so look closer on False."""
+    """Tell in one pass that every float is finite. False may also mean that the sum overflowed."""
     with computing():  # Once woken, BLAS's threads would spin on the cores through the whole fit.
         if not values.flags.forc:
             return math.isfinite(values.sum())
         flat = values.ravel("K")
         return math.isfinite(np.vdot(flat, flat))
-
-
-def doubtful(columns: Iterable[tuple[str, Values]]) -> list[str]:
-    """Name the float columns that may hold NaN or infinity.
-
-    Columns that make up most of one block are tested together: in a block stored by rows, each
-    column on its own would cost a pass over all of it.
-    """
-    blocks: dict[int, list[tuple[str, Array]]] = {}
-    for name, values in columns:
-        if isinstance(values, np.ndarray) and values.dtype.kind == "f":
-            blocks.setdefault(id(values.base), []).append((name, values))
-    names = []
-    for members in blocks.values():
-        first = members[0][1]
-        block = first.base
-        if not (
-            isinstance(block, np.ndarray)
-            and block.dtype == np.float64
-            and block.size <= 1.5 * len(members) * first.size
-            and surely_finite(block)
-        ):
-            names += [name for name, values in members if not surely_finite(values)]
-    return names
 
 
 def rows_named(index: pd.Index, rows: Array) -> str:

@@ -1,4 +1,4 @@
-"""Any kind of data frame in, a pandas one out."""
+"""Converts any kind of data frame to a pandas one, and finds its columns by name."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -93,13 +93,16 @@ def _from_arrow_table(table: Any) -> pd.DataFrame:
 
 
 class Frame:
-    """The columns of some data, by the names that a formula uses for them."""
+    """The columns of some data, by the names that a formula uses for them.
+
+    `positions` maps each name to its column, or to None if several columns share the name.
+    """
 
     def __init__(self, data: Any) -> None:
         self.data = to_pandas(data)
-        labels = self.data.columns.tolist()
+        self._labels = self.data.columns.tolist()
         self.positions: dict[str, int | None] = {}
-        for position, name in enumerate(map(str, labels)):
+        for position, name in enumerate(map(str, self._labels)):
             self.positions[name] = None if name in self.positions else position
 
     def position(self, name: str) -> int:
@@ -116,7 +119,7 @@ class Frame:
 
     def __getitem__(self, name: str) -> Any:
         """Return a column's own array."""
-        return self.data.iloc[:, self.position(name)].array
+        return self.data[self._labels[self.position(name)]].array
 
     def is_blank(self, rows: Any) -> Any:
         """Tell for each of some rows, given by position, whether all of its cells are empty."""

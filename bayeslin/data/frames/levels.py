@@ -1,4 +1,4 @@
-"""The levels of a factor: learned with care, and never guessed for new rows."""
+"""Checks the levels of a factor when they are learned, and matches new rows to them."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def refuse_disguised_numbers(name: str, labels: LabelColumn) -> None:
         return
     whole = all(level.removesuffix("+").isdecimal() for level in levels)
     if whole and 2 * len(levels) <= len(labels):
-        return  # whole numbers that repeat are codes, such as postcodes or "0", "1", "2+"
+        return  # Whole numbers that repeat are codes, such as postcodes or "0", "1", "2+".
     words = [level for level in levels if not NUMERAL.fullmatch(level)]
     cause = f"also the text {listing(words, most=5)}" if words else "as text"
     raise DataError(

@@ -1,4 +1,4 @@
-"""Dense or sparse arrays in, checked numbers out, with no copy where none is needed."""
+"""Checks a dense or sparse matrix and its response, with no copy where none is needed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from bayeslin.data.frames.columns import as_numbers, read_column, rows_named, su
 from bayeslin.data.frames.conversion import to_pandas
 from bayeslin.data.frames.selection import (
     LIMIT_ROLES,
+    NAMED_COLUMNS,
     Selection,
     check_missing,
     per_row,
@@ -48,7 +49,7 @@ class MatrixEncoder:
 
     @property
     def groups(self) -> Mapping[str, tuple[str, ...]]:
-        """None, since there is no formula whose terms expand to several columns."""
+        """Empty, since there is no formula whose terms expand to several columns."""
         return {}
 
     @cached_property
@@ -153,12 +154,11 @@ def _refuse_non_finite(matrix: Any, terms: Sequence[str] | None, index: pd.Index
             found, counts = np.unique(columns, return_counts=True)
             named = ", ".join(
                 f"{count:,} in '{terms[column] if terms else f'x{column}'}'"
-                for column, count in zip(found[:12], counts, strict=False)
+                for column, count in zip(found[:NAMED_COLUMNS], counts, strict=False)
             )
             where = rows_named(index, np.bincount(rows, minlength=len(index)) > 0)
-            raise DataError(
-                f"Values are {what}: {named}{', ...' * (len(found) > 12)}. {way_out} {where}."
-            )
+            more = ", ..." * (len(found) > NAMED_COLUMNS)
+            raise DataError(f"Values are {what}: {named}{more}. {way_out} {where}.")
 
 
 def _surely_finite(matrix: Any) -> bool:
@@ -190,9 +190,11 @@ def _select(
         selection.skip_weightless("weights", selection.take(rows, ["weights"])[0]["weights"], rows)
     if scan:
         gap_rows, gap_columns = _cells(matrix, np.isnan)
-        for place, column in enumerate(np.unique(gap_columns)[:13]):  # a mask each, for a few
-            of_these = gap_columns == column if place < 12 else gap_columns >= column
-            name = f"x{column}" if place < 12 else f"x{column} onwards"
+        # A mask for every column could outgrow the matrix, so the later ones share the last.
+        for place, column in enumerate(np.unique(gap_columns)[: NAMED_COLUMNS + 1]):
+            alone = place < NAMED_COLUMNS
+            of_these = gap_columns == column if alone else gap_columns >= column
+            name = f"x{column}" if alone else f"x{column} onwards"
             selection.note_gaps(name, np.bincount(gap_rows[of_these], minlength=len(index)) > 0)
 
     def is_blank(rows: Array) -> Array:
@@ -201,7 +203,7 @@ def _select(
             (empty == matrix.shape[1]) & (y is None or ~selection.complete(["y"])[rows])
         )
 
-    selection.settle(missing, is_blank)
+    selection.resolve_gaps(missing, is_blank)
     kept = selection.kept
     columns, labels = selection.take(kept, given)
     return selection, Table(
@@ -231,7 +233,7 @@ def _read_matrix(
         given = given.reshape(-1, 1) if given.ndim == 1 else given
         matrix = sparse.csr_array(given, dtype=_real(given.dtype))
         if not (given if given.format == "csr" else matrix).has_canonical_format:
-            matrix = matrix.copy()  # the next step works in place, on arrays that are the caller's
+            matrix = matrix.copy()  # The next step works in place, and the arrays are the caller's.
             matrix.sum_duplicates()
         return matrix, pd.RangeIndex(matrix.shape[0]), ()
     if isinstance(given, pd.Series):

@@ -14,16 +14,17 @@ from bayeslin.data.frames.columns import (
     Values,
     as_numbers,
     as_series,
-    doubtful,
     read_column,
     require_finite,
     rows_named,
+    surely_finite,
 )
 from bayeslin.data.frames.conversion import from_arrow, from_polars
 from bayeslin.data.frames.levels import refuse_near_duplicates
 from bayeslin.errors import DataError
 
 MISSING = ("raise", "drop")
+NAMED_COLUMNS = 12  # A message that names more is too long to read.
 # These roles are limits on the response, so infinity in one means that the row has no limit.
 LIMIT_ROLES = frozenset(
     {"censor_below", "censor_above", "interval_end", "truncate_below", "truncate_above"}
@@ -63,17 +64,16 @@ class Selection:
 
     def add(self, columns: Mapping[str, Any]) -> None:
         """Read arrays of any dtype, and note their gaps."""
-        read = {}
         for name, column in columns.items():
-            read[name], gaps = read_column(name, column)
+            values, gaps = read_column(name, column)
+            self._columns[name] = values
             if gaps is not None:
                 self.note_gaps(name, gaps)
-        for name in doubtful(read.items()):
-            numbers = as_numbers(name, read[name])
-            self.note_gaps(name, np.isnan(numbers))
-            if np.isinf(numbers).any():
-                self._infinite.append(name)
-        self._columns.update(read)
+            is_float = isinstance(values, np.ndarray) and values.dtype.kind == "f"
+            if is_float and not surely_finite(numbers := as_numbers(name, values)):
+                self.note_gaps(name, np.isnan(numbers))
+                if np.isinf(numbers).any():
+                    self._infinite.append(name)
 
     def allow_infinite(self, names: Collection[str]) -> None:
         """Let these columns, which have been added, hold infinite values."""
@@ -112,7 +112,7 @@ class Selection:
             )
         self.kept[rows] &= weights > 0
 
-    def settle(self, missing: str, is_blank: Callable[[Array], Array]) -> None:
+    def resolve_gaps(self, missing: str, is_blank: Callable[[Array], Array]) -> None:
         """Skip the rows that `is_blank` finds wholly empty, then drop or refuse other gaps."""
         if not self.gaps:
             return
@@ -143,9 +143,8 @@ class Selection:
         in_order = [name for name in self._columns | self.gaps if name in self.gaps]
         counts = {name: int((self.gaps[name] & rows).sum()) for name in in_order}
         named = [f"{count:,} in '{name}'" for name, count in counts.items() if count]
-        return ", ".join(named[:12]) + (
-            f" and {len(named) - 12:,} more columns" * (len(named) > 12)
-        )
+        more = len(named) - NAMED_COLUMNS
+        return ", ".join(named[:NAMED_COLUMNS]) + f" and {more:,} more columns" * (more > 0)
 
 
 def per_row(name: str, values: Any, index: pd.Index) -> Any:

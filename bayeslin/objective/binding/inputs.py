@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bayeslin.data.dask.alignment import is_dask
 from bayeslin.data.dask.arrays import DaskArrayReader
 from bayeslin.data.dask.frames import DaskFrameReader
-from bayeslin.data.dask.partitioned import is_dask
 from bayeslin.data.formula import encoder as formula
 from bayeslin.data.formula.terms import parse_formula
 from bayeslin.data.frames import matrix

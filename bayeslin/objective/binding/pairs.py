@@ -51,7 +51,8 @@ def bind_pairs(spec: Spec, data: tuple[Any, Any], arrays: Mapping[str, Any]) -> 
 
     events = replace(spec, likelihood=replace(likelihood, levels=(False, True), event=None))
     bound = bind_table(events, encoder, rows, intercept=False)
-    columns = bound.prepared.columns  # A pair could as well be listed the other way round.
+    # A pair could as well be listed the other way round, so the differences have a mean of zero.
+    columns = bound.prepared.columns
     symmetric = replace(
         columns, mean=np.zeros_like(columns.mean), sd=np.hypot(columns.mean, columns.sd)
     )

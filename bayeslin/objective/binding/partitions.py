@@ -1,6 +1,6 @@
 """Binds Dask partitions, usually in one pass.
 
-The first partition is a guess at the levels and the classes. The pass that measures the columns
+The first partition is a guess at the levels, cells and classes. The pass that measures the columns
 also tests that guess, because encoding refuses a label that it has not seen. A partition that does
 not fit is surveyed instead, and a second pass measures under what those surveys add.
 """
@@ -34,7 +34,7 @@ class _Totals(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _PartitionTasks:
     """What a worker does with the pieces of one partition, out of so many `partitions`."""
 
     source: PartitionReader
@@ -72,6 +72,7 @@ class _Reader:
 
 
 def _either(combine: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    """Combine two results, of which either may be None."""
     return right if left is None else left if right is None else combine(left, right)
 
 
@@ -83,29 +84,29 @@ def bind_partitions(spec: Spec, source: PartitionReader, partitions: Partitions)
     with suppress(BayeslinError):  # A fault in the data itself is met again below.
         first = surveyed(source, partitions.first())
         if not source.needs_every_row(first):
-            reader = _reader(spec, source, partitions, source.learn(first))
-            totals = partitions.reduce(reader.measure_or_survey, reader.merge)
+            tasks = _tasks(spec, source, partitions, source.learn(first))
+            totals = partitions.reduce(tasks.measure_or_survey, tasks.merge)
     if totals is None or totals.misfits is not None:
-        pilot = (
+        learned = (
             source.learn(source.merge(first, totals.misfits))
             if totals
-            else source.pilot(partitions)
+            else source.learn_from_all(partitions)
         )
-        reader = _reader(spec, source, partitions, pilot)
-        totals = partitions.reduce(reader.measure, reader.merge)
+        tasks = _tasks(spec, source, partitions, learned)
+        totals = partitions.reduce(tasks.measure, tasks.merge)
     assert totals is not None
     assert totals.reservoir is not None
     known = totals.length, totals.weight, totals.spread, totals.reservoir.rows
-    rows = Partitioned(partitions, reader.rows, *known)
-    return reader.recipe.bound(rows, totals.moments, totals.dropped)
+    rows = Partitioned(partitions, tasks.rows, *known)
+    return tasks.recipe.bound(rows, totals.moments, totals.dropped)
 
 
-def _reader(
-    spec: Spec, source: PartitionReader, partitions: Partitions, pilot: Representatives
-) -> _Reader:
-    reader = _Reader(source, Recipe.learn(spec.likelihood, *pilot), len(partitions))
+def _tasks(
+    spec: Spec, source: PartitionReader, partitions: Partitions, learned: Representatives
+) -> _PartitionTasks:
+    tasks = _PartitionTasks(source, Recipe.learn(spec.likelihood, *learned), len(partitions))
     if spec.weights != BALANCED:
-        return reader
-    counts = partitions.reduce(reader.class_counts, add)
+        return tasks
+    counts = partitions.reduce(tasks.class_counts, add)
     assert counts is not None
-    return replace(reader, recipe=reader.recipe.balanced(counts))
+    return replace(tasks, recipe=tasks.recipe.balanced(counts))

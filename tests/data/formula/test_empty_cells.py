@@ -82,7 +82,11 @@ def test_a_cell_with_one_row_among_many_partitions_is_not_empty():
 
 
 def test_a_stated_prior_gives_an_empty_cell_its_main_effects():
-    fit = bl.Model("y ~ a * b", rows_in(CELLS[:-1]), prior={"name": "gaussian", "scale": 1}).map()
+    model = bl.Model("y ~ a * b", rows_in(CELLS[:-1])).replace(
+        prior={"name": "gaussian", "scale": 1}
+    )
+    assert len(model.replace(prior="uniform").mle().coef) == 8
+    fit = model.map()
     main_effects = fit.coef[["Intercept", "a[T.r]", "b[T.w]"]].sum()
     assert_allclose(fit.predict(rows_in(CELLS[-1:]))["mean"], main_effects)
 
