@@ -1,73 +1,93 @@
-"""An outcome averaged over rows, which is a function of the parameters alone.
+"""What effects are measured on, summed over rows: its value at any parameters, and its gradient."""
 
-A posterior evaluates it at its draws, and a point fit applies the delta method.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, special
 
-from bayeslin._utils.arrays import Array
+from bayeslin._utils.arrays import Array, slices
 from bayeslin._utils.threads import parallel_reduce
+from bayeslin.data.design.rows import Observed
 from bayeslin.errors import SpecError
-from bayeslin.postfit.effects.reference_grid import ReferenceGrid
-from bayeslin.postfit.predict import training_rows
+from bayeslin.likelihoods.predicts import Predicts
+from bayeslin.postfit.effects.estimates import IDENTITY, LOG, LOGIT, Scale
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.new_rows import Block
-from bayeslin.postfit.predict.parameter_distribution import (
-    ParameterDistribution,
-    moved_share,
-    tails,
-)
-from bayeslin.postfit.predict.responses import Event
+from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution
 
-_DELTA_STEP = 1e-3  # In standard errors.
-_BUDGET, _FEWEST_DRAWS = 4_000_000, 1000  # Draws × rows of one average.
-_NUDGE = 1e-5  # Of a finite difference in a predictor.
+_ELEMENTS = 1 << 17  # Of a temporary: one megabyte, which stays in the cache.
+# The width of a central difference, in a predictor's units or in a parameter's standard errors.
+# Truncation and round-off both stay below 1e-8 of the derivative.
+_STEP = 1e-4
 
 
-class Move(NamedTuple):
-    """How a linear model's features change with one variable.
+@dataclass(frozen=True, eq=False)
+class Shifts:
+    """Versions of some rows, in each of which every row's predictor moves by the same amount.
+
+    A factor's levels then share one encoding of the rows and one product with the coefficients.
 
     Attributes
     ----------
-    columns
-        The positions of those that change. The offset comes after the last.
-    rates
-        Their slopes times the rows' weights, as (rows, columns), or None if the slope is always 1.
+    features, offsets
+        What each version adds to the features and to the offset, as (versions, features) and
+        (versions,).
+    cleared
+        The positions of the features that are set to zero first.
     """
 
-    columns: Any
-    rates: Any = None
+    features: Any
+    offsets: Array
+    cleared: Any = ()
+
+    @classmethod
+    def of_offset(cls, offsets: Any, width: int) -> "Shifts":
+        """Return versions that leave all `width` features as they are."""
+        return cls(sparse.csr_array((len(offsets), width)), np.asarray(offsets, float))
+
+    def __len__(self) -> int:
+        return len(self.offsets)
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """What effects are measured on: `predict`'s mean, or the probability of each class."""
+    """The probability of each class, under any model. Subclasses serve the linear models."""
 
     info: ModelInfo
     distribution: ParameterDistribution
-    rows: int
 
-    @cached_property
-    def _forecast(self) -> Any:
-        return self.info.forecast(self.distribution, None)
+    is_linear: ClassVar[bool] = False  # In the coefficients.
+    has_one_predictor: ClassVar[bool] = False
+
+    @staticmethod
+    def of(info: ModelInfo, distribution: ParameterDistribution) -> "Outcome":
+        """Return the outcome of a model: `predict`'s mean, or the probabilities of its classes."""
+        if not isinstance(info, LinearInfo):
+            return Outcome(info, distribution)
+        if info.predicts is Predicts.MARGIN:
+            raise SpecError("A hinge loss on several classes has no mean. Read its coefficients.")
+        return _OUTCOMES.get(info.predicts, LinkedOutcome)(info, distribution)
 
     @cached_property
     def classes(self) -> tuple[Any, ...]:
         """The classes whose probabilities are measured: all of them, or the second of two."""
-        classes = self.info.classes
-        if self.info.probabilistic:
-            return classes[len(classes) == 2 :]
-        if len(classes) > 2:
-            raise SpecError("A hinge loss on several classes has no mean. Read its coefficients.")
-        return ()
+        classes = self.info.classes if self.info.probabilistic else ()
+        return classes[len(classes) == 2 :]
+
+    @property
+    def width(self) -> int:
+        """How many numbers the outcome has for one row."""
+        return max(len(self.classes), 1)
+
+    @property
+    def scale(self) -> Scale:
+        """The scale on which the outcome is unbounded."""
+        return LOGIT
 
     @property
     def meaning(self) -> str:
@@ -76,136 +96,267 @@ class Outcome:
             return "the probability of each class"
         if self.classes:
             return f"the probability that {self.info.response} is {self.classes[0]!r}"
-        vague = self._forecast.meaning in ("the predictor", "the expected response")
-        return f"the predicted {self.info.response}" if vague else self._forecast.meaning
+        return self.info.forecast(self.distribution, None).meaning
 
-    @property
-    def _is_score(self) -> bool:
-        return self.info.response is None or not self.info.probabilistic
+    def labelled(self, labels: list[str]) -> list[str]:
+        """Return each label once for each class, if several classes are measured."""
+        suffixes = [f"[{label}]" for label in self.classes] if self.width > 1 else [""]
+        return [label + suffix for label in labels for suffix in suffixes]
 
-    @property
-    def _is_linear(self) -> bool:
-        model = self.info
-        return isinstance(model, LinearInfo) and (model.likelihood.location or self._is_score)
+    def ends(self, step: float) -> Array:
+        """Return the two ends of a finite difference in a predictor."""
+        return np.array([-step, step]) / 2
 
-    @property
-    def _is_share(self) -> bool:
-        model = self.info
-        return isinstance(model, LinearInfo) and model.likelihood.mean_is_share
+    def sensitivities(self, rows: Block) -> Array:
+        """Return about how far one unit of each feature, and of the offset, moves a predictor."""
+        spread = np.sqrt(abs((rows.features**2).mean(axis=0) - rows.features.mean(axis=0) ** 2))
+        return np.r_[1 / np.where(spread > 0, spread, 1), 1]
 
-    @cached_property
-    def _vectors(self) -> Array:
-        """Where averages are taken: at the centre and to each side of it, or at the draws."""
-        distribution = self.distribution
-        if distribution.ellipse and (distribution.draws is None or self._is_linear):
-            steps = _DELTA_STEP * distribution.ellipse.root
-            steps = np.pad(steps, [(0, 0), (0, len(distribution.centre) - steps.shape[1])])
-            return np.asfortranarray(distribution.centre + np.r_[0 * steps[:1], steps, -steps])
-        most = (
-            len(distribution.points)
-            if self._is_linear
-            else max(_BUDGET // self.rows, _FEWEST_DRAWS)
-        )
-        return np.asfortranarray(distribution.points[:: max(len(distribution.points) // most, 1)])
+    def magnitude(self, rows: Block) -> float:
+        """Return the size of a move in a predictor over which the outcome is far from linear."""
+        return 1.0
 
-    def total(self, block: Block, weights: Array) -> Array:
-        """Return the weighted sum over rows, as (vectors, classes or 1)."""
-        if self._is_linear:  # Then the rows can be averaged first.
-            roles = {
-                role: pd.Series([np.average(values, weights=weights)])
-                for role, values in block.roles.items()
-            }
-            mean = Block((weights @ block.features)[None] / weights.sum(), roles)
-            return self._forecast.quantity(self._vectors, mean) * weights.sum()
-        return self._summed(lambda span: self._values(block.take(span)) @ weights[span], len(block))
+    def values(self, vectors: Array, rows: Block) -> Array:
+        """Return the outcome of the rows as they are, as (vectors, width, rows)."""
+        return self.info.probabilities_at(vectors, rows)[:, -self.width :]
 
-    def slopes(self, block: Block, weights: Array, moves: Sequence[Move]) -> list[Array]:
-        """Return the slope of a linear model's `total` along each move, by the chain rule.
-
-        The outcome is differentiated once for each predictor, however many moves there are.
-        """
-        assert isinstance(self.info, LinearInfo)
-        likelihood, vectors = self.info.likelihood, self._vectors
-        parts = [weights[:, None], *(move.rates for move in moves if move.rates is not None)]
-        thin = any(map(sparse.issparse, parts))
-        rates = sparse.hstack([*map(sparse.csr_array, parts)], "csr") if thin else np.hstack(parts)
-        nudges = np.ones((1, 1))
-        if likelihood.predictor_shape:
-            nudges = np.delete(np.eye(len(likelihood.classes)), likelihood.reference_class, 0)
-        sums = np.stack([self._rated(block, nudge[:, None], rates) for nudge in nudges], axis=1)
-
-        coefs = vectors[:, self.info.layout.spans["coef"]].reshape(*sums.shape[:2], -1)
-        coefs = coefs[..., coefs.shape[-1] - block.features.shape[1] :]
-        coefs = np.dstack([coefs, np.ones(sums.shape[:2])])  # The offset's.
-        slopes, first = [], 1
-        for columns, own in moves:
-            span = slice(1) if own is None else slice(first, first := first + len(columns))
-            slopes.append(np.einsum("skcj,skj->sc", sums[..., span], coefs[..., columns]))
-        return slopes
-
-    def _rated(self, block: Block, nudge: Array, rates: Any) -> Array:
-        """Sum the outcome's slope in one predictor times the rates: (vectors, classes, rates)."""
-        assert isinstance(self.info, LinearInfo)
-        if self._is_linear:
-            return np.broadcast_to(rates.sum(axis=0), (len(self._vectors), 1, rates.shape[1]))
-        # A predictor that is bounded below can only be moved up.
-        ends = _NUDGE * (np.array([-0.5, 0.5]) + self.info.likelihood.non_negative / 2)
+    def totals(self, vectors: Array, rows: Block, shifts: Shifts, weights: Array) -> Array:
+        """Sum over rows with each column of weights, as (vectors, versions, width, columns)."""
 
         def part(span: slice) -> Array:
-            rows = block.take(span)
-            low, high = (self._values(replace(rows, nudge=end * nudge)) for end in ends)
-            high -= low
-            return (high.reshape(-1, len(rows)) @ rates[span]).reshape(*high.shape[:2], -1)
+            return self.values(vectors, rows.take(span))[:, None] @ weights[span]
 
-        return self._summed(part, len(block)) / _NUDGE
+        return _summed(part, len(rows), len(vectors) * self.width)
 
-    def _summed(self, part: Callable[[slice], Array], rows: int) -> Array:
-        spans = training_rows.spans(rows, len(self._vectors) * max(len(self.classes) // 2, 1))
-        return parallel_reduce(part, np.add, spans)
+    def gradient(self, rows: Block, shifts: Shifts, weights: Array) -> Array:
+        """Return the weighted sum's gradient at the estimate, as (entries, versions, width)."""
+        gradient = np.zeros((len(self.distribution.centre), len(shifts), self.width))
+        if self.distribution.draws is None:  # To a posterior a gradient is only an economy.
+            for entry in np.flatnonzero(self.distribution.spread):
+                gradient[entry] = self._difference([entry], rows, shifts, weights)
+        return gradient
 
-    def _values(self, block: Block) -> Array:
-        """Return the outcome as (vectors, classes or 1, rows)."""
-        if self.classes and not isinstance(self._forecast, Event):  # An event's mean is quicker.
-            return self.info.probabilities_at(self._vectors, block)[:, -len(self.classes) :]
-        return self._forecast.quantity(self._vectors, block)[:, None]
+    def _difference(self, entries: Any, rows: Block, shifts: Shifts, weights: Array) -> Array:
+        """Return the sum's derivative as some entries move together, by a central difference."""
+        step = _STEP * self.distribution.spread[entries].min()
+        vectors = np.tile(self.distribution.centre, (2, 1))
+        vectors[:, entries] += [[-step / 2], [step / 2]]
+        low, high = self.totals(vectors, rows, shifts, weights[:, None])[..., 0]
+        return (high - low) / step
 
-    def summarise(self, values: Array, level: float, *, bounded: bool = False) -> dict[str, Array]:
-        """Return the estimate, spread and interval of each column of `total`'s.
 
-        A `bounded` one is an average outcome, whose Wald interval must stay within its range.
-        """
-        ellipse, drawn = self.distribution.ellipse, self.distribution.draws is not None
-        if drawn and not (ellipse and self._is_linear):
-            lower, upper = tails(values, level)
-            spread = {"sd": values.std(axis=0, ddof=1)}
-            return {"estimate": values.mean(axis=0), **spread, "lower": lower, "upper": upper}
-        estimate = values[0]
-        if ellipse is None:
-            unknown = dict.fromkeys(["se", "lower", "upper"], estimate * np.nan)
-            return {"estimate": estimate} | unknown
-        up, down = np.split(values[1:], 2)
-        scale = np.linalg.norm(up - down, axis=0) / (2 * _DELTA_STEP)
-        reach = np.outer([-1, 1], ellipse.reach(level) * scale)
-        if not bounded or self._is_linear:
-            lower, upper = estimate + reach
-        elif self.classes or self._is_share:
-            lower, upper = moved_share(estimate, reach)
-        else:
-            lower, upper = estimate * np.exp(reach / estimate)
-        inflation = np.sqrt(1 / (1 - 2 / ellipse.df)) if ellipse.df > 2 else np.inf
-        spread = {"sd": scale * inflation} if drawn else {"se": scale}
-        return {"estimate": estimate, **spread, "lower": lower, "upper": upper}
+@dataclass(frozen=True, eq=False)
+class LinkedOutcome(Outcome):
+    """A function of one linear predictor and the extras, differentiated by the chain rule."""
 
-    def notes(self, grid: ReferenceGrid, level: float) -> tuple[str, ...]:
-        """Say what was averaged over, and what kind the intervals are."""
-        distribution, used = self.distribution, len(self._vectors)
-        how = ", by the delta method" if distribution.draws is None and not self._is_linear else ""
-        if (
-            distribution.draws is not None
-            and not self._is_linear
-            and used < len(distribution.draws)
-        ):
-            how = f", from {used:,} of the draws"
-        kind = f"{100 * level:g}% intervals: {distribution.kind}{how}."
-        intervals = kind if distribution.uncertain else "The fit has no standard errors."
-        return f"Averaged over {grid.origin}.", intervals
+    info: LinearInfo
+
+    has_one_predictor: ClassVar[bool] = True
+
+    @property
+    def scale(self) -> Scale:
+        if self.classes or self.info.predicts is Predicts.SHARE:
+            return LOGIT
+        return LOG if self.info.likelihood.support[0] >= 0 else IDENTITY
+
+    def ends(self, step: float) -> Array:
+        """Return the ends of a difference. A predictor that is bounded below can only rise."""
+        if self.info.likelihood.non_negative:  # One side is less accurate, so the step is shorter.
+            return np.array([0, step / 100])
+        return super().ends(step)
+
+    def sensitivities(self, rows: Block) -> Array:
+        sizes = abs(self.distribution.centre) + self.distribution.spread
+        by_term = sizes[self.info.layout.spans["coef"]].reshape(self._predictors, -1).max(axis=0)
+        return np.r_[by_term[len(by_term) - rows.features.shape[1] :], 1]
+
+    def values(self, vectors: Array, rows: Block) -> Array:
+        eta = self.info.predictor.eta(vectors, rows)
+        return self._of_predictor(eta[:, None], vectors, rows)[:, 0]
+
+    def totals(self, vectors: Array, rows: Block, shifts: Shifts, weights: Array) -> Array:
+        kept, added = self._split(vectors, shifts)
+
+        def part(span: slice) -> Array:
+            some = rows.take(span)
+            eta = self.info.predictor.eta(kept, some)[:, None]
+            sums = [
+                self._of_predictor(eta + added[:, versions], vectors, some) @ weights[span]
+                for versions in _spans(len(shifts), len(vectors) * self.width * len(some))
+            ]
+            return np.concatenate(sums, axis=1)
+
+        return _summed(part, len(rows), len(vectors) * self.width)
+
+    def gradient(self, rows: Block, shifts: Shifts, weights: Array) -> Array:
+        centre, layout = self.distribution.centre[None], self.info.layout
+        kept, added = self._split(centre, shifts)
+        depth = self.width * self._predictors
+
+        def part(span: slice) -> Array:
+            some, sums = rows.take(span), []
+            eta = self.info.predictor.eta(kept, some)[:, None]
+            for versions in _spans(len(shifts), depth * len(some)):
+                slopes = self._derivatives(eta + added[:, versions], some).reshape(-1, len(some))
+                slopes *= weights[span]
+                sums.append(np.column_stack([slopes.sum(axis=1), slopes @ some.features]))
+            return np.concatenate(sums)
+
+        # Each sum is of the derivative in a predictor, times 1 and then times each feature.
+        sums = _summed(part, len(rows), depth).reshape(len(shifts), depth, -1)
+        sums[..., 1:][..., list(shifts.cleared)] = 0
+        sums[..., 1:] += sums[..., :1] * (shifts.features.toarray() - self._origin)[:, None]
+        by_coef = sums[..., -len(layout.coords["term"]) :].reshape(len(shifts), self.width, -1)
+        gradient = np.zeros((layout.size, len(shifts), self.width))
+        gradient[layout.spans["coef"]] = np.moveaxis(by_coef, -1, 0)
+        self._differentiate_extras(gradient, rows, shifts, weights)
+        return gradient
+
+    def _differentiate_extras(
+        self, gradient: Array, rows: Block, shifts: Shifts, weights: Array
+    ) -> None:
+        """Fill in the extras' entries of the gradient."""
+        layout = self.info.layout
+        if self.info.predicts in (Predicts.SCALED_MEAN, Predicts.GENERAL_MEAN, Predicts.LIFETIME):
+            uncertain = np.flatnonzero(self.distribution.spread)
+            for entry in uncertain[uncertain >= layout.spans["coef"].stop]:
+                gradient[entry] = self._difference([entry], rows, shifts, weights)
+
+    def _of_predictor(self, eta: Array, vectors: Array, rows: Block) -> Array:
+        """Return the outcome as (vectors, versions, width, rows), given those predictors."""
+        at, likelihood = self.info.predictor, self.info.likelihood
+        extras = at.extras(vectors[:, None])
+        if self.classes and self.info.predicts is not Predicts.EVENT:
+            return likelihood.probabilities(eta, extras)[..., -self.width :, :]
+        conditions = at.conditions(rows) if self.info.mean_needs == "observation" else Observed({})
+        return likelihood.mean(eta, conditions, extras)[:, :, None]
+
+    def _derivatives(self, eta: Array, rows: Block) -> Array:
+        """Return the outcome's derivative in each predictor that has coefficients."""
+        ends, centre = self.ends(_STEP), self.distribution.centre[None]
+        low, high = (self._of_predictor(eta + end, centre, rows) for end in ends)
+        return (high - low) / np.ptp(ends)
+
+    @property
+    def _predictors(self) -> int:
+        """How many predictors have coefficients."""
+        return self.info.layout.spans["coef"].stop // len(self.info.layout.coords["term"])
+
+    @property
+    def _origin(self) -> Array:
+        """The features from which the predictor is measured."""
+        return np.zeros(len(self.info.encoder.terms))
+
+    def _split(self, vectors: Array, shifts: Shifts) -> tuple[Array, Array]:
+        """Return the vectors without the cleared coefficients, and what each version adds."""
+        at, terms = self.info.predictor, len(self.info.layout.coords["term"])
+        kept = vectors
+        if len(shifts.cleared):
+            kept, first = vectors.copy("F"), terms - len(self._origin)
+            kept[:, np.add.outer(np.arange(self._predictors) * terms + first, shifts.cleared)] = 0
+        added = at.change(vectors, shifts.features) - at.change(vectors, self._origin[None])
+        return kept, np.moveaxis(added + shifts.offsets, -1, 1)[..., None]
+
+
+class PredictorOutcome(LinkedOutcome):
+    """The predictor itself. Its sum over rows is its value at their mean, times their weight."""
+
+    is_linear: ClassVar[bool] = True
+
+    @property
+    def scale(self) -> Scale:
+        return IDENTITY
+
+    def magnitude(self, rows: Block) -> float:
+        """No move is too long for a line, so take one that round-off cannot hide."""
+        terms = abs(rows.features).mean(axis=0) @ self.sensitivities(rows)[:-1]
+        return 1e3 * float(abs(self.distribution.centre[0]) + terms + abs(rows.offset).mean() or 1)
+
+    def totals(self, vectors: Array, rows: Block, shifts: Shifts, weights: Array) -> Array:
+        total = weights.sum(axis=0)
+        shares = weights.T / np.where(total, total, 1)[:, None]
+        offset = {"offset": pd.Series(shares @ rows.offset)}
+        return super().totals(
+            vectors, Block(shares @ rows.features, offset), shifts, np.diag(total)
+        )
+
+    def gradient(self, rows: Block, shifts: Shifts, weights: Array) -> Array:
+        mean = Block((weights @ rows.features)[None] / weights.sum(), {})
+        return super().gradient(mean, shifts, weights.sum(keepdims=True))
+
+    def _of_predictor(self, eta: Array, vectors: Array, rows: Block) -> Array:
+        return eta[:, :, None]
+
+    def _derivatives(self, eta: Array, rows: Block) -> Array:
+        return np.ones_like(eta)
+
+
+class RelativeHazardOutcome(LinkedOutcome):
+    """The hazard over that of a row with the training rows' mean features."""
+
+    @property
+    def scale(self) -> Scale:
+        return LOG
+
+    @property
+    def _origin(self) -> Array:
+        assert self.info.hazards is not None
+        return self.info.hazards.typical
+
+    def _of_predictor(self, eta: Array, vectors: Array, rows: Block) -> Array:
+        return np.exp(eta[:, :, None])
+
+
+class OrderedOutcome(LinkedOutcome):
+    """The probabilities of ordered classes, each of which depends on its own two cutpoints."""
+
+    def _differentiate_extras(
+        self, gradient: Array, rows: Block, shifts: Shifts, weights: Array
+    ) -> None:
+        """Move every other cutpoint at once: two differences serve any number of classes."""
+        likelihood = self.info.likelihood
+        cutpoints = np.flatnonzero(self.info.layout.having("ordered"))
+        places = _fitted_places(self.info) - (len(likelihood.classes) - self.width)
+        for first in range(min(len(cutpoints), 2)):
+            change = self._difference(cutpoints[first::2], rows, shifts, weights)
+            for at in range(first, len(cutpoints), 2):
+                for place in places[at : at + 2][places[at : at + 2] >= 0]:
+                    gradient[cutpoints[at], :, place] = change[:, place]
+
+
+class SoftmaxOutcome(LinkedOutcome):
+    """The probabilities p = softmax(eta), with one predictor for each class."""
+
+    has_one_predictor: ClassVar[bool] = False
+
+    def _derivatives(self, eta: Array, rows: Block) -> Array:
+        """The derivative of p_c in eta_k is p_c (1[c = k] - p_k)."""
+        likelihood = self.info.likelihood
+        others = np.delete(np.arange(eta.shape[2]), likelihood.reference_class)
+        own = np.arange(len(likelihood.classes))[:, None] == _fitted_places(self.info)[others]
+        chances = self._of_predictor(eta, self.distribution.centre[None], rows)
+        rivals = special.softmax(eta, axis=2)[:, :, None, others]
+        return chances[:, :, :, None] * (own[-self.width :, :, None] - rivals)
+
+
+_OUTCOMES: dict[Predicts, type[LinkedOutcome]] = {
+    Predicts.LOCATION: PredictorOutcome,
+    Predicts.SCORE: PredictorOutcome,
+    Predicts.RELATIVE_HAZARD: RelativeHazardOutcome,
+    Predicts.EXPECTED_CLASS: OrderedOutcome,
+    Predicts.LIKELIEST_CLASS: SoftmaxOutcome,
+}
+
+
+def _fitted_places(info: LinearInfo) -> Array:
+    """Return the positions, among all the classes, of those that have training rows."""
+    return np.array([info.classes.index(label) for label in info.likelihood.fitted_classes])
+
+
+def _spans(count: int, depth: int) -> list[slice]:
+    """Cut items into spans that stay in the cache, given how many numbers an item takes."""
+    return slices(count, max(_ELEMENTS // depth, 1))
+
+
+def _summed(part: Callable[[slice], Array], rows: int, depth: int) -> Array:
+    return parallel_reduce(part, np.add, _spans(rows, min(depth, _ELEMENTS // 16)))

@@ -5,19 +5,24 @@ numbers are fixed and shared by all rows, so a row's result depends on that row 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
 
 from bayeslin._utils.arrays import Array
+from bayeslin.postfit.predict.heavy_tails import lacks_mean
 from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution, tails
 
-_STRIDE = 50  # The stride through a point fit's scenarios, which keeps mirrored pairs.
+LIKELIEST = "the probability of the most probable class"
+
+# A point fit's class probabilities are averaged over every 50th of its 4,000 scenarios. The stride
+# divides their half, so each one chosen comes with its mirror image.
+_STRIDE = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,17 +31,32 @@ class Forecast:
 
     Attributes
     ----------
-    belief, level
+    distribution, level
         What is known of the parameters, and the intervals' coverage, or None for no intervals.
     meaning
         What the quantity is, in words.
+    has_mean
+        Whether its posterior mean is known to exist. Otherwise the draws' tails decide.
     """
 
     distribution: ParameterDistribution
     level: float | None
     meaning: str
+    has_mean: bool = field(default=True, kw_only=True)
 
     extra_columns: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def of(
+        cls, info: Any, distribution: ParameterDistribution, level: float | None, meaning: str
+    ) -> Self:
+        """Return the forecast of the model that a `ModelInfo` describes."""
+        return cls(distribution, level, meaning, **cls.parts(info), has_mean=info.has_mean)
+
+    @classmethod
+    def parts(cls, info: Any) -> dict[str, Any]:
+        """Return the fields that a subclass adds, from a `ModelInfo`."""
+        return {}
 
     @property
     def columns(self) -> list[str]:
@@ -61,17 +81,25 @@ class Forecast:
 
     def summarise(self, values: Array, block: Block) -> list[Array]:
         """Return the mean of the quantity's values at each point, and the intervals."""
-        mean = values.mean(axis=0)
+        mean, distribution = self.average(values), self.distribution
         if self.level is None:
             return [mean]
-        if self.distribution.ellipse:
-            reach = self.distribution.ellipse.reach(self.level)
+        if not distribution.uncertain:
+            # The noise alone would leave out the estimate's error, and its scale is overfitted too.
+            return [mean, *unknown(block), *unknown(block)]
+        if distribution.ellipse:
+            reach = distribution.ellipse.reach(self.level)
             bounds = np.sort(self.at_errors([-reach, reach], block), axis=0)
         else:
-            bounds = (
-                unknown(block) if self.distribution.draws is None else tails(values, self.level)
-            )
+            bounds = tails(values, self.level)
         return [mean, *bounds, *self.predictive(mean, bounds, block, self.level)]
+
+    def average(self, values: Array) -> Array:
+        """Return the mean over the points, or NaN where the posterior has none."""
+        mean = values.mean(axis=0)
+        if not self.has_mean and len(values) > 1:
+            mean[lacks_mean(values, positive=values.min() >= 0)] = np.nan
+        return mean
 
     def at_errors(self, errors: Any, block: Block) -> Array:
         """Return the quantity so many standard errors of `linked` from its estimate."""
@@ -117,6 +145,11 @@ class Winner(Forecast):
 
     extra_columns: ClassVar[tuple[str, ...]] = ("class",)
 
+    @classmethod
+    def parts(cls, info: Any) -> dict[str, Any]:
+        scores = info.probabilities if info.probabilistic else info.scores
+        return {"scores": scores, "class_count": len(info.classes)}
+
     @property
     def depth(self) -> int:
         return super().depth * self.class_count
@@ -143,6 +176,10 @@ class Rank(Forecast):
     probabilities: Callable[[Array, Block], Array]
     classes: tuple[Any, ...]
 
+    @classmethod
+    def parts(cls, info: Any) -> dict[str, Any]:
+        return {"probabilities": info.probabilities, "classes": info.classes}
+
     @cached_property
     def values(self) -> Array:
         """The number that stands for each class."""
@@ -160,7 +197,7 @@ class Rank(Forecast):
         distribution, level = self.distribution, self.level
         chances = self.probabilities(distribution.points, block)
         columns = self.summarise(np.einsum("k,skn->sn", self.values, chances), block)
-        if level is None:
+        if level is None or not distribution.uncertain:
             return columns
         if distribution.ellipse:
             chances = self.probabilities(distribution.scenarios[::_STRIDE], block)

@@ -6,18 +6,41 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin._utils.arrays import Array
+from bayeslin.data.design.matrix import Columns
 from bayeslin.data.design.rows import Observed, Rows
 from bayeslin.likelihoods.base import Likelihood
+from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.survival import Survival
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.predict import forecasts, pit_residuals, responses, survival
 from bayeslin.postfit.predict.model_info import ModelInfo, Need
-from bayeslin.postfit.predict.new_rows import Block
+from bayeslin.postfit.predict.new_rows import Block, features_as_given
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution
 from bayeslin.postfit.predict.predictor import Predictor
+from bayeslin.postfit.predict.retained_rows import is_indicator, neither_0_nor_1
 from bayeslin.spec import ARRAY, Spec
+
+# How each kind of prediction is computed, and what it is in words.
+_FORECASTS: dict[Predicts, tuple[type[forecasts.Forecast], str]] = {
+    Predicts.LOCATION: (responses.Location, "the predicted {response}"),
+    Predicts.MEAN: (responses.Simulated, "the expected {response}"),
+    Predicts.SCALED_MEAN: (responses.LogLinear, "the expected {response}"),
+    Predicts.GENERAL_MEAN: (responses.General, "the expected {response}"),
+    Predicts.SHARE: (responses.Simulated, "the expected {response}"),
+    Predicts.EVENT: (responses.Event, "the probability of {event!r}"),
+    Predicts.EXPECTED_CLASS: (forecasts.Rank, "the expected class"),
+    Predicts.LIKELIEST_CLASS: (forecasts.Winner, forecasts.LIKELIEST),
+    Predicts.SCORE: (responses.Score, "the score, positive for {event!r}"),
+    Predicts.MARGIN: (forecasts.Winner, "the best class's score less the runner-up's"),
+    Predicts.LIFETIME: (survival.Lifetime, "the expected time"),
+    Predicts.RELATIVE_HAZARD: (
+        survival.RelativeHazard,
+        "the hazard, relative to the training rows' mean features",
+    ),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +54,19 @@ class LinearInfo(ModelInfo):
     shares
         The `class_shares`, once `with_training`.
     hazards
-        A survival model's baseline, once `with_training`.
+        A survival model's baseline, once `for_forecasts`.
+    normal_priors
+        Whether every coefficient has a Gaussian prior of a fixed scale, once `for_forecasts`.
+    which_response
+        "latent" or "observed", where `predicted` chose between the two.
     """
 
     spec: Spec
     likelihood: Likelihood
     shares: tuple[float, ...] = field(default=(), kw_only=True)
     hazards: survival.Hazards | None = field(default=None, kw_only=True)
+    normal_priors: bool = field(default=False, kw_only=True)
+    which_response: str = field(default="", kw_only=True)
 
     kind: ClassVar[str] = "linear"
     why_no_rows = "An updated fit has none, and a loaded one only if it was saved with data=True."
@@ -51,7 +80,7 @@ class LinearInfo(ModelInfo):
     def classes(self) -> tuple[Any, ...]:
         if self.response is None:
             return ()
-        return (0, 1) if "trials" in self.likelihood.roles else self.likelihood.classes
+        return (0, 1) if self.likelihood.counts_successes else self.likelihood.classes
 
     @property
     def class_shares(self) -> tuple[float, ...]:
@@ -79,13 +108,66 @@ class LinearInfo(ModelInfo):
     def lam(self) -> float | None:
         return self.spec.prior.strength
 
-    def with_training(self, problem: Problem | None, vector: Array) -> Self:
-        if problem is not None and isinstance(self.likelihood, Survival):
-            return replace(self, hazards=survival.Hazards.learn(self.predictor, problem, vector))
-        if problem is None or not self.classes:
+    @property
+    def predicts(self) -> Predicts:
+        """What the model predicts. The items of a ranking have only a score."""
+        return Predicts.SCORE if self.response is None else self.likelihood.predicts
+
+    @property
+    def has_mean(self) -> bool:
+        """A bounded quantity has one. So has exp(eta) under normal priors, but not eta / shape."""
+        bounded = self.predicts is Predicts.SHARE or bool(self.classes and self.probabilistic)
+        divided = self.predicts is Predicts.LIFETIME and bool(self.likelihood.extras)
+        return bounded or (self.normal_priors and not divided)
+
+    @property
+    def mean_needs(self) -> Need:
+        conditional = self.predicts in (Predicts.MEAN, Predicts.GENERAL_MEAN) and not self.classes
+        return "observation" if conditional else "predictor"
+
+    def predicted(self, response: str | None) -> Self:
+        likelihood, which = (
+            self.likelihood.predicted(response),
+            self.likelihood.predicted_text(response),
+        )
+        return replace(self, likelihood=likelihood, which_response=which) if which else self
+
+    def for_forecasts(self, problem: Problem | None, vector: Array) -> Self:
+        if problem is None:
             return self
+        normal = problem.penalty.gather(
+            lambda placed: (
+                placed.density.quadratic and placed.stretcher is None and not placed.density.joint
+            ),
+            False,
+        )
+        latent, hazards = self.predicted("latent").predictor, None
+        if isinstance(latent.likelihood, Survival):
+            hazards = survival.Hazards.learn(latent, problem, vector)
+        return replace(
+            self, hazards=hazards, normal_priors=bool(normal[problem.parameters.coefs].all())
+        )
+
+    def with_training(self, problem: Problem | None) -> Self:
+        if problem is None:
+            return self
+        learned = replace(self, indicators=self._indicators(problem))
+        if not self.classes:
+            return learned
         counts = problem.rows.fold(partial(_class_counts, len(self.classes)))
-        return replace(self, shares=tuple((counts / counts.sum()).tolist()))
+        return replace(learned, shares=tuple((counts / counts.sum()).tolist()))
+
+    def _indicators(self, problem: Problem) -> tuple[str, ...] | None:
+        names = self.encoder.variables
+        if self.retained:
+            columns = ((name, self.retained.frame[name].array) for name in names)
+            return tuple(
+                name for name, at in columns if at.dtype.kind in "iuf" and is_indicator(at)
+            )
+        if self.formula:
+            return self.indicators
+        others = problem.rows.fold(partial(_count_other_values, problem.parameters.columns))
+        return tuple(name for name, count in zip(names, others, strict=True) if not count)
 
     def roles(self, need: Need) -> dict[str, str | None]:
         declared: dict[str, str | None] = dict(self.spec.roles)
@@ -119,33 +201,11 @@ class LinearInfo(ModelInfo):
     def forecast(
         self, distribution: ParameterDistribution, level: float | None
     ) -> forecasts.Forecast:
-        likelihood, at, classes = self.likelihood, self.predictor, self.likelihood.classes
-        if self.response is None:
-            return responses.Score(distribution, level, "the item's score", at)
-        if likelihood.predictor_shape and self.probabilistic:
-            return super().forecast(distribution, level)
-        if likelihood.predictor_shape:
-            meaning = "the best class's score less the runner-up's"
-            return forecasts.Winner(distribution, level, meaning, self.scores, len(classes))
-        if not self.probabilistic:
-            return responses.Score(
-                distribution, level, f"the score, positive for {classes[1]!r}", at
-            )
-        if "ordered" in self.layout.supports.values():
-            return forecasts.Rank(
-                distribution, level, "the expected class", self.probabilities, classes
-            )
-        if classes:
-            return responses.Event(distribution, level, f"the probability of {classes[1]!r}", at)
-        if self.hazards and self.hazards.baseline:
-            meaning = "the hazard, relative to the training rows' mean features"
-            return survival.RelativeHazard(distribution, level, meaning, self.hazards)
-        if self.hazards:
-            return survival.Lifetime(distribution, level, "the expected time", at, self.hazards)
-        if likelihood.location:
-            return responses.Location(distribution, level, "the predictor", at)
-        kind = responses.LogLinear if likelihood.extras_scale_mean else responses.Simulated
-        return kind(distribution, level, "the expected response", at)
+        kind, meaning = _FORECASTS[self.predicts]
+        response = f"{self.which_response} {self.response}".lstrip()
+        event = self.classes[1] if len(self.classes) == 2 else None
+        meaning = meaning.format(response=response, event=event)
+        return kind.of(self, distribution, level, meaning if self.response else "the item's score")
 
     def training(self, problem: Problem, most: int) -> Block:
         return Block.recovered(
@@ -167,27 +227,43 @@ class LinearInfo(ModelInfo):
     def pit_residuals(self, vector: Array, block: Block, rng: np.random.Generator) -> Array:
         if self.likelihood.classes:
             return super().pit_residuals(vector, block, rng)
+        at, point = self.predictor, vector[None]
+        bounds = self.likelihood.cdf_bounds(
+            at.eta(point, block), at.observed(block), at.extras(point)
+        )
+        if bounds is not None:
+            return (bounds[0] + rng.random(len(block)) * (bounds[1] - bounds[0]))[0]
         if self.hazards:
             return self.hazards.pit_residuals(vector, block, rng)
         if self.likelihood.location:
-            return pit_residuals.of_noise(self.predictor, vector[None], block)
-        return pit_residuals.by_simulation(self.predictor, vector[None], block, rng)
+            return pit_residuals.of_noise(at, point, block)
+        return pit_residuals.by_simulation(at, point, block, rng)
 
     def to_dict(self) -> dict[str, Any]:
         parts = {"spec": self.spec.to_dict(), "likelihood": self.likelihood.to_dict()}
         learned = {"shares": self.shares, "hazards": self.hazards and self.hazards.to_dict()}
-        return super().to_dict() | parts | learned
+        return super().to_dict() | parts | learned | {"normal_priors": self.normal_priors}
 
     @classmethod
     def restore(cls, plain: Mapping[str, Any]) -> dict[str, Any]:
         common, likelihood = super().restore(plain), Likelihood.parse(plain["likelihood"])
-        at = Predictor(likelihood, common["layout"])
+        at = Predictor(likelihood.predicted("latent"), common["layout"])
         return common | {
             "spec": Spec.from_dict(plain["spec"]),
             "likelihood": likelihood,
             "hazards": plain["hazards"] and survival.Hazards.from_dict(at, plain["hazards"]),
             "shares": tuple(plain["shares"]),
+            "normal_priors": bool(plain.get("normal_priors")),
         }
+
+
+def _count_other_values(columns: Columns, block: Rows) -> Array:
+    """Count each feature's values that are neither 0 nor 1."""
+    features = features_as_given(block, columns)
+    if not sparse.issparse(features):
+        return neither_0_nor_1(features).sum(axis=0)
+    entries = features.tocoo()
+    return np.bincount(entries.col, neither_0_nor_1(entries.data), features.shape[1])
 
 
 def _class_counts(classes: int, block: Rows) -> Array:

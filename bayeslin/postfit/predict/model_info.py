@@ -47,7 +47,10 @@ class ModelInfo:
     remarks
         What a reader must know to interpret the coefficients.
     retained
-        Some training rows as they were given, unless the fit was loaded.
+        The training rows as they were given, unless the fit was loaded.
+    indicators
+        The numeric variables that are 0 or 1 in every training row, once `with_training`. None if
+        that is not known.
     """
 
     title: str
@@ -60,6 +63,7 @@ class ModelInfo:
     dropped: int
     remarks: tuple[str, ...]
     retained: RetainedRows | None = field(default=None, kw_only=True)
+    indicators: tuple[str, ...] | None = field(default=None, kw_only=True)
 
     kind: ClassVar[str]
     why_no_rows: ClassVar[str] = "Its model keeps only sufficient statistics."
@@ -109,8 +113,27 @@ class ModelInfo:
         """The strength of the prior, where that is one number."""
         return None
 
-    def with_training(self, problem: Problem | None, vector: Array) -> Self:
-        """Return the model info with whatever else prediction needs of the training rows."""
+    @property
+    def has_mean(self) -> bool:
+        """Whether every prediction is known to have a posterior mean, as a probability has."""
+        return True
+
+    @property
+    def mean_needs(self) -> Need:
+        """What must be read of a row for the outcome that effects are measured on."""
+        return "predictor"
+
+    def predicted(self, response: str | None) -> Self:
+        """Return the model of the "latent" or the "observed" response, or of the default one."""
+        check_choice("response", response or "latent", ("latent", "observed"))
+        return self
+
+    def for_forecasts(self, problem: Problem | None, vector: Array) -> Self:
+        """Return the model info with what `forecast` needs to know of the problem."""
+        return self
+
+    def with_training(self, problem: Problem | None) -> Self:
+        """Return the model info with what effects and decisions need of the training rows."""
         return self
 
     def roles(self, need: Need) -> dict[str, str | None]:
@@ -165,8 +188,7 @@ class ModelInfo:
         self, distribution: ParameterDistribution, level: float | None
     ) -> forecasts.Forecast:
         """Return what `predict` computes."""
-        meaning = "the probability of the most probable class"
-        return forecasts.Winner(distribution, level, meaning, self.probabilities, len(self.classes))
+        return forecasts.Winner.of(self, distribution, level, forecasts.LIKELIEST)
 
     def training(self, problem: Problem, most: int) -> Block:
         """Return at most `most` of a problem's rows, as `read` would give them."""
@@ -191,12 +213,14 @@ class ModelInfo:
         """Return the model info as JSON values."""
         plain = {name: getattr(self, name) for name in _SAVED}
         parts = {"layout": self.layout.to_dict(), "encoder": self.encoder.to_dict()}
-        return {"kind": self.kind} | plain | parts
+        return {"kind": self.kind, "indicators": self.indicators} | plain | parts
 
     @classmethod
     def restore(cls, plain: Mapping[str, Any]) -> dict[str, Any]:
         """Return the value of each field, from what `to_dict` gave."""
+        indicators = plain.get("indicators")
         return {name: plain[name] for name in _SAVED} | {
+            "indicators": None if indicators is None else tuple(indicators),
             "layout": Layout.from_dict(plain["layout"]),
             "encoder": encoders.from_dict(plain["encoder"]),
             "remarks": tuple(plain["remarks"]),
@@ -209,4 +233,4 @@ class ModelInfo:
         return cls(**cls.restore(plain))
 
 
-_SAVED = [item.name for item in fields(ModelInfo) if item.name != "retained"]
+_SAVED = [item.name for item in fields(ModelInfo) if not item.kw_only]

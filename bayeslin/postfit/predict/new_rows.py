@@ -11,8 +11,8 @@ from scipy import sparse
 
 from bayeslin._utils.arrays import Array, slices
 from bayeslin._utils.threads import parallel_map
+from bayeslin.data.dask.alignment import is_dask
 from bayeslin.data.dask.lazy import OfRows, map_partitions
-from bayeslin.data.dask.partitioned import is_dask
 from bayeslin.data.design.matrix import Columns, Design
 from bayeslin.data.design.rows import Rows
 from bayeslin.data.formula.reading import role_expression
@@ -27,20 +27,16 @@ from bayeslin.objective.basis import unmixed
 
 _BLOCK_ELEMENTS = 1 << 18  # Of the largest temporary: two megabytes.
 _ENCODED_ELEMENTS = 1 << 24  # Of the features that a formula expands to at one time.
-_FEWEST_ROWS = 8
+_FEWEST_ROWS = 8  # In a block. With fewer, Python's overhead outweighs the cache.
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some usable rows: their features as a matrix, their roles and, if wanted, their response.
-
-    A `nudge` is added to a linear model's predictors, to differentiate with respect to them.
-    """
+    """Some usable rows: their features as a matrix, their roles and, if wanted, their response."""
 
     features: Array | sparse.csr_array
     roles: Mapping[str, pd.Series]
     response: pd.Series | None = None
-    nudge: Array | None = None
 
     @classmethod
     def of(cls, table: Table, span: slice | None = None) -> "Block":
@@ -71,7 +67,7 @@ class Block:
         """Return some of the rows."""
         roles = {role: column.iloc[rows] for role, column in self.roles.items()}
         response = None if self.response is None else self.response.iloc[rows]
-        return Block(self.features[rows], roles, response, self.nudge)
+        return Block(self.features[rows], roles, response)
 
     def sample(self, most: int) -> "Block":
         """Return at most this many of the rows, the same ones each time."""
@@ -84,8 +80,14 @@ class Block:
         return np.concatenate(parallel_map(function, parts), axis=-1)
 
     @property
+    def offset(self) -> Array:
+        """What is added to each row's predictor."""
+        given = self.roles.get("offset")
+        return np.zeros(len(self)) if given is None else given.to_numpy(float)
+
+    @property
     def weights(self) -> Array:
-        """The rows' frequency weights."""
+        """The rows' weights."""
         given = self.roles.get("weights")
         return np.ones(len(self)) if given is None else given.to_numpy(float)
 

@@ -11,8 +11,8 @@ from scipy import special
 from bayeslin._utils.arrays import Array
 from bayeslin.objective.layout import Layout
 
-_SCENARIOS = 4000
-_LEAST_EIGENVALUE = 1e-11
+_SCENARIOS = 4000  # As many as a default posterior has draws.
+_LEAST_EIGENVALUE = 1e-11  # Relative to the largest. An inverse then keeps five digits.
 _STEP = 1e-5  # Of a finite difference, in standard errors.
 
 
@@ -85,6 +85,13 @@ class ParameterDistribution:
     def uncertain(self) -> bool:
         """Whether anything is known of the uncertainty."""
         return self.draws is not None or self.ellipse is not None
+
+    @cached_property
+    def spread(self) -> Array:
+        """Each entry's standard error or posterior sd; 0 where nothing is known of it."""
+        if self.draws is not None:
+            return self.draws.std(axis=0)
+        return np.linalg.norm(self.ellipse.root, axis=0) if self.ellipse else 0 * self.centre
 
     def delta_se(self, function: Callable[[Array], Array], at_centre: Array) -> Array:
         """Return the standard error of a function of (points, entries), by the delta method."""

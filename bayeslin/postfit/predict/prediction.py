@@ -9,12 +9,15 @@ import pandas as pd
 from bayeslin._utils.threads import computing
 from bayeslin.errors import SpecError
 from bayeslin.objective.problem import Problem
+from bayeslin.postfit.predict.heavy_tails import NO_MEAN
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.new_rows import Block, labelled
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution
 from bayeslin.postfit.predict.survival_intervals import CoxIntervals, SurvivalIntervals
 from bayeslin.postfit.predict.training_rows import require_rows
+
+_NO_INTERVALS = "none: the fit has no standard errors, but sample() gives intervals"
 
 
 def predict(
@@ -32,8 +35,13 @@ def predict(
     if "class" in table:
         table["class"] = labelled(table["class"], info.classes).array
     table.attrs = {"mean": forecast.meaning}
+    if distribution.draws is not None and not info.has_mean and table["mean"].isna().any():
+        table.attrs["note"] = NO_MEAN
     if level is not None:
-        table.attrs |= {"level": level, "interval": distribution.kind}
+        table.attrs |= {
+            "level": level,
+            "interval": distribution.kind if distribution.uncertain else _NO_INTERVALS,
+        }
     return table
 
 

@@ -34,19 +34,27 @@ class Predictor:
             eta[:, other] = _affine(vectors[:, place * terms : (place + 1) * terms], features)
         return eta
 
+    def change(self, vectors: Array, features: Any) -> Array:
+        """Return how far the predictor moves when the features do: `product` with no intercept."""
+        terms = len(self.layout.coords["term"])
+        if terms > features.shape[1]:
+            vectors = vectors.copy("F")
+            vectors[:, : self.layout.spans["coef"].stop : terms] = 0
+        return self.product(vectors, features)
+
     def eta(self, vectors: Array, block: Block) -> Array:
         """Return X w plus the offset."""
         eta = self.product(vectors, block.features)
         if "offset" in block.roles:
-            eta += block.roles["offset"].to_numpy(float)
-        if block.nudge is not None:
-            eta += block.nudge
+            eta += block.offset
         return eta
 
     def extras(self, vectors: Array) -> dict[str, Any]:
         """Return the fixed extras, and the estimated ones as (points, size)."""
         names = (extra.name for extra in self.likelihood.extras)
-        return self.likelihood.fixed | {name: vectors[:, self.layout.spans[name]] for name in names}
+        return self.likelihood.fixed | {
+            name: vectors[..., self.layout.spans[name]] for name in names
+        }
 
     def conditions(self, block: Block) -> Observed:
         """Return what the likelihood reads of rows that have no response."""

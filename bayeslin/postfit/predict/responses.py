@@ -9,15 +9,18 @@ from scipy import special
 
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.rows import Observed
-from bayeslin.postfit.predict.forecasts import Forecast, unknown
+from bayeslin.postfit.predict.forecasts import Forecast
+from bayeslin.postfit.predict.heavy_tails import lacks_mean
 from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.parameter_distribution import tails
 from bayeslin.postfit.predict.predictor import Predictor
 
-_NOISE_POOL = 1 << 18
-_NORMAL_NODES = special.ndtri((np.arange(16) + 0.5) / 16)
+_NOISE_POOL = 1 << 18  # Draws of the noise. Their 2.5% point is good to 0.005 sd.
+_NORMAL_NODES = special.ndtri((np.arange(16) + 0.5) / 16)  # Equally likely values of a normal.
 _NODES_PER_UNIT, _NODES_PER_DOUBLING = 32, 4  # Of a predictor's estimate, and of its spread.
 _NARROW = 0.3  # A mean's interval of less than this share of the predictive one barely shapes it.
+_NEAR_NORMAL = 0.3  # How many sds the ends of a predictor's interval may be from a normal one's.
+_NEGLIGIBLE = 0.03  # A distance, in the predictor, that is too small to matter at any sd.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,10 @@ class Linear(Forecast):
     """A monotone function of the predictor."""
 
     predictor: Predictor
+
+    @classmethod
+    def parts(cls, info: Any) -> dict[str, Any]:
+        return {"predictor": info.predictor}
 
     def linked(self, vectors: Array, block: Block) -> Array:
         return self.predictor.eta(vectors, block)
@@ -39,16 +46,30 @@ class Linear(Forecast):
 class Score(Linear):
     """The predictor itself, whose mean is its value at the mean, and is exact where that is."""
 
+    @cached_property
+    def _suspect(self) -> bool:
+        """Whether some coefficient has no posterior mean, so that each row's must be checked."""
+        draws, coefs = self.distribution.draws, self.predictor.layout.spans["coef"]
+        return not self.has_mean and draws is not None and bool(lacks_mean(draws[:, coefs]).any())
+
     @property
     def depth(self) -> int:
+        if self._suspect:
+            return len(self.distribution.points)
         return super().depth if self.level else 1
 
     def __call__(self, block: Block) -> Any:
-        at_centre = self.linked(self.distribution.centre[None], block)
-        if self.level is None or self.distribution.ellipse or self.distribution.draws is None:
-            return self.summarise(at_centre, block)
-        bounds = tails(self.linked(self.distribution.draws, block), self.level)
-        return [at_centre[0], *bounds, *self.predictive(at_centre[0], bounds, block, self.level)]
+        distribution = self.distribution
+        at_centre = self.linked(distribution.centre[None], block)
+        if self.level is None or distribution.ellipse or distribution.draws is None:
+            columns = self.summarise(at_centre, block)
+        else:
+            bounds = tails(self.linked(distribution.draws, block), self.level)
+            predictive = self.predictive(at_centre[0], bounds, block, self.level)
+            columns = [at_centre[0], *bounds, *predictive]
+        if self._suspect:
+            columns[0][lacks_mean(self.linked(distribution.points, block))] = np.nan
+        return columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,10 +108,6 @@ class Location(Score):
     def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
         distribution, ellipse = self.distribution, self.distribution.ellipse
         stretch = self.predictor.conditions(block).precision ** -0.5
-        if (
-            not distribution.uncertain
-        ):  # With no row to spare, a scale of 0 says nothing of the noise.
-            return mean + tails(self.noise, level) * stretch if self.noise.any() else unknown(block)
         if self._simulates:
             eta = self.predictor.eta(distribution.scenarios, block)
             return tails(np.add(eta, self.noise * stretch, out=eta), level)
@@ -128,8 +145,9 @@ class Simulated(Mean):
     """The mean of any family that can draw its response, which gives the predictive interval.
 
     Simulating every row is slow, and seldom needed. Where the noise outweighs the uncertainty of
-    the mean, only the predictor's centre and spread matter, so the interval is interpolated between
-    nodes of a fixed lattice of those two, each simulated once. Other rows are simulated in full.
+    the mean, and the predictor is near normal, only its centre and spread matter. Then the interval
+    is interpolated between nodes of a fixed lattice of those two, each simulated once. Other rows
+    are simulated in full.
     """
 
     _nodes: dict[tuple[float, ...], Array] = field(default_factory=dict, init=False)
@@ -140,20 +158,44 @@ class Simulated(Mean):
 
     def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
         at, conditions = self.predictor, self.predictor.conditions(block)
-        interval, discrete = self._interpolated(block, level), at.likelihood.discrete
+        centre, spread = self._moments(block)
+        interval, discrete = (
+            self._interpolated(centre, spread, block, level),
+            at.likelihood.discrete,
+        )
         narrow = bounds[1] - bounds[0] < _NARROW * (interval[1] - interval[0] + discrete)
-        for row in np.flatnonzero(~narrow & self.distribution.uncertain):
+        for row in np.flatnonzero(
+            ~(narrow & self._near_normal(centre, spread, bounds, block, level))
+        ):
             one = slice(row, row + 1)
             eta = at.eta(self.distribution.scenarios, block.take(one))
             interval[:, row] = self._simulated(eta, conditions.take(one), level)
         return np.round(interval) if discrete else interval
 
-    def _interpolated(self, block: Block, level: float) -> Array:
+    def _moments(self, block: Block) -> tuple[Array, Array]:
+        """Return the mean and the sd of `linked`."""
         values = self.linked(self.distribution.points, block)
         centre = values.mean(axis=0)
         values -= centre
         spread = np.sqrt(np.einsum("sn,sn->n", values, values) / len(values))
-        spread = np.maximum(self.se(block) if self.distribution.ellipse else spread, 1e-12)
+        return centre, np.maximum(self.se(block) if self.distribution.ellipse else spread, 1e-12)
+
+    def _near_normal(
+        self, centre: Array, spread: Array, bounds: Array, block: Block, level: float
+    ) -> Array:
+        """Mark the rows whose mean has the interval that a normal predictor would give it.
+
+        A group with no events has a long left tail and a short right one. A normal distribution of
+        the same sd would reach far too high.
+        """
+        if self.distribution.ellipse:
+            return np.ones(len(block), bool)
+        ends = centre + special.ndtri((1 + level) / 2) * np.outer([-1, 1], spread)
+        slack = np.maximum(_NEAR_NORMAL * spread, _NEGLIGIBLE)
+        low, high = (self.unlinked(ends + side * slack, block) for side in (-1, 1))
+        return ((low <= bounds) & (bounds <= high)).all(axis=0)
+
+    def _interpolated(self, centre: Array, spread: Array, block: Block, level: float) -> Array:
         spread = 2 ** (np.round(_NODES_PER_DOUBLING * np.log2(spread)) / _NODES_PER_DOUBLING)
         sides = (np.floor(centre * _NODES_PER_UNIT) + np.array([[0], [1]])) / _NODES_PER_UNIT
         given = self.predictor.conditions(block).columns
@@ -201,3 +243,28 @@ class LogLinear(Simulated):
         at, scenarios = self.predictor, self.distribution.scenarios
         ends = np.log(at.likelihood.mean(np.array([[0.0, 1]]), Observed({}), at.extras(scenarios)))
         return (linked - ends[:, :1]) / np.diff(ends)
+
+
+@dataclass(frozen=True, eq=False)
+class General(Linear):
+    """A mean that depends on the extras and on the row's conditions in any way."""
+
+    se = Forecast.se
+
+    @property
+    def _positive(self) -> bool:
+        return self.predictor.likelihood.support[0] >= 0
+
+    @cached_property
+    def _simulated(self) -> Simulated:
+        return Simulated(self.distribution, self.level, self.meaning, self.predictor)
+
+    def linked(self, vectors: Array, block: Block) -> Array:
+        mean = self.predictor.likelihood.mean(*self.predictor.arguments(vectors, block))
+        return np.log(mean) if self._positive else mean
+
+    def unlinked(self, values: Array, block: Block) -> Array:
+        return np.exp(values) if self._positive else values
+
+    def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
+        return np.array(self._simulated(block)[-2:])

@@ -1,14 +1,12 @@
-"""Some training rows as the user gave them, so that effects need no data argument."""
+"""The training rows as the user gave them, so that effects need no data argument."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from bayeslin._utils.arrays import Array
-from bayeslin.data.dask.partitioned import is_dask
+from bayeslin.data.dask.alignment import is_dask
 from bayeslin.data.formula.reading import role_expression
 from bayeslin.data.formula.terms import parse_formula
 from bayeslin.data.frames.conversion import Frame
@@ -16,35 +14,33 @@ from bayeslin.data.frames.selection import per_row
 from bayeslin.data.frames.table import Encoder
 from bayeslin.spec import Spec
 
-_MOST_ROWS, _FEWEST_ROWS = 10_000, 100
-_MOST_CELLS = 1 << 21
+_ROUND_OFF = 1e-12  # What centring a 0 or a 1, and undoing that, can leave.
+_GLANCE = 64  # So many rows tell most columns from an indicator, with no pass over the rest.
 
 
-def affordable_rows(columns: int) -> int:
-    """Return how many rows of this many columns are kept, or averaged over, by default."""
-    return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // max(columns, 1)))
+def neither_0_nor_1(values: Any) -> Any:
+    """Mark the numbers that an indicator cannot take. A missing one is not marked."""
+    return abs(abs(values - 0.5) - 0.5) > _ROUND_OFF
 
 
-def some_rows(count: int, most: int) -> Array:
-    """Return the positions of at most `most` of `count` rows, the same ones each time."""
-    if count <= most:
-        return np.arange(count)
-    return np.sort(np.random.default_rng(0).choice(count, most, replace=False, shuffle=False))
+def is_indicator(column: Any) -> bool:
+    """Tell whether all of a numeric column's values are 0 or 1."""
+    return not (neither_0_nor_1(column[:_GLANCE]).any() or neither_0_nor_1(column).any())
 
 
 @dataclass(frozen=True, eq=False)
 class RetainedRows:
-    """A copy of the columns that a formula reads, on a bounded sample of the rows. It is not saved.
+    """A copy of the columns that a formula reads. It is not saved.
 
     Attributes
     ----------
-    columns, arrays
-        The columns by name, and the roles that were given as arrays.
+    frame, arrays
+        The columns, and the roles that were given as arrays.
     source
         The whole frame and those roles, in the user's own memory. A pickle leaves them out.
     """
 
-    columns: Mapping[str, Any]
+    frame: pd.DataFrame
     arrays: Mapping[str, Any]
     source: tuple[pd.DataFrame, Mapping[str, Any]] | None = None
 
@@ -62,13 +58,7 @@ class RetainedRows:
         names = [*encoder.variables, *(response.variables if response else ())]
         for role in spec.roles.keys() - arrays.keys():
             names += role_expression(role, spec.roles[role], frame).variables
-        names, index = list(dict.fromkeys(names)), frame.data.index
-        rows = some_rows(len(index), affordable_rows(len(names)))
-        given = {role: per_row(role, values, index)[rows] for role, values in arrays.items()}
-        source = (frame.data.copy(deep=False), arrays)
-        return cls({name: frame[name][rows] for name in names}, given, source)
-
-    @property
-    def frame(self) -> pd.DataFrame:
-        """The columns as a frame, which costs too much to make for every small fit."""
-        return pd.DataFrame(self.columns)
+        index = frame.data.index
+        columns = pd.DataFrame({name: frame[name] for name in dict.fromkeys(names)}, copy=True)
+        given = {role: per_row(role, values, index).copy() for role, values in arrays.items()}
+        return cls(columns, given, (frame.data.copy(deep=False), arrays))

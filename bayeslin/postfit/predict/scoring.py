@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from bayeslin._utils.arrays import Array
-from bayeslin.data.dask.partitioned import cannot_split, is_dask
+from bayeslin.data.dask.alignment import is_dask
+from bayeslin.data.dask.partitioned import cannot_split
 from bayeslin.errors import DataError, SpecError, listing, unknown
 from bayeslin.likelihoods import support
 from bayeslin.postfit.predict.decisions import decision
@@ -28,7 +29,7 @@ def _error_rate(info: ModelInfo, distribution: ParameterDistribution, block: Blo
 
 
 def _squared_error(info: ModelInfo, distribution: ParameterDistribution, block: Block) -> Array:
-    (mean,) = info.forecast(distribution, None)(block)
+    (mean,) = info.predicted("observed").forecast(distribution, None)(block)
     return (support.numbers(block.response) - mean) ** 2
 
 

@@ -17,7 +17,9 @@ from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.predictor import Predictor
 from bayeslin.postfit.predict.responses import LogLinear
 
-_SAMPLE = 100_000
+_SAMPLE = 100_000  # Rows enough to find the longest time to two digits.
+_JUST_BEFORE = 1 - 1e-7  # A time this much shorter is earlier by more than round-off.
+_PIT_DEPTH = 2048  # Each row's curve is taken at every row's time, so blocks must be short.
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,19 +99,23 @@ class Hazards:
         return np.exp(log).mean(axis=0).T
 
     def median(self, points: Array, block: Block) -> Array:
-        """Return each row's median time, averaged over the points."""
+        """Return each row's median time, as (points, rows)."""
         arguments = self.predictor.arguments(self.points(points), block)
-        return self._likelihood.median(*arguments, self.baseline).mean(axis=0)
+        return self._likelihood.median(*arguments, self.baseline)
 
     def pit_residuals(self, vector: Array, block: Block, rng: np.random.Generator) -> Array:
         """Return P(T <= t) for each row. A censored row's is drawn from all that lies beyond."""
         y = self.predictor.observed(block)
 
-        def own(shortened: float, part: Block) -> Array:
-            times = self.predictor.observed(part)["y"] * shortened
+        def own(role: str, shortened: float, part: Block) -> Array:
+            times = self.predictor.observed(part)[role] * shortened
             return np.diagonal(self.curves(vector[None], times, part))
 
-        before, after = (block.by_parts(partial(own, by), 2048) for by in (1 - 1e-12, 1))
+        def survival(role: str, shortened: float = 1.0) -> Array:
+            return block.by_parts(partial(own, role, shortened), _PIT_DEPTH)
+
+        entered = survival("entry") if "entry" in y.columns else 1.0
+        before, after = survival("y", _JUST_BEFORE) / entered, survival("y") / entered
         highest, lowest = np.where(y["event"], before, after), after * y["event"]
         return 1 - lowest - rng.random(len(block)) * (highest - lowest)
 
@@ -122,8 +128,13 @@ class Hazard(Forecast):
 
     extra_columns: ClassVar[tuple[str, ...]] = ("median",)
 
+    @classmethod
+    def parts(cls, info: Any) -> dict[str, Any]:
+        return super().parts(info) | {"hazards": info.hazards}
+
     def __call__(self, block: Block) -> Any:
-        return [*super().__call__(block), self.hazards.median(self.distribution.points, block)]
+        median = self.average(self.hazards.median(self.distribution.points, block))
+        return [*super().__call__(block), median]
 
     def unlinked(self, values: Array, block: Block) -> Array:
         return np.exp(values)

@@ -122,7 +122,7 @@ def test_a_generative_posteriors_curve_averages_its_exact_predictive():
     assert curve["lower"] < exact - 0.02 < exact + 0.02 < curve["upper"]
 
 
-def test_the_kept_rows_are_a_bounded_copy_that_is_not_saved(tmp_path):
+def test_the_kept_rows_are_a_copy_that_is_not_saved(tmp_path):
     data = simulate("poisson", 12_000)[0]
     fit = model_of("poisson", data).mle()
     before, whole = fit.marginal_effects(), fit.marginal_effects(data).to_frame()
@@ -131,7 +131,8 @@ def test_the_kept_rows_are_a_bounded_copy_that_is_not_saved(tmp_path):
     assert loaded.marginal_effects(data).to_frame().to_numpy() == pytest.approx(whole.to_numpy())
     data.loc[:, "x0"] = 9.0
     assert fit.marginal_effects().to_frame().equals(before.to_frame())
-    assert "sample of 10,000 of the 12,000" in repr(before)
+    assert "the 12,000 training rows" in repr(before)
+    assert before.to_frame().equals(whole)
     assert set(fit._info.retained.frame) == {"y", "x0", "x1"}
     with pytest.raises(bl.SpecError, match="Pass the data"):
         loaded.marginal_effects()

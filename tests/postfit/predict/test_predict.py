@@ -96,15 +96,14 @@ def test_a_predictive_interval_carries_the_parameters_uncertainty():
     assert row["pred_upper"] - row["pred_lower"] == pytest.approx(3.92 * np.sqrt(800), rel=0.05)
 
 
-def test_without_standard_errors_the_mean_has_no_interval():
-    data = simulate("gaussian")[0]
-    fit = model_of("gaussian", data, prior={"name": "laplace", "lam": 5}).map()
-    table = fit.predict(data)
-    assert table[["mean_lower", "mean_upper"]].isna().all(axis=None)
-    assert (table["pred_upper"] - table["mean"]).to_numpy() == pytest.approx(
-        1.96 * fit.extras["sigma"], rel=0.01
-    )
-    assert "noise only" in table.attrs["interval"]
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "bernoulli"])
+@pytest.mark.parametrize("prior", [{"name": "laplace", "lam": 5}, {"name": "l0", "lam": 2}])
+def test_without_standard_errors_there_are_no_intervals(family, prior):
+    data = simulate(family)[0]
+    table = model_of(family, data, prior=prior).map().predict(data)
+    assert table["mean"].notna().all()
+    assert table.drop(columns="mean").isna().all(axis=None)
+    assert "sample()" in table.attrs["interval"]
 
 
 def test_skipping_intervals_skips_the_covariance():
