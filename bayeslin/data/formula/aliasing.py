@@ -128,7 +128,9 @@ def _split_blocks(
     coding: Coding, counts: Mapping[str, int], intercept: bool
 ) -> dict[tuple[str, ...], list[_Block]]:
     """Return the design's blocks, under the sorted names of their discrete factors."""
-    blocks = defaultdict(list, {(): [_Block([], (), np.array([[-1]]))] * intercept})
+    blocks: dict[tuple[str, ...], list[_Block]] = defaultdict(list)
+    if intercept:
+        blocks[()].append(_Block([], (), np.array([[-1]])))
     start = 0
     for parts in coding.blocks:
         widths = [len(part.names) for part in parts]

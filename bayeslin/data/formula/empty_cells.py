@@ -24,7 +24,7 @@ def is_binary(values: Array) -> bool:
     if values.ndim > 1 or values[0] not in (0, 1):
         return False
     ones = np.count_nonzero(values == 1)
-    return 0 < ones == np.count_nonzero(values) < len(values)
+    return bool(0 < ones == np.count_nonzero(values) < len(values))
 
 
 def occupied_cells(codes: list[Array], counts: list[int]) -> list[Array] | None:
