@@ -251,6 +251,10 @@ class Likelihood(Choice):
         """Return a typical size of a predictor that is not a `location`: 1 for a log or a logit."""
         return 1.0
 
+    def level_shifts(self, y: Observed) -> dict[str, float]:
+        """Return, for each estimated extra that adds to the predictor, its typical multiplier."""
+        return {}
+
     def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
         """Return log p(y_i | eta_i) for each row, unweighted, with every constant."""
         raise NotImplementedError

@@ -61,6 +61,9 @@ class PowerHazard(Survival):
             by_shape -= before * span * (2 * y["log"] - span)
         return {("eta", "eta"): by_eta, ("eta", "shape"): cross, ("shape", "shape"): by_shape}
 
+    def level_shifts(self, y: Observed) -> dict[str, float]:
+        return {"shape": y.mean(y["log"])} if self.extras else {}
+
     def recession(self, y: Observed) -> sparse.csr_array:
         """An event's log cumulative hazard must stay, a censored one's may fall; shape may rise."""
         cone = one_sided(may_rise=np.zeros(len(y), bool), may_fall=y["event"] == 0)
