@@ -26,6 +26,7 @@ from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.retained_rows import RetainedRows
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
+from bayeslin.results.refits import Retune
 from bayeslin.samplers.base import Draws, Request
 from bayeslin.spec import Spec, separate_arrays
 from bayeslin.tuning import Path, Tuning
@@ -168,7 +169,7 @@ class Model(Estimable):
         return self._declare(spec)
 
     def _declare(self, spec: Spec) -> Self:
-        spec = spec.respelt(self._bound.prepared.groups)
+        spec = spec._respelt(self._bound.prepared.groups)
         self._stages, self.spec = Stages(self._bound, spec, self._retained), spec
         return self
 
@@ -231,7 +232,7 @@ class Model(Estimable):
             If the estimate does not exist or is not unique.
         """
         stage = self._stages.flat
-        fit = PointFit.of(stage.info, stage.problem, stage.solve(solver), "MLE")
+        fit = PointFit._of(stage.info, stage.problem, stage.solve(solver), "MLE")
         return self._finished(fit, objective=fit.objective * weights.scale_of(self._bound))
 
     def map(self, engine: str = "auto", *, solver: str = "auto") -> PointFit:
@@ -256,7 +257,7 @@ class Model(Estimable):
         solution = stage.solve(solver)
         if engine == "pymc":
             solution = find_map(stage.problem, solution)
-        fit = PointFit.of(stage.info, stage.problem, solution, "MAP")
+        fit = PointFit._of(stage.info, stage.problem, solution, "MAP")
         return self._finished(fit, tuning=self.tuning)
 
     def sample(
@@ -330,6 +331,10 @@ class Model(Estimable):
             f"{self._info.rows_text}.",
         )
         return Report(self._info.heading, priors.set_index("parameter"), notes)
+
+    @property
+    def _retune(self) -> Retune:
+        return self._stages.retuned
 
     def _check_spec(self) -> None:
         with suppress(NoEstimateError, ConvergenceError):

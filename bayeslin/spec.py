@@ -93,7 +93,7 @@ class Spec:
         """Whether there are weights, declared as sampling weights. A fit's spec always says."""
         return self.weights is not None and self.weight_type == "sampling"
 
-    def respelt(self, terms: Collection[str]) -> Self:
+    def _respelt(self, terms: Collection[str]) -> Self:
         """Return the spec with `prior_on`'s names, such as "z:I(x^2)", spelt as the terms are."""
         names = [spelling_among(name, terms) for name in self.prior_on]
         if len(set(names)) < len(names):

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from bayeslin import solvers
 from bayeslin._utils.arguments import check_choice
+from bayeslin._utils.arrays import Array
 from bayeslin.fitting import description, weights
 from bayeslin.objective.assembly import Prepared, assemble
 from bayeslin.objective.binding import Bound
@@ -104,6 +105,19 @@ class Stages:
         if prepared is self._bound.prepared and not held:
             return self.for_posterior
         return self._pose(spec_at(self._spec, tuning.lam) if tuning else self._spec, held, prepared)
+
+    def retuned(self, kept: Array, estimator: str) -> tuple[LinearInfo, Problem]:
+        """Choose lam on the rows at these positions, and pose the "MAP" or "posterior" on them."""
+
+        def some(prepared: Prepared) -> Prepared:
+            return replace(prepared, rows=prepared.rows.collect("Cross-validation").take(kept))
+
+        bound = self._bound
+        given = some(bound.as_given) if bound.as_given else None
+        fewer = replace(bound, prepared=some(bound.prepared), as_given=given)
+        stages = Stages(fewer, self._spec, self._retained)
+        stage = stages.for_mode if estimator == "MAP" else stages.for_posterior
+        return stage.info, stage.problem
 
     def _pose(
         self, spec: Spec, held: Mapping[str, float], prepared: Prepared | None = None

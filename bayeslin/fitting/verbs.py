@@ -12,6 +12,7 @@ from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.results.comparison import Comparison
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
+from bayeslin.results.refits import Retune
 from bayeslin.samplers.base import Request
 
 Result = TypeVar("Result")
@@ -82,7 +83,12 @@ class Estimable(Shown):
         mle, mode = attempt("MLE", self.mle), attempt("MAP", self.map)
         found = attempt("find_MAP", lambda: self.map(engine="pymc")) if find_map and mode else None
         posterior = attempt("posterior", lambda: self.sample(draws, chains, seed))
-        return Comparison(self._info, mle, mode, found, posterior, reasons)
+        return Comparison(self._info, mle, mode, found, posterior, reasons, self._retune)
+
+    @property
+    def _retune(self) -> Retune | None:
+        """Chooses lam again on some of the rows, for a model that can tune one."""
+        return None
 
     def _check_spec(self) -> None:
         """Raise any mistake in the spec that shows only once an estimate is asked for."""

@@ -40,7 +40,7 @@ def _fractions(block: Rows) -> int:
 
 def scale_of(bound: Bound) -> float:
     """Return what the weights were divided by."""
-    return mean_weight(bound.as_given.rows) if bound.as_given else 1.0
+    return mean_weight((bound.as_given or bound.prepared).rows) / mean_weight(bound.prepared.rows)
 
 
 def remarks(spec: Spec, bound: Bound) -> tuple[str, ...]:

@@ -30,6 +30,7 @@ class Comparison(Shown):
     find_map: PointFit | None
     posterior: Posterior | None
     reasons: Mapping[str, str]
+    _retune: refits.Retune | None = None
 
     @property
     def fits(self) -> dict[str, Fit]:
@@ -125,7 +126,7 @@ class Comparison(Shown):
         seed
             The seed of the posteriors' draws.
         """
-        return refits.cross_validate(self._estimators, folds, metric, generator(seed))
+        return refits.cross_validate(self._estimators, folds, metric, generator(seed), self._retune)
 
     def learning_curve(
         self, sizes: Any = None, level: float = 0.95, seed: Any = 0

@@ -87,7 +87,7 @@ class PointFit(Fit):
     _is_robust: bool = field(default=False, kw_only=True)
 
     @classmethod
-    def of(cls, info: ModelInfo, problem: Problem, solution: Solution, kind: str) -> "PointFit":
+    def _of(cls, info: ModelInfo, problem: Problem, solution: Solution, kind: str) -> "PointFit":
         """Describe a solution of `problem`."""
         parameters, sampling = problem.parameters, inference.has_sampling_weights(info)
         scale = sampling_weights.mean_weight(problem.rows) if sampling else 1.0
@@ -111,7 +111,7 @@ class PointFit(Fit):
         count = min(len(problem) - zeros, len(estimate))
         uncertainty, surplus = partial(wald, solution), partial(shrinkage, solution)
         if sampling:
-            uncertainty = partial(inference.design_based, problem, solution)
+            uncertainty = partial(inference.design_based, info, problem, solution)
             surplus = partial(inference.design_surplus, problem, solution, count)
         return cls(
             info,
@@ -132,6 +132,8 @@ class PointFit(Fit):
             _shrinkage=surplus,
             _is_robust=sampling,
         )
+
+    of = _of
 
     @property
     def _vector(self) -> Array:
@@ -239,9 +241,9 @@ class PointFit(Fit):
         if self._wald.spread is None:
             return self._summary(frame[[self.kind]], self._wald.note)
         logged = self._info.layout.having("positive", "non-negative")
-        scale = f"; for {', '.join(frame.index[logged])} on the log scale" if logged.any() else ""
+        scale = f"; for {_few(frame.index[logged])} on the log scale" if logged.any() else ""
         if (shares := self._info.layout.having("share")).any():
-            scale += f"; for {', '.join(frame.index[shares])} on the logit scale"
+            scale += f"; for {_few(frame.index[shares])} on the logit scale"
         tested = " p is two-sided, for a coefficient of 0." if "p" in frame else ""
         intervals = f"{100 * level:g}% intervals: {self._interval_kind}{scale}.{tested}"
         return self._summary(frame, intervals, self._wald.note)
@@ -290,8 +292,7 @@ class PointFit(Fit):
             labels = self._info.training_column(cluster)
         else:
             labels = inference.cluster_labels(cluster, self._used)
-        sampling = inference.has_sampling_weights(self._info)
-        sandwich = inference.robust(*solved, kind, labels, sampling)
+        sandwich = inference.robust(self._info, *solved, kind, labels)
         return replace(self, _uncertainty=partial(replace, sandwich), _is_robust=True)
 
     def profile_intervals(self, level: float = 0.95) -> pd.DataFrame:
@@ -322,3 +323,7 @@ class PointFit(Fit):
                 f"The '{self.engine}' solver keeps no trace. Fit with solver='gradient-descent'."
             )
         return plots.descent(np.array(self.trace), self._account, ax)
+
+
+def _few(names: pd.Index) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

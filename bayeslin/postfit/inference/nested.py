@@ -145,6 +145,8 @@ def _wald_test(small: Problem, larger: Fitted, few: Rows, same: Rows) -> Likelih
     design = same.design.dense()
     lengths = np.linalg.norm(design, axis=0)
     *columns, shift = linalg.lstsq(design / lengths, _wanted(few, same))[0].T / lengths
+    if not large.likelihood.has_intercept:  # Then the column of ones has no coefficient.
+        columns = columns[small.parameters.columns.intercept :]
     allowed = np.kron(
         np.eye(prod(large.likelihood.predictor_shape)), np.reshape(columns, (-1, len(lengths)))
     )

@@ -6,11 +6,17 @@ from bayeslin.data.design.rows import Dataset
 from bayeslin.errors import SpecError
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
+from bayeslin.spec import BALANCED
 
 
 def has_sampling_weights(info: ModelInfo) -> bool:
     """Whether a model's weights were taken as sampling weights."""
     return isinstance(info, LinearInfo) and info.spec._sampling
+
+
+def are_balanced(info: ModelInfo) -> bool:
+    """Whether a model's sampling weights were computed from its rows, to even out the classes."""
+    return isinstance(info, LinearInfo) and info.spec._sampling and info.spec.weights == BALANCED
 
 
 def refusal(what: str, way_out: str) -> SpecError:

@@ -18,8 +18,13 @@ from bayeslin.objective.problem import Problem
 from bayeslin.postfit.inference.clusters import membership
 from bayeslin.postfit.inference.quantile_curvature import smoothed_hessian
 from bayeslin.postfit.inference.regularity import require_errors
-from bayeslin.postfit.inference.sampling_weights import mean_weight
+from bayeslin.postfit.inference.sampling_weights import (
+    are_balanced,
+    has_sampling_weights,
+    mean_weight,
+)
 from bayeslin.postfit.inference.scores import Scores, has_leverage, matrix_root
+from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.covariance import Wald, wald
 from bayeslin.solvers.newton import subproblem
@@ -28,35 +33,37 @@ _LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}  # u is divi
 
 
 def robust(
-    problem: Problem, solution: Solution, kind: str | None, cluster: Any, sampling: bool = False
+    info: ModelInfo, problem: Problem, solution: Solution, kind: str | None, cluster: Any
 ) -> Wald:
     """Return the sandwich covariance of a solution of `problem`.
 
     Parameters
     ----------
-    problem, solution
-        The problem on all its rows, and its solution.
+    info, problem, solution
+        The model, its problem on all its rows, and its solution.
     kind
         "HC0"; "HC1", which multiplies by n / (n - k), or with G clusters by
         G / (G - 1) · (n - 1) / (n - k); or "HC2" or "HC3", which correct each row for its leverage.
-        By default HC1 with clusters, else HC3 where a row has one leverage, else HC0.
+        By default HC1 with clusters, else HC3 where a row has one leverage, else HC0. Under
+        sampling weights the default is HC3 for every smooth loss, and never refuses a leverage.
     cluster
         One label for each row that the fit used, or None.
-    sampling
-        Whether the weights are sampling weights.
     """
-    plain = require_errors(solution, "Robust standard errors")
+    plain, sampling = require_errors(solution, "Robust standard errors"), has_sampling_weights(info)
     parameters, count = problem.parameters, len(problem.rows) if sampling else problem.rows.count
     spare = count - parameters.coefs.stop
+    by_design = sampling and kind is None and cluster is None
     chosen = _checked_kind(problem.likelihood, kind, cluster is not None)
+    if by_design and not problem.likelihood.piecewise_linear:
+        chosen = "HC3"
     if spare <= 0:
         raise NoEstimateError("No rows are left over to estimate robust standard errors.")
     with computing():
-        values, bread = parameters.values(solution.theta), _bread(problem, solution)
-        power, by_default = _LEVERAGE_POWERS[chosen], sampling and kind is None
-        scores = Scores(parameters, values, bread, sampling, power, spare_lone_rows=by_default)
+        values, bread = parameters.values(solution.theta), _bread(problem, solution, sampling)
+        scores = Scores(parameters, values, bread, sampling, _LEVERAGE_POWERS[chosen], by_design)
         if cluster is None:
-            meat, factor = problem.rows.fold(scores.meat), count / spare
+            meat = scores.meat(problem.rows, by_design and are_balanced(info))
+            factor = count / spare
             df, note = plain.df, f"Robust standard errors ({chosen})."
         else:
             rows = problem.rows.collect("Clustered standard errors")
@@ -71,12 +78,12 @@ def robust(
         return Wald(parameters.report(matrix_root(meat) @ bread), df, note)
 
 
-def design_based(problem: Problem, solution: Solution) -> Wald:
+def design_based(info: ModelInfo, problem: Problem, solution: Solution) -> Wald:
     """Return a fit's covariance under sampling weights: the sandwich, if it has any errors."""
     plain = wald(solution)
     if plain.spread is None or not np.isfinite(solution.theta).all():
         return plain
-    return robust(problem, solution, None, None, sampling=True)
+    return robust(info, problem, solution, None, None)
 
 
 def design_surplus(problem: Problem, solution: Solution, count: float) -> float:
@@ -89,8 +96,8 @@ def design_surplus(problem: Problem, solution: Solution, count: float) -> float:
         require_errors(solution, "Robust standard errors")
         with computing():
             values = problem.parameters.values(solution.theta)
-            scores = Scores(problem.parameters, values, _bread(problem, solution), sampling=True)
-            return count - np.trace(problem.rows.fold(scores.meat)) / mean_weight(problem.rows)
+            scores = Scores(problem.parameters, values, _bread(problem, solution, True), True)
+            return count - np.trace(scores.meat(problem.rows)) / mean_weight(problem.rows)
     except BayeslinError:
         return np.nan
 
@@ -106,11 +113,11 @@ def _checked_kind(likelihood: Likelihood, kind: str | None, clustered: bool) -> 
     return kind
 
 
-def _bread(problem: Problem, solution: Solution) -> Array:
+def _bread(problem: Problem, solution: Solution, sampling: bool) -> Array:
     """Return A with A'A the inverse Hessian in the values. What lies at a bound is held there."""
     parameters, theta, root = solution.problem.parameters, solution.theta, solution.root
     if problem.likelihood.piecewise_linear:
-        root = subproblem.covariance_root(smoothed_hessian(problem, theta))
+        root = subproblem.covariance_root(smoothed_hessian(problem, theta, sampling))
     elif root is None:
         moving = np.eye(len(theta))[~(parameters.bounded & (theta == 0))]
         hessian = moving @ solution.problem.expand(theta).hessian @ moving.T

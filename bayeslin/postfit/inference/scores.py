@@ -12,15 +12,17 @@ from scipy import sparse
 
 from bayeslin._utils.arrays import Array, slices
 from bayeslin.data.design.matrix import Design
-from bayeslin.data.design.rows import Rows
+from bayeslin.data.design.rows import Dataset, Rows
 from bayeslin.errors import NoEstimateError
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.objective.parameters import Parameters
+from bayeslin.postfit.inference.quantile_curvature import on_kink
 
 _MOST_CELLS = 1 << 22  # Of a dense (rows, parameters) temporary: 32 megabytes.
 _FULL_LEVERAGE = 1 - 1e-8
 # Above this leverage a row all but fits itself, so its residual says nothing of its variance.
 _LONE_LEVERAGE = 0.9
+_MOST_IMPLIED_LEVERAGE = 0.25  # One that is implied by a score is noisy, and can pass 1.
 
 
 def has_leverage(likelihood: Likelihood) -> bool:
@@ -54,8 +56,26 @@ class Scores:
     power: float = 0.0
     spare_lone_rows: bool = False
 
-    def meat(self, block: Rows) -> Array:
-        """Return the variance of the weighted sum of a block's influences."""
+    def meat(self, rows: Dataset, balanced: bool = False) -> Array:
+        """Return the variance of the weighted sum of the influences.
+
+        `balanced` weights give each class the same total whatever its size, so only the variance
+        within the classes counts, as in a stratified sample.
+        """
+        products = rows.fold(self._products)
+        if not balanced:
+            return products
+        totals, counts = rows.fold(self._class_totals)
+        several = counts > 1  # One row shows no variance within its class.
+        return products - totals[several].T / counts[several] @ totals[several]
+
+    def _class_totals(self, block: Rows) -> tuple[Array, Array]:
+        members = np.arange(len(self.parameters.likelihood.classes))[:, None] == block.y["y"]
+        shares = block.y.weigh(members)
+        totals = sum(shares[:, at] @ self.influence(block.take(at)) for at in self._spans(block))
+        return np.asarray(totals), members.sum(axis=1)
+
+    def _products(self, block: Rows) -> Array:
         weights = block.y.frequencies ** (2 if self.sampling else 1)
         if block.design.is_sparse and has_leverage(self.parameters.likelihood):
             by_eta, by_extra = self._scores(block)
@@ -75,7 +95,12 @@ class Scores:
         else:
             curvature = likelihood.second_order(*self._arguments(block)).predictor
             by_coef = curvature.score_residuals(design, block.y)  # type: ignore[attr-defined]
-        return self.parameters.pack(by_coef, by_extra) @ self.bread.T
+        influence = self.parameters.pack(by_coef, by_extra) @ self.bread.T
+        if has_leverage(likelihood) or likelihood.piecewise_linear or not self.power:
+            return influence
+        # Where a row has no one curvature, its score's outer product stands in for it.
+        leverage = block.y.weigh(np.sum(influence**2, axis=1)) / by_eta[..., 0].size
+        return influence / (1 - np.minimum(leverage, _MOST_IMPLIED_LEVERAGE))[:, None] ** self.power
 
     def _spans(self, block: Rows) -> list[slice]:
         return slices(len(block), max(1, _MOST_CELLS // max(len(self.parameters), 1)))
@@ -88,9 +113,12 @@ class Scores:
         """Return each row's score in its predictor and in each extra, corrected for leverage."""
         likelihood, at = self.parameters.likelihood, self._arguments(block)
         score = likelihood.score(*at)
-        if self.power:
+        if self.power and has_leverage(likelihood):
             curvature = likelihood.second_order(*at).predictor.diagonal() / block.y.frequencies
             score = self._corrected(score, np.maximum(curvature, 0), block)
+        if likelihood.piecewise_linear:  # On a kink the score has no sign, so it takes its sd.
+            variance = likelihood.second_order(*at).predictor.diagonal() / block.y.frequencies
+            score["eta"] = np.where(on_kink(block.y["y"] - at[0]), np.sqrt(variance), score["eta"])
         nothing = np.zeros(len(block))  # No row says anything of a prior's own scale.
         by_extra = {
             name: np.atleast_2d(score.get(name, nothing)).T for name in self.parameters.spans

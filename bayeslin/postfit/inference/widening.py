@@ -19,13 +19,15 @@ from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import computing
 from bayeslin.objective.penalty import Penalty
 from bayeslin.objective.problem import Problem
-from bayeslin.postfit.inference.sampling_weights import has_sampling_weights
-from bayeslin.postfit.inference.scores import Scores, has_leverage, matrix_root
+from bayeslin.postfit.inference.quantile_curvature import allowance, effective_rows
+from bayeslin.postfit.inference.sampling_weights import are_balanced, has_sampling_weights
+from bayeslin.postfit.inference.scores import Scores, matrix_root
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.samplers.base import Draws
 
 _LEAST_SPREAD = 1e-10  # Relative to the widest, a direction in which the draws vary by rounding.
+_ROWS_AT_HAND = 8192  # Enough to tell how uneven the weights are.
 _SECANT_DRAWS = 400  # With four more a parameter, enough to find a kinked loss's curvature to 1%.
 
 
@@ -44,7 +46,7 @@ def widened(info: ModelInfo, problem: Problem, draws: Draws) -> Draws:
     with computing():
         reporting = parameters.report(np.eye(len(loss)))
         values = np.linalg.solve(reporting.T, draws.reported.reshape(-1, len(loss)).T).T
-        theta = _within_bounds(loss, _stretched(loss, parameters.theta(values), sampling))
+        theta = _within_bounds(loss, _stretched(loss, parameters.theta(values), info))
         reported = parameters.report(parameters.values(theta)).reshape(draws.reported.shape)
     evidence = None if sampling else draws.evidence
     return replace(draws, reported=reported, moments=None, closed_form=None, evidence=evidence)
@@ -61,7 +63,7 @@ def _loss_in_contrasts(problem: Problem) -> Problem:
     return Problem(parameters, problem.rows, Penalty((), len(parameters)), problem.start[kept])
 
 
-def _stretched(loss: Problem, theta: Array, sampling: bool) -> Array:
+def _stretched(loss: Problem, theta: Array, info: ModelInfo) -> Array:
     """Return the draws of theta under the linear map that gives them the covariance S (J + P) S."""
     centre = theta.mean(axis=0)
     white, root = _whitened(theta - centre)
@@ -75,8 +77,10 @@ def _stretched(loss: Problem, theta: Array, sampling: bool) -> Array:
     # can make it as low as Marchenko and Pastur's bound, here for an ESS of a quarter of the draws.
     whole = max(1 - np.sqrt(4 * size / count), 0.5) ** 2
     bread = root / np.sqrt(np.maximum(shares, whole))[:, None]
+    if not loss.smooth:
+        bread[:, loss.parameters.coefs] *= _allowance(loss, has_sampling_weights(info))
     prior = np.diag(1 - np.clip(shares / whole, 0, 1))
-    return centre + white @ matrix_root(_meat(loss, centre, bread, sampling) + prior) @ root
+    return centre + white @ matrix_root(_meat(loss, centre, bread, info) + prior) @ root
 
 
 def _whitened(offsets: Array) -> tuple[Array, Array]:
@@ -99,16 +103,27 @@ def _curvature(loss: Problem, centre: Array, white: Array, root: Array) -> Array
     return (secant + secant.T) / 2
 
 
-def _meat(loss: Problem, centre: Array, bread: Array, sampling: bool) -> Array:
+def _allowance(loss: Problem, sampling: bool) -> float:
+    """Return the factor that allows for how few rows show a quantile loss's curvature.
+
+    They are the rows whose residual changes sign among the draws. The number of rows below the
+    fit has an sd of sqrt(n q (1 - q)), and the draws span about two such sds to either side.
+    """
+    some, quantile = loss.rows.sample(_ROWS_AT_HAND), loss.likelihood.quantile  # type: ignore[attr-defined]
+    size = effective_rows(some.y.frequencies, sampling) * len(loss.rows) / len(some)
+    return allowance(4 * np.sqrt(size * quantile * (1 - quantile)))
+
+
+def _meat(loss: Problem, centre: Array, bread: Array, info: ModelInfo) -> Array:
     """Return the variance of the loss's gradient along each row of `bread`."""
-    if not sampling:
+    if not has_sampling_weights(info):
         # A quantile's score takes two values at known rates, so the expected information is its
         # variance under any noise. That is steadier than counting the few rows in a tail.
         return bread @ loss.expand(centre).hessian @ bread.T
     parameters, values = loss.parameters, loss.parameters.values(centre)
-    power = float(has_leverage(loss.likelihood))
     in_values = bread * parameters.stretch(values)
-    return loss.rows.fold(Scores(parameters, values, in_values, True, power, True).meat)
+    scores = Scores(parameters, values, in_values, sampling=True, power=1, spare_lone_rows=True)
+    return scores.meat(loss.rows, are_balanced(info))
 
 
 def _within_bounds(loss: Problem, theta: Array) -> Array:
