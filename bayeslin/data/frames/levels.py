@@ -1,5 +1,6 @@
 """Checks the levels of a factor when they are learned, and matches new rows to them."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -11,8 +12,9 @@ from bayeslin.errors import DataError, listing
 
 _LEVELS_SAMPLED = 200  # Enough to tell whether most of a column's labels are numbers.
 _FINAL_STOPS = ".,;\N{IDEOGRAPHIC FULL STOP} "
-# Typographic apostrophes and dashes become plain ones, and invisible characters go.
-_LOOKALIKES = str.maketrans("‘’‐–—−", "''----", "\u00ad\u200b\u2060\ufeff")
+_PLAIN_PUNCTUATION = str.maketrans("‘’‐–—−", "''----")
+# A terminal's colour codes, NUL padding, soft hyphens and characters of no width do not show.
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\u00ad\u200b\u2060\ufeff]")
 
 
 def refuse_disguised_numbers(name: str, labels: LabelColumn) -> None:
@@ -54,8 +56,8 @@ def refuse_near_duplicates(name: str, levels: Sequence[Level], way_out: str) -> 
 
 def _normal_form(label: str) -> str:
     """Remove what differs between keyboards and typists. NFKC unites full-width letters."""
-    words = unicodedata.normalize("NFKC", label).translate(_LOOKALIKES).casefold().split()
-    text = " ".join(words)
+    visible = _INVISIBLE.sub("", unicodedata.normalize("NFKC", label))
+    text = " ".join(visible.translate(_PLAIN_PUNCTUATION).casefold().split())
     return text.rstrip(_FINAL_STOPS) or text
 
 

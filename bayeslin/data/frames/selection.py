@@ -192,12 +192,14 @@ def require_same_order(name: str, values: Any, index: pd.Index) -> None:
 
 def role_series(role: str, name: str, values: Values, index: pd.Index) -> pd.Series:
     """Return a role's column. Weights and offsets are numbers under every likelihood."""
+    if role.startswith("strata"):
+        return response_series(name, values, index)
     numeric = role in ("weights", "offset")
     return as_series(name, as_numbers(name, values) if numeric else values, index)
 
 
 def response_series(name: str, values: Values, index: pd.Index) -> pd.Series:
-    """Return the response, unless two of its labels look like one class spelt in two ways."""
+    """Return a response or strata, unless two labels look like one spelt in two ways."""
     if isinstance(values, LabelColumn) and values.origin == "text":
         refuse_near_duplicates(name, values.used(), "make the column a pandas Categorical")
     return as_series(name, values, index)

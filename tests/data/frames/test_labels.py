@@ -68,13 +68,23 @@ def test_an_order_that_someone_chose_stands(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "twin", ["St Anne's.", "Ｓｔ Anne's", "St  Anne's", "St Anne’s", "St\u00a0Anne's\u200b"]
+    "twin",
+    [
+        "St Anne's.",
+        "Ｓｔ Anne's",
+        "St  Anne's",
+        "St Anne’s",
+        "\x1b[31mSt Anne's\x1b[0m",
+        "St\u00a0Anne's\u200b",
+    ],
 )
 def test_one_label_typed_in_two_ways_is_refused(twin):
     data = {"g": ["St Anne's", twin, "other"], "y": [1.0, 2, 3]}
     for formula in ("y ~ g", "g ~ y"):
         with pytest.raises(bl.DataError, match="Spell them alike"):
             learn(formula, data, {})
+    with pytest.raises(bl.DataError, match="Spell them alike"):
+        learn("y ~ 1", data, {"strata": "g"})
 
 
 def test_labels_that_differ_in_earnest_are_levels():
