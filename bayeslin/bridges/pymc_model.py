@@ -13,9 +13,10 @@ from scipy.special import logit
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.data.design.rows import Observed, Rows
-from bayeslin.likelihoods.base import Likelihood
+from bayeslin.likelihoods.base import Extra, Likelihood
 from bayeslin.likelihoods.information import trials
 from bayeslin.limits import require_memory
+from bayeslin.objective.basis import MixedColumns
 from bayeslin.objective.firth import FirthProblem, term_designs
 from bayeslin.objective.layout import Layout
 from bayeslin.objective.penalty import Placement
@@ -32,7 +33,7 @@ class Scaled(Transform):
     ndim_supp = 0
 
     def __init__(self, unit: Array) -> None:
-        self.unit = unit
+        self.unit = pm.floatX(np.asarray(unit))
 
     def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         return value / self.unit
@@ -69,24 +70,25 @@ class Compiled:
         with pm.Model(coords=coords, model=None) as self.model:
             # Extras come first, since a prior on the coefficients can scale with one.
             placements = problem.penalty.placements
-            for placed in sorted(placements, key=lambda p: p.name not in parameters.spans):
+            on_coefs = [placed for placed in placements if placed.index[0] < parameters.coefs.stop]
+            for placed in sorted(placements, key=lambda placed: placed in on_coefs):
                 self._declared[placed.name] = self._declare(placed)
-            self.values = self._assemble(placements)
-            coef = self._assemble([p for p in placements if p.name not in parameters.spans])
+            self._declared |= self._recovered()
+            self.values, coef = self._assemble(placements), self._assemble(on_coefs)
             if not parameters.free.all():
                 coef = pt.set_subtensor(pt.zeros(parameters.free.size)[parameters.positions], coef)
             coef = coef.reshape(parameters.free.shape) if parameters.free.ndim > 1 else coef
-            self._report(coef, layout)
+            extras = {extra.name: self._extra(extra) for extra in problem.likelihood.extras}
+            self._report(coef, extras, layout)
 
-            design = "X_centred" if columns.shift.any() else "X"
+            design = (
+                "X_centred" if columns.shift.any() or isinstance(columns, MixedColumns) else "X"
+            )
             X = pm.Data(design, rows.design.dense(), dims=("row", "column"))
             eta = pt.dot(X, coef.T).T
             if rows.offset is not None:
                 eta = eta + pm.Data("offset", rows.offset, dims="row")
-            extras = {name: np.float64(at) for name, at in problem.likelihood.fixed.items()}
-            extras |= {
-                extra.name: self._declared[extra.name] for extra in problem.likelihood.extras
-            }
+            extras |= {name: np.float64(at) for name, at in problem.likelihood.fixed.items()}
             _observe(problem.likelihood, self._fresh(response, "_observed"), eta, rows.y, extras)
             if isinstance(problem, FirthProblem):
                 pm.Potential(self._fresh("jeffreys"), _log_jeffreys(problem, rows, eta))
@@ -113,6 +115,27 @@ class Compiled:
         order = np.argsort(np.concatenate([placed.index for placed in placements]))
         return joined if (np.diff(order) > 0).all() else joined[order]
 
+    def _recovered(self) -> dict[str, Tensor]:
+        """Return the entries of each placement that leans, from the declared combinations."""
+        penalty, found = self._problem.penalty, {}
+        recovery = penalty.recovery()
+        for placed in penalty.leaning:
+            weights = np.array([recovery[at] for at in placed.index])
+            needed = [other for other in penalty.placements if weights[:, other.index].any()]
+            entries = np.sort(np.concatenate([other.index for other in needed]))
+            found[placed.name] = pt.dot(weights[:, entries], self._assemble(needed))
+        return found
+
+    def _extra(self, extra: Extra) -> Tensor:
+        """Return an extra, whose parts may have been declared apart."""
+        if extra.name in self._declared:
+            return self._declared[extra.name]
+        span, placements = (
+            self._problem.parameters.spans[extra.name],
+            self._problem.penalty.placements,
+        )
+        return self._assemble([p for p in placements if span.start <= p.index[0] < span.stop])
+
     def _declare(self, placed: Placement) -> Tensor:
         parameters, index, name = self._problem.parameters, placed.index, self._fresh(placed.name)
         extra = next((extra for extra in parameters.extras if extra.name == placed.name), None)
@@ -124,12 +147,15 @@ class Compiled:
             return share
 
         density, options = placed.density, dict[str, Any]()
-        if len(index) == 1 and (extra or name == INTERCEPT):
-            density, index = density.single(), index[0]
+        own: int | slice = slice(None)
+        if len(index) == 1 and (index[0] >= parameters.coefs.stop or name == INTERCEPT):
+            density, own = density.single(), 0
+        elif index[0] >= parameters.coefs.stop:
+            options["shape"] = len(index)
         else:
             options["dims"] = f"{name}_term"
             self.model.add_coord(options["dims"], _labels(self._problem, index))
-        if name == INTERCEPT and parameters.columns.shift.any():
+        if name == INTERCEPT and (parameters.columns.shift.any() or placed.leans_on is not None):
             name += "_centred"
         stretch = self._declared[density.scaled_by] if density.scaled_by else 1
         if density.hyperprior:  # Non-centred: NUTS cannot enter the funnel of a shrinking scale.
@@ -139,12 +165,12 @@ class Compiled:
             )
             stretched = density.centre + (raw - density.centre) * stretch
             return pm.Deterministic(name, stretched, **options)
-        unit = parameters.unit[index]
+        unit = parameters.unit[index[own]]
         variable = density.pymc(name, placed.positive, stretch, **options, **_in(unit, placed))
         if placed.positive:
-            self._track(lambda values: density.power * np.log(values[index]))
+            self._track(lambda values: density.power * np.log(placed.covered(values)[own]))
         else:
-            self._track(lambda values: values[index] / unit)
+            self._track(lambda values: placed.covered(values)[own] / unit)
         return variable
 
     def _declare_ordered(self, placed: Placement) -> Tensor:
@@ -166,16 +192,16 @@ class Compiled:
         """Record how the variable that was just declared follows from the values."""
         self._unconstrain[self.model.value_vars[-1].name] = unconstrain
 
-    def _report(self, coef: Tensor, layout: Layout) -> None:
+    def _report(self, coef: Tensor, extras: dict[str, Tensor], layout: Layout) -> None:
         """Add `coef`, and any thresholds, for the columns as the user gave them."""
         likelihood, columns = self._problem.likelihood, self._problem.parameters.columns
-        level = pt.dot(coef, columns.shift)
+        if isinstance(columns, MixedColumns):
+            coef = pt.dot(coef, columns.basis.toarray().T)
         if columns.intercept:
-            coef = (
-                pt.inc_subtensor(coef[..., 0], -level)
-                if likelihood.has_intercept
-                else coef[..., 1:]
-            )
+            coef = pt.inc_subtensor(coef[..., 0], -pt.dot(coef, columns.shift))
+        level = coef[..., 0] if columns.intercept else 0
+        if columns.intercept and not likelihood.has_intercept:
+            coef = coef[..., 1:]
         if likelihood.predictor_shape:
             reference = likelihood.reference_class
             others = np.delete(np.arange(len(likelihood.fitted_classes)), reference)
@@ -184,7 +210,7 @@ class Compiled:
         for extra in likelihood.extras:
             if extra.support == "ordered":
                 pm.Deterministic(
-                    extra.name, self._declared[extra.name] + level, dims=layout.dims[extra.name]
+                    extra.name, extras[extra.name] - level, dims=layout.dims[extra.name]
                 )
 
 

@@ -3,18 +3,27 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
+from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.objective.assembly import SLOPES
+from bayeslin.objective.basis import MixedColumns
+from bayeslin.objective.parameters import Parameters
+from bayeslin.objective.penalty import Placement
 from bayeslin.objective.problem import Problem
-from bayeslin.priors import Prior
+from bayeslin.priors import Gaussian, Prior
 from bayeslin.spec import Spec
 
 _MOST_PRIORS_SHOWN = 12  # Of each prior's parameters.
+_DECORRELATED = ", on decorrelated columns"
 _STAND_IN = 987654  # For lam, to find its place in a penalty's text.
 
 
 def title(spec: Spec, ranking: bool = False) -> str:
     """Return the model's statistical name."""
     likelihood, prior = spec.likelihood, spec.prior
+    if likelihood.quadratic and prior.weak and isinstance(prior, Gaussian):
+        return "Linear regression, Gaussian prior"  # Too weak a prior to be called ridge.
     if likelihood.quadratic and prior.regression_name:
         return prior.regression_name
     name = f"Ranking from pairs ({likelihood.title.lower()})" if ranking else likelihood.title
@@ -30,6 +39,10 @@ def objective(spec: Spec) -> str:
         for name, prior in spec.prior_on.items()
         if prior.penalty_text
     ]
+    if spec.prior.weak and spec.prior.covers_rest and spec.likelihood.is_density:
+        terms += ["the other priors' penalties"] * (
+            spec.likelihood.has_intercept or bool(spec.likelihood.extras)
+        )
     fixed = [f"{name} = {value:g}" for name, value in spec.likelihood.fixed.items()]
     return " + ".join(filter(None, terms)) + (f", with {', '.join(fixed)}" if fixed else "")
 
@@ -51,14 +64,37 @@ def _override(spec: Spec, placement: str) -> Prior | None:
 
 def priors(problem: Problem, spec: Spec) -> Iterator[tuple[str, str]]:
     """Yield each parameter's name with its resolved prior."""
-    names = problem.parameters.names
+    parameters = problem.parameters
+    names, mixed = parameters.names, _mixed(parameters)
     for placed in problem.penalty.placements:
         first = {names[at]: position for position, at in reversed(list(enumerate(placed.index)))}
         shown = sorted(first, key=first.__getitem__)[:_MOST_PRIORS_SHOWN]
-        bound = ", above 0" if placed.positive else ""
-        bound += " and below 1" if problem.parameters.shares[placed.index].any() else ""
         prior = spec.prior if placed.name == SLOPES else _override(spec, placed.name)
         for name in shown:
-            yield name, (_pending(prior) or placed.density.describe(first[name])) + bound
+            density = _pending(prior) or placed.density.describe(first[name])
+            moved = name in mixed and placed.density.proper
+            label = name if placed.index[0] < parameters.coefs.stop else placed.name
+            yield label, density + _scope(parameters, placed, prior) + _DECORRELATED * moved
         if len(first) > len(shown):
             yield f"({len(first) - len(shown):,} more)", "likewise"
+
+
+def _mixed(parameters: Parameters) -> set[str]:
+    """Return the slopes whose priors are on a combination of the reported coefficients."""
+    columns = parameters.columns
+    if not isinstance(columns, MixedColumns):
+        return set()
+    combined = np.flatnonzero(np.diff(columns.inverse.indptr) > 1)
+    return {columns.terms[at] for at in combined if at >= columns.intercept}
+
+
+def _scope(parameters: Parameters, placed: Placement, stated: Prior | None) -> str:
+    """Say where a density is cut off, or where the level that it is on is measured."""
+    if parameters.shares[placed.index].any():
+        lowest = next(extra.lowest for extra in parameters.extras if extra.name == placed.name)
+        return f", above {lowest:g} and below {lowest + 1:g}"
+    if placed.positive:
+        return ", above 0"
+    is_level = placed.name == INTERCEPT or placed.index[0] >= parameters.coefs.stop
+    weak = stated is None and placed.density.proper and not placed.density.joint
+    return ", at the columns' means" if is_level and weak else ""

@@ -1,155 +1,91 @@
 """Resolves a spec's priors on prepared data, and assembles the `Problem`."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayeslin._utils.arrays import Array
-from bayeslin.data.design.matrix import INTERCEPT, Columns
-from bayeslin.data.design.r_factor import r_factor
-from bayeslin.data.design.rows import Dataset
-from bayeslin.data.frames.table import Encoder
+from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.errors import SpecError, unknown
-from bayeslin.likelihoods.base import Extra, Likelihood
+from bayeslin.likelihoods.base import Extra
+from bayeslin.objective import weak_priors
 from bayeslin.objective.firth import FirthProblem
 from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.penalty import Penalty, Placement
+from bayeslin.objective.prepared import Prepared as Prepared
 from bayeslin.objective.problem import Problem
-from bayeslin.objective.saturation import saturated
-from bayeslin.priors.base import Density, Noise, Prior, Scales
+from bayeslin.objective.standardising import Standardised, standardise
+from bayeslin.priors.base import Density, Prior, Scales
 from bayeslin.priors.uniform import FLAT
 
 SLOPES = "slopes"
+LEVELS = "levels"  # The columns that stand for a missing intercept.
 _FLAT_DENSITY = Density()
-
-# A weak prior's sd for the effect of one sd of a column: on a link's scale, or in sds of the
-# response. The latter is wider because correlated columns have large effects that cancel.
-_WEAK_ON_LINK = 2.5
-_WEAK_ON_RESPONSE = 10.0
 _NOISE_ON_LINK = 2.0  # One row of a balanced logistic model is as telling as a residual of this sd.
 
 
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    """Data that is ready for one likelihood, under any prior.
+class _Owner(NamedTuple):
+    """A prior with the columns that it covers. None stands for the weak prior on the level."""
 
-    Attributes
-    ----------
-    likelihood, rows, columns
-        The bound likelihood, the rows with a centred design, and that design's columns.
-    groups
-        The columns that each term of the formula expands to.
-    isotropic
-        The terms whose columns must share one prior scale.
-    encoder
-        The maker of the columns, which knows the products and powers among them.
+    name: str
+    prior: Prior | None
+    columns: Array
+
+
+def assemble(
+    prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior], *, scaled_by_sd: bool = False
+) -> Problem:
+    """Return the problem with `prior` on the slopes, and `prior_on` wherever it names.
+
+    With `scaled_by_sd`, a prior that has no number is scaled by each column's sd alone, and covers
+    no intercept or extra. That is what it means in a saved file of format 1.
     """
-
-    likelihood: Likelihood
-    rows: Dataset
-    columns: Columns
-    groups: Mapping[str, tuple[str, ...]]
-    isotropic: tuple[str, ...] = ()
-    encoder: Encoder | None = None
-
-    @cached_property
-    def response_scale(self) -> tuple[float, float]:
-        """The spread and the root mean square of what a location family's predictor explains."""
-        if not self.likelihood.location:
-            unit = self.likelihood.predictor_unit(self.rows.sample(8192).y)
-            return unit, unit
-        target = self.rows.spread
-        sd = np.sqrt(target.squares / target.total) if target.low < target.high else 0.0
-        size = float(np.hypot(target.mean, sd)) or 1.0
-        return (float(sd) or size) if self.columns.intercept else size, size
-
-    @cached_property
-    def spread(self) -> Array:
-        """What each column is divided by when a prior is scaled to the data."""
-        spread = self.columns.spread.copy()
-        for term in self.isotropic:  # A kernel's features are one variable, of their total size.
-            members = self.members(term)
-            spread[members] = np.linalg.norm(self.columns.size[members])
-        return spread
-
-    @cached_property
-    def start(self) -> tuple[Any, Mapping[str, Any]]:
-        """The constant predictor and the extras of the model with no features, roughly."""
-        sample = self.rows.sample(8192)
-        level, extras = self.likelihood.start(sample.y)
-        if sample.offset is not None and not self.likelihood.non_negative:
-            level = level - sample.y.mean(sample.offset)
-        return level, extras
-
-    def members(self, name: str) -> Array:
-        """Return the columns that a term or a column's name stands for."""
-        position = {term: at for at, term in enumerate(self.columns.terms)}
-        return np.array([position[term] for term in self.groups.get(name, (name,))], int)
-
-    def noise(self) -> Noise:
-        """Estimate the residual variance by least squares."""
-        reduced, (spread, size) = r_factor(self.rows, self.columns), self.response_scale
-        coef, rank = reduced.least_squares()
-        if saturated(self.rows, self.columns, size):
-            return Noise(spread**2 / 2, rank, saturated=True)
-        variance = reduced.rss(coef) / (self.rows.count - rank)
-        # On an exact fit, the floor keeps sigma well clear of the residuals' rounding.
-        floor = 1e-11 * (size + np.abs(coef) @ self.columns.size)
-        return Noise(max(variance, floor**2), rank, saturated=False)
-
-    @cached_property
-    def uncentred(self) -> "Prepared":
-        """The same data with the columns as they were given."""
-        shift = self.columns.shift
-        rows = self.rows.map(lambda block: replace(block, design=block.design.shifted(shift)))
-        return replace(self, rows=rows, columns=replace(self.columns, shift=np.zeros_like(shift)))
-
-
-def assemble(prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior]) -> Problem:
-    """Return the problem with `prior` on the slopes, and `prior_on` wherever it names."""
     likelihood = prepared.likelihood
     on_extras, on_terms = _sort_overrides(prepared, prior, prior_on)
     if prior.joint:
         likelihood.information()  # This refuses a family that has none.
-    # Centring changes what the intercept and cutpoints mean, which only a flat prior allows.
+    # A stated prior is on the intercept or the cutpoints as reported, which centring would change.
     levels = [INTERCEPT, *(extra.name for extra in likelihood.extras if extra.support == "ordered")]
-    if likelihood.non_negative or not all(prior_on.get(name, FLAT).flat for name in levels):
+    stated_level = not all(prior_on.get(name, FLAT).flat for name in levels)
+    if likelihood.non_negative or stated_level:
         prepared = prepared.uncentred
 
-    owners = list(_owners(prepared, prior, on_terms))
-    # Each coefficient's owner, by its place in that list; -1 if it is held at zero.
-    holder, densities = np.full((*likelihood.predictor_shape, len(prepared.columns.terms)), -1), {}
-    for at, (name, owner, columns) in enumerate(owners):
-        holder[..., columns] = at
-        if likelihood.predictor_shape and (name == INTERCEPT or owner.flat or owner.on_contrasts):
-            holder[likelihood.reference_class, columns] = -1  # Only contrasts are determined.
-        densities[name] = (
-            _FLAT_DENSITY
-            if owner.flat
-            else owner.resolve(_scales(prepared, name, (holder == at).nonzero()[-1]))
-        )
-    hyperpriors = {on.scaled_by: on.hyperprior for on in densities.values() if on.hyperprior}
+    covers_rest = prior.weak and prior.covers_rest and likelihood.is_density and not scaled_by_sd
+    owners = list(_owners(prepared, prior, on_terms, covers_rest))
+    standard = None
+    if not scaled_by_sd:
+        _require_coverage(owners[-1])
+        standard = _standardised(prepared, owners, stated_level)
+    mixed = standard.prepared if standard else prepared
 
-    parameters, start = _lay_out(prepared, holder >= 0, hyperpriors)
+    holder, densities = _resolve(prepared, owners, standard)
+    hyperpriors = {on.scaled_by: on.hyperprior for on in densities.values() if on.hyperprior}
+    parameters, start = _lay_out(prepared, mixed, holder >= 0, hyperpriors)
     placements, holder = [], holder[parameters.free]
-    for at, (name, density) in enumerate(densities.items()):
+    for at, ((name, owner, _), density) in enumerate(zip(owners, densities.values(), strict=True)):
         index = (holder == at).nonzero()[0]
         stretcher = parameters.spans[density.scaled_by].start if density.scaled_by else None
-        placements.append(Placement(name, density, index, likelihood.non_negative, stretcher))
+        placed = Placement(name, density, index, likelihood.non_negative, stretcher)
+        placements.append(placed if owner else weak_priors.at_means(prepared, parameters, placed))
+
     companions = {name: on for each in densities.values() for name, on in each.companions.items()}
-    defaults = companions | hyperpriors
     for name in on_extras.keys() & companions.keys():
         raise SpecError(
             f"The model's prior covers '{name}' already. Set it through that prior's own "
             "parameters, or use the 'gaussian' prior beside prior_on."
         )
-    placements += [_place_extra(parameters, e, on_extras, defaults) for e in parameters.extras]
+    defaults = companions | hyperpriors
+    for extra in parameters.extras:
+        unnamed = extra.name not in on_extras and extra.name not in defaults
+        if covers_rest and unnamed and extra.default_prior == FLAT.name:
+            placements += weak_priors.on_extra(prepared, parameters, extra)
+        else:
+            placements.append(_place_extra(parameters, extra, on_extras, defaults))
     penalty = Penalty(tuple(placed for placed in placements if len(placed.index)), len(parameters))
     kind = FirthProblem if penalty.joint else Problem
-    return kind(parameters, prepared.rows, penalty, start, prepared.response_scale[1])
+    return kind(parameters, mixed.rows, penalty, start, prepared.response_scale[1])
 
 
 def _sort_overrides(
@@ -202,27 +138,86 @@ def _scale_name(owner: str) -> str:
 
 
 def _owners(
-    prepared: Prepared, prior: Prior, on_terms: Mapping[str, Prior]
-) -> Iterator[tuple[str, Prior, Array]]:
-    """Share out the columns among the priors. One column's name overrides its term's."""
+    prepared: Prepared, prior: Prior, on_terms: Mapping[str, Prior], covers_rest: bool
+) -> Iterator[_Owner]:
+    """Share out the columns, the main prior's last. One column's name overrides its term's."""
     taken = np.zeros(len(prepared.columns.terms), bool)
     if prepared.columns.intercept:
         taken[0] = True
         if prepared.likelihood.has_intercept:
-            default = prior if prior.joint else FLAT
-            yield INTERCEPT, on_terms.get(INTERCEPT, default), np.array([0])
+            default = None if covers_rest else prior if prior.joint else FLAT
+            yield _Owner(INTERCEPT, on_terms.get(INTERCEPT, default), np.array([0]))
     members = {name: prepared.members(name) for name in on_terms}
     for name in sorted(members, key=lambda name: len(members[name])):
         columns = members[name][~taken[members[name]]]
         taken[columns] = True
         if len(columns):
-            yield _owner_name(name), on_terms[name], columns
-    yield SLOPES, prior, (~taken).nonzero()[0]
+            yield _Owner(_owner_name(name), on_terms[name], columns)
+    if covers_rest and len(columns := prepared.constant[~taken[prepared.constant]]):
+        taken[columns] = True
+        yield _Owner(LEVELS, None, columns)
+    yield _Owner(SLOPES, prior, (~taken).nonzero()[0])
+
+
+def _require_coverage(main: _Owner) -> None:
+    """Refuse a main prior whose numbers would be ignored."""
+    assert main.prior is not None
+    if not len(main.columns) and main.prior.needs_slopes:
+        raise SpecError(
+            f"The '{main.prior.name}' prior covers nothing: `prior` is for the coefficients other "
+            "than the intercept that prior_on does not name, and there are none. Leave it out, or "
+            "state it as prior_on={'Intercept': ...}."
+        )
+
+
+def _standardised(
+    prepared: Prepared, owners: list[_Owner], stated_level: bool
+) -> Standardised | None:
+    """Return the data on the footing that weak priors need, if a column has one."""
+    weak, movable = np.zeros((2, len(prepared.columns.terms)), bool)
+    movable[: prepared.columns.intercept] = not stated_level
+    whiten = True
+    for name, prior, columns in owners:
+        if name != INTERCEPT:
+            movable[columns] = prior is None or prior.weak or prior.flat
+            weak[columns] = prior is not None and prior.weak
+            whiten &= not (prior and prior.weak and prior.learns_scale)
+    if not weak.any():
+        return None
+    if prepared.likelihood.non_negative:  # Mixing the columns would move the bounds.
+        movable[:], whiten = False, False
+    return standardise(prepared, weak, movable, whiten=whiten)
+
+
+def _resolve(
+    prepared: Prepared, owners: list[_Owner], standard: Standardised | None
+) -> tuple[Array, dict[str, Density]]:
+    """Return each coefficient's place among the owners, or -1 if it is held at 0; and densities."""
+    likelihood, densities = prepared.likelihood, {}
+    holder = np.full((*likelihood.predictor_shape, len(prepared.columns.terms)), -1)
+    for at, (name, prior, columns) in enumerate(owners):
+        holder[..., columns] = at
+        contrasts_only = prior and (name == INTERCEPT or prior.flat or prior.on_contrasts)
+        if likelihood.predictor_shape and contrasts_only:
+            holder[likelihood.reference_class, columns] = -1
+        covered = (holder == at).nonzero()[-1]
+        if prior is None:
+            densities[name] = weak_priors.on_level(prepared, len(covered))
+        elif prior.flat:
+            densities[name] = _FLAT_DENSITY
+        else:
+            scales = _scales(prepared, name, covered)
+            if standard and prior.weak and name != INTERCEPT:
+                weak, spread = weak_priors.on_slopes(prepared, standard)
+                scales = replace(scales, weak=weak[covered], spread=spread[covered])
+            densities[name] = prior.resolve(scales)
+    return holder, densities
 
 
 def _scales(prepared: Prepared, name: str, columns: Array) -> Scales:
+    """Return the scales of some columns as they were given, each measured by its sd."""
     likelihood, (unit, size) = prepared.likelihood, prepared.response_scale
-    width = _WEAK_ON_RESPONSE if likelihood.location else _WEAK_ON_LINK
+    width = weak_priors.ON_RESPONSE.sd if likelihood.location else weak_priors.ON_LINK.sd
     weak = width * unit / prepared.spread[columns]
     if name == INTERCEPT:  # It must be free to undo every slope's effect at the column's mean.
         weak = np.full(
@@ -238,10 +233,10 @@ def _scales(prepared: Prepared, name: str, columns: Array) -> Scales:
 
 
 def _lay_out(
-    prepared: Prepared, free: Array, hyperpriors: Mapping[Any, Density]
+    prepared: Prepared, mixed: Prepared, free: Array, hyperpriors: Mapping[Any, Density]
 ) -> tuple[Parameters, Array]:
     """Choose the units of theta, and the starting point."""
-    likelihood, columns = prepared.likelihood, prepared.columns
+    likelihood, columns = prepared.likelihood, mixed.columns
     unit, (level, start_extras) = prepared.response_scale[0], prepared.start
     coef = np.zeros(free.shape)
     if likelihood.non_negative:  # Inside the bounds, sharing the level among the columns.
@@ -279,7 +274,7 @@ def _place_extra(
             f"'{prior.name}' prior does not. Use its default, 'uniform', which is proper there, or "
             "fix it at a number."
         )
-    weak = _WEAK_ON_RESPONSE * parameters.unit[index]
+    weak = weak_priors.ON_RESPONSE.sd * parameters.unit[index]
     if not positive:  # A threshold, like the intercept, must be free to undo the slopes' effects.
         weak = weak * max(
             1, np.linalg.norm(parameters.columns.mean / parameters.columns.spread) / 4

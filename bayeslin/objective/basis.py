@@ -37,10 +37,12 @@ class MixedColumns(Columns):
 
     @classmethod
     def of(
-        cls, given: Columns, basis: sparse.csr_array, inverse: sparse.csr_array, sd: Array
+        cls, given: Columns, basis: sparse.csr_array, inverse: sparse.csr_array, size: Array
     ) -> Self:
-        """Return the columns X T, whose standard deviations are `sd`."""
-        mean = given.shift + basis.T @ (given.mean - given.shift)
+        """Return the columns X T, given the root mean square of each as the design holds it."""
+        offset = np.where(size > 0, basis.T @ (given.mean - given.shift), 0)
+        sd = np.where(_changed(basis), np.sqrt(np.maximum(size**2 - offset**2, 0)), given.sd)
+        mean = given.shift + offset
         return cls(given.terms, given.intercept, given.shift, mean, sd, given, basis, inverse)
 
     @cached_property
@@ -85,6 +87,13 @@ def times(design: Design, basis: sparse.csr_array) -> Array | sparse.csr_array:
     product = X.copy(order="K")
     product[:, changed] = X[:, used] @ part[used].toarray()
     return product
+
+
+def with_first_row(added: Array) -> sparse.csr_array:
+    """Return the identity, with `added` added to its first row."""
+    at = np.flatnonzero(added)
+    row = sparse.csr_array((added[at], (np.zeros_like(at), at)), (len(added), len(added)))
+    return sparse.eye_array(len(added), format="csr") + row
 
 
 def _changed(basis: sparse.csr_array) -> Array:

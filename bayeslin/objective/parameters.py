@@ -18,11 +18,12 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.matrix import Columns
 from bayeslin.likelihoods.base import Extra, Likelihood
-from bayeslin.objective.basis import MixedColumns, given_coef
+from bayeslin.objective.basis import MixedColumns, given_coef, with_first_row
 
 
 def spans(extras: tuple[Extra, ...], first: int) -> dict[str, slice]:
@@ -125,6 +126,20 @@ class Parameters:
         columns = self.columns
         alone = (columns.shift == 0) & (np.arange(len(columns.shift)) >= columns.intercept)
         return alone & ~columns.mixed if isinstance(columns, MixedColumns) else alone
+
+    @cached_property
+    def to_given(self) -> sparse.csr_array:
+        """The matrix from one predictor's coefficients to those of the columns as given."""
+        columns = self.columns
+        uncentring = with_first_row(-columns.shift)
+        return uncentring @ columns.basis if isinstance(columns, MixedColumns) else uncentring
+
+    @cached_property
+    def from_given(self) -> sparse.csr_array:
+        """The inverse of `to_given`."""
+        columns = self.columns
+        centring = with_first_row(columns.shift)
+        return columns.inverse @ centring if isinstance(columns, MixedColumns) else centring
 
     def outside(self, theta: Array) -> Array | bool:
         """Return whether each point breaks a bound."""

@@ -71,8 +71,8 @@ class Density:
     hyperprior: "Density | None" = field(default=None, kw_only=True)
 
     proper: ClassVar[bool] = False
-    convex: ClassVar[bool] = True
-    quadratic: ClassVar[bool] = True  # The penalty is precision (v - mean)² / 2.
+    convex: ClassVar[bool] = False
+    quadratic: ClassVar[bool] = False  # The penalty is precision (v - mean)² / 2.
     power: ClassVar[int] = 1  # The density is declared on v to this power.
     normal_mixture: ClassVar[bool] = False  # `variance` and `draw_local` are defined.
     locally_scaled: ClassVar[bool] = False  # Each parameter multiplies s by a factor of its own.
@@ -210,11 +210,22 @@ class Prior(Choice):
     main_only: ClassVar[bool] = False  # It can be the model's `prior`, and not in ``prior_on``.
     on_contrasts: ClassVar[bool] = False  # With several classes, it sees only their differences.
     joint: ClassVar[bool] = False  # It covers all the coefficients at once, the intercept too.
+    covers_rest: ClassVar[bool] = True  # If `weak`, the intercept and extras get weak priors too.
 
     @property
     def flat(self) -> bool:
         """Whether the density is the same everywhere."""
         return False
+
+    @property
+    def weak(self) -> bool:
+        """Whether it was given no number for its centre or width, and so is scaled to the data."""
+        return False
+
+    @property
+    def needs_slopes(self) -> bool:
+        """Whether, as the model's `prior`, it has settings that only slopes can use."""
+        return not (self.weak or self.flat or self.joint)
 
     @property
     def learns_scale(self) -> bool:

@@ -46,6 +46,10 @@ class ElasticNet(Prior):
         return self.l1 == self.l2 == 0
 
     @property
+    def weak(self) -> bool:
+        return self.l1 is None and self.l2 is None
+
+    @property
     def penalty_text(self) -> str:
         return " + ".join(part.penalty_text for part in self._parts)
 
@@ -71,7 +75,7 @@ class ElasticDensity(Density):
     sd: Array
 
     proper: ClassVar[bool] = True
-    quadratic: ClassVar[bool] = False
+    convex: ClassVar[bool] = True
     normal_mixture: ClassVar[bool] = True
 
     @property

@@ -55,7 +55,7 @@ class GammaDensity(Density):
     rate: Array
 
     proper: ClassVar[bool] = True
-    quadratic: ClassVar[bool] = False
+    convex: ClassVar[bool] = True
 
     @property
     def width(self) -> Array:

@@ -41,6 +41,7 @@ class GaussGamma(Tunable):
 
     name: ClassVar[str] = "gauss-gamma"
     regression_name: ClassVar[str] = "Bayesian linear regression"
+    covers_rest: ClassVar[bool] = False  # A flat intercept keeps the closed form.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,6 +50,14 @@ class GaussGamma(Tunable):
         self._check_number("shape", above=0)
         self._check_number("rate", above=0, also=[None])
         self._check_flag("standardize")
+
+    @property
+    def weak(self) -> bool:
+        return self.lam is None and not self.mean
+
+    @property
+    def needs_slopes(self) -> bool:
+        return not self.weak and self.rate is None  # A rate is for sigma.
 
     @property
     def penalty_text(self) -> str:

@@ -43,6 +43,10 @@ class Gaussian(Shrinkage):
         self._check_number("mean")
 
     @property
+    def weak(self) -> bool:
+        return super().weak and not self.mean
+
+    @property
     def penalty_text(self) -> str:
         vector = coefficient_text(self.standardize, self.mean)
         if self.strength is None:
@@ -62,6 +66,8 @@ class NormalDensity(Density):
     mean: Array
 
     proper: ClassVar[bool] = True
+    convex: ClassVar[bool] = True
+    quadratic: ClassVar[bool] = True
     normal_mixture: ClassVar[bool] = True
 
     @property

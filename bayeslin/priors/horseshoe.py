@@ -47,6 +47,10 @@ class Horseshoe(Prior):
         return True
 
     @property
+    def weak(self) -> bool:
+        return self.slab_scale is None
+
+    @property
     def penalty_text(self) -> str:
         return "Σ -log Horseshoe(w)"
 

@@ -30,8 +30,6 @@ class JeffreysDensity(Density):
     """Marks the coefficients that `firth.FirthProblem` confines. It adds nothing of its own."""
 
     proper: ClassVar[bool] = True
-    convex: ClassVar[bool] = False
-    quadratic: ClassVar[bool] = False
     joint: ClassVar[bool] = True
 
     def describe(self, position: int) -> str:

@@ -33,6 +33,10 @@ class L0(Prior):
         self._check_number("lam", least=0, also=[None])
 
     @property
+    def needs_slopes(self) -> bool:
+        return self.lam is not None
+
+    @property
     def penalty_text(self) -> str:
         return "lam·‖w‖₀" if self.lam is None else f"{self.lam:g}·‖w‖₀"
 
@@ -51,8 +55,6 @@ class SpikeDensity(Density):
     noise: Callable[[], Noise] | None
 
     proper: ClassVar[bool] = True
-    convex: ClassVar[bool] = False
-    quadratic: ClassVar[bool] = False
     selects: ClassVar[bool] = True
 
     def penalty(self, values: Array) -> Array:

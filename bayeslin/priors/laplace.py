@@ -50,7 +50,7 @@ class LaplaceDensity(Density):
     scale: Array
 
     proper: ClassVar[bool] = True
-    quadratic: ClassVar[bool] = False
+    convex: ClassVar[bool] = True
     normal_mixture: ClassVar[bool] = True
 
     @property

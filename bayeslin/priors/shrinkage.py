@@ -62,6 +62,10 @@ class Shrinkage(Tunable):
         return self.lam == 0
 
     @property
+    def weak(self) -> bool:
+        return self.lam is None and self.scale is None
+
+    @property
     def learns_scale(self) -> bool:
         return self.lam == LEARN
 

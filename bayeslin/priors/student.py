@@ -40,6 +40,10 @@ class Student(Prior):
         self._check_flag("standardize")
 
     @property
+    def weak(self) -> bool:
+        return self.scale is None and not self.mean
+
+    @property
     def penalty_text(self) -> str:
         scale = "scale" if self.scale is None else f"{self.scale:g}"
         vector = coefficient_text(self.standardize, self.mean)
@@ -60,8 +64,6 @@ class StudentDensity(Density):
     mean: Array
 
     proper: ClassVar[bool] = True
-    convex: ClassVar[bool] = False
-    quadratic: ClassVar[bool] = False
     normal_mixture: ClassVar[bool] = True
 
     @property

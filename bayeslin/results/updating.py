@@ -10,16 +10,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from bayeslin.data.dask.arrays import ArraySource
-from bayeslin.data.dask.frames import FrameSource
-from bayeslin.data.dask.partitioned import is_dask
+from bayeslin.data.dask.alignment import is_dask
+from bayeslin.data.dask.arrays import DaskArrayReader
+from bayeslin.data.dask.frames import DaskFrameReader
 from bayeslin.data.design.matrix import INTERCEPT, Columns, Design
 from bayeslin.data.design.reservoir import joined
 from bayeslin.data.design.rows import Observed, Rows
 from bayeslin.data.frames.table import Table
 from bayeslin.errors import DataError
 from bayeslin.limits import require_memory
+from bayeslin.objective.basis import MixedColumns, mixed_rows
 from bayeslin.objective.binding.recipe import Recipe
 from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.penalty import Penalty, Placement
@@ -50,9 +52,9 @@ def extend(
     if is_dask(new):
         roles = dict(reading.roles)
         if info.formula:
-            opened: Any = partial(FrameSource.open, info.formula, new)
+            opened: Any = partial(DaskFrameReader.open, info.formula, new)
         else:
-            opened = partial(ArraySource.open, new, roles.pop("response", None))
+            opened = partial(DaskArrayReader.open, new, roles.pop("response", None))
         source, partitions = opened(
             roles, missing=info.spec.missing, intercept=columns.intercept, classifies=False
         )
@@ -90,6 +92,7 @@ def _read(problem: Problem, recipe: Recipe, table: Table) -> _Batch:
     rows, _ = recipe.prepare(table)
     # A kernel's left-over feature is for prediction alone: it is 0 on every row that is fitted.
     columns, encoder = problem.parameters.columns, recipe.encoder
+    rows = mixed_rows(rows, columns)
     kernels = np.isin(
         columns.terms, [t for name in encoder.isotropic for t in encoder.groups[name]]
     )
@@ -120,6 +123,9 @@ def pack(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
     }
     arrays = {"matrix": rows.design.matrix, **rows.y.columns, "weights": rows.y.weights}
     moments = {name: getattr(parameters.columns, name) for name in _MOMENTS}
+    if isinstance(columns := parameters.columns, MixedColumns):
+        moments |= {f"given_{name}": getattr(columns.given, name) for name in _MOMENTS}
+        moments |= {"basis": columns.basis.toarray(), "inverse": columns.inverse.toarray()}
     return record, arrays | moments | {"unit": parameters.unit, "start": problem.start}
 
 
@@ -127,7 +133,12 @@ def unpack(info: LinearInfo, record: Mapping[str, Any], arrays: Any) -> Problem:
     """Undo `pack`."""
     terms, likelihood = info.layout.coords["term"], info.likelihood
     intercept = len(terms) > len(info.encoder.terms) and terms[0] == INTERCEPT
-    columns = Columns(terms, intercept, *(arrays[name] for name in _MOMENTS))
+    moments = [arrays[name] for name in _MOMENTS]
+    columns = Columns(terms, intercept, *moments)
+    if "basis" in arrays:
+        given = Columns(terms, intercept, *(arrays[f"given_{name}"] for name in _MOMENTS))
+        bases = [sparse.csr_array(arrays[name]) for name in ("basis", "inverse")]
+        columns = MixedColumns(terms, intercept, *moments, given, *bases)
     free = np.ones(len(terms), bool)
     parameters = Parameters(likelihood, columns, free, likelihood.extras, arrays["unit"])
     penalty = Penalty(tuple(map(_restored, record["placements"])), len(parameters))

@@ -17,7 +17,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.rows import Rows
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.predict import training_rows
-from bayeslin.solvers.gaussian.ridge import Ridge
+from bayeslin.solvers.gaussian.ridge import Ridge, recentred
 
 _NEGLIGIBLE = 45.0  # The fall in log density at which a grid ends.
 _COVERED = 23.0  # A row whose integrand falls by less at the ends gets a grid of its own.
@@ -69,7 +69,8 @@ def _residuals(algebra: Ridge, sigma: Array, rows: Rows, weight: Array) -> tuple
     Each is its value under least squares plus what the prior adds. Where least squares interpolates
     a row, the first is exactly 0, and so both keep their digits however small sigma is.
     """
-    X, singular, kept = rows.design.dense(), algebra.singular, algebra.kept(sigma)
+    X = recentred(rows.design.dense(), algebra.leaning)
+    singular, kept = algebra.singular, algebra.kept(sigma)
     flat = X[:, algebra.flat] @ algebra.flat_inverse
     shrunk = X[:, algebra.shrunk] * algebra.prior_sd - flat @ algebra.flat_overlap
     # Collinear columns leave directions that are rounding beside both the data and the prior.

@@ -42,14 +42,15 @@ def _name(info: ModelInfo) -> str:
 
 
 class Replicas:
-    """The training rows, with each repeated as often as its weight if the weights are whole."""
+    """The training rows, with each repeated as often as a whole frequency weight says."""
 
     def __init__(self, info: ModelInfo, problem: Problem | None, purpose: str) -> None:
-        self._blueprint, self._name = info, _name(info)
+        self._info, self._name = info, _name(info)
         self._problem = training_rows.require_row_densities(info, problem, purpose)
         self._rows = self._problem.rows.collect(purpose)
         weights = self._rows.y.frequencies
-        self._whole = not (weights % 1).any()
+        self._sampling = isinstance(info, LinearInfo) and info.spec._sampling
+        self._whole = not (self._sampling or (weights % 1).any())
         copies = weights if self._whole else np.ones(len(weights))
         require_memory(16 * copies.sum(), f"{copies.sum():,.0f} copies of rows", "Use loo().")
         self._positions = np.repeat(np.arange(len(copies)), copies.astype(int))
@@ -68,6 +69,11 @@ class Replicas:
 
     def log_likelihood(self, draws: Array) -> dict[str, Array]:
         """Return each row's log density at each of (chains, draws, entries)."""
+        if self._sampling:
+            raise SpecError(
+                "Under sampling weights no row has a likelihood of its own to leave out. "
+                "Use score() on held-out rows."
+            )
         if not self._whole:
             raise SpecError(
                 "ArviZ counts every row once, so it cannot take fractional weights. Use loo()."
@@ -80,7 +86,7 @@ class Replicas:
     ) -> dict[str, Array]:
         def evaluate(stream: np.random.Generator, vectors: Array, span: slice) -> Array:
             rows = self._rows.take(self._positions[span])
-            at = training_rows.arguments(self._problem, self._blueprint.layout, vectors, rows)
+            at = training_rows.arguments(self._problem, self._info.layout, vectors, rows)
             return function(stream, *at)
 
         return {self._name: _by_spans(evaluate, draws, len(self._positions), kind, rng)}
@@ -146,15 +152,17 @@ def prior_groups(
     check_count("draws", draws)
     with computing():
         reported = prior_draws.draw(problem, draws, rng)[None]
-    groups = {
-        "prior": info.layout.split(reported),
-        "prior_predictive": replicas.simulated(reported, rng),
-    }
-    flat = dict.fromkeys(np.array(problem.parameters.names)[problem.penalty.flat])
+    undrawn = prior_draws.undrawn(problem)
+    # One flat coefficient among others cannot be left out of their array, so it is NaN there.
+    parts = info.layout.split(np.where(undrawn, np.nan, reported))
+    drawn = {name: part for name, part in parts.items() if not np.isnan(part).all()}
+    groups = {"prior": drawn} if drawn else {}
+    groups["prior_predictive"] = replicas.simulated(reported, rng)
+    flat = dict.fromkeys(np.array(problem.parameters.names)[problem.improper])
     note = (
-        f"A flat prior cannot be drawn from, so these are held at their estimates in the "
-        f"intercept-only model: {listing(flat)}. A held intercept is the level at the columns' "
-        "means, and a held slope is 0."
+        f"A flat prior cannot be drawn from, so these have no prior draws: {listing(flat)}. The "
+        "responses are simulated with them held at their estimates in the intercept-only model: "
+        "an intercept at the level at the columns' means, and a slope at 0."
     )
     return groups | replicas.observed(), dict.fromkeys(groups if flat else (), note)
 

@@ -11,6 +11,7 @@ import pandas as pd
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report
 from bayeslin._utils.threads import computing
+from bayeslin.data.design.matrix import Design
 from bayeslin.errors import SpecError, listing
 from bayeslin.objective.layout import Layout
 from bayeslin.objective.problem import Problem
@@ -83,9 +84,13 @@ def _log_prior(problem: Problem, layout: Layout, draws: Array) -> Array:
     given = np.moveaxis(parts.pop("coef"), 1, -1)
     if likelihood.predictor_shape:
         given = np.insert(given, likelihood.reference_class, 0, axis=1)
-    # Centring needs no undoing: it moves only the intercept and cutpoints, when those are flat.
     coef = np.zeros((len(draws), *parameters.free.shape))
     coef[..., coef.shape[-1] - given.shape[-1] :] = given
+    coef = Design(parameters.from_given).matvec(coef)
+    extras = {name: part.reshape(len(draws), -1) for name, part in parts.items()}
+    for extra in parameters.extras:
+        if extra.support == "ordered" and parameters.columns.intercept:
+            extras[extra.name] = extras[extra.name] - coef[:, :1]  # It absorbs the constant.
     top = [placed for placed in penalty.proper if placed not in penalty.hierarchical]
     if likelihood.predictor_shape:
         if not all(p.density.quadratic for p in top if p.index[0] < parameters.coefs.stop):
@@ -93,8 +98,7 @@ def _log_prior(problem: Problem, layout: Layout, draws: Array) -> Array:
                 "The draws hold contrasts between classes, whose prior has a closed form only if "
                 "it is 'gaussian'. Fit again with another scale, and compare the two."
             )
-        centre = parameters.coef(penalty.centre)  # The contrasts' prior is that of the best level.
+        # The contrasts' prior is that of all the classes' coefficients at their best common level.
+        centre = parameters.coef(penalty.centre)
         coef += parameters.free.all(axis=0) * (centre - coef).mean(axis=1, keepdims=True)
-    extras = {name: part.reshape(len(draws), -1) for name, part in parts.items()}
-    values = parameters.pack(coef, extras)
-    return -replace(penalty, placements=tuple(top)).value(values)
+    return -replace(penalty, placements=tuple(top)).value(parameters.pack(coef, extras))

@@ -2,7 +2,7 @@
 
 QR takes out the flat columns once, which leaves b = A w + noise. With V the priors' variances, the
 work is one Cholesky factor of I + V½ A'A V½ / sigma², or of I + A V A' / sigma² if there are more
-columns than rows. Every method takes a batch: one row of `sd` and of `sigma` for each walker.
+columns than rows. Every method takes a batch: one row of `sd` and of `sigma` for each chain.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.r_factor import r_factor
 from bayeslin.objective.problem import Problem
+from bayeslin.solvers.gaussian.ridge import intercept_leaning, recentred
 
 
 @dataclass
@@ -26,12 +27,12 @@ class Factored:
     factors: list[Array]
     log_likelihood: Array
 
-    def take_from(self, other: "Factored", walkers: Array) -> None:
-        """Adopt the other's state for the walkers that are marked."""
-        self.sd[walkers], self.sigma[walkers] = other.sd[walkers], other.sigma[walkers]
-        self.log_likelihood[walkers] = other.log_likelihood[walkers]
-        for walker in np.flatnonzero(walkers):
-            self.factors[walker] = other.factors[walker]
+    def take_from(self, other: "Factored", chains: Array) -> None:
+        """Adopt the other's state for the chains that are marked."""
+        self.sd[chains], self.sigma[chains] = other.sd[chains], other.sigma[chains]
+        self.log_likelihood[chains] = other.log_likelihood[chains]
+        for chain in np.flatnonzero(chains):
+            self.factors[chain] = other.factors[chain]
 
 
 class Conditional:
@@ -48,8 +49,10 @@ class Conditional:
     def __init__(self, problem: Problem) -> None:
         factor, self._flat = r_factor(problem.rows, problem.parameters.columns), problem.flat_coefs
         self.shrunk = np.flatnonzero(~problem.penalty.flat[problem.parameters.coefs])
-        self._centre, columns = problem.penalty.centre[self.shrunk], factor.matrix[:, self.shrunk]
-        basis, upper = np.linalg.qr(factor.matrix[:, self._flat], mode="complete")
+        self._leaning = intercept_leaning(problem)
+        matrix = recentred(factor.matrix, self._leaning)
+        self._centre, columns = problem.penalty.centre[self.shrunk], matrix[:, self.shrunk]
+        basis, upper = np.linalg.qr(matrix[:, self._flat], mode="complete")
         rotated = basis.T @ np.c_[columns, factor.target - columns @ self._centre]
         flat = len(self._flat)
         self._flat_inverse, self._flat_rows = linalg.inv(upper[:flat]), rotated[:flat]
@@ -58,7 +61,7 @@ class Conditional:
         self._gram = np.empty(0) if self._wide else self.A.T @ self.A
 
     def factor(self, sd: Array, sigma: Array) -> Factored:
-        """Factorise for each walker. Where rounding defeats that, the likelihood is 0."""
+        """Factorise for each chain. Where rounding defeats that, the likelihood is 0."""
         relative = sd / sigma
         if self._wide:
             matrices = np.array([scaled @ scaled.T for scaled in (self.A * r for r in relative)])
@@ -98,6 +101,7 @@ class Conditional:
         noise = sigma * rng.standard_normal((len(offsets), len(self._flat)))
         remainder = self._flat_rows[:, -1] - offsets @ self._flat_rows[:, :-1].T + noise
         coef[:, self._flat] = remainder @ self._flat_inverse.T
+        coef[:, 0] -= coef @ self._leaning
         return coef
 
 

@@ -16,6 +16,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.rows import Rows
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.limits import require_memory
+from bayeslin.objective.basis import with_first_row
 from bayeslin.samplers.base import Draws, Evidence, Request, Sampler
 from bayeslin.samplers.target.density import Target
 from bayeslin.solvers.existence import propriety
@@ -171,24 +172,20 @@ def _moments(algebra: Ridge, marginal: _Marginal) -> tuple[Array, Array]:
         means - centre
     )
 
-    def variance(inside: Array, length: Array) -> Array:
-        """The variance of linear functions, from their parts in V and their squared lengths."""
-        outside = np.maximum(length - np.sum(inside**2, axis=1), 0) * prior
-        thin = len(algebra.right) < len(algebra.shrunk)
-        return np.sum(inside @ covariance * inside, axis=1) + (outside if thin else 0)
-
-    # Each flat coefficient is a linear function of the shrunk ones, plus noise of its own.
-    on_shrunk, on_noise = -algebra.flat_inverse @ algebra.flat_overlap, algebra.flat_inverse.copy()
-    if parameters.columns.shift.any():  # The intercept is flat, and first.
-        shift = parameters.columns.shift
-        on_shrunk[0] -= shift[algebra.flat] @ on_shrunk + shift[algebra.shrunk] * algebra.prior_sd
-        on_noise[0] -= shift[algebra.flat] @ on_noise
-    variances = np.full(len(mean), marginal.square - marginal.mean**2)
-    variances[algebra.shrunk] = algebra.prior_sd**2 * variance(
-        algebra.right.T, np.ones(len(algebra.shrunk))
-    )
-    variances[algebra.flat] = marginal.square * np.sum(on_noise**2, axis=1)
-    variances[algebra.flat] += variance(on_shrunk @ algebra.right.T, np.sum(on_shrunk**2, axis=1))
+    # The reported coefficients are linear in the shrunk ones and the flat ones. Each flat one is
+    # itself linear in the shrunk ones, plus noise of its own.
+    to_reported = parameters.to_given @ with_first_row(-algebra.leaning)
+    by_shrunk = to_reported[:, algebra.shrunk] * algebra.prior_sd
+    by_flat = to_reported[:, algebra.flat] @ algebra.flat_inverse
+    overlap, directions = algebra.flat_overlap, algebra.right
+    inside = by_shrunk @ directions.T - by_flat @ (overlap @ directions.T)
+    variances = np.sum(inside @ covariance * inside, axis=1)
+    variances += marginal.square * np.sum(by_flat**2, axis=1) if len(algebra.flat) else 0
+    if len(directions) < len(algebra.shrunk):
+        through_flat = by_flat * (by_flat @ (overlap @ overlap.T) - 2 * (by_shrunk @ overlap.T))
+        squared_length = (by_shrunk**2).sum(axis=1) + through_flat.sum(axis=1)
+        variances += prior * np.maximum(squared_length - np.sum(inside**2, axis=1), 0)
+    variances = np.r_[variances, [marginal.square - marginal.mean**2] * len(parameters.spans)]
     return mean, np.sqrt(np.nan_to_num(variances, nan=np.inf, posinf=np.inf))
 
 
@@ -198,10 +195,10 @@ def _closed_form(algebra: Ridge, marginal: _Marginal) -> dict[str, Array | float
     require_memory(
         16 * parameters.coefs.stop**2, "The posterior precision", "Use the draws instead."
     )
-    matrix = algebra.factor.matrix
-    as_given = matrix + np.outer(matrix[:, 0], parameters.columns.shift)
-    precision = as_given.T @ as_given
-    precision[algebra.shrunk, algebra.shrunk] += algebra.t(sigma) / algebra.prior_sd**2
+    from_reported = with_first_row(algebra.leaning) @ parameters.from_given
+    of_data = algebra.matrix @ from_reported
+    of_prior = from_reported[algebra.shrunk] / algebra.prior_sd[:, None]
+    precision = of_data.T @ of_data + algebra.t(sigma) * (of_prior.T @ of_prior).toarray()
     mean = parameters.report(parameters.pack(algebra.mean(sigma), {}))[parameters.coefs]
     if marginal.gamma is None:
         return {"mean": mean, "precision": precision / sigma**2}

@@ -23,11 +23,11 @@ _MOST_THINNING = 64
 
 
 def accept(log_ratio: Array, rng: np.random.Generator) -> Array:
-    """Return which walkers take the proposed scales."""
+    """Return which chains take the proposed scales."""
     return log_ratio > -rng.standard_exponential(len(log_ratio))
 
 
-class _Walkers:
+class _GibbsChains:
     """Independent chains. `scales` is the part of theta after the coefficients, all logs."""
 
     def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
@@ -71,7 +71,7 @@ class _Walkers:
         return {"reported": self.problem.parameters.report(values)}
 
     def warm_up(self) -> None:
-        """Fit the scales' proposals to where the walkers have lately been."""
+        """Fit the scales' proposals to where the chains have lately been."""
         for length in _WINDOWS:
             scales = running.record(self.move, length, 1, "Gibbs warm-up")["scales"][
                 :, length // 3 :
@@ -103,7 +103,7 @@ class _Walkers:
         fixed instead, each large coefficient would pin the global scale.
         """
         at, logs = placed.stretcher or 0, np.log(local)
-        # Every walker picks one of a grid of shifts, set at random about its own place.
+        # Every chain picks one of a grid of shifts, set at random about its own place.
         grid = np.arange(_TRADES) - self.rng.integers(_TRADES, size=(len(local), 1))
         shifts = grid * self.rng.uniform(0.5, 1.5) / np.sqrt(local.shape[1])
         prior = self.hyperprior.covering(at).penalty(values[:, [at]] * np.exp(shifts))
@@ -155,11 +155,11 @@ def run(target: Target, request: Request) -> Draws:
     propriety.require_proper_quadratic(target.fixed)
     size = min(len(target.problem.rows), len(target.problem))
     count = running.chain_count(request, min(32, 3e4 / size**2))
-    walkers = _Walkers(target, count, request.rng)
-    walkers.warm_up()
-    done = running.until_mixed(walkers.advance, count, request, 2, _MOST_THINNING)
+    chains = _GibbsChains(target, count, request.rng)
+    chains.warm_up()
+    done = running.until_mixed(chains.advance, count, request, 2, _MOST_THINNING)
     fault = target.missed_mode(done.chains["reported"])
-    return done.draws(request, "gibbs", f"Gibbs sampling with {count} walkers", fault)
+    return done.draws(request, "gibbs", f"Gibbs sampling with {count} short chains", fault)
 
 
 GIBBS = Sampler("gibbs", unsupported_reason, run)

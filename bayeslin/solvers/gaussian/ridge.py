@@ -34,6 +34,20 @@ def unsupported_reason(problem: Problem) -> str | None:
     return None
 
 
+def intercept_leaning(problem: Problem) -> Array:
+    """Return the d for which the intercept's prior is on w[0] + d · w."""
+    leaning = np.zeros(problem.parameters.coefs.stop)
+    for placed in problem.penalty.leaning:
+        ((entries, weights),) = placed.combinations()
+        leaning[entries[1:]] = weights[1:]
+    return leaning
+
+
+def recentred(matrix: Array, leaning: Array) -> Array:
+    """Return the columns whose first coefficient is w[0] + leaning · w, and the others w's."""
+    return matrix - matrix[:, :1] * leaning if leaning.any() else matrix
+
+
 class Ridge:
     """The decomposition of one problem. Methods take sigma as a number or as a column of them.
 
@@ -43,6 +57,8 @@ class Ridge:
         The coefficients without and with a prior.
     conjugate
         Whether the prior scales with sigma, so that t is 1 rather than sigma².
+    leaning, matrix
+        The `intercept_leaning`, and A: the R factor's columns `recentred` by it.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -54,7 +70,8 @@ class Ridge:
         precision = penalty.precision(np.zeros(len(problem)))
         self.prior_sd, self.centre = precision[self.shrunk] ** -0.5, penalty.centre[self.shrunk]
 
-        matrix = self.factor.matrix
+        self.leaning = intercept_leaning(problem)
+        self.matrix = matrix = recentred(self.factor.matrix, self.leaning)
         target = self.factor.target - matrix @ penalty.centre[parameters.coefs]
         basis, self.flat_factor = np.linalg.qr(matrix[:, self.flat])
         self.flat_target = basis.T @ target
@@ -66,9 +83,9 @@ class Ridge:
     @cached_property
     def _kernel(self) -> Array:
         """The inner products between the rows of the whitened, projected columns."""
-        scale, basis = np.zeros(self.factor.matrix.shape[1]), self._basis
+        scale, basis = np.zeros(self.matrix.shape[1]), self._basis
         scale[self.shrunk] = self.prior_sd
-        kernel = Design(self.factor.matrix).kernel(scale)
+        kernel = Design(self.matrix).kernel(scale)
         kernel -= basis @ (basis.T @ kernel)
         kernel -= (kernel @ basis) @ basis.T
         return kernel
@@ -82,7 +99,7 @@ class Ridge:
             values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
             if values[-1] > values[0] / _KERNEL_CONDITION:
                 return np.ascontiguousarray(vectors), np.sqrt(values), None
-        whitened = self.factor.matrix[:, self.shrunk] * self.prior_sd
+        whitened = self.matrix[:, self.shrunk] * self.prior_sd
         whitened -= self._basis @ self.flat_overlap
         # The small singular values of unevenly scaled columns are accurate if the large come first.
         order = np.argsort(-np.einsum("ij,ij->j", whitened, whitened))
@@ -111,7 +128,7 @@ class Ridge:
         return float(np.sum((self._target - self._spectrum[0] @ self.projection) ** 2))
 
     def _from_rows(self, per_row: Array) -> Array:
-        return (per_row @ self.factor.matrix)[..., self.shrunk] * self.prior_sd
+        return (per_row @ self.matrix)[..., self.shrunk] * self.prior_sd
 
     @cached_property
     def flat_inverse(self) -> Array:
@@ -147,6 +164,7 @@ class Ridge:
             coef[..., self.flat] = linalg.solve_triangular(
                 self.flat_factor, remainder.T, check_finite=False
             ).T
+        coef[..., :1] -= coef @ self.leaning[:, None]
         return coef
 
     def mean(self, sigma: Any) -> Array:
