@@ -23,6 +23,15 @@ class Diagnostics(str):
         Whether the draws passed their engine's checks.
     table : DataFrame
         R-hat and both effective sample sizes of every parameter.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("anes96")
+    >>> posterior = bl.Model("vote ~ age", data, likelihood="bernoulli").sample(seed=1)
+    >>> posterior.diagnostics.passed, posterior.diagnostics.divergences
+    (True, 0)
+    >>> list(posterior.diagnostics.table.columns)
+    ['r_hat', 'ess_bulk', 'ess_tail']
     """
 
     r_hat: float

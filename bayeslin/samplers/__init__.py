@@ -21,7 +21,7 @@ SAMPLERS = {
     sampler.name: sampler
     for sampler in (CONJUGATE, METROPOLIS, GIBBS, HMC, NUTS, LAPLACE, SPIKE_AND_SLAB)
 }
-_MOST_FOR_HMC_FIRST = 1000
+_MOST_FOR_HMC_FIRST = 1000  # Under local scales, HMC beats Gibbs up to this many unknowns.
 
 
 def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:

@@ -5,30 +5,26 @@ point after a quarter turn. So all the chains can take the same few steps side b
 tree to build, and each gradient serves them all in one pass over the data.
 """
 
-from functools import partial
 from math import ceil
 
 import numpy as np
 
 from bayeslin._utils.arrays import Array
-from bayeslin._utils.threads import parallel_map
 from bayeslin.samplers import running
 from bayeslin.samplers.base import Draws, Request, Sampler
 from bayeslin.samplers.target.density import Target
+from bayeslin.samplers.target.normal import Normal
 
 _ACCEPTANCES = (0.88, 0.95, 0.985)  # These are aimed for in turn, while trajectories diverge.
 _DIVERGENT_ERROR = 1000.0  # The error in energy that counts as a divergence, as in Stan and PyMC.
 _WINDOWS = (6, 10, 16, 24, 40, 60, 100)  # The trajectories between refits of the metric.
-_REFITS = 3  # After each of this many windows, the funnels' coordinates are refitted too.
+REFITS = 3  # After each of this many windows, the funnels' coordinates are refitted too.
 _SETTLED_AUTOCORRELATION = 0.55  # Warm-up ends once no coordinate's, at lag 1, is higher.
 _STUCK_ACCEPTANCE = 0.1  # A chain that accepts less in a window is moved to where another has been.
 _QUARTER_TURN = 2.1  # A trajectory lasts π / 2, with room for jitter and for rejections.
 _LONGEST_DURATION = 12.0  # Past two whole turns, thinning gains as much as a longer trajectory.
 _LONGEST_STEP = 1.2  # With jitter this stays below π / 2, where the drift sin(step) peaks.
 _SHORT_STEP_SHARE, _SHORT_STEP = 0.04, 0.2  # A rare short step frees a chain from a narrow place.
-# Between these multiplications a gradient, two threads take half of the chains each. Below them
-# the time is mostly Python's, and above them the pass over the rows is threaded already.
-_THREADED_PRODUCTS = 4e6, 2e8
 _RESCALINGS = 3  # The moves along a cone's ray that follow each trajectory.
 _JUMP_CHANCE = 0.7  # A chain is offered each jump between modes with this probability.
 _SPREADING = 40  # The trajectories, with jumps, in which the chains forget their first mode.
@@ -57,13 +53,14 @@ class Chains:
     """
 
     def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
-        self.target, self.rng, self.normal = target, rng, target.first_guess
+        self.start(target, target.first_guess, count, rng)
+
+    def start(self, target: Target, normal: Normal, count: int, rng: np.random.Generator) -> None:
+        """Place `count` chains at draws from a normal, which becomes the first metric."""
+        self.target, self.rng, self.normal = target, rng, normal
         self.step_size, self.duration = len(target) ** -0.25, _QUARTER_TURN
         self.divergences = self.trajectories = 0
         self._jumping = False
-        products = count * len(target.problem.rows) * len(target.problem)
-        halved = _THREADED_PRODUCTS[0] < products < _THREADED_PRODUCTS[1]
-        self._batches = [slice(count // 2), slice(count // 2, None)] if halved else [slice(None)]
         z = rng.standard_normal((count, len(target)))
         level = target.log_density(self.normal.at(z[:1] * 0))
         # A chain that starts far up a steep wall would never move. So a start is drawn inwards
@@ -91,8 +88,7 @@ class Chains:
         )
         step, momentum = self.step_size * jitter[:, None], rng.standard_normal(self.points.shape)
         energy = np.vecdot(momentum, momentum) / 2 - self.log_density
-        ends = parallel_map(partial(self._follow, momentum, step, n_steps), self._batches)
-        points, momentum, gradient, log_density = map(np.concatenate, zip(*ends, strict=True))
+        points, momentum, gradient, log_density = self._leapfrog(momentum, step, n_steps)
         error = np.vecdot(momentum, momentum) / 2 - log_density - energy
         error[np.isnan(error)] = np.inf
         moved, diverging = accept(error, rng), error > _DIVERGENT_ERROR
@@ -115,8 +111,9 @@ class Chains:
 
     def _rescale(self) -> None:
         """Take Metropolis steps along each chain's ray, where leapfrog steps would crawl."""
-        for span in self.target.cones * _RESCALINGS:
-            factors = np.exp(self.rng.standard_normal(len(self.points)))
+        spans = self.target.cones * _RESCALINGS
+        logs = self.rng.standard_normal((len(spans), len(self.points)))
+        for span, factors in zip(spans, np.exp(logs), strict=True):
             self._propose(*self.target.rescaled(self.points, span, factors))
         self.gradient = self.target.gradient(self.points)
 
@@ -136,14 +133,12 @@ class Chains:
         self.points = np.where(moved[:, None], points, self.points)
         self.log_density = np.where(moved, log_density, self.log_density)
 
-    def _follow(
-        self, momenta: Array, steps: Array, n_steps: int, batch: slice
-    ) -> tuple[Array, ...]:
-        """Return the points, momenta, gradients and log densities where some chains' paths end."""
+    def _leapfrog(self, momenta: Array, steps: Array, n_steps: int) -> tuple[Array, ...]:
+        """Return the points, momenta, gradients and log densities where the trajectories end."""
         # With these in place of step / 2 and step, leapfrog is exact on a standard normal.
-        kick, drift = np.tan(steps[batch] / 2), np.sin(steps[batch])
-        normal, points = self.normal, self.points[batch].copy()
-        momentum = momenta[batch] + normal.pull_back(self.gradient[batch]) * kick
+        kick, drift = np.tan(steps / 2), np.sin(steps)
+        normal, points = self.normal, self.points.copy()
+        momentum = momenta + normal.pull_back(self.gradient) * kick
         points += normal.stretch(drift * momentum)
         for _ in range(n_steps - 1):
             momentum += normal.pull_back(self.target.gradient(points)) * (2 * kick)
@@ -169,14 +164,10 @@ class Chains:
             if stuck.all():
                 continue
             points, gradients = (a[~stuck].reshape(-1, a.shape[-1]) for a in (points, gradients))
-            if window < _REFITS and self.target.problem.penalty.hierarchical:
-                self.target, points = self.target.refitted(points)
-                gradients = self.target.gradient(points)
-            z = self.normal.whiten(points)
-            self.normal = self.normal.matching_gradients(z, gradients, z.shape[1] / len(z))
+            points = self.refit(window, points, gradients)
             # Chains go on from where they ended, and stuck ones from where another has been.
-            last = np.arange(len(z)).reshape(np.count_nonzero(~stuck), -1)[:, -1]
-            self._go_to(points[np.r_[last, self.rng.choice(len(z), stuck.sum())]])
+            last = np.arange(len(points)).reshape(np.count_nonzero(~stuck), -1)[:, -1]
+            self._go_to(points[np.r_[last, self.rng.choice(len(points), stuck.sum())]])
             if window and (autocorrelation < _SETTLED_AUTOCORRELATION or self.target.conical):
                 break
             if window > 1:
@@ -185,6 +176,15 @@ class Chains:
         if self.target.jumps:
             self._jumping = True
             self.tune_step(_ACCEPTANCES[0], _SPREADING)
+
+    def refit(self, window: int, points: Array, gradients: Array) -> Array:
+        """Fit the coordinates and the metric to a window's draws, and return those draws there."""
+        if window < REFITS and self.target.problem.penalty.hierarchical:
+            self.target, points = self.target.refitted(points)
+            gradients = self.target.gradient(points)
+        z = self.normal.whiten(points)
+        self.normal = self.normal.matching_gradients(z, gradients, z.shape[1] / len(z))
+        return points
 
     def tune_step(self, acceptance: float, length: int) -> running.Record:
         """Move `length` times while steering the mean acceptance, and return what was seen."""
@@ -199,29 +199,33 @@ class Chains:
 
         return running.record(step, length, 1, "HMC warm-up")
 
+    def sample(self, request: Request, name: str) -> Draws:
+        """Warm up and sample, with shorter steps for as long as trajectories diverge."""
+        target, count = self.target, len(self.points)
+        self.warm_up()
+        for acceptance in _ACCEPTANCES:
+            seen = self.tune_step(acceptance, 8 if acceptance == _ACCEPTANCES[0] else 24)
+            doomed = seen["diverging"][:, 4:].mean() > 2 * running.DIVERGENT_SHARE
+            if doomed and acceptance < _ACCEPTANCES[-1]:
+                continue
+            self.divergences = self.trajectories = 0
+            done = running.until_mixed(self.advance, count, request, 1, _MOST_THINNING)
+            diverged, fault = running.divergences(self.divergences, self.trajectories)
+            if not fault:
+                break
+        fault = fault or target.missed_mode(done.chains["reported"])
+        jumping = f", jumping among {target.modes}" if target.modes else ""
+        account = f"{name} with {count} short chains{jumping}; {diverged}"
+        return done.draws(request, "hmc", account, fault)
+
 
 def run(target: Target, request: Request) -> Draws:
-    """Warm up and sample, with shorter steps for as long as trajectories diverge."""
+    """Sample with as many chains as suit the metric."""
     affordable = np.clip(_GRADIENT_WORK / target.work, *_DENSE_CHAINS)
     count = running.chain_count(
-        request, _DIAGONAL_CHAINS if target.first_guess.upright else affordable
+        request, _DIAGONAL_CHAINS if target.first_guess.diagonal else affordable
     )
-    chains = Chains(target, count, request.rng)
-    chains.warm_up()
-    for acceptance in _ACCEPTANCES:
-        seen = chains.tune_step(acceptance, 8 if acceptance == _ACCEPTANCES[0] else 24)
-        doomed = seen["diverging"][:, 4:].mean() > 2 * running.DIVERGENT_SHARE
-        if doomed and acceptance < _ACCEPTANCES[-1]:
-            continue
-        chains.divergences = chains.trajectories = 0
-        done = running.until_mixed(chains.advance, count, request, 1, _MOST_THINNING)
-        diverged, fault = running.divergences(chains.divergences, chains.trajectories)
-        if not fault:
-            break
-    fault = fault or target.missed_mode(done.chains["reported"])
-    jumping = f", jumping among {target.modes}" if target.modes else ""
-    account = f"Whitened HMC with {count} short chains{jumping}; {diverged}"
-    return done.draws(request, "hmc", account, fault)
+    return Chains(target, count, request.rng).sample(request, "Whitened HMC")
 
 
 HMC = Sampler("hmc", lambda target: None, run)

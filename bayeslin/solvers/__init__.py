@@ -25,14 +25,14 @@ def solve(problem: Problem, solver: str = "auto", start: Array | None = None) ->
     for sole in SOLE:
         if solver not in ("auto", sole.name) and sole.unsupported_reason(problem) is None:
             raise SpecError(f"Only the '{sole.name}' solver takes this prior. Use solver='auto'.")
-    objections = []
+    reasons = []
     for candidate in AUTOMATIC if solver == "auto" else [SOLVERS[solver]]:
         unsupported_reason = candidate.unsupported_reason(problem)
         if unsupported_reason is None:
             with computing():
                 return candidate.solve(problem, start)
-        objections.append(f"'{candidate.name}' cannot, because {unsupported_reason}")
-    raise SpecError(f"No solver takes this model: {'; '.join(objections)}.")
+        reasons.append(f"'{candidate.name}' cannot, because {unsupported_reason}")
+    raise SpecError(f"No solver takes this model: {'; '.join(reasons)}.")
 
 
 # A problem that one of these takes can go to no other.

@@ -15,11 +15,11 @@ from bayeslin.objective.problem import Problem
 from bayeslin.solvers.base import Solution, Solver
 from bayeslin.solvers.gaussian.reduction import reduced
 from bayeslin.solvers.newton import full_hessian, smooth_loss
+from bayeslin.solvers.newton.full_hessian import ARMIJO, ROUNDING
 
-_MOST_STEPS = 50_000
-_MOST_EPOCHS = 2_000
-_MOST_BATCHES = 32  # In one epoch.
-_DESCENT_DISTANCE, _SGD_DISTANCE = 1e-7, 1e-3  # From the optimum, in standard errors.
+_MOST_STEPS, _MOST_EPOCHS = 50_000, 2_000  # These end a hopeless run within seconds on small data.
+_MOST_BATCHES = 32  # More batches in an epoch would spend their time in Python.
+_DESCENT_DISTANCE, _SGD_DISTANCE = 1e-7, 1e-3  # Each stops this many standard errors away.
 
 Iterates = Iterator[tuple[Array, float, Array]]
 
@@ -31,7 +31,7 @@ def unsupported_reason(problem: Problem) -> str | None:
     return None
 
 
-def _sgd_objection(problem: Problem) -> str | None:
+def _sgd_unsupported_reason(problem: Problem) -> str | None:
     coupled = None if problem.likelihood.independent_rows else "the loss is not a sum over rows"
     return unsupported_reason(problem) or coupled
 
@@ -44,16 +44,16 @@ def _gradient_steps(problem: Problem, theta: Array) -> Iterates:
         yield theta, float(value), gradient
         for _ in range(60):
             trial = theta - rate * gradient
-            reached, slope = problem.value_and_gradient(trial)
-            if reached <= value - 1e-4 * rate * gradient @ gradient + 1e-13 * abs(value):
+            reached, new_gradient = problem.value_and_gradient(trial)
+            if reached <= value - ARMIJO * rate * gradient @ gradient + ROUNDING * abs(value):
                 break
             rate /= 2
         else:
             return
-        change = slope - gradient  # The secant gives the curvature along the step.
-        bend = -rate * gradient @ change
-        rate = bend / (change @ change) if bend > 0 else 2 * rate
-        theta, value, gradient = trial, reached, slope
+        change = new_gradient - gradient  # The secant gives the curvature along the step.
+        curvature = -rate * gradient @ change
+        rate = curvature / (change @ change) if curvature > 0 else 2 * rate
+        theta, value, gradient = trial, reached, new_gradient
 
 
 def _stochastic_epochs(problem: Problem, theta: Array) -> Iterates:
@@ -77,9 +77,9 @@ def _stochastic_epochs(problem: Problem, theta: Array) -> Iterates:
         for batch in rng.permutation(count):
             here, there = batches[batch].gradient(np.array([point, theta]))
             point = point - rate * (here - there + gradient)
-        reached, slope = problem.value_and_gradient(point)
+        reached, new_gradient = problem.value_and_gradient(point)
         if reached <= value:
-            theta, value, gradient, rate = point, reached, slope, 1.2 * rate
+            theta, value, gradient, rate = point, reached, new_gradient, 1.2 * rate
         else:
             rate /= 2
 
@@ -127,4 +127,4 @@ def _solve(
 _descend = partial(_solve, "gradient descent", _gradient_steps, _DESCENT_DISTANCE)
 _stochastic = partial(_solve, "stochastic gradient descent", _stochastic_epochs, _SGD_DISTANCE)
 GRADIENT_DESCENT = Solver("gradient-descent", unsupported_reason, _descend)
-SGD = Solver("sgd", _sgd_objection, _stochastic)
+SGD = Solver("sgd", _sgd_unsupported_reason, _stochastic)

@@ -1,4 +1,4 @@
-"""A quadratic through each row's log density about the mode, and a bound on what it leaves out.
+"""Control variates: a quadratic through each row's log density, and a bound on its remainder.
 
 A row sees a point only through a few local coordinates u: the shifts of the extras, and the moves
 of its predictors beyond their regression on those shifts. Each is linear in the whitened point z,
@@ -20,8 +20,8 @@ from bayeslin.objective.parameters import Parameters, spans
 from bayeslin.samplers.target.normal import Normal
 
 _DRAWN_COST = 20  # A drawn row takes as long as this many rows in a matrix product.
-_MARGIN = 3.5  # Beyond the typical |z|, by five of its sds.
-_SAFETY = 1.25  # For what lies between the probes.
+_MARGIN = 3.5  # The bound holds this far beyond the typical |z|, which is five of its sds.
+_SAFETY = 1.25  # The bound is widened by this factor, for what lies between the probes.
 
 
 @dataclass(frozen=True)
@@ -130,8 +130,8 @@ class ControlVariates:
     def _sum(self, block: Rows) -> tuple[float, Array, Array]:
         moves, (level, *terms) = self._moves(block), block.y["terms"].T
         pairs = zip(combinations_with_replacement(moves, 2), terms[self.size :], strict=True)
-        slope = reduce(add, map(np.matmul, moves, terms))
-        return level.sum(), slope, reduce(add, ((a * term) @ b.T for (a, b), term in pairs))
+        linear = reduce(add, map(np.matmul, moves, terms))
+        return level.sum(), linear, reduce(add, ((a * term) @ b.T for (a, b), term in pairs))
 
     def _moves(self, block: Rows) -> list[Array]:
         """Return each local coordinate's derivative in z, as (z, rows)."""

@@ -15,14 +15,18 @@ from bayeslin._utils.arrays import Array
 from bayeslin.errors import ConvergenceError, SpecError
 from bayeslin.samplers import hmc, running
 from bayeslin.samplers.base import Evidence
-from bayeslin.samplers.independence.proposal import HEAVIEST_TAIL, Proposal, pareto_k
+from bayeslin.samplers.independence.proposal import Proposal
 from bayeslin.samplers.independence.proposal_choice import Mixture, best_pilot
 from bayeslin.samplers.independence.subsampling import on_few_rows
+from bayeslin.samplers.pareto import HEAVIEST_TAIL, proposal_k
 from bayeslin.samplers.target.density import Target
 
-_WANTED_SE = 0.003
-_BATCH, _MOST_BATCHES, _MOST_WORK = 4096, 100, 2e10
-_WALKERS, _STEPS = 32, 250
+_WANTED_SE = 0.003  # A Bayes factor is then right to about 1%.
+_BATCH, _MOST_BATCHES = 4096, 100  # Proposals are scored this many at a time, this many times.
+_MOST_WORK = 2e10  # The multiplications after which a larger standard error is accepted.
+_LEAST_EFFICIENCY = 0.05  # With a poorer proposal, the bridge is the more accurate.
+_CHAINS, _STEPS = 32, 250  # The bridge's standard error comes from the spread among the chains.
+_LEAST_OVERLAP = 10  # With fewer draws that both samples could have made, that error is unreliable.
 
 
 def estimate(target: Target, seed: int) -> Evidence:
@@ -40,12 +44,12 @@ def estimate(target: Target, seed: int) -> Evidence:
 
 def _by_proposal(rng: np.random.Generator, target: Target) -> Evidence | None:
     pilot = best_pilot(target, rng)
-    if pilot.efficiency > 0.05 or target.modes:
+    if pilot.efficiency > _LEAST_EFFICIENCY or target.modes:
         affordable = _MOST_WORK / target.work / pilot.target.share_read
         wanted = min((1 / pilot.efficiency - 1) / _WANTED_SE**2, affordable)
         batches = int(np.clip(wanted / _BATCH, 1, _MOST_BATCHES))
         log_weights = _log_weights(pilot.target, pilot.proposal, rng, batches)
-        if pareto_k(log_weights) < HEAVIEST_TAIL:
+        if proposal_k(log_weights) < HEAVIEST_TAIL:
             return _by_importance(log_weights)
     return None
 
@@ -66,17 +70,17 @@ def _by_importance(log_weights: Array) -> Evidence:
 
 def by_bridge(target: Target, rng: np.random.Generator) -> Evidence:
     """Fit a normal to some of the posterior's draws, and bridge from it to the others."""
-    walkers = hmc.Chains(target, _WALKERS, rng)
-    walkers.warm_up()
-    walkers.tune_step(0.9, 16)
-    target = walkers.target
+    chains = hmc.Chains(target, _CHAINS, rng)
+    chains.warm_up()
+    chains.tune_step(0.9, 16)
+    target = chains.target
     fitted, held_out = (
-        running.record(walkers.move, _STEPS, 1, "Evidence")["points"].reshape(-1, len(target))
+        running.record(chains.move, _STEPS, 1, "Evidence")["points"].reshape(-1, len(target))
         for _ in range(2)
     )
     if missed := target.missed_mode(target.report(held_out)):
         raise ConvergenceError(f"There is no estimate of the evidence: {missed}. Use loo().")
-    normal = walkers.normal.matching_moments(walkers.normal.whiten(fitted), np.ones(len(fitted)))
+    normal = chains.normal.matching_moments(chains.normal.whiten(fitted), np.ones(len(fitted)))
     proposal = Mixture([Proposal(normal, target.skewed, share=0.02)], np.ones(1))
     from_posterior = target.log_density(held_out) - proposal.log_density(held_out)
     from_proposal = _log_weights(target, proposal, rng, ceil(4 * len(held_out) / _BATCH))
@@ -91,13 +95,13 @@ def by_bridge(target: Target, rng: np.random.Generator) -> Evidence:
         max(from_posterior.max(), from_proposal.max()) + 50,
     )
     proposals, draws = mistaken(level)
-    if draws.sum() < 10:
+    if draws.sum() < _LEAST_OVERLAP:
         raise ConvergenceError(
             "The evidence cannot be estimated: the posterior is too far from any normal for a "
             "bridge to reach it. Compare such models by loo()."
         )
-    by_walker = draws.reshape(_WALKERS, -1).mean(axis=1)  # Walkers are independent; steps are not.
+    by_chain = draws.reshape(_CHAINS, -1).mean(axis=1)  # Chains are independent; steps are not.
     variance = sum(
-        part.var(ddof=1) / part.mean() ** 2 / len(part) for part in (proposals, by_walker)
+        part.var(ddof=1) / part.mean() ** 2 / len(part) for part in (proposals, by_chain)
     )
     return Evidence(float(level + np.log(len(draws) / len(proposals))), float(np.sqrt(variance)))

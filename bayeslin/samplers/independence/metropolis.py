@@ -13,12 +13,23 @@ import numpy as np
 from bayeslin._utils.arrays import Array
 from bayeslin.samplers import running
 from bayeslin.samplers.base import DeclinedError, Draws, Request, Sampler
-from bayeslin.samplers.independence.proposal import HEAVIEST_TAIL, pareto_k
-from bayeslin.samplers.independence.proposal_choice import Pilot, best_pilot
+from bayeslin.samplers.independence.proposal_choice import (
+    LEAST_EFFICIENCY,
+    ProposalPilot,
+    best_pilot,
+)
 from bayeslin.samplers.independence.subsampling import on_few_rows
+from bayeslin.samplers.pareto import HEAVIEST_TAIL, proposal_k
 from bayeslin.samplers.target.density import Target
 
-_BATCH_NUMBERS, _BATCH_WORK, _SMALLEST_BATCH = 1 << 18, 5e10, 1024
+_BATCH_NUMBERS = 1 << 18  # The most numbers in a batch of proposals, which bounds the memory.
+_BATCH_WORK = 5e10  # The most multiplications in one, so that the progress bar keeps moving.
+_SMALLEST_BATCH = 1024  # Fewer proposals would not repay a pass over the data.
+# The thinning, in autocorrelation times. Cheap proposals buy nearly independent draws, and costly
+# ones only enough to pass the checks.
+_CHEAP_THINNING, _COSTLY_THINNING = 1.5, 0.45
+_MOST_CHEAP_THINNING = 200
+_FORCED_PATIENCE = 4  # An engine that the user named runs this many times longer before it fails.
 
 
 def accept(current: float, log_weights: Array, rng: np.random.Generator) -> Array:
@@ -34,10 +45,10 @@ def accept(current: float, log_weights: Array, rng: np.random.Generator) -> Arra
     return np.maximum.accumulate(held)
 
 
-class _Chains:
+class _IndependenceChains:
     """Chains that start from the pilot's draws, resampled by weight, and so need no warm-up."""
 
-    def __init__(self, pilot: Pilot, request: Request) -> None:
+    def __init__(self, pilot: ProposalPilot, request: Request) -> None:
         self.target, self.proposal, self.rng = pilot.target, pilot.proposal, request.rng
         first = self.rng.choice(
             len(pilot.points), running.checked_shape(request)[0], p=pilot.weights
@@ -73,7 +84,7 @@ class _Chains:
                 self.points[chain], self.log_weights[chain] = points[-1], weights[held[-1]]
             kept.append(points)
         self.steps += len(proposed)
-        self.tail += pareto_k(log_weights) * len(proposed)
+        self.tail += proposal_k(log_weights) * len(proposed)
         return np.array(kept)
 
 
@@ -88,11 +99,13 @@ def _run(request: Request, target: Target) -> Draws:
     pilot = best_pilot(target, request.rng)
     if pilot.efficiency < pilot.least and not request.force:
         raise DeclinedError("its proposal fits the posterior too poorly")
-    memory = 2 / max(pilot.efficiency, 0.02) - 0.8  # Steps to an independent draw, roughly.
-    thin = round(1.5 * memory) if pilot.cheap else ceil(0.45 * memory)
-    most = 200 if pilot.cheap else round(3 / pilot.least)
-    most *= 4 if request.force else 1
-    chains = _Chains(pilot, request)
+    # A chain that moves with probability e has an autocorrelation time of 2 / e - 1. Uneven
+    # weights make it a little longer.
+    time = 2 / max(pilot.efficiency, LEAST_EFFICIENCY) - 0.8
+    thin = round(_CHEAP_THINNING * time) if pilot.cheap else ceil(_COSTLY_THINNING * time)
+    most = _MOST_CHEAP_THINNING if pilot.cheap else round(3 / pilot.least)
+    most *= _FORCED_PATIENCE if request.force else 1
+    chains = _IndependenceChains(pilot, request)
     done = running.until_mixed(chains.advance, len(chains.points), request, thin, most)
     k = chains.tail / chains.steps
     fault = (

@@ -17,10 +17,16 @@ from bayeslin._utils.arrays import Array
 from bayeslin.samplers.target.density import Target
 from bayeslin.samplers.target.normal import Normal
 
-HEAVIEST_TAIL = 0.7  # The Pareto k above which weights cannot be trusted.
+# A pilot sample chooses the body's degrees of freedom and its width from this grid.
 _TAILS = (2, 4, 8, 16, 40, 150, 2000)
 _WIDTHS = (1.0, 1.1, 1.3, 1.7, 2.5)
-_PILOT_WORK, _DRAWS_A_DIMENSION = 2e7, 100
+_CAUCHY_WIDTH = 1.5  # Wider than the body, so that defensive draws start where the body thins out.
+_SKEWED_DF, _SKEWED_WIDTH = 3, 2.5  # These reach the long tail of a scale that few rows inform.
+_PILOT_WORK = 2e7  # The multiplications that one pilot sample may cost: some milliseconds.
+_DRAWS_A_DIMENSION = 100  # So many effective draws fix a covariance to about a tenth.
+_NO_WEIGHT = 1e-12  # Draws with less of the weight are left out when tails are compared.
+# Refits to gradients stop at the first efficiency, and refits to moments start below the second.
+_GRADIENTS_SUFFICE, FAIR_EFFICIENCY = 0.8, 0.6
 _GOOD_ENOUGH = 0.95  # An efficiency that refitting could not raise by as much as it costs.
 
 
@@ -55,9 +61,11 @@ class Proposal:
         )
         cauchy, widened = kind < self._cauchy_share, (self._cauchy_share <= kind) & (kind < 1)
         scale = self.width * np.sqrt(self.df / rng.chisquare(self.df, count))
-        scale[cauchy] = 1.5 / np.abs(rng.standard_normal(cauchy.sum()))
+        scale[cauchy] = _CAUCHY_WIDTH / np.abs(rng.standard_normal(cauchy.sum()))
         scale[widened] = 1
-        stretch = 2.5 * np.sqrt(3 / rng.chisquare(3, (widened.sum(), 1)))
+        stretch = _SKEWED_WIDTH * np.sqrt(
+            _SKEWED_DF / rng.chisquare(_SKEWED_DF, (widened.sum(), 1))
+        )
         z[widened] += (stretch - 1) * (z[widened] @ self._axes) @ self._axes.T
         return z * scale[:, None]
 
@@ -65,29 +73,33 @@ class Proposal:
         """Return the log density of whitened draws."""
         square = np.einsum("ij,ij->i", z, z)
         body = np.log1p(-self.share) + _log_student(square, z.shape[1], self.df, self.width)
-        return _log_add(body, np.log(self.share) + self.log_defence(z, square))
+        return np.logaddexp(body, np.log(self.share) + self.log_defence(z, square))
 
     def log_defence(self, z: Array, square: Array) -> Array:
         """Return the defensive part's log density, given the draws' squared lengths too."""
         size, few = z.shape[1], len(self.skewed)
-        cauchy = np.log(self._cauchy_share) + _log_student(square, size, 1, 1.5)
+        cauchy = np.log(self._cauchy_share) + _log_student(square, size, 1, _CAUCHY_WIDTH)
         if not few:
             return cauchy
         inside = np.sum((z @ self._axes) ** 2, axis=1)
         others = (inside - square - (size - few) * np.log(2 * np.pi)) / 2
-        widened = np.log1p(-self._cauchy_share) + _log_student(inside, few, 3, 2.5) + others
-        return _log_add(cauchy, widened)
+        widened = (
+            np.log1p(-self._cauchy_share)
+            + _log_student(inside, few, _SKEWED_DF, _SKEWED_WIDTH)
+            + others
+        )
+        return np.logaddexp(cauchy, widened)
 
-    def sample(self, target: Target, rng: np.random.Generator, count: int) -> "Sample":
+    def sample(self, target: Target, rng: np.random.Generator, count: int) -> "WeightedDraws":
         """Draw and score `count` points, in one pass over the data."""
         z = self.draw(rng, count)
         points = self.normal.at(z)
         log_target = target.log_density(points)
-        return Sample(self, z, points, log_target, log_target - self.log_density(z))
+        return WeightedDraws(self, z, points, log_target, log_target - self.log_density(z))
 
 
 @dataclass(frozen=True)
-class Sample:
+class WeightedDraws:
     """Scored draws. The weights leave out the constant `Normal.log_volume`."""
 
     proposal: Proposal
@@ -105,13 +117,14 @@ class Sample:
     @cached_property
     def best(self) -> tuple[float, Proposal]:
         """The efficiency 1 / E_p[p / q] of the best tails q about the same normal, and that q."""
-        live, weights = self.weights > 1e-12, self.weights[self.weights > 1e-12]
+        live, weights = self.weights > _NO_WEIGHT, self.weights[self.weights > _NO_WEIGHT]
         z, proposal = self.z[live], self.proposal
         square = np.einsum("ij,ij->i", z, z)
         # The weights' mean estimates the posterior's normalising constant.
         log_p = self.log_target[live] - self.log_weights[live] + np.log(weights * len(self.z))
         defence, options = np.exp(proposal.log_defence(z, square) - log_p), []
         for df, width in product(_TAILS, _WIDTHS):
+            # Heavier tails, or skewed coordinates, are signs that more defence is needed.
             share = 0.01 + 0.2 / df + 0.03 * bool(len(proposal.skewed))
             body = np.exp(_log_student(square, z.shape[1], df, width) - log_p)
             options.append(
@@ -129,21 +142,15 @@ class Sample:
         return self.best[0]
 
 
-def pareto_k(log_weights: Array) -> float:
-    """Return Hill's estimate of the weights' tail index. Their variance is finite below 0.5."""
-    tail = int(min(len(log_weights) / 5, 3 * np.sqrt(len(log_weights))))
-    largest = np.partition(log_weights, -tail - 1)[-tail - 1 :]
-    return float(np.mean(largest[1:] - largest[0]))
-
-
-def tune(target: Target, rng: np.random.Generator) -> Sample:
+def tune(target: Target, rng: np.random.Generator) -> WeightedDraws:
     """Return the pilot sample of the best normal found. Its `best` holds the proposal to use."""
     ample = np.clip(_DRAWS_A_DIMENSION * len(target), 1024, 4096)
     count = int(np.clip(_PILOT_WORK / target.work, 256, ample))
     return _by_moments(target, _by_gradients(target, count, rng), rng)
 
 
-def _by_gradients(target: Target, count: int, rng: np.random.Generator) -> Sample:
+def _by_gradients(target: Target, count: int, rng: np.random.Generator) -> WeightedDraws:
+    """Refit each normal to the gradients at its draws, while the efficiency rises by a fifth."""
     best = latest = Proposal(target.first_guess, target.skewed).sample(target, rng, count)
     for attempt in range(4 if best.efficiency < _GOOD_ENOUGH else 0):
         normal = _follow_gradients(target, latest.proposal.normal, rng)
@@ -151,17 +158,22 @@ def _by_gradients(target: Target, count: int, rng: np.random.Generator) -> Sampl
             break
         latest = Proposal(normal, target.skewed).sample(target, rng, count)
         gain = latest.efficiency / max(best.efficiency, 1e-9)
+        # The efficiency is noisy, so a refit that seems only slightly worse is preferred.
         best = latest if gain > 0.97 else best
-        if best.efficiency > 0.8 or (gain < 1.2 and attempt) or len(target) > count / 2:
+        if (
+            best.efficiency > _GRADIENTS_SUFFICE
+            or (gain < 1.2 and attempt)
+            or len(target) > count / 2
+        ):
             break
     return best
 
 
-def _by_moments(target: Target, best: Sample, rng: np.random.Generator) -> Sample:
+def _by_moments(target: Target, best: WeightedDraws, rng: np.random.Generator) -> WeightedDraws:
     """Refit each normal to the weighted draws of the last, while there are enough to learn from."""
     latest, fewest, most = best, len(best.z), 4 * len(best.z)
     for attempt in range(3):
-        if not 3 * len(target) / most < best.efficiency < 0.6:
+        if not 3 * len(target) / most < best.efficiency < FAIR_EFFICIENCY:
             break
         normal = latest.proposal.normal.matching_moments(latest.z, latest.weights)
         count = int(np.clip(_DRAWS_A_DIMENSION * len(target) / best.efficiency, fewest, most))
@@ -187,10 +199,6 @@ def _follow_gradients(target: Target, normal: Normal, rng: np.random.Generator) 
 
 
 def _log_student(square: Array, size: int, df: float, width: float) -> Any:
+    """Return the log density of a spherical t in `size` dimensions, at these squared radii."""
     constant = lgamma((df + size) / 2) - lgamma(df / 2) - size / 2 * np.log(np.pi * df * width**2)
     return constant - (df + size) / 2 * np.log1p(square / (df * width**2))
-
-
-def _log_add(one: Array, other: Array) -> Array:
-    """Return `np.logaddexp`, ten times as fast."""
-    return np.maximum(one, other) + np.log1p(np.exp(-np.abs(one - other)))

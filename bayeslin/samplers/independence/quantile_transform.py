@@ -16,19 +16,20 @@ from bayeslin._utils.arrays import Array
 from bayeslin.samplers.target.density import Target
 from bayeslin.samplers.target.normal import Normal
 
-_PROBE = 4.0  # sds
-_NUDGE = 1e-3  # sds
+_PROBE = 4.0  # The density's shape is judged this many sds from the mode, where tails show.
+_NUDGE = 1e-3  # The step, in sds, of the differences that give the reported vector's derivatives.
 _LOPSIDED = 3.0  # The ratio of the density's falls on the two sides that counts as skew.
 _LAGGING = 1.37  # A normal's fall over the density's. For Laplace's distribution it is √2.
-_MOST_AXES = 256
+_MOST_AXES = 256  # Each costs about a hundred evaluations of the density.
+_DEEPEST = -100  # A relative log density below this is as good as none, and is cut off there.
 _EVEN = np.linspace(-4.5, 4.5, 1801)
 _FINE = np.sinh(_EVEN + _EVEN**3 / 15)  # Closest near the mode, and out to 20,000 sds.
-_GRID = _FINE[::20]
-_KNOTS = np.linspace(-3.5, 3.5, 15)
+_GRID = _FINE[::20]  # The density is evaluated here, and interpolated on the fine grid.
+_KNOTS = np.linspace(-3.5, 3.5, 15)  # The normal scores between which each map is linear.
 
 
 class QuantileTransform(Target):
-    """A target in whitened coordinates, bent along `axes` by increasing piecewise-linear maps."""
+    """A target in whitened coordinates, mapped along `axes` by increasing piecewise-linear maps."""
 
     def __init__(self, target: Target, axes: Array) -> None:
         self.posed, self.problem, self.fixed = target.posed, target.problem, target.fixed
@@ -51,29 +52,29 @@ class QuantileTransform(Target):
 
     @cached_property
     def skewed(self) -> Array:
-        """None: the maps have seen to them."""
+        """No coordinate is skewed, once the maps have been applied."""
         return np.empty(0, int)
 
     def report(self, points: Array) -> Array:
         """Return the reported vectors at the points."""
-        return self._target.report(self._bend(points)[0])
+        return self._target.report(self._transform(points)[0])
 
     def log_density(self, points: Array) -> Array:
         """Return the target's log density, plus the log Jacobian of the maps."""
-        bent, slopes = self._bend(points)
-        return self._target.log_density(bent) + np.log(slopes).sum(axis=-1) + self._log_volume
+        mapped, slopes = self._transform(points)
+        return self._target.log_density(mapped) + np.log(slopes).sum(axis=-1) + self._log_volume
 
     def gradient(self, points: Array) -> Array:
         """Return the gradient, taking the density to be normal along the axes, as it nearly is."""
-        gradient = self._target.gradient(self._bend(points)[0]) @ self._normal.root.T
+        gradient = self._target.gradient(self._transform(points)[0]) @ self._normal.root.T
         return gradient - (gradient + points) @ self._axes.T @ self._axes
 
-    def _bend(self, points: Array) -> tuple[Array, Array]:
+    def _transform(self, points: Array) -> tuple[Array, Array]:
         along = points @ self._axes.T
         piece = np.searchsorted(_KNOTS[1:-1], along)
         at = np.arange(len(self._axes)), piece
-        bent = self._quantiles[at] + self._slopes[at] * (along - _KNOTS[piece])
-        return self._normal.at(points + (bent - along) @ self._axes), self._slopes[at]
+        mapped = self._quantiles[at] + self._slopes[at] * (along - _KNOTS[piece])
+        return self._normal.at(points + (mapped - along) @ self._axes), self._slopes[at]
 
 
 def skewed_axes(target: Target) -> Array:
@@ -89,8 +90,8 @@ def skewed_axes(target: Target) -> Array:
     candidates = np.r_[alone, normal.root.T]
     candidates /= np.linalg.norm(candidates, axis=1, keepdims=True)
     skew, parameters = _skew(target, candidates), target.problem.parameters
-    bent = np.flatnonzero(parameters.bounded[parameters.coefs])  # By `Bounds`, already.
-    skew[bent] = skew[len(alone) + bent] = 0
+    mapped = np.flatnonzero(parameters.bounded[parameters.coefs])  # `Bounds` maps these already.
+    skew[mapped] = skew[len(alone) + mapped] = 0
     order = np.lexsort([-skew, np.arange(len(skew)) >= len(alone)])
     for at in order[skew[order] > 1]:
         fresh = candidates[at] - axes.T @ (axes @ candidates[at])
@@ -110,6 +111,6 @@ def _skew(target: Target, directions: Array) -> Array:
 
 def _quantiles(log_density: Array) -> Array:
     """Return the quantiles at the knots of a density that is known on the grid."""
-    relative = np.maximum(log_density - log_density.max(), -100)
+    relative = np.maximum(log_density - log_density.max(), _DEEPEST)
     mass = np.exp(np.interp(_FINE, _GRID, relative)) * np.gradient(_FINE)
     return np.interp(ndtr(_KNOTS), (mass.cumsum() - mass / 2) / mass.sum(), _FINE)

@@ -1,7 +1,8 @@
 """An unbiased estimate of the likelihood, from a few rows for each point however many there are.
 
 About the mode, a row's log density is a quadratic plus a remainder r with |r| <= b. The quadratics
-add up once, for all points. Draw each row a Poisson number of times, with mean b, and multiply the
+are control variates, which add up once for all points.
+Draw each row a Poisson number of times, with mean b, and multiply the
 factors 1 + r / b. None is negative, and their product has the mean
 
     Π exp(b · r / b) = exp(Σ r).
@@ -31,12 +32,15 @@ from bayeslin.samplers.target.density import Target
 
 Result = TypeVar("Result")
 
-_FAR_SHARE = 0.02  # Of the proposals, roughly. They lie beyond the bound, and read every row.
-_SURVEYED_ROWS = 256
+_FAR_SHARE = 0.02  # About this share of the proposals lie beyond the bound, and read every row.
+_LARGEST_SHARE = 0.5  # Drawing rows is not worth its set-up unless it halves the work.
+_SURVEYED_ROWS = 256  # That saving is estimated on this many rows.
 _SPARE_TERMS = 16  # A row's quadratic may hold this many more numbers than its features do.
 _MOST_LOCAL = 8  # The probes of a row grow as the square of its local coordinates.
-_FLOOR = 0.05  # Of the mean rate, added to each, so that every row can be drawn and checked.
-_NOISY_VARIANCE, _NOISY_SHARE = 2.0, 0.005  # In an estimate's log; of the points in a batch.
+_FLOOR = 0.05  # Each rate gains this share of the mean, so that any row can be drawn and checked.
+# A pseudo-marginal chain sticks where the log of its estimate has a variance above about 2. The
+# estimates are given up if more than this share of a batch are so noisy.
+_NOISY_VARIANCE, _NOISY_SHARE = 2.0, 0.005
 _MOST_DRAWN = 1 << 19  # Rows at a time, on two threads. Rare events need hundreds for each point.
 _CHUNK, _CHUNK_ROWS = 1 << 18, 1 << 14  # The most numbers, and rows, in each temporary.
 
@@ -61,7 +65,7 @@ def subsampled(target: Target, rng: np.random.Generator) -> Target:
     # Near a kink or a bound, no quadratic is close.
     if likelihood.piecewise_linear or likelihood.non_negative or not likelihood.independent_rows:
         return target
-    # A joint prior reads every row anyway.
+    # A joint prior reads every row anyway, and a quadratic serves only about a single mode.
     if problem.penalty.joint or target.mode is None or target.modes:
         return target
     control_variates = ControlVariates.about(problem.parameters, target.near_mode)
@@ -72,20 +76,19 @@ def subsampled(target: Target, rng: np.random.Generator) -> Target:
     survey = problem.rows.sample(_SURVEYED_ROWS)
     rates = control_variates.annotate(survey).y["rate"]
     share = _FAR_SHARE + np.mean(np.fmin(rates / control_variates.heavy_rate, 1))
-    if share > 0.5:
+    if share > _LARGEST_SHARE:
         return target
     rows, whitener = problem.rows.map(control_variates.annotate), np.linalg.inv(normal.root)
-    level, slope, bend = control_variates.total(rows)
-    rest = partial(
-        _rest, problem.on(survey), control_variates
-    )  # Small enough to send to each block.
+    level, linear, quadratic = control_variates.total(rows)
+    # On the survey's rows, the problem is small enough to send to each block.
+    rest = partial(_rest, problem.on(survey), control_variates)
 
     def loss(theta: Array) -> Array:
         theta, seed = theta[:, : len(problem)], int(rng.integers(2**63))
         z = (theta - normal.centre) @ whitener
         radii = np.sqrt(np.vecdot(z, z))
         known = np.where(
-            radii <= control_variates.radius, level + np.vecdot(z, slope + z @ bend), 0
+            radii <= control_variates.radius, level + np.vecdot(z, linear + z @ quadratic), 0
         )
         unknown, variance = rows.fold(partial(rest, theta, radii, seed))
         if np.sum(variance > _NOISY_VARIANCE) > 2 + _NOISY_SHARE * len(theta):
@@ -103,7 +106,7 @@ def _rest(
     seed: int,
     block: Rows,
 ) -> tuple[Array, Array]:
-    """Return the part of a block's loss that its quadratics leave, and its variance.
+    """Return the part of a block's loss that its control variates leave, and its variance.
 
     At the far points that is the whole loss.
     """

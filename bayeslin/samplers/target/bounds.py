@@ -16,7 +16,9 @@ from bayeslin._utils.arrays import Array
 from bayeslin.objective.parameters import Parameters
 from bayeslin.samplers.target.normal import Normal
 
-_CLEAR_OF_BOUND = 8.0  # sds
+_CLEAR_OF_BOUND = 8.0  # A coordinate this many sds from its bound never meets it, so needs no map.
+_COEF_KNEE, _EXTRA_KNEE = 0.5, 100  # The knees, in sds.
+_INSIDE = 0.7  # A mode on its bound is moved this many sds inside, to about a half-normal's median.
 
 
 class Bounds:
@@ -41,19 +43,21 @@ class Bounds:
         self._coefs, first = parameters.coefs, parameters.coefs.stop
         self._leaders = leaders = first + np.flatnonzero(parameters.bounded[first:])
         self._leading_shares = parameters.shares[leaders]
-        lead, slope = self._lead(centre)
-        self._follow = np.linalg.lstsq(root[:, leaders] * slope, root[:, :first])[0]
+        lead, derivative = self._lead(centre)
+        self._follow = np.linalg.lstsq(root[:, leaders] * derivative, root[:, :first])[0]
         centre[:first] -= lead @ self._follow
-        root[:, :first] -= root[:, leaders] * slope @ self._follow
+        root[:, :first] -= root[:, leaders] * derivative @ self._follow
         self._shares = shares = np.flatnonzero(parameters.shares)
         bounded[shares] = False
-        inside = np.minimum(np.hypot(centre[shares], 0.7 * sd[shares]), (1 + centre[shares]) / 2)
+        inside = np.minimum(
+            np.hypot(centre[shares], _INSIDE * sd[shares]), (1 + centre[shares]) / 2
+        )
         centre[shares] = logit(inside)
         root[:, shares] /= np.maximum(inside * (1 - inside), sd[shares] / 2)
         self._index = index = np.flatnonzero(bounded & (centre < _CLEAR_OF_BOUND * sd))
         is_extra = parameters.bounded[index] & (index >= first)
-        self._knee = sd[index] * np.where(is_extra, 100, 0.5)
-        centre[index] = _inverse_softplus(np.hypot(centre[index], 0.7 * sd[index]) / self._knee)
+        self._knee = sd[index] * np.where(is_extra, _EXTRA_KNEE, _COEF_KNEE)
+        centre[index] = _inverse_softplus(np.hypot(centre[index], _INSIDE * sd[index]) / self._knee)
         root[:, index] /= self._knee * expit(centre[index])
         self.guess = Normal(centre, root)
 
@@ -89,20 +93,20 @@ class Bounds:
     def pull_back(self, points: Array, theta: Array, gradient: Array) -> Array:
         """Turn the gradient of a log density of theta, in place, into that of the points'."""
         if len(at := self._leaders):
-            slope = self._lead(theta)[1]
-            gradient[..., at] += gradient[..., self._coefs] @ self._follow.T * slope
+            derivative = self._lead(theta)[1]
+            gradient[..., at] += gradient[..., self._coefs] @ self._follow.T * derivative
         for span in self._ordered:
             gradient[..., span] = gradient[..., span][..., ::-1].cumsum(axis=-1)[..., ::-1]
         if len(at := self._index):
-            slope = expit(points[..., at])
-            gradient[..., at] = gradient[..., at] * self._knee * slope + 1 - slope
+            derivative = expit(points[..., at])
+            gradient[..., at] = gradient[..., at] * self._knee * derivative + 1 - derivative
         if len(at := self._shares):
             share = expit(points[..., at])
             gradient[..., at] = gradient[..., at] * share * (1 - share) + 1 - 2 * share
         return gradient
 
     def _lead(self, theta: Array) -> tuple[Array, Array]:
-        """Return what the coefficients are regressed on, and its slope in the extras."""
+        """Return what the coefficients are regressed on, and its derivative in the extras."""
         extras = theta[..., self._leaders]
         rest = 1 - extras * self._leading_shares
         return np.where(self._leading_shares, -np.log(rest), extras), 1 / rest

@@ -22,7 +22,8 @@ from bayeslin.solvers.base import Solution
 from bayeslin.solvers.existence.propriety import mode_if_proper
 from bayeslin.solvers.gaussian.reduction import reduced
 
-_PRECISIONS = 4  # Draws at which the curvature is averaged.
+_PRECISIONS = 4  # A refit averages the data's curvature over this many draws.
+_NUDGE = 1e-4  # The step, in sds, of the differences that carry a normal through the bounds.
 _LOSS_COST = 30  # One row's loss takes about as long as this many columns of its predictor.
 
 
@@ -146,9 +147,9 @@ class Target:
     def carried_over(self, near: Normal) -> Normal:
         """Return the normal in the points that touches a normal in theta at its centre."""
         ends = self._bounds.points(
-            near.at(np.r_[np.zeros((1, len(self))), 1e-4 * np.eye(len(self))])
+            near.at(np.r_[np.zeros((1, len(self))), _NUDGE * np.eye(len(self))])
         )
-        return Normal(ends[0], (ends[1:] - ends[0]) / 1e-4)
+        return Normal(ends[0], (ends[1:] - ends[0]) / _NUDGE)
 
     def missed_mode(self, reported: Array) -> str | None:
         """Say so if these draws neglect one of `modes`."""
@@ -177,7 +178,7 @@ class Target:
         if self.problem.rows.count < known < len(self):
             # Local scales decide which few columns compete, so no one set of correlations holds.
             sd[:known] = 1 / np.linalg.norm(np.linalg.inv(guess.root), axis=1)
-            return Normal(centre, np.diag(sd), upright=True)
+            return Normal(centre, np.diag(sd), diagonal=True)
         return Normal(centre, linalg.block_diag(guess.root, np.diag(sd[known:])))
 
     def report(self, points: Array) -> Array:

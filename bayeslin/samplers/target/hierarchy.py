@@ -19,6 +19,9 @@ from bayeslin.objective.problem import Problem
 from bayeslin.priors.gaussian import NormalDensity
 from bayeslin.samplers.target.normal import Normal
 
+_STAND_IN_SD = 2.0  # The normal that stands in gives all its columns together this sd, in theta.
+_LEAST_PRECISION = 1e-2  # Keeps g above 0 for a coefficient of which the data say nothing.
+
 
 def with_fixed_scales(problem: Problem) -> Problem:
     """Return the problem with a plain normal for each prior that learns its scale.
@@ -31,7 +34,7 @@ def with_fixed_scales(problem: Problem) -> Problem:
     size, placements = len(problem) - len(learning), []
     for placed in problem.penalty.placements:
         if placed in learning:
-            sd = 2 * parameters.unit[placed.index] / np.sqrt(len(placed.index))
+            sd = _STAND_IN_SD * parameters.unit[placed.index] / np.sqrt(len(placed.index))
             normal = NormalDensity(sd, np.zeros_like(sd) + placed.density.centre)
             placements.append(replace(placed, density=normal, stretcher=None))
         elif placed.index[0] < size:
@@ -119,7 +122,7 @@ class Funnel:
         from_prior = density.gradient(density.centre + offset * to_standard) * to_standard
         from_rest = gradient[..., index] * g
         gradient[..., index] = by_offset = from_rest - from_prior
-        # In logs, g has slope 1 - g² in the stretch, so g / stretch has slope -g².
+        # In logs, g has the derivative 1 - g² in the stretch, so g / stretch has -g².
         by_reach = elasticity * (from_rest * offset - (by_offset * offset + 1) * g**2)
         gradient[..., self.placed.stretcher] += by_reach.sum(axis=-1)
         if density.locally_scaled:
@@ -144,7 +147,7 @@ def funnels(problem: Problem, fixed: Problem, thetas: Array) -> list[Funnel]:
     curvature = np.mean([fixed.unpenalised.expand(at).hessian.diagonal() for at in thetas], axis=0)
     for placed in problem.penalty.hierarchical:
         last = first + len(placed.index) * placed.density.locally_scaled
-        precision = np.maximum(curvature[placed.index], 1e-2)
+        precision = np.maximum(curvature[placed.index], _LEAST_PRECISION)
         scale_unit = float(unit[placed.stretcher])
         found.append(Funnel(placed, unit[placed.index], scale_unit, precision, slice(first, last)))
         first = last

@@ -43,9 +43,9 @@ def find_modes(problem: Problem, known: Array) -> Modes | None:
     search = _Search(problem, known)
     if len(problem) <= _MOST_PARAMETERS and not problem.likelihood.piecewise_linear:
         _follow_clusters(search, known)
-    if not problem.likelihood.piecewise_linear:
-        for start in _subset_fits(problem, search.points[search.best]):
-            search.descend_from(start, search.best)
+    home = search.best
+    for start in _subset_fits(problem, search.points[home]):
+        search.descend_from(start, home)
     if capture.applies(problem):
         _follow_rows(search)
     return search.modes()
@@ -76,10 +76,13 @@ class _Search:
 
     def descend_from(self, start: Array, parent: int) -> None:
         """Record the mode below a start, if it is a new one."""
-        if self.is_new(start):
-            run = descend(self.problem, start, _ROUGH)
-            if run.converged and self.is_new(run.theta):
-                self._add(run.theta, parent, run.hessian)
+        if not self.is_new(start):
+            return
+        if self.problem.likelihood.piecewise_linear:
+            # An exact solve needs every row in memory, and a point near the mode serves as well.
+            self._add(start, parent)
+        elif (run := descend(self.problem, start, _ROUGH)).converged and self.is_new(run.theta):
+            self._add(run.theta, parent, run.hessian)
 
     def modes(self) -> Modes | None:
         """Return what was found, with a jump to each mode from the one that led to it."""

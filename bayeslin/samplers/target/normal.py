@@ -10,18 +10,19 @@ from bayeslin.solvers.base import Solution
 from bayeslin.solvers.newton import subproblem
 
 _MOST_ROTATED = 600  # Beyond this many dimensions, refitting only rescales the axes.
+_MOST_RESCALING = 100  # One refit changes no axis by more, so that a wild gradient does no harm.
 
 
 @dataclass(frozen=True)
 class Normal:
     """The distribution of centre + z @ root, for standard normal z.
 
-    If it is `upright`, its root is diagonal, and stays so when it is fitted to gradients.
+    If it is `diagonal`, its root is diagonal, and stays so when it is fitted to gradients.
     """
 
     centre: Array
     root: Array
-    upright: bool = False
+    diagonal: bool = False
 
     @property
     def sd(self) -> Array:
@@ -39,21 +40,22 @@ class Normal:
 
     def stretch(self, z: Array) -> Array:
         """Return z @ root: the move in the points that a move in z makes."""
-        return z * self.root.diagonal() if self.upright else z @ self.root
+        return z * self.root.diagonal() if self.diagonal else z @ self.root
 
     def pull_back(self, gradient: Array) -> Array:
         """Turn a gradient in the points into one in z."""
-        return self.stretch(gradient) if self.upright else gradient @ self.root.T
+        return self.stretch(gradient) if self.diagonal else gradient @ self.root.T
 
     def whiten(self, points: Array) -> Array:
         """Invert `at`."""
-        if self.upright:
+        if self.diagonal:
             return (points - self.centre) / self.root.diagonal()
         return np.linalg.solve(self.root.T, (points - self.centre).T).T
 
     def matching_moments(self, z: Array, weights: Array) -> "Normal":
         """Return the normal with the moments of weighted points, as far as they are trusted."""
         weights = weights / weights.sum()
+        # The moments get half their say when there are two effective points to a dimension.
         trust = 1 / (1 + 2 * z.shape[1] * (weights @ weights))
         mean = weights @ z
         covariance = trust * ((z - mean).T * weights) @ (z - mean) + (1 - trust) * np.eye(len(mean))
@@ -68,14 +70,14 @@ class Normal:
         """
         gradients = self.pull_back(gradients)
         scale = np.sqrt(z.std(axis=0) / gradients.std(axis=0))
-        scale = np.clip(np.nan_to_num(scale, nan=1), 1e-2, 1e2)
+        scale = np.clip(np.nan_to_num(scale, nan=1), 1 / _MOST_RESCALING, _MOST_RESCALING)
         root = np.diag(scale)
-        if len(scale) <= _MOST_ROTATED and not self.upright:
+        if len(scale) <= _MOST_ROTATED and not self.diagonal:
             Z, G = (_covariance(part, caution) for part in (z / scale, gradients * scale))
             half = _power(Z, 0.5)
             root = _power(half @ _power(half @ G @ half, -0.5) @ half, 0.5) * scale
         mean = z.mean(axis=0) + root.T @ (root @ gradients.mean(axis=0))
-        return Normal(self.at(mean), self.stretch(root), self.upright)
+        return Normal(self.at(mean), self.stretch(root), self.diagonal)
 
 
 def normal_near(problem: Problem, mode: Solution | None) -> Normal:

@@ -12,9 +12,13 @@ from bayeslin.objective.problem import Problem
 
 Subset = tuple[int, ...]
 
+# A difference below these shares of its terms has lost too many digits, and is computed afresh.
+_CANCELLED_LENGTH, _CANCELLED_MINIMUM = 1e-6, 1e-8
+
 
 @lru_cache(64)
 def _upper_mask(size: int) -> Array:
+    """Return the mask of an upper triangle, which `np.triu` would build on every call."""
     return np.tri(size, dtype=bool).T
 
 
@@ -91,12 +95,12 @@ class SubsetFit:
         inside, residual = basis[:, :-1], basis[:, -1] * upper[-1, -1]
         shares = inside[: len(stacked)].T @ stacked
         left = lengths - np.einsum("kp,kp->p", shares, shares)
-        close = np.flatnonzero(left < 1e-6 * lengths)  # There the difference has cancelled.
+        close = np.flatnonzero(left < _CANCELLED_LENGTH * lengths)
         outside = inside @ shares[:, close]
         outside[: len(stacked)] -= stacked[:, close]
         left[close] = np.sum(outside**2, axis=0)
         minimum, gain = upper[-1, -1] ** 2, (residual[: len(stacked)] @ stacked) ** 2 / (left + 1)
         minima = (minimum - gain)[:-1]
-        for column in np.flatnonzero(minima < 1e-8 * minimum).tolist():  # And there this one.
+        for column in np.flatnonzero(minima < _CANCELLED_MINIMUM * minimum).tolist():
             minima[column] = SubsetFit(self.candidates, (*self.subset, column)).minimum
         return minima, left[:-1] + 1

@@ -21,7 +21,12 @@ Solve = Callable[[Problem], Solution]
 
 _FAINT_RIDGE = 1e10  # A prior sd, in residual sds, that only keeps collinear columns finite.
 _FAINT_PRIOR = 1e4  # The same in theta's units, where the loss has fewer digits to spare.
-_LARGEST_HESSIAN = 300
+_LARGEST_HESSIAN = 300  # With more parameters, Wald's statistics cost more than the fits they save.
+# A proof by fitting is always finished up to the first number of columns, and tried up to the next.
+_ALWAYS_PROVEN, _MOST_PROVEN = 12, 25
+_MOST_FITS, _MOST_ROWS_FITTED = 1500, 1e7  # Such an attempt ends at either of these totals.
+# A proof by algebra gets this many factorisations, up to each number of columns: a few seconds.
+_FACTORISATIONS = {30: 300_000, 60: 10_000}
 
 
 class Losses:
@@ -51,9 +56,11 @@ class Losses:
     @property
     def allowance(self) -> float:
         """How much work a proof of optimality is worth."""
-        if len(self.columns) <= 12:
+        if len(self.columns) <= _ALWAYS_PROVEN:
             return np.inf
-        return min(1500, 1e7 / len(self._problem.rows)) * (len(self.columns) <= 25)
+        return min(_MOST_FITS, _MOST_ROWS_FITTED / len(self._problem.rows)) * (
+            len(self.columns) <= _MOST_PROVEN
+        )
 
     def fit(self, subset: Subset, problem: Problem | None = None) -> Solution:
         """Return the solution on a subset, in the whole problem's theta."""
@@ -146,7 +153,9 @@ class SquaredLosses(Losses):
 
     @property
     def allowance(self) -> float:
-        return 300_000 if len(self.columns) <= 30 else 10_000 * (len(self.columns) <= 60)
+        return next(
+            (work for most, work in _FACTORISATIONS.items() if len(self.columns) <= most), 0
+        )
 
     def loss(self, subset: Subset) -> float:
         return float(self._of(np.float64(SubsetFit(self._candidates, subset).minimum)))

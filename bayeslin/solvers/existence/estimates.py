@@ -12,6 +12,9 @@ from bayeslin.solvers.existence.separation import separating_columns, separating
 TIES = "The objective has ties: this is one optimum, and there are others."
 EXACT_FIT = "The fit is exact, so the scale is 0."
 _PROPER_PRIOR = "a proper prior, such as the default prior='gaussian', for map() and sample()"
+_ROUNDING = 1e-14  # A residual is uncertain by this share of the terms that it is the sum of.
+_INVOLVED = 1e-6  # A smaller entry of a direction, relative to the largest, is only rounding.
+_COLLAPSING = 1e-2  # A `collapse_rate` above this is positive by more than its rounding.
 
 
 class CollapseError(NoEstimateError):
@@ -85,14 +88,16 @@ def _involved(names: list[str], direction: Array) -> list[str]:
     """Return the names that take part in a direction; the intercept only if it alone does."""
     size = np.abs(direction)
     involved = dict.fromkeys(
-        name for name, at in zip(names, size, strict=True) if at > 1e-6 * size.max()
+        name for name, at in zip(names, size, strict=True) if at > _INVOLVED * size.max()
     )
     return [name for name in involved if name != INTERCEPT] or list(involved)
 
 
 def rounding_level(problem: Problem, coef: Array) -> float:
     """Return the size below which a location family's residuals are only rounding."""
-    return 1e-14 * (problem.response_size + float(np.abs(coef) @ problem.parameters.columns.size))
+    return _ROUNDING * (
+        problem.response_size + float(np.abs(coef) @ problem.parameters.columns.size)
+    )
 
 
 def least_squares_point(problem: Problem) -> Array:
@@ -135,7 +140,7 @@ def collapse_rate(problem: Problem, theta: Array) -> float:
 
 def refuse_collapse(problem: Problem, theta: Array) -> None:
     """Refuse a problem whose objective falls without limit as the scale shrinks at theta."""
-    if collapse_rate(problem, theta) > 1e-2:
+    if collapse_rate(problem, theta) > _COLLAPSING:
         raise collapsed(problem)
 
 

@@ -18,7 +18,9 @@ from bayeslin.solvers.existence import cones, estimates
 from bayeslin.solvers.existence.separation import margins
 from bayeslin.solvers.newton import starts
 
-_MOST_AXES_TRIED = 200
+_MOST_AXES_TRIED = 200  # Each axis costs a product with the design.
+_NEARLY_EXACT = 1e-6  # Residuals below this share of the response may be an exact fit's rounding.
+_TIED = 1e-9  # On standardised columns, a smaller margin is a tie.
 
 
 def mode_if_proper(problem: Problem) -> Solution | None:
@@ -51,7 +53,7 @@ def require_proper_quadratic(problem: Problem) -> None:
     estimates.require_full_rank(problem)
     factor, count = r_factor(problem.rows, problem.parameters.columns), problem.rows.count
     coef, rank = factor.least_squares()
-    if count > rank and factor.rss(coef) <= count * (1e-6 * problem.response_size) ** 2:
+    if count > rank and factor.rss(coef) <= count * (_NEARLY_EXACT * problem.response_size) ** 2:
         require_no_spike(problem)
 
 
@@ -92,6 +94,7 @@ def require_no_spike(problem: Problem) -> None:
         return
     rank = r_factor(problem.rows, problem.parameters.columns).least_squares()[1]
     points = starts.starting_points(problem.subsampled(max(20_000, 2 * len(problem))))
+    # The mass is infinite from a - rank = 1 on, and a is measured with some rounding.
     if max(estimates.collapse_rate(problem, point) for point in points) - rank > 0.99:
         scale = problem.parameters.names[problem.parameters.scale_position]
         raise NoEstimateError(
@@ -141,8 +144,9 @@ def _require_light_tails(problem: Problem, mode: Array) -> None:
     parameters, flat = problem.parameters, problem.penalty.flat
     axes = np.eye(len(problem))[np.flatnonzero(flat[parameters.coefs])[:_MOST_AXES_TRIED]]
     if parameters.columns.intercept and parameters.likelihood.has_intercept and flat[0]:
+        # An axis moves a column as it was given, so the intercept undoes its centring.
         level = parameters.columns.shift[parameters.column] * parameters.unit[parameters.coefs]
-        axes[:, 0] += axes[:, parameters.coefs] @ level / parameters.unit[0]  # Uncentred.
+        axes[:, 0] += axes[:, parameters.coefs] @ level / parameters.unit[0]
     directions = np.r_[[mode * flat], axes, -axes]
     wrong, tied = problem.rows.fold(partial(_count_margins, parameters, directions))
     heavy = wrong * problem.likelihood.tail_power <= np.where(tied > 0, 1, flat.sum())
@@ -162,4 +166,4 @@ def _count_margins(parameters: Parameters, directions: Array, block: Rows) -> tu
     row = np.minimum.reduceat(cone.indices, cone.indptr[:-1])  # The predictor's entries come first.
     weights = block.y.frequencies[row]
     margin = np.array([margins(parameters, direction, block) for direction in directions])
-    return (margin < -1e-9) @ weights, (np.abs(margin) <= 1e-9).sum(axis=1)
+    return (margin < -_TIED) @ weights, (np.abs(margin) <= _TIED).sum(axis=1)

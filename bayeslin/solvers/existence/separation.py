@@ -17,10 +17,11 @@ from bayeslin.errors import ConvergenceError
 from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.problem import Problem
 
-_TOLERANCE = 1e-9  # On standardised columns, for a direction whose largest entry is 1.
-_MOST_ROUNDS = 200
-_MOST_COLUMNS_TRIED = 30
-_MOST_CAUSES = 8
+# On standardised columns, and for a direction whose largest entry is 1, a smaller margin is a tie.
+_TOLERANCE = 1e-9
+_MOST_ROUNDS = 200  # Each round of added inequalities is a pass over the data.
+_MOST_COLUMNS_TRIED = 30  # Each attempt to clear a column of blame is another linear program.
+_MOST_CAUSES = 8  # An error names no more columns than this.
 _MANY_MOVABLE = 200  # Beyond this the program is slow, so a hint that recedes is taken as it is.
 
 
@@ -57,7 +58,7 @@ def separating_direction(problem: Problem, hint: Array | None = None) -> Array |
                 direction, movable = sparser, movable & (column != candidate)
         return direction
 
-    # Where one column runs away alone, as a level of a factor does, others often do too.
+    # Where one column separates alone, as a level of a factor does, others often do too.
     found: list[Array] = []
     while len(found) < _MOST_CAUSES and (direction := sparse_direction(movable)) is not None:
         causes = np.unique(column[slope & (np.abs(direction) > _TOLERANCE)])
@@ -70,7 +71,7 @@ def separating_direction(problem: Problem, hint: Array | None = None) -> Array |
 
 
 def separating_columns(problem: Problem) -> Array | None:
-    """Return the sum of the runaway directions that move one entry of theta, if there are any."""
+    """Return the sum of the separating directions that move one entry of theta, or None."""
     movable = _movable(problem)
     if not movable.any():
         return None
@@ -120,7 +121,7 @@ class SeparationProgram:
         return self.problem.rows.fold(find, partial(_merge, self.batch))[1]
 
     def solve(self, movable: Array) -> Array | None:
-        """Return a runaway direction within the `movable` entries of theta, if there is one."""
+        """Return a separating direction within the `movable` entries of theta, if there is one."""
         bounds = np.c_[-1.0 * (movable & ~self.problem.parameters.bounded), 1.0 * movable]
         options = {"primal_feasibility_tolerance": _TOLERANCE / 10}
         for _ in range(_MOST_ROUNDS):
@@ -130,6 +131,7 @@ class SeparationProgram:
             )
             if not result.success:
                 break
+            # A direction that gains anything gains most on the box's surface, far from 0.
             if -result.fun < _TOLERANCE or np.abs(result.x).max() < 0.5:
                 return None
             violated = self._tightest(result.x, -_TOLERANCE)

@@ -12,15 +12,16 @@ from bayeslin.solvers.newton import full_hessian, subproblem
 from bayeslin.solvers.newton.full_hessian import Descent
 from bayeslin.solvers.newton.hessian_products import HessianProducts, conjugate_gradients
 
-VANISHED = 1e-4  # A random point's squared part in a null space is below this once in a hundred.
-_LEVEL = 1e-11  # Of the curvature in a direction, relative to the diagonal's.
-_ROUNDS, _PRODUCTS_A_ROUND = 3, 200
+VANISHED = 1e-7  # A random point's squared part in a null space is below this once in 4,000.
+_LEVEL = 1e-11  # A direction with this share of the diagonal's curvature is level.
+_AT_WEIGHT = 1e-7  # A pull within this share of its L1 weight equals it, at the solver's accuracy.
+_ROUNDS, _PRODUCTS_A_ROUND = 3, 200  # Each round of conjugate gradients gains about four digits.
 
 
 def tied(problem: Problem, run: Descent) -> Array:
     """Mark the parameters that may differ from 0 at an optimum, given one that a run ended at."""
     pull = np.abs(full_hessian.smooth_gradient(problem, run.theta, run.gradient))
-    return (run.theta != 0) | (pull >= problem.l1 * (1 - 1e-7))
+    return (run.theta != 0) | (pull >= problem.l1 * (1 - _AT_WEIGHT))
 
 
 def has_ties(problem: Problem, run: Descent) -> bool:
@@ -42,15 +43,15 @@ def _is_singular(hessian: HessianProducts, among: Array) -> bool:
     """Minimise x'Hx from a random x. What does not vanish lies in the null space."""
     diagonal = hessian.diagonal
     x = np.random.default_rng(0).standard_normal(len(among)) * among / np.sqrt(diagonal)
-    slope = hessian.times(x)
+    gradient = hessian.times(x)
     for _ in range(_ROUNDS):
         x -= conjugate_gradients(
-            hessian.times, slope, lambda left: left * among / diagonal, 1e-4, _PRODUCTS_A_ROUND
+            hessian.times, gradient, lambda left: left * among / diagonal, 1e-4, _PRODUCTS_A_ROUND
         )[0]
         length = diagonal @ x**2
         if length < VANISHED:
             return False
-        slope = hessian.times(x)
-        if x @ slope < _LEVEL * length:
+        gradient = hessian.times(x)
+        if x @ gradient < _LEVEL * length:
             return True
     return False

@@ -56,26 +56,32 @@ def sweep_columns(
     to `enough`, and returns the number of sweeps.
     """
     follows = len(means) > 0 and means[0] != 0
-    origin, image, lean = point.copy(), np.zeros(len(weights)), gradient[0] if follows else 0.0
+    origin, image, intercept_gradient = (
+        point.copy(),
+        np.zeros(len(weights)),
+        gradient[0] if follows else 0.0,
+    )
     total = diagonal[0] if follows else 0.0
     sweeps, moved = 0, np.inf
     while sweeps < most and moved > enough:
         sweeps, moved = sweeps + 1, 0.0
         for j in range(int(follows), len(point)):
             where, values = rows[starts[j] : starts[j + 1]], entries[starts[j] : starts[j + 1]]
-            slope = gradient[j] + own[j] * (point[j] - origin[j]) - means[j] * lean
+            derivative = (
+                gradient[j] + own[j] * (point[j] - origin[j]) - means[j] * intercept_gradient
+            )
             for at in range(len(where)):
-                slope += values[at] * image[np.uintp(where[at])]
+                derivative += values[at] * image[np.uintp(where[at])]
             curvature = max(diagonal[j] - means[j] ** 2 * total, 1e-10 * diagonal[j], 1e-300)
-            pull = curvature * point[j] - slope
+            pull = curvature * point[j] - derivative
             new = np.sign(pull) * max(abs(pull) - l1[j], 0.0) / curvature
             change, point[j] = new - point[j], new
             if change != 0:
                 moved += curvature * change**2
-                lean += change * means[j] * total
+                intercept_gradient += change * means[j] * total
                 for at in range(len(where)):
                     row = np.uintp(where[at])
                     image[row] += change * values[at] * weights[row]
     if follows:
-        point[0] -= lean / total
+        point[0] -= intercept_gradient / total
     return sweeps

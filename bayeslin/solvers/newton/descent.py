@@ -14,11 +14,12 @@ from bayeslin.data.design.r_factor import stays_sparse
 from bayeslin.data.design.rows import Rows
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.newton import full_hessian, proximal, truncated
-from bayeslin.solvers.newton.full_hessian import Descent
+from bayeslin.solvers.newton.full_hessian import COPY_ROUNDING, Descent
 
-_FEW_PARAMETERS = 300  # Up to here a Hessian is always formed,
-_MOST_FORMED = 2000  # and up to here if conjugate gradients are slow to converge.
-_FIRST_COLUMNS = 50
+_FEW_PARAMETERS = 300  # A Hessian this small is always formed, since it factorises at once.
+_MOST_FORMED = 2000  # One up to this size is formed if conjugate gradients are slow to converge.
+_MOST_PRODUCTS = 20_000  # Beyond that size they are the only way, and get this many products.
+_FIRST_COLUMNS = 50  # The first working set has this many columns, and each round may double it.
 _MOST_ROUNDS = 100
 
 
@@ -47,7 +48,7 @@ def _on_all_columns(
     one_dense_gram = not (rows.design.is_sparse or problem.likelihood.predictor_shape)
     if formable and one_dense_gram and (size <= len(rows) or problem.kinked.any()):
         return full_hessian.descend(problem, theta, tolerance, guess)
-    run = truncated.descend(problem, theta, tolerance, 2 * size if formable else 20_000)
+    run = truncated.descend(problem, theta, tolerance, 2 * size if formable else _MOST_PRODUCTS)
     return (
         run
         if run.converged or not formable
@@ -93,7 +94,7 @@ def _on_working_sets(problem: Problem, theta: Array, tolerance: float) -> Descen
         trace.append(float(value))
         pull = np.abs(full_hessian.shortest_subgradient(problem, theta, gradient))
         pull[kept] *= (run.theta == 0) & rough
-        pull[pull <= 1e-10 * problem.l1] = 0  # A copy of a used column ties, up to rounding.
+        pull[pull <= COPY_ROUNDING * problem.l1] = 0
         if not run.converged or not (rough or pull.any()):
             break
     converged = run.converged and not (rough or pull.any())

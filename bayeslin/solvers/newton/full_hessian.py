@@ -7,7 +7,7 @@ minimum, in standard errors. It does not depend on units, and needs no second pa
 On large data a Hessian costs several gradients, so it is kept for as long as it converges fast.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from math import isfinite
 from typing import NamedTuple
@@ -19,12 +19,21 @@ from bayeslin.data.design.rows import Rows
 from bayeslin.objective.problem import Expansion, Problem
 from bayeslin.solvers.newton import subproblem
 
-TOLERANCE = 1e-16  # 1e-8 standard errors
+TOLERANCE = 1e-16  # The decrement to stop at, which is 1e-8 standard errors squared.
+ARMIJO = 1e-4  # A step must give this share of the fall that its model promises.
+ROUNDING = 1e-13  # A sum over many rows is uncertain by about this share of its size.
+COPY_ROUNDING = 1e-10  # A used column's copy is pulled as hard as its L1 weight, to this share.
 _LARGE_TOLERANCE = 1e-14  # With no fresh Hessian, each further digit costs a pass or more.
 _STALL = 1e-6  # Below this, a decrement that stops falling has met the rounding of the gradient.
-_MOST_STEPS = 200
-_LONGEST_LOG_STEP = 2.0
-_COSTLY_HESSIAN, _LARGE = 2e6, 2e7  # rows × parameters²
+_MOST_STEPS = 200  # A run that has a minimum to find takes a few dozen at most.
+_LONGEST_LOG_STEP = 2.0  # No quadratic model holds while a positive extra changes by more than e².
+_LONGEST_GROWTH = 20  # Nor while another entry moves by this many times the point's own size.
+# In rows × parameters², the work above which a Hessian is kept, and the looser tolerance applies.
+_COSTLY_HESSIAN, _LARGE = 2e6, 2e7
+_FEW_PARAMETERS = 10  # With no more than this, a Hessian costs about as much as a gradient.
+_NEAR = 1e-4  # With a decrement below this for each row, the Hessian has all but stopped changing.
+_FAST = 1e-2  # A kept Hessian must cut the decrement by this factor in each step.
+_MOST_HALVINGS = 40  # After these, a step is below the rounding of the point.
 
 
 @dataclass(frozen=True)
@@ -103,13 +112,15 @@ def longest_length(problem: Problem, theta: Array, step: Array) -> float:
     """Return the share of a step, at most 1, that stays where a quadratic model can be trusted."""
     if step @ step <= _LONGEST_LOG_STEP**2:
         return 1.0
-    longest = np.where(problem.parameters.logged, _LONGEST_LOG_STEP, 20 * (1 + np.abs(theta).max()))
+    longest = np.where(
+        problem.parameters.logged, _LONGEST_LOG_STEP, _LONGEST_GROWTH * (1 + np.abs(theta).max())
+    )
     return min(1.0, float((longest / np.abs(step)).min()))
 
 
 def _hessian_work(problem: Problem) -> int:
     """Return rows × parameters², or 0 where a pass costs much the same with a Hessian or none."""
-    matters = len(problem) > 10 and isinstance(problem.rows, Rows)
+    matters = len(problem) > _FEW_PARAMETERS and isinstance(problem.rows, Rows)
     return matters * len(problem.rows) * len(problem) ** 2
 
 
@@ -138,7 +149,7 @@ def descend(
         if converged:
             break
         keep = costly and _still_serves(origin, step.decrement, previous, problem.rows.count)
-        reached = _line_search(problem, at, _corrected(problem, at, step), keep)
+        reached = _line_search(problem, at, step, keep)
         if reached is None and origin is _Hessian.FRESH:
             converged = step.decrement <= _STALL
             break
@@ -155,7 +166,7 @@ def descend(
 
 def _still_serves(origin: _Hessian, decrement: float, previous: float, count: float) -> bool:
     """A guess serves until the point is near, where one true Hessian then serves to the end."""
-    near, fast = decrement < 1e-4 * count, decrement < 1e-2 * previous
+    near, fast = decrement < _NEAR * count, decrement < _FAST * previous
     if origin is _Hessian.GUESSED:
         return fast and not near
     return near and (fast or origin is _Hessian.FRESH)
@@ -169,6 +180,7 @@ def _evaluate(problem: Problem, theta: Array, kept: Array | None) -> Expansion:
 
 
 def _model_minimum(problem: Problem, at: Expansion) -> _Step:
+    """Minimise the quadratic model about a point, with the L1 penalty and the bounds."""
     theta, l1, bounded = at.theta, problem.l1, problem.parameters.bounded
     kinks = theta[problem.kinked]
     if kinks.all():  # Away from every kink and bound, the plain step serves if it reaches none.
@@ -191,29 +203,9 @@ def _model_minimum(problem: Problem, at: Expansion) -> _Step:
     # Between copies of a column a step meets no curvature, and only the kinks' fall shows it.
     step = target - theta
     fall = -gradient @ step - l1 @ (np.abs(target) - np.abs(theta))
-    rounding = 1e-13 * l1 @ np.abs(theta)
+    rounding = ROUNDING * l1 @ np.abs(theta)
     decrement = max(float(np.sum((factor @ step[moving]) ** 2)), fall - rounding)
     return _Step(target, decrement, factor if definite else None, moving)
-
-
-def _corrected(problem: Problem, at: Expansion, planned: _Step) -> _Step:
-    """Where each pass reads the data again, save one by allowing for the third derivative T.
-
-    A step s leaves the gradient T[s, s] / 2 (Chebyshev's method). The rows at hand estimate that by
-    a second difference, and the next pass still judges the point on all the rows.
-    """
-    if isinstance(problem.rows, Rows):
-        return planned
-    step = planned.target - at.theta
-    points = at.theta + np.outer([0, 0.5, 1], step)
-    gradients = problem.subsampled(len(problem.rows)).gradient(points)
-    left = np.array([2, -4, 2]) @ smooth_gradient(problem, points, gradients)
-    if not np.isfinite(left).all():
-        return planned
-    target = _model_minimum(problem, replace(at, gradient=at.gradient + left)).target
-    change = target - planned.target
-    slight = abs(change @ at.hessian @ change) < planned.decrement / 16
-    return planned._replace(target=target) if slight else planned
 
 
 def _line_search(problem: Problem, at: Expansion, planned: _Step, keep: bool) -> Expansion | None:
@@ -223,16 +215,16 @@ def _line_search(problem: Problem, at: Expansion, planned: _Step, keep: bool) ->
     # The first try nearly always succeeds, so its derivatives are computed in the same pass.
     theta = planned.target if length == 1 else at.theta + length * step
     trial = _evaluate(problem, theta, at.hessian if keep else None)
-    if trial.value <= at.value - 1e-4 * length * decrement:
+    if trial.value <= at.value - ARMIJO * length * decrement:
         return trial
     # Near the minimum the fall is lost in the objective's rounding, but the gradient still tells.
     level = trial.value - at.value < 1e-2 * problem.rows.count
     near = decrement < 1e-2 * max(1, problem.rows.count * problem.unimodal)
     if near and level and optimality(problem, trial) < optimality(problem, at) / 2:
         return trial
-    for _ in range(40 if decrement > 1e-10 else 0):
+    for _ in range(_MOST_HALVINGS if decrement > 1e-10 else 0):
         length /= 2
         theta = at.theta + length * step
-        if problem.objective(theta) < at.value - 1e-4 * length * decrement:
+        if problem.objective(theta) < at.value - ARMIJO * length * decrement:
             return problem.expand(theta)
     return None

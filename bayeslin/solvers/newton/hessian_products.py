@@ -31,11 +31,14 @@ class HessianProducts:
         self._stretch, self._own = parameters.stretch(values), gradient * parameters.logged
 
         rest, coefs = _Entries(), parameters.coefs
-        problem.penalty.add_curvature(values, rest)  # type: ignore[arg-type]
+        problem.penalty.add_sparse_curvature(values, rest)  # type: ignore[arg-type]
+        self._leaning = partial(problem.penalty.leaning_times, values)
         for position, row in enumerate(on_extras, coefs.stop):
             rest[position, np.arange(len(problem))] = row
             rest[np.arange(coefs.stop), position] = row[coefs]
         self._rest = rest.matrix(len(problem))
+        leans = problem.penalty.gather(lambda placed: placed.leans_on is not None, False)
+        diagonal += problem.penalty.curvature(values) * leans
         diagonal = (diagonal + np.abs(self._rest.diagonal())) * self._stretch**2 + np.abs(self._own)
         self.diagonal = np.maximum(diagonal, 1e-30 * diagonal.max())
 
@@ -59,7 +62,9 @@ class HessianProducts:
             return design.rmatvec(curvature.apply(design.matvec(coef)))
 
         on_coefs = parameters.pack(reduce(np.add, parallel_map(on_block, self._blocks)), {})
-        return (on_coefs + self._rest @ change) * self._stretch + self._own * direction
+        return (
+            on_coefs + self._rest @ change + self._leaning(change)
+        ) * self._stretch + self._own * direction
 
 
 def _prepare(

@@ -11,8 +11,8 @@ from bayeslin.solvers.base import Solution, Solver
 from bayeslin.solvers.existence import estimates
 from bayeslin.solvers.newton import smooth_loss
 
-_COSTLY_HESSIAN = 2e6  # rows × parameters³
-_SETTLED = 1e-6  # In standard errors.
+_COSTLY_HESSIAN = 2e6  # Above this many rows × parameters³, the exact Hessian is worth avoiding.
+_SETTLED = 1e-6  # A gradient below this many standard errors needs no exact Hessian to finish.
 
 
 def require_information(problem: FirthProblem) -> None:

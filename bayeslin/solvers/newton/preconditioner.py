@@ -14,7 +14,8 @@ from bayeslin.objective.problem import Problem
 from bayeslin.solvers.newton import subproblem
 from bayeslin.solvers.newton.hessian_products import HessianProducts
 
-_MOST_COLUMNS = 1000
+_MOST_COLUMNS = 1000  # With more, the K factorisations cost more than the products that they save.
+_NULL = 1e-9  # A relative eigenvalue of C below this belongs to moving all the predictors alike.
 
 
 class Kronecker:
@@ -38,15 +39,16 @@ class Kronecker:
         if not self._applies:
             return lambda residual: residual / hessian.diagonal
         parameters, values = self.problem.parameters, self.problem.parameters.values(theta)
-        bends, axes = np.linalg.eigh(hessian.total_curvature() / self.rows.count)
+        curvatures, axes = np.linalg.eigh(hessian.total_curvature() / self.rows.count)
         prior = parameters.coef(self.problem.penalty.precision(values)).mean(axis=0)
         # Moving all the predictors alike changes no loss. A flat column is pinned against it.
-        pinned = (prior == 0) * self._gram.diagonal() * bends[-1]
+        pinned = (prior == 0) * self._gram.diagonal() * curvatures[-1]
         factors = [
             subproblem.positive_definite(
-                abs(bend) * self._gram + np.diag(prior + pinned * (bend < 1e-9 * bends[-1]))
+                abs(curvature) * self._gram
+                + np.diag(prior + pinned * (curvature < _NULL * curvatures[-1]))
             )[1]
-            for bend in bends
+            for curvature in curvatures
         ]
 
         def inverse(residual: Array) -> Array:

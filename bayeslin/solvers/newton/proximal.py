@@ -16,9 +16,9 @@ from bayeslin.data.design.rows import Rows
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.existence.ties import VANISHED, tied
 from bayeslin.solvers.newton import full_hessian, subproblem
-from bayeslin.solvers.newton.full_hessian import Descent
+from bayeslin.solvers.newton.full_hessian import ARMIJO, COPY_ROUNDING, ROUNDING, Descent
 
-_MOST_STEPS = 50
+_MOST_STEPS = 50  # A run that needs more is finished on working sets.
 _MOST_SWEEPS = 100  # A step that needs more is ill-conditioned, which conjugate gradients suit.
 
 
@@ -36,10 +36,10 @@ def descend(problem: Problem, theta: Array, tolerance: float) -> Descent:
     tolerance, l1 = full_hessian.scaled_tolerance(problem, tolerance), penalty.l1
     X, offset = sparse.csc_array(rows.design.matrix), 0.0 if rows.offset is None else rows.offset
     coef, sizes, swept = theta * unit, list[float](), 0
-    value, slopes, curvature = _expand(problem, rows, rows.predictor(coef), coef)
+    value, by_row, curvature = _expand(problem, rows, rows.predictor(coef), coef)
     trace = [value]
     while True:
-        gradient = X.T @ slopes + penalty.gradient(coef)
+        gradient = X.T @ by_row + penalty.gradient(coef)
         columns, complete = _working_set(gradient, coef, l1, unit, len(rows) // 16)
         model = _Model(problem, X, columns, curvature, coef)
         origin, kinks = coef[columns], l1[columns]
@@ -59,11 +59,11 @@ def descend(problem: Problem, theta: Array, tolerance: float) -> Descent:
             trial = coef.copy()
             trial[columns] = target if length == 1 else origin + length * (target - origin)
             reached = _expand(problem, rows, model.part @ trial[columns] + offset, trial)
-            if reached[0] <= value - 1e-4 * length * fall + 1e-13 * abs(value):
+            if reached[0] <= value - ARMIJO * length * fall + ROUNDING * abs(value):
                 break
         else:
             break
-        coef, (value, slopes, curvature) = trial, reached
+        coef, (value, by_row, curvature) = trial, reached
         trace.append(value)
     optimality = float(np.sqrt(scaled.max(initial=0)))
     run = Descent(coef / unit, value, gradient * unit, converged, optimality, trace)
@@ -85,24 +85,26 @@ class _Model:
         if problem.parameters.columns.intercept and not penalty.l1[0]:
             self.means = self.part.T @ weights / self.diagonal[0]
 
-    def minimise(self, slope: Array, origin: Array, l1: Array, enough: float) -> tuple[Array, int]:
-        """Return the minimum of the quadratic with this slope at `origin`, and the sweeps used."""
+    def minimise(
+        self, at_origin: Array, origin: Array, l1: Array, enough: float
+    ) -> tuple[Array, int]:
+        """Return the quadratic's minimum, given its gradient at `origin`, and the sweeps used."""
         from bayeslin.solvers.newton.coordinate_descent import sweep_columns
 
         X, point = (self.part.indptr, self.part.indices, self.part.data), origin.copy()
-        model = self.weights, slope, self.diagonal, self.own, l1, self.means
+        model = self.weights, at_origin, self.diagonal, self.own, l1, self.means
         return point, sweep_columns(*X, *model, point, enough, _MOST_SWEEPS)
 
     def is_definite(self) -> bool:
         """Whether descent on x'Hx takes a random x to 0, which leaves no room for a null space."""
         x = np.random.default_rng(0).standard_normal(len(self.own)) / np.sqrt(self.diagonal)
-        slope = self.part.T @ (self.weights * (self.part @ x)) + self.own * x
-        left = self.minimise(slope, x, np.zeros(len(x)), VANISHED / 10)[0]
+        at_origin = self.part.T @ (self.weights * (self.part @ x)) + self.own * x
+        left = self.minimise(at_origin, x, np.zeros(len(x)), VANISHED / 10)[0]
         return bool(self.diagonal @ left**2 < VANISHED)
 
 
 def _expand(problem: Problem, rows: Rows, eta: Array, coef: Array) -> tuple[float, Array, Array]:
-    """Return the objective, and each row's slope and curvature."""
+    """Return the objective, and each row's first and second derivatives."""
     loss, first, second = problem.likelihood.expansion(eta, rows.y, problem.likelihood.fixed)
     return float(loss + problem.penalty.value(coef)), first["eta"], second.predictor.diagonal()
 
@@ -110,10 +112,9 @@ def _expand(problem: Problem, rows: Rows, eta: Array, coef: Array) -> tuple[floa
 def _working_set(
     gradient: Array, coef: Array, l1: Array, unit: Array, first: int
 ) -> tuple[Array, bool]:
-    """Return the columns to move, and whether every other one is content at zero."""
+    """Return the columns to move, and whether every other one is optimal at zero."""
     chosen = (coef != 0) | (l1 == 0)
-    # A copy of a used column ties, up to rounding.
-    wanting = np.flatnonzero((np.abs(gradient) > l1 * (1 + 1e-10)) & ~chosen)
+    wanting = np.flatnonzero((np.abs(gradient) > l1 * (1 + COPY_ROUNDING)) & ~chosen)
     pull, room = (np.abs(gradient[wanting]) - l1[wanting]) * unit[wanting], max(first, chosen.sum())
     chosen[wanting[np.argsort(-pull)[: room + 1]]] = True
     return np.flatnonzero(chosen), len(wanting) <= room

@@ -24,12 +24,14 @@ from bayeslin.solvers.newton.full_hessian import Descent
 from bayeslin.solvers.newton.hessian_products import HessianProducts
 from bayeslin.solvers.newton.whitening import whitened
 
-_SUSPECT_VARIANCE = 1e4  # Of an entry of theta.
-_SUSPECT_INFLATION = 1e8  # Of a variance by the other columns: it costs the Hessian 8 digits.
-_SUSPECT_CURVATURE = 1e-7  # Of one row's loss.
-_RUNAWAY_LOG = 10.0  # An extra that is suspect or unconverged this far out is running to a limit.
-_ROUNDING_LOG = 27.0  # And one this far out was stopped only by rounding,
-_ROUNDING_VALUE = 1e13  # as was one this large, however near its start.
+_SUSPECT_VARIANCE = 1e4  # Theta is of order 1, so an entry with this variance is undetermined.
+_SUSPECT_INFLATION = 1e8  # Columns that inflate a variance this much cost the Hessian 8 digits.
+_SUSPECT_CURVATURE = 1e-7  # A row whose loss has a smaller second derivative is far out in a tail.
+_LEVEL = 1e-14  # A relative eigenvalue of the whitened Hessian below this is only rounding.
+_SAMPLED_ROWS, _ROWS_A_PARAMETER = 4096, 200  # A sample of the larger size ranks the starts.
+_DIVERGING_LOG = 10.0  # An extra that is suspect or unconverged this far out is running to a limit.
+# An extra with so large a log in theta, or so large a value, was stopped only by rounding.
+_ROUNDING_LOG, _ROUNDING_VALUE = 27.0, 1e13
 _NEAR_TIE = 2.0  # A point in another basin that is this much higher can still descend below.
 _MOST_NEAR_TIES = 8  # Each costs a descent, and the lowest are the likeliest to gain.
 _REAL_FALL = 1e-6  # A minimum that is lower by less than this is a tie.
@@ -60,7 +62,7 @@ def certified(problem: Problem, run: Descent) -> Solution:
     if not run.converged or _doubtful(problem, run):
         estimates.require_full_rank(problem)
         estimates.refuse_separation(problem, run.theta - problem.start)
-        _refuse_runaway_extras(problem, run.theta)
+        _refuse_diverging_extras(problem, run.theta)
         if run.hessian is not None:
             run, root = _whitened_descent(problem, run)
         if not run.converged:
@@ -86,8 +88,8 @@ def certified(problem: Problem, run: Descent) -> Solution:
 
 def _best_descent(problem: Problem) -> Descent:
     """Try every start, on a subsample if the rows are many, and finish from the best."""
-    size = max(4096, 200 * len(problem))
-    reread = not isinstance(problem.rows, Rows)  # Then every row at hand is worth using.
+    size = max(_SAMPLED_ROWS, _ROWS_A_PARAMETER * len(problem))
+    reread = not isinstance(problem.rows, Rows)  # Passes are dear, so the whole sample is used.
     trial = problem
     if len(problem.rows) > 4 * size:
         trial = problem.subsampled(len(problem.rows) if reread else size)
@@ -106,7 +108,7 @@ def _best_descent(problem: Problem) -> Descent:
         runs = [run for run in runs if run.converged and not _doubtful(trial, run, 1.0)]
     if not runs:
         return _lowest([descend(problem, point) for point in points])
-    # Nor can it rank minima that are nearly level, so each distinct one is finished.
+    # A subsample cannot rank minima that are nearly level, so each distinct one is finished.
     distinct = {round(run.value): run for run in runs}.values()
     return _lowest([descend(problem, run.theta, guess=run.hessian) for run in distinct])
 
@@ -154,14 +156,14 @@ def _stopped_by_rounding(problem: Problem, theta: Array) -> Array:
 def _doubtful_rows(problem: Problem, run: Descent) -> bool:
     """Judge with no Hessian: the rows whose loss is still curved must pin the flat coefficients."""
     parameters = problem.parameters
-    if (np.abs(run.theta[parameters.coefs.stop :]) > _RUNAWAY_LOG).any():
+    if (np.abs(run.theta[parameters.coefs.stop :]) > _DIVERGING_LOG).any():
         return True
     estimates.require_full_rank(problem)
     if not len(problem.flat_coefs) or not problem.can_recede:
         return False
     flat = np.unique(np.r_[: parameters.columns.intercept, parameters.column[problem.flat_coefs]])
-    # Along a runaway direction, the rows' slopes add up to no more than the gradient that is left,
-    # and far out in a tail a row's curvature is no larger than its slope.
+    # Along a separating direction, the rows' gradients add up to no more than the gradient that
+    # is left. Far out in a tail a row's curvature is no larger than its gradient.
     hessian = HessianProducts(problem, run.theta, run.gradient)
     left = np.sum((run.gradient**2 / hessian.diagonal)[problem.flat_coefs])
     curvature = hessian.least_curvature()
@@ -171,7 +173,7 @@ def _doubtful_rows(problem: Problem, run: Descent) -> bool:
     part, _ = problem.restricted(flat)
     rows = part.rows.collect("The check for separation").take(curved)
     null_space = r_factor(rows, part.parameters.columns).null_space(np.arange(len(flat)))
-    if len(null_space):  # The run's own course, within that space, is usually the runaway.
+    if len(null_space):  # The run's own course, within that space, usually separates.
         spread, hint = part.parameters.columns.spread, np.zeros(parameters.free.shape)
         course = parameters.coef((run.theta - problem.start) * parameters.unit)[..., flat] * spread
         hint[..., flat] = course @ np.linalg.pinv(null_space) @ null_space / spread
@@ -198,17 +200,17 @@ def _whitened_descent(problem: Problem, run: Descent) -> tuple[Descent, Array | 
     return replace(moved, hessian=run.hessian, fresh=False), root
 
 
-def _refuse_runaway_extras(problem: Problem, theta: Array) -> None:
+def _refuse_diverging_extras(problem: Problem, theta: Array) -> None:
     for extra in problem.parameters.extras:
         position = problem.parameters.spans[extra.name].start
         at = theta[position]
         size = at if extra.support == "positive" else np.log(np.abs(at))
-        if extra.support == "share" and -np.log1p(-at) > _RUNAWAY_LOG:
+        if extra.support == "share" and -np.log1p(-at) > _DIVERGING_LOG:
             raise estimates.CollapseError(
                 f"No estimate exists: the fit keeps improving as '{extra.name}' nears "
                 f"{extra.lowest + 1:g}. Fix it at a number, or use sample()."
             )
-        far = size > _RUNAWAY_LOG or _stopped_by_rounding(problem, theta)[position]
+        far = size > _DIVERGING_LOG or _stopped_by_rounding(problem, theta)[position]
         if far and extra.support != "ordered" and not extra.is_scale:
             raise NoEstimateError(
                 f"No finite estimate exists: the fit keeps improving as '{extra.name}' grows, "
@@ -222,7 +224,7 @@ def _refuse_level_direction(problem: Problem, hessian: Array, run: Descent, basi
     """Refuse a minimum that lies in a level valley of the flat parameters."""
     flat = np.flatnonzero(problem.penalty.flat & run.moving)
     values, vectors = np.linalg.eigh(hessian[np.ix_(flat, flat)])
-    if len(flat) and values[0] <= 1e-14 * max(values[-1], problem.rows.count):
+    if len(flat) and values[0] <= _LEVEL * max(values[-1], problem.rows.count):
         direction = np.abs(basis[:, flat] @ vectors[:, 0])
         involved = np.flatnonzero(direction > 1e-4 * direction.max())
         names = dict.fromkeys(problem.parameters.names[j] for j in involved)

@@ -18,7 +18,13 @@ from bayeslin.solvers.newton.descent import descend
 from bayeslin.solvers.newton.full_hessian import Descent
 from bayeslin.solvers.piecewise import piecewise_loss
 
-_EXACT_FITS, _SCREENED_ROWS = 48, 512
+_EXACT_FITS, _SCREENED_ROWS = 48, 512  # This many exact fits are ranked on this many rows.
+_QUARTILE_OF_SIZE = 0.32  # The lower quartile of normal noise's absolute size, in sds.
+_SDS_IN_IQR, _SD_PER_MAD = 1.349, 1.4826  # These turn robust spreads into a normal's sd.
+# A row's robust distance from the columns' medians is measured beyond the typical √columns. It is
+# central below the first number, and the others are left out of a fit if one passes the second.
+_CENTRAL, _FAR = 1.5, 3.0
+_ROUGH = 1e-2  # A start need only be within a tenth of a standard error of its own minimum.
 _MOST_FITTED_EXACTLY = 30  # Beyond this many rows, a random choice nearly always holds an outlier.
 
 
@@ -40,7 +46,7 @@ def starting_points(problem: Problem, *, every_exact_fit: bool = False) -> list[
     if location and (problem.parameters.scale_position is not None or not problem.unimodal):
         points.append(estimates.least_squares_point(problem))
     elif not (penalty.convex or penalty.joint) and len(problem) < problem.rows.count / 2:
-        points.append(descend(problem.unpenalised, problem.start, 1e-2).theta)
+        points.append(descend(problem.unpenalised, problem.start, _ROUGH).theta)
     if location and not problem.likelihood.convex:
         if every_exact_fit:
             points += _exact_fits(problem)
@@ -56,8 +62,8 @@ def _exact_fits(problem: Problem) -> list[Array]:
     X, y = rows.design.dense(), rows.target
     chosen = rng.integers(len(y), size=(_EXACT_FITS, X.shape[1]))
     coefs = (np.linalg.pinv(X[chosen]) @ y[chosen, None])[..., 0]
-    # The lower quartile of normal noise's size is 0.32 sds, whatever the other rows do.
-    scales = np.quantile(np.abs(y - coefs @ X.T), 0.25, axis=1) / 0.32
+    # The lower quartile measures the noise of a cluster, whatever the other rows do.
+    scales = np.quantile(np.abs(y - coefs @ X.T), 0.25, axis=1) / _QUARTILE_OF_SIZE
     return [estimates.with_fit(problem, *fit) for fit in zip(coefs, scales, strict=True)]
 
 
@@ -92,15 +98,15 @@ def _without_far_rows(problem: Problem) -> Problem | None:
     X, few = rows.design.dense(), rows.sample(256).design.dense()
     low, middle, high = np.sort(few, axis=0)[[len(few) // 4, len(few) // 2, 3 * len(few) // 4]]
     varying = high > low
-    z = (X - middle) * np.divide(1.349, high - low, out=np.zeros_like(low), where=varying)
+    z = (X - middle) * np.divide(_SDS_IN_IQR, high - low, out=np.zeros_like(low), where=varying)
     beyond = np.sqrt(np.einsum("ij,ij->i", z, z)) - np.sqrt(varying.sum())
-    central = beyond < 1.5
-    worthwhile = beyond.max() > 3 and central.sum() > len(problem)
+    central = beyond < _CENTRAL
+    worthwhile = beyond.max() > _FAR and central.sum() > len(problem)
     return problem.on(rows.take(central)) if worthwhile else None
 
 
 def _slid(problem: Problem, point: Array) -> Array:
-    """Slide downhill towards `start`. From the slope, Newton's step could leap over the basin."""
+    """Slide downhill towards `start`. From higher up, Newton's step could overshoot the basin."""
     path = problem.start + np.geomspace(1, 0.1, 12)[:, None] * (point - problem.start)
     return path[np.argmax(np.diff(problem.objective(path)) > 0)]
 
@@ -110,11 +116,11 @@ def _pilot_point(problem: Problem, pilot: Likelihood) -> Array:
     own = problem.parameters
     if not pilot.piecewise_linear:
         parameters = Parameters(pilot, own.columns, own.free, own.extras, own.unit)
-        return descend(replace(problem, parameters=parameters), problem.start, 1e-2).theta
+        return descend(replace(problem, parameters=parameters), problem.start, _ROUGH).theta
     rows = problem.rows.sample(max(20_000, 20 * len(problem)))
     unit = np.r_[own.unit[own.coefs], np.ones(len(pilot.extras))]
     parameters = Parameters(pilot, own.columns, own.free, pilot.extras, unit)
     start = np.r_[problem.start[own.coefs], np.zeros(len(pilot.extras))]
     flat = Problem(parameters, rows, Penalty((), len(unit)), start, problem.response_size)
     coef = parameters.coef(parameters.values(piecewise_loss.solve(flat).theta))
-    return estimates.with_fit(problem, coef, 1.4826 * np.median(np.abs(rows.residuals(coef))))
+    return estimates.with_fit(problem, coef, _SD_PER_MAD * np.median(np.abs(rows.residuals(coef))))

@@ -9,12 +9,14 @@ import numpy as np
 from bayeslin._utils.arrays import Array
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.newton import full_hessian
-from bayeslin.solvers.newton.full_hessian import Descent
+from bayeslin.solvers.newton.full_hessian import ARMIJO, ROUNDING, Descent
 from bayeslin.solvers.newton.hessian_products import HessianProducts, conjugate_gradients
 from bayeslin.solvers.newton.preconditioner import Kronecker
 
-_MOST_STEPS = 500
-_MOST_PRODUCTS_A_STEP = 1000
+_MOST_STEPS = 500  # Inexact steps are cheap, and more of them are needed than of exact ones.
+_MOST_PRODUCTS_A_STEP = 1000  # Past this, a fresh gradient helps more than further products do.
+_PATIENCE = 8  # A run has stalled if this many steps do not cut the squared gradient by a tenth.
+_ROUGHEST = 0.3  # No step leaves more than this share of its linear system's residual.
 _STALL = 1e-10  # Below this, a squared gradient that stops falling has met its rounding.
 
 
@@ -29,14 +31,15 @@ def descend(problem: Problem, theta: Array, tolerance: float, products: int) -> 
         residual = full_hessian.shortest_subgradient(problem, theta, gradient)
         scaled = np.where(residual == 0, 0, residual**2 / hessian.diagonal)
         size = float(scaled.sum())
-        stalled = min(*sizes[-8:], size) > 0.9 * min(sizes[:-8], default=np.inf)
+        stalled = min(*sizes[-_PATIENCE:], size) > 0.9 * min(sizes[:-_PATIENCE], default=np.inf)
         converged = size <= tolerance or (stalled and size <= _STALL)
         if converged or products <= 0 or not np.isfinite(size):
             break
         if len(sizes) > 1:
             hessian = HessianProducts(problem, theta, gradient)
         sizes.append(size)
-        share = max(min(0.3, (size / sizes[1]) ** 0.25), 0.1 * np.sqrt(tolerance / size))
+        # Steps grow more exact as the gradient falls, but never beyond what the tolerance needs.
+        share = max(min(_ROUGHEST, (size / sizes[1]) ** 0.25), 0.1 * np.sqrt(tolerance / size))
         orthant = np.where(theta == 0, -np.sign(residual), np.sign(theta)) * problem.kinked
         if problem.kinked.any():
             step, used = _orthant_step(problem, hessian, theta, residual, orthant, damping, share)
@@ -53,11 +56,12 @@ def descend(problem: Problem, theta: Array, tolerance: float, products: int) -> 
             trial[trial * orthant < 0] = 0
             fall = -residual @ (trial - theta)
             reached, new_gradient = problem.value_and_gradient(trial)
-            if fall > 0 and reached <= value - 1e-4 * fall + 1e-13 * abs(value):
+            if fall > 0 and reached <= value - ARMIJO * fall + ROUNDING * abs(value):
                 break
         else:
             converged = size <= _STALL
             break
+        # As in Levenberg and Marquardt's method, a shortened step raises the damping.
         damping = max(4 * damping, 1e-3) if halvings and problem.kinked.any() else damping / 8
         theta, value, gradient = trial, reached, new_gradient
         trace.append(float(value))
@@ -91,6 +95,6 @@ def _orthant_step(
             break
         moving, step = moving & ~crossing, np.where(crossing, -theta, step)
         target = -residual - times(step)
-        change, more = conjugate_gradients(times, target, on_moving, 0.3, most)
+        change, more = conjugate_gradients(times, target, on_moving, _ROUGHEST, most)
         step, used = step + change, used + more
     return step if residual @ step < 0 else first, used

@@ -12,9 +12,10 @@ from bayeslin._utils.arrays import Array
 from bayeslin._utils.compiling import compiled
 from bayeslin.solvers.piecewise.program import Program, Vertex
 
-_TOLERANCE = 2e-9
-_MOST_SWEEPS = 800
-_SHORTEST_ROUND, _LONGEST_ROUND = 5, 24  # In sweeps.
+_TOLERANCE = 2e-9  # The relative gap to stop at, safely within the 1e-8 that is certified.
+_MOST_SWEEPS = 800  # By then the augmented Lagrangian would have finished.
+_SHORTEST_ROUND, _LONGEST_ROUND = 5, 24  # The sweeps between measurements of the gap.
+_BORROWED_VARIANCE = 0.05  # A flat coefficient's, as a share of a typical row's squared length.
 _RELAXATION = 1.5  # Any factor below 2 converges, and overshooting saves about a third.
 _RUN = 16  # A random order converges far faster, but rows that lie together are read faster.
 
@@ -30,7 +31,7 @@ def minimise(program: Program) -> Vertex | None:
     # In units of the prior's sd, the coefficients are centre - X'u.
     sd = np.where(program.precision > 0, unit / np.sqrt(program.precision), 0)
     squares = program.design.row_lengths(sd) ** 2
-    sd[flat] = np.sqrt(0.05 * np.median(squares) or 1.0) * unit[flat]
+    sd[flat] = np.sqrt(_BORROWED_VARIANCE * np.median(squares) or 1.0) * unit[flat]
     X = sparse.csr_array(program.design.matrix)
     X = sparse.csr_array((X.data * sd.take(X.indices), X.indices, X.indptr), X.shape)
     on_flat = X[:, flat].toarray()
@@ -81,6 +82,7 @@ def _sweep(
     slopes: Array,
     coef: Array,
 ) -> None:
+    """Set each row's slope to its best value in turn, and keep `coef` in step."""
     for first in order:
         for row in range(first, min(first + _RUN, len(kink))):
             beyond, span = -kink[row], slice(starts[row], starts[row + 1])

@@ -14,10 +14,20 @@ import numpy as np
 from scipy import linalg
 
 from bayeslin._utils.arrays import Array
-from bayeslin.solvers.piecewise.program import Kinks, Program, Vertex, along, combine
+from bayeslin.solvers.piecewise.program import (
+    EXACT_FIT_SIZE,
+    Kinks,
+    Program,
+    Vertex,
+    along,
+    combine,
+)
 
-_TOLERANCE = 1e-13
-_MOST_STEPS = 150
+_TOLERANCE = 1e-13  # At so small a relative gap, the pieces that tie can be told from the others.
+_FEASIBLE = 1e-9  # The share of the first stationarity residual that may be left at the end.
+_MOST_STEPS = 150  # The method usually takes 10 to 40.
+_TO_BOUNDARY = 0.9995  # A step goes this share of the way to where a slack or a multiplier is 0.
+_DEPENDENT = 1e-11  # Ties with a smaller relative singular value repeat the others.
 
 
 class _State:
@@ -36,7 +46,7 @@ class _State:
         self.total = self.ratio.sum(axis=1, keepdims=True)
         # Eliminating a group's ceiling centres its slopes on their mean, weighted by alpha / s.
         self.centred, weights = self.kinks.spread(self.ratio)
-        return self.kinks.slope(self.alpha), weights
+        return self.kinks.gradient(self.alpha), weights
 
     def pull(self, wanted: Array) -> Array:
         """Return the right-hand side's term, for a wanted change in alpha · s, divided by s."""
@@ -63,12 +73,12 @@ def minimise(program: Program, theta: Array) -> Vertex:
     """Minimise from theta. The gap is infinite if a linear term leaves the program unbounded."""
     states, value = [_State(kinks, theta) for kinks in program.sets], program.objective(theta)
     # An exact fit has no size of its own to be relative to.
-    floor, unmet = 1e-3 * value, 1.0
+    floor, unmet = EXACT_FIT_SIZE * value, 1.0
     for _ in range(_MOST_STEPS):
         terms = [state.linearise() for state in states]
-        residual = program.smooth_slope(theta) + sum(term for term, _ in terms)
+        residual = program.smooth_gradient(theta) + sum(term for term, _ in terms)
         gap = sum(float(np.vdot(state.alpha, state.slack)) for state in states)
-        if not floor or (gap <= _TOLERANCE * max(value, floor) and unmet < 1e-9):
+        if not floor or (gap <= _TOLERANCE * max(value, floor) and unmet < _FEASIBLE):
             break
         if not (value >= -floor and np.isfinite(terms[0][1]).all()):
             return Vertex(theta, np.inf, multipliers=states[0].alpha)
@@ -119,7 +129,7 @@ def _step(
             for state, (slack, alpha) in zip(states, changes, strict=True)
         ]
     )
-    length = 1 / max(reach / 0.9995, 1)
+    length = 1 / max(reach / _TO_BOUNDARY, 1)
     for state, change in zip(states, changes, strict=True):
         state.move(length, *change)
     return length * step, length
@@ -127,11 +137,11 @@ def _step(
 
 def _solve_ties(states: list[_State], program: Program, theta: Array) -> tuple[Array, bool]:
     """Return the minimum on the face where the active pieces tie, and whether it is one point."""
-    equations, errors, slope = [], [], np.zeros_like(theta)
+    equations, errors, gradient = [], [], np.zeros_like(theta)
     for state in states:
         kinks, leader = state.kinks, state.alpha.argmax(axis=1, keepdims=True)
         leading = np.take_along_axis(kinks.slopes, leader[:, :, None], axis=1)
-        slope += kinks.backward(leading.sum(axis=(0, 1)) * kinks.weights)
+        gradient += kinks.backward(leading.sum(axis=(0, 1)) * kinks.weights)
         group, piece, row = np.nonzero(
             state.active & (np.arange(state.alpha.shape[1])[:, None] != leader)
         )
@@ -144,12 +154,12 @@ def _solve_ties(states: list[_State], program: Program, theta: Array) -> tuple[A
     matrix = np.concatenate(equations)
     size = np.linalg.norm(matrix, axis=1).clip(min=1e-300)
     left, values, right = linalg.svd(matrix / size[:, None], full_matrices=len(matrix) < len(theta))
-    rank = int((values > 1e-11 * values.max(initial=0)).sum())
+    rank = int((values > _DEPENDENT * values.max(initial=0)).sum())
     theta = theta - (np.concatenate(errors) / size @ left[:, :rank] / values[:rank]) @ right[:rank]
 
     face, precision = right[rank:], program.precision
     curvatures, axes = np.linalg.eigh((face * precision) @ face.T)
     curved = curvatures > 1e-13 * precision.max(initial=0)
     ways = axes[:, curved].T @ face
-    theta = theta - (ways @ (slope + program.smooth_slope(theta)) / curvatures[curved]) @ ways
+    theta = theta - (ways @ (gradient + program.smooth_gradient(theta)) / curvatures[curved]) @ ways
     return theta, bool(curved.all())

@@ -9,12 +9,14 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.matrix import Design
 from bayeslin.solvers.newton.descent import working_set
 from bayeslin.solvers.piecewise import augmented_lagrangian, interior_point, screening
-from bayeslin.solvers.piecewise.program import Program, Vertex
+from bayeslin.solvers.piecewise.program import EXACT_FIT_SIZE, Program, Vertex
 
-_FEW_PARAMETERS = 300
-_MOST_DENSE, _MOST_SPARSE = 2500, 1000  # Parameters for which the interior point is the quicker.
-_MOST_UNCURVED = 6000
-_MOST_ROWS_FACTORISED = 500  # In the dual form, before coordinate ascent is tried.
+_FEW_PARAMETERS = 300  # The interior point's steps are quick on so few, whatever the shape.
+# It is the quicker up to this many parameters under an L2 penalty, on dense and on sparse columns.
+_MOST_DENSE, _MOST_SPARSE = 2500, 1000
+_MOST_UNCURVED = 6000  # With no L2 penalty the other methods are slow, so it is used for longer.
+_MOST_ROWS_FACTORISED = 500  # With more rows, the dual form is tried by coordinate ascent first.
+_MOST_FLAT = 10  # Coordinate ascent slows with each coefficient that has no L2 penalty.
 
 
 def minimise(program: Program, theta: Array, warm: bool = False) -> Vertex:
@@ -38,7 +40,7 @@ def _one_ridge_for_all_classes(program: Program) -> bool:
 
 def _by_dual_ascent(program: Program) -> Vertex | None:
     one_kink_a_row = program.slopes.shape[:3] == (1, 2, 1) and program.free.all()
-    curved = np.sum(program.precision == 0) <= 10 and not program.l1.any()
+    curved = np.sum(program.precision == 0) <= _MOST_FLAT and not program.l1.any()
     if not (one_kink_a_row and curved):
         return None
     from bayeslin.solvers.piecewise import dual_ascent
@@ -59,7 +61,7 @@ def _on_working_sets(program: Program, theta: Array) -> Vertex:
     heights = program.loss.heights(theta)
     leading = heights == heights.max(axis=1, keepdims=True)
     shares = leading / leading.sum(axis=1, keepdims=True)
-    pull = np.abs(program.loss.slope(shares * program.weights)) + np.finfo(float).tiny
+    pull = np.abs(program.loss.gradient(shares * program.weights)) + np.finfo(float).tiny
     lowest = np.inf
     while True:
         part, kept = program.select(working_set(program.column, needed, pull, 0))
@@ -68,7 +70,7 @@ def _on_working_sets(program: Program, theta: Array) -> Vertex:
         assert vertex.multipliers is not None
         theta = np.zeros(len(theta))
         theta[kept] = vertex.theta
-        pull = ~kept * (np.abs(program.loss.slope(vertex.multipliers)) - program.l1 * (1 + 1e-9))
+        pull = ~kept * (np.abs(program.loss.gradient(vertex.multipliers)) - program.l1 * (1 + 1e-9))
         if not (pull > 0).any():
             return replace(vertex, theta=theta)
         # Unused columns are dropped only after a real fall, so that no set comes round again.
@@ -106,6 +108,6 @@ def _in_row_space(program: Program, theta: Array) -> Vertex:
         program.centre + (program.design.rmatvec(per_row) * scale**2)[program.free] / program.unit
     )
     theta[~shrunk] = vertex.theta[~new]
-    size = max(small.objective(vertex.theta), 1e-3 * small.objective(start)) or 1.0
+    size = max(small.objective(vertex.theta), EXACT_FIT_SIZE * small.objective(start)) or 1.0
     lost = abs(program.objective(theta) - small.objective(vertex.theta)) / size
     return replace(vertex, theta=theta, gap=vertex.gap + lost)

@@ -18,8 +18,10 @@ from bayeslin.solvers.gaussian.scale import best_scale
 from bayeslin.solvers.piecewise import methods
 from bayeslin.solvers.piecewise.program import Program
 
-_LARGEST_GAP = 1e-8
-_MOST_ROUNDS = 300
+_LARGEST_GAP = 1e-8  # A point with a larger relative duality gap is not certified.
+_MOST_ROUNDS = 300  # Updates of a heavy-tailed prior converge only linearly.
+_SETTLED = 1e-10  # The rounds end when theta moves by less, or by no more than the gap explains.
+_SAME_SCALE = 1e-4  # A run this near an earlier one's log scale is bound for the same point.
 
 
 def unsupported_reason(problem: Problem) -> str | None:
@@ -41,6 +43,8 @@ def solve(problem: Problem, start: Array | None = None) -> Solution:
         if not flat:
             estimates.refuse_collapse(problem, fitted)
         points = [fitted] if problem.unimodal else [fitted, problem.start]
+        if not flat and len(problem.rows) <= problem.parameters.coefs.stop:
+            points = [problem.start]  # An interpolating fit has no scale to start from.
     found: list[Solution] = []
     for point in points if start is None else [start]:
         found.append(_alternate(problem, program, point, found))
@@ -94,14 +98,14 @@ def _alternate(problem: Problem, program: Program, theta: Array, found: list[Sol
         exact = position is not None and theta[position] == -np.inf
         if exact and not penalty.flat[coefs].all():
             raise estimates.collapsed(problem)
-        if penalty.flat[coefs].all() or moved < max(1e-10, 10 * vertex.gap):
+        if penalty.flat[coefs].all() or moved < max(_SETTLED, 10 * vertex.gap):
             notes = (estimates.EXACT_FIT,) if exact else () if vertex.unique else (estimates.TIES,)
             value = -np.inf if exact else float(problem.objective(theta))
             return Solution(
                 problem, theta, value, vertex.engine, vertex.gap, "duality gap", notes=notes
             )
         if by_scale:
-            if found and abs(theta[position] - found[0].theta[position]) < 1e-4:
+            if found and abs(theta[position] - found[0].theta[position]) < _SAME_SCALE:
                 return found[0]
             now = before[position], theta[position]
             theta[position], last = _secant(last, now), now
@@ -109,7 +113,7 @@ def _alternate(problem: Problem, program: Program, theta: Array, found: list[Sol
 
 
 def _secant(last: tuple[Array, Array] | None, now: tuple[Array, Array]) -> Array:
-    """Leap to a map's fixed point from two (argument, result) pairs, where it clearly contracts."""
+    """Extrapolate two (argument, result) pairs to a map's fixed point, if it contracts well."""
     rate = 0.0 if last is None else (now[1] - last[1]) / (now[0] - last[0])
     return now[1] + (now[1] - now[0]) * rate / (1 - rate) if 0 < rate < 0.5 else now[1]
 

@@ -17,8 +17,10 @@ from bayeslin.data.design.matrix import Design
 from bayeslin.likelihoods.curvature import RowBlocks
 from bayeslin.solvers.newton import subproblem
 
-_MANY_LEVELS = 300
-_BLOCK_ROWS = 1 << 15
+_MANY_LEVELS = 300  # A factor with more levels is eliminated, in place of a dense factorisation.
+_BLOCK_ROWS = 1 << 15  # The temporaries of so many rows fit the cache.
+_SAME_TIE = 10  # Ties whose equations agree to this many decimals are copies of one another.
+EXACT_FIT_SIZE = 1e-3  # A gap is relative to the objective, or to this share of it at the start.
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Kinks:
         """Return the weighted sum of the groups' maxima."""
         return float(self.heights(theta).max(axis=1).sum(axis=0) @ self.weights)
 
-    def slope(self, multipliers: Array) -> Array:
+    def gradient(self, multipliers: Array) -> Array:
         """Return the gradient in theta of a weighted sum of the pieces."""
         return self.backward(combine(self.slopes, multipliers))
 
@@ -99,7 +101,7 @@ class Vertex:
 
 @dataclass(frozen=True)
 class Program:
-    """The task. Theta holds the `free` coefficients, each divided by its `unit`.
+    """One such minimisation. Theta holds the `free` coefficients, each divided by its `unit`.
 
     Attributes
     ----------
@@ -197,7 +199,7 @@ class Program:
         quadratic = self.precision @ (theta - self.centre) ** 2 / 2
         return float(quadratic + np.sum(self.linear * theta) + self.constant)
 
-    def smooth_slope(self, theta: Array) -> Array:
+    def smooth_gradient(self, theta: Array) -> Array:
         """Return the gradient of `smooth_value`."""
         return self.precision * (theta - self.centre) + self.linear
 
@@ -214,9 +216,20 @@ class Program:
         return theta
 
     def pinned_by(self, active: list[Array]) -> bool:
-        """Whether the active pieces of `sets` tie as often as there are uncurved entries to pin."""
-        ties = sum((each.sum(axis=1) - 1).clip(min=0).sum() for each in active)
-        return bool(ties >= np.sum(self.precision == 0))
+        """Whether the active pieces of `sets` make as many ties as there are entries to pin.
+
+        Those are the entries with no quadratic penalty. Repeated rows make one tie between them,
+        and are known by their equations' equal values at a random point.
+        """
+        uncurved = self.precision == 0
+        probe, values = np.random.default_rng(0).standard_normal(len(uncurved)) * uncurved, []
+        for kinks, marked in zip(self.sets, active, strict=True):
+            rises = along(kinks.slopes, kinks.forward(probe))
+            first = np.take_along_axis(rises, marked.argmax(axis=1, keepdims=True), axis=1)
+            values.append(np.abs(rises - first)[marked])
+        ties = np.concatenate(values)
+        distinct = np.unique(np.round(np.log(ties[ties > 0]), _SAME_TIE))
+        return bool(len(distinct) >= uncurved.sum())
 
     @cached_property
     def blocks(self) -> list[tuple[slice, "Program"]]:

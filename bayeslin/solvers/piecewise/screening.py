@@ -16,13 +16,15 @@ from bayeslin.solvers.newton import subproblem
 from bayeslin.solvers.piecewise import interior_point
 from bayeslin.solvers.piecewise.program import Program, Vertex
 
-_FEWEST_ROWS = 3000
-_MOST_PILOT_STEPS = 12
+_FEWEST_ROWS = 3000  # With fewer, the interior point is quick enough on all of them.
+_MOST_PILOT_STEPS = 12  # The pilot need only come within the band, which a few steps do.
+_STRIDE = 7  # The band's width is estimated from one row in this many.
 
 
 def minimise(program: Program, theta: Array, warm: bool) -> Vertex:
     """Return the minimum. A `warm` theta is near it already."""
     count = len(program.weights)
+    # An estimate's error moves about √(rows · parameters) rows across their kinks.
     band = int(np.sqrt(count * len(theta))) + 10 * len(theta)
     if count < max(_FEWEST_ROWS, 5 * band) or program.disjoint is not None:
         return interior_point.minimise(program, theta)
@@ -67,7 +69,7 @@ class _Sides:
         self.program, self.theta = program, theta
         self.leading = np.empty(program.levels.shape, bool)
         self.distance = np.empty(len(program.weights))
-        self.loss, self.slope = parallel_reduce(self._read, add, program.blocks)
+        self.loss, self.gradient = parallel_reduce(self._read, add, program.blocks)
         self.value = self.loss + program.l1 @ np.abs(theta) + program.smooth_value(theta)
 
     def _read(self, block: tuple[slice, Program]) -> tuple[float, Array]:
@@ -80,12 +82,12 @@ class _Sides:
         for piece in range(1, heights.shape[1]):  # Of pieces that tie, the first leads.
             leading[:, piece] &= ~leading[:, :piece].any(axis=1)
         self.distance[span] = (top - runner_up).min(axis=0)
-        return float(top.sum(axis=0) @ part.weights), part.loss.slope(leading * part.weights)
+        return float(top.sum(axis=0) @ part.weights), part.loss.gradient(leading * part.weights)
 
     def reduced(self, near: Array) -> Program:
         """Return the program with all but the `near` rows held on their leading pieces."""
         few = self.program.take(near)
-        linear = self.slope - few.loss.slope(self.leading[..., near] * few.weights)
+        linear = self.gradient - few.loss.gradient(self.leading[..., near] * few.weights)
         constant = self.loss - few.loss.total(self.theta) - linear @ self.theta
         return replace(few, linear=linear, constant=constant)
 
@@ -104,20 +106,23 @@ class _Sides:
 def _pilot(program: Program, theta: Array, band: int) -> _Sides:
     """Get near the optimum by Newton's method, with the kinks' curvature smeared over a band."""
     at, count, unbounded = _Sides(program, theta), len(program.weights), np.zeros(len(theta), bool)
+    rank = 2 * band // _STRIDE
     for _ in range(_MOST_PILOT_STEPS):
-        width = float(np.partition(at.distance[::7], 2 * band // 7)[2 * band // 7])
+        width = float(np.partition(at.distance[::_STRIDE], rank)[rank])
         few = program.take(np.flatnonzero(at.distance <= width))
         heights = few.loss.heights(at.theta)
         close = heights >= heights.max(axis=1, keepdims=True) - width
-        # Two pieces whose slopes differ by d scatter by d²/2, and bend by d² over 2 · width.
+        # Two pieces whose slopes differ by d scatter by d²/2, and their smeared kink has
+        # a second derivative of d² / (2 · width).
         hessian = few.gram(few.loss.spread(close * few.weights)[1]) / width
         if not (width > 0 and len(few.weights) < count / 2 and np.isfinite(hessian).all()):
             break
         hessian += np.diag(program.precision + 1e-3 * hessian.diagonal().mean())
         hessian, factor, _ = subproblem.positive_definite(hessian)
-        slope = at.slope + program.smooth_slope(at.theta)
+        gradient = at.gradient + program.smooth_gradient(at.theta)
         step = (
-            subproblem.minimise(hessian, factor, slope, at.theta, program.l1, unbounded) - at.theta
+            subproblem.minimise(hessian, factor, gradient, at.theta, program.l1, unbounded)
+            - at.theta
         )
         tries = (_Sides(program, at.theta + step / 3**shorter) for shorter in range(5))
         lower = next((each for each in tries if each.value < at.value), None)

@@ -152,6 +152,17 @@ def test_a_narrow_prior_lets_each_of_many_coefficients_go_independently():
     np.testing.assert_allclose(released.mean(), mass[grid > 1].sum(), atol=0.05)
 
 
+def test_a_narrow_prior_beside_a_piecewise_linear_loss():
+    y, grid = 0.75 + stats.laplace.ppf(np.arange(0.5, 60) / 60), np.linspace(-1, 2, 30_001)
+    settings = {"likelihood": {"name": "laplace", "scale": 1}, "intercept": False}
+    prior = {"name": "student", "nu": 3, "scale": 0.01}
+    model = bl.Model.from_arrays(np.ones((60, 1)), y, prior=prior, **settings)
+    mass = softmax(stats.t.logpdf(grid, 3, scale=0.01) - np.abs(y[:, None] - grid).sum(axis=0))
+    exact = mass[grid > 0.2].sum()
+    assert 0.1 < exact < 0.9
+    assert np.mean(draws_of(model.sample(seed=1)) > 0.2) == pytest.approx(exact, abs=0.04)
+
+
 @pytest.mark.parametrize("engine", ["hmc", "metropolis"])
 def test_draws_that_miss_a_combination_are_not_returned_as_good(engine, monkeypatch):
     monkeypatch.setattr(hmc, "_JUMP_CHANCE", 0)
