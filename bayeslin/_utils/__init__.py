@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of models: argument checks, threads and printed tables."""
+"""Plumbing that knows nothing of models: argument checks, threads, files and printed tables."""

@@ -4,7 +4,6 @@ import math
 import sys
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields
-from functools import cache
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -34,7 +33,23 @@ class Choice:
 
     @classmethod
     def parse(cls, value: object) -> Self:
-        """Return the typed object that a name, a dict or such an object stands for."""
+        """Return the typed object that a name, a dict or such an object stands for.
+
+        Parameters
+        ----------
+        value
+            A name, a dict with a "name" and any parameters, or an object of this kind.
+
+        Returns
+        -------
+        Likelihood or Prior
+            The object, with its parameters checked.
+
+        Examples
+        --------
+        >>> bl.likelihoods.Likelihood.parse({"name": "student", "nu": 3})
+        Student(nu=3)
+        """
         if isinstance(value, cls):
             return value
         if isinstance(value, type) and value in cls.registry.values():
@@ -51,10 +66,21 @@ class Choice:
         if name in cls.aliases:
             raise SpecError(f"Unknown {cls.kind} '{name}'. Did you mean {cls.aliases[name]}?")
         check_choice(cls.kind, name, cls.registry)
-        return cls.registry[name](**parameters) if parameters else _default(cls.registry[name])
+        return cls.registry[name](**parameters)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the name, and the parameters that differ from their defaults."""
+        """Return the name, and the parameters that differ from their defaults.
+
+        Returns
+        -------
+        dict
+            Plain values that `parse` reads back.
+
+        Examples
+        --------
+        >>> bl.likelihoods.Student(nu=3).to_dict()
+        {'name': 'student', 'nu': 3}
+        """
         given: dict[str, Any] = {"name": self.name}
         for field in fields(self):
             value = getattr(self, field.name)
@@ -101,11 +127,6 @@ class Choice:
         """Check that a parameter is True or False."""
         if not isinstance(getattr(self, parameter), bool):
             raise SpecError(f"The {self.name} {self.kind}'s '{parameter}' must be True or False.")
-
-
-@cache
-def _default(kind: Any) -> Any:
-    return kind()
 
 
 def _is_number(value: object) -> bool:

@@ -11,13 +11,15 @@ import pandas as pd
 
 from bayeslin.errors import KeywordChecked
 
+# A table of more rows than fit a screen shows its first rows, and its last, where the extras are.
 _MOST_ROWS, _FIRST_ROWS, _LAST_ROWS = 60, 30, 10
 _DIGITS, _LINE_WIDTH = 4, 100
 _WRAPPER = textwrap.TextWrapper(
     _LINE_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
 )
 _FORMATS = {"r_hat": ".3f", "ess": ",.0f", "t": "#.3g", "z": "#.3g", "p": ".2g", "distance": ".1e"}
-_SPREADS = ("se", "sd")
+_SPREADS = ("se", "sd")  # These need no more digits, however narrow the interval is.
+_SMALLEST_P = 1e-300  # Near here a p value underflows, so it is shown as a bound.
 
 # No colour is set but a translucent grey, so the table takes the page's own theme, light or dark.
 _STYLE = (
@@ -36,14 +38,37 @@ _STYLE = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """A table between a heading and some notes. A long one is shown abridged."""
+    """A table between a heading and some notes. A long one is shown abridged.
+
+    Attributes
+    ----------
+    heading, frame, notes
+        The line above the table, its numbers, and the sentences below it.
+
+    Examples
+    --------
+    >>> bl.Model("stack_loss ~ air_flow", bl.datasets.load("stackloss")).mle().summary().heading
+    'Least squares...'
+    """
 
     heading: str
     frame: pd.DataFrame
     notes: tuple[str, ...] = ()
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the whole table, unrounded."""
+        """Return the whole table, unrounded.
+
+        Returns
+        -------
+        DataFrame
+            A copy, with every row.
+
+        Examples
+        --------
+        >>> fit = bl.Model("stack_loss ~ air_flow", bl.datasets.load("stackloss")).mle()
+        >>> fit.summary().to_frame().index.tolist()
+        ['Intercept', 'air_flow', 'sigma']
+        """
         return self.frame.copy()
 
     def __repr__(self) -> str:
@@ -142,8 +167,8 @@ def _cell(column: object, value: object, digits: int) -> str:
         return ""
     if isinstance(value, bool) or not isinstance(value, Real):
         return str(value)
-    if column == "p" and float(value) < 1e-300:
-        return "<1e-300"
+    if column == "p" and float(value) < _SMALLEST_P:
+        return f"<{_SMALLEST_P:g}"
     if column in _FORMATS and value:
         return format(value, _FORMATS[str(column)]).rstrip(".")
     return number(float(value), _DIGITS if column in _SPREADS else digits)

@@ -15,7 +15,18 @@ _TERMS = "Public domain, as stated by statsmodels, from whose copy this one was 
 
 
 def names() -> list[str]:
-    """List the data sets that `load` and `describe` know."""
+    """List the data sets that `load` and `describe` know.
+
+    Returns
+    -------
+    list of str
+        Their names.
+
+    Examples
+    --------
+    >>> "stackloss" in bl.datasets.names()
+    True
+    """
     return list(_catalogue())
 
 
@@ -26,6 +37,16 @@ def load(name: str) -> pd.DataFrame:
     ----------
     name
         One of `names()`.
+
+    Returns
+    -------
+    DataFrame
+        The rows, with ordinal columns as ordered categoricals.
+
+    Examples
+    --------
+    >>> bl.datasets.load("stackloss").shape
+    (21, 4)
     """
     order = _entry(name).get("order", {})
     ordered = {column: pd.CategoricalDtype(order[column], ordered=True) for column in order}
@@ -40,6 +61,17 @@ def describe(name: str) -> str:
     ----------
     name
         One of `names()`.
+
+    Returns
+    -------
+    str
+        A title, a line for each column, the source and the terms.
+
+    Examples
+    --------
+    >>> print(bl.datasets.describe("stackloss"))
+    stackloss: ...
+    Terms: Public domain, ...
     """
     entry = _entry(name)
     width = max(map(len, entry["columns"]))

@@ -1,5 +1,7 @@
 """The verbs of every generative model, written once over its parts."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -232,7 +234,8 @@ class Generative(Estimable):
         exact = modes.exact(self._info, "MAP", self._conjugates)
         if engine != "pymc":
             return modes.with_effective_errors(exact, self._effective)
-        values = self._graph(self._conjugates).find_map()
+        with self._running(self._conjugates) as graph:
+            values = graph.find_map()
         found = modes.fit_at(self._info, "MAP", self._conjugates, values)
         gap = found.objective - exact.objective
         if not gap < _LARGEST_GAP:
@@ -286,7 +289,8 @@ class Generative(Estimable):
         if engine != "pymc":
             return ExactPosterior.of(info, request, log_evidence)
         chains, length = running.checked_shape(request)
-        record = self._graph(conjugates).sample(length, chains, request.rng)
+        with self._running(conjugates) as graph:
+            record = graph.sample(length, chains, request.rng)
         with computing():
             run = running.Run(record, diagnostics.measure(record["reported"]), thin=1)
         diverged, fault = running.divergences(record["diverging"].sum(), record["diverging"].size)
@@ -302,6 +306,14 @@ class Generative(Estimable):
                 "feature is constant or collinear within classes. Use the default prior."
             )
         return replace(self._info, posteriors=tuple(conjugates))
+
+    @contextmanager
+    def _running(self, conjugates: list[Conjugate]) -> Iterator[Any]:
+        """Yield the graph in double precision, whatever PyTensor's default is."""
+        from bayeslin.bridges.pymc_runs import double_precision
+
+        with double_precision():
+            yield self._graph(conjugates)
 
     def _graph(self, conjugates: list[Conjugate]) -> Any:
         from bayeslin.generative.pymc_graph import GenerativeGraph

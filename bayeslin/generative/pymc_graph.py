@@ -103,8 +103,8 @@ def _tables(name: str, tables: Tables) -> tuple[Any, ...]:
 
 def _normals(name: str, normals: Any) -> tuple[Any, ...]:
     at, d = normals.posterior, normals.means.shape[-1]
-    start = at.psi / at.power[..., None, None]
-    means = pm.Flat(f"{name}_mean", shape=at.centre.shape, initval=at.centre)
+    start = pm.floatX(at.psi / at.power[..., None, None])
+    means = pm.Flat(f"{name}_mean", shape=at.centre.shape, initval=pm.floatX(at.centre))
     if d == 1:
         covariance = pm.HalfFlat(f"{name}_variance", shape=start.shape, initval=start)
     else:

@@ -1,4 +1,4 @@
-"""Pictures of plain numbers. Each takes `ax` and returns it, and Matplotlib loads on first use."""
+"""Plots of plain numbers. Each takes `ax` and returns it, and Matplotlib loads on first use."""
 
 from bayeslin.plots.checks import calibration, descent, normal_quantiles, residuals
 from bayeslin.plots.comparisons import curves, learning, pointwise, ranking

@@ -1,4 +1,4 @@
-"""Pictures of how well a model fits."""
+"""Plots of how well a model fits."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +12,7 @@ from bayeslin.plots import canvas
 
 
 def _cloud(ax: Any, x: Array, y: Array) -> None:
+    """Draw points, more faintly the more there are."""
     opacity = float(np.clip(12 / np.sqrt(len(x)), 0.2, 0.9))
     ax.plot(x, y, markersize=4, markeredgewidth=0, alpha=opacity, **canvas.points(0))
 

@@ -1,4 +1,4 @@
-"""Pictures that set models, estimators or settings side by side."""
+"""Plots that set models, estimators or settings side by side."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -61,17 +61,17 @@ def learning(table: pd.DataFrame, term: str | None, title: str, ax: Any) -> Any:
 
 
 def ranking(
-    gaps: Mapping[str, pd.Series], reach: pd.Series | None, label: str, title: str, ax: Any
+    gaps: Mapping[str, pd.Series], half_width: pd.Series | None, label: str, title: str, ax: Any
 ) -> Any:
-    """Draw each model's gap to the best by some criteria, with bars of this reach if given."""
+    """Draw each model's gap to the best by some criteria, with bars of this half-width if given."""
     names = next(iter(gaps.values())).index
     ax = canvas.prepare(ax, title, label, "", height=1.5 + 0.4 * len(names))
     ax.axvline(0, **canvas.GUIDE)
     handles = {}
     for series, (name, gap) in enumerate(gaps.items()):
         y = canvas.dodged(len(names), series, len(gaps))
-        if reach is not None:
-            ax.hlines(y, gap - reach, gap + reach, canvas.colour(series))
+        if half_width is not None:
+            ax.hlines(y, gap - half_width, gap + half_width, canvas.colour(series))
         (handles[name],) = ax.plot(gap.to_numpy(), y, **canvas.points(series))
     if len(gaps) > 1:
         canvas.legend(ax, handles)

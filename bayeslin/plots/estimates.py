@@ -10,8 +10,10 @@ from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.errors import NoEstimateError, SpecError, unknown
 from bayeslin.plots import canvas
 
-_MOST_TERMS = 250
-_POINTS_PER_LABEL = 9.0
+_MOST_TERMS = 250  # More would make a figure too tall to read.
+_CROWDED = 40  # Beyond this many terms, the rows and the markers shrink.
+_POINTS_PER_LABEL = 20 / 3  # The least height of a legible label. With less, some are skipped.
+_POINTS_PER_INCH = 72
 
 
 def forest(
@@ -23,10 +25,10 @@ def forest(
     rows, omitted = _choose(next(iter(tables.values())), terms)
     if not len(rows):
         raise SpecError("The model has no coefficients to draw. Its summary() shows the rest.")
-    crowded = len(rows) > 40
-    pitch = (0.11 if crowded else 0.22) + (0.025 if crowded else 0.09) * len(tables)
+    crowded = len(rows) > _CROWDED
+    inches_a_row = (0.11 if crowded else 0.22) + (0.025 if crowded else 0.09) * len(tables)
     label = f"Coefficient, with its {100 * level:g}% interval where it has one"
-    ax = canvas.prepare(ax, title, label, omitted, height=1.5 + pitch * len(rows))
+    ax = canvas.prepare(ax, title, label, omitted, height=1.5 + inches_a_row * len(rows))
     ax.axvline(0, **canvas.GUIDE)
     handles, size = {}, 2.5 if crowded else 5
     for series, (name, table) in enumerate(tables.items()):
@@ -37,8 +39,9 @@ def forest(
     if len(tables) > 1:
         canvas.legend(ax, handles)
 
-    room = 72 * ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi
-    named = np.arange(0, len(rows), int(np.ceil(len(rows) * _POINTS_PER_LABEL / 1.35 / room)))
+    inches = ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi
+    room = _POINTS_PER_INCH * inches
+    named = np.arange(0, len(rows), int(np.ceil(len(rows) * _POINTS_PER_LABEL / room)))
     labels = [canvas.literal(label) for label in shown.index[named]]
     ax.set_yticks(named, labels, fontsize=min(10, 0.9 * room / len(named)))
     ax.set_ylim(len(rows) - 0.5, -0.5)

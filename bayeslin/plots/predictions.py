@@ -1,4 +1,4 @@
-"""Pictures of what a model predicts."""
+"""Plots of what a model predicts."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayeslin.plots import canvas
 
-_MOST_NAMED = 12
+_MOST_NAMED = 12  # More curves than this are drawn faintly, in one colour and with no legend.
 
 
 def boundary(
@@ -30,16 +30,17 @@ def boundary(
 
 
 def survival(curves: pd.DataFrame, time: str, title: str, *, steps: bool, ax: Any) -> Any:
-    """Draw one curve for each row of a table whose columns are times, or bands by times."""
-    bands, curves = (curves, curves["survival"]) if curves.columns.nlevels > 1 else (None, curves)
+    """Draw one curve for each row of a table whose columns are times, or intervals by times."""
+    intervals = curves if curves.columns.nlevels > 1 else None
+    curves = curves if intervals is None else intervals["survival"]
     ax = canvas.prepare(ax, title, time, "Probability of surviving")
     few, handles = len(curves) <= _MOST_NAMED, {}
     for series, (label, curve) in enumerate(curves.iterrows()):
         style = canvas.line(series) if few else canvas.line(0) | {"alpha": 0.25, "linewidth": 0.7}
         drawn = "steps-post" if steps else "default"
         (handles[label],) = ax.plot(np.asarray(curves.columns), curve, drawstyle=drawn, **style)
-        if bands is not None:
-            ends = (bands[end].iloc[series] for end in ("lower", "upper"))
+        if intervals is not None:
+            ends = (intervals[end].iloc[series] for end in ("lower", "upper"))
             shade = {"color": handles[label].get_color(), "alpha": 0.18, "linewidth": 0}
             ax.fill_between(curves.columns, *ends, step="post" if steps else None, **shade)
     ax.set_ylim(0, 1.02)

@@ -38,7 +38,7 @@ Retune = Callable[[Array, str], tuple[ModelInfo, Problem]]
 def _refit(fit: Fit, info: ModelInfo, problem: Problem, rng: np.random.Generator) -> Fit:
     """Return the same estimator's fit of another problem."""
     if isinstance(fit, PointFit):
-        return PointFit.of(info, problem, solvers.solve(problem), fit.kind)
+        return PointFit._of(info, problem, solvers.solve(problem), fit.kind)
     assert isinstance(fit, Posterior)
     chains, length, _ = fit._draws.reported.shape
     drawn = samplers.sample(problem, Request(length, chains, rng))

@@ -3,8 +3,10 @@
 Training sets overlap so much that one Hessian serves them all, and one pass over the rows gives
 every fold's gradient. A fold is done when it passes Newton's own test. One whose steps do not
 shrink quickly is left to the ordinary solvers, which also say why an estimate does not exist.
-This is 2.5 to 4 times as fast as solving each fold alone.
+This is two to three times as fast as solving each fold alone.
 """
+
+from functools import partial
 
 import numpy as np
 
@@ -55,10 +57,13 @@ class BatchedFolds:
         if not definite or (hessian.diagonal() > _LARGEST_INFLATION * factor.diagonal() ** 2).any():
             return done
         tolerance = full_hessian.scaled_tolerance(problem, full_hessian.TOLERANCE)
+        bounded = problem.parameters.bounded
+        minimum = partial(subproblem.minimise, hessian, factor, l1=problem.l1, bounded=bounded)
         previous = np.full(len(folds), np.inf)
         while len(going):
             gradients = self._gradients(problem, folds[going], thetas[going])
-            targets = _minima(problem, hessian, factor, gradients, thetas[going])
+            models = zip(gradients, thetas[going], strict=True)
+            targets = np.array([minimum(gradient, theta) for gradient, theta in models])
             decrements = np.sum(((targets - thetas[going]) @ factor.T) ** 2, axis=1)
             done[going] = decrements <= tolerance
             on = ~done[going] & (decrements < _SLOWEST * previous)
@@ -79,22 +84,3 @@ class BatchedFolds:
         loss = -parameters.pack(parallel_reduce(on_block, add, self._blocks), {})
         gradients = (loss + problem.penalty.gradient(values)) * parameters.unit
         return full_hessian.smooth_gradient(problem, thetas, gradients)
-
-
-def _minima(
-    problem: Problem, hessian: Array, factor: Array, gradients: Array, thetas: Array
-) -> Array:
-    """Return each quadratic model's minimum. Most keep their signs, and then one solve finds it."""
-    l1, signs = problem.l1, np.sign(thetas)
-    if not l1.any():
-        return thetas - subproblem.solve(factor, gradients.T).T
-    moving = (signs != 0) | (l1 == 0)
-    systems = np.where(moving[:, None] & moving[..., None], hessian, np.eye(len(l1)))
-    steps = -np.linalg.solve(systems, ((gradients + l1 * signs) * moving)[..., None])[..., 0]
-    targets, remaining = thetas + steps, np.abs(gradients + steps @ hessian)
-    optimal = np.where(moving, (targets * signs > 0) | (l1 == 0), remaining <= l1).all(axis=1)
-    for at in np.flatnonzero(~optimal & np.isfinite(steps).all(axis=1)):
-        targets[at] = subproblem.minimise(
-            hessian, factor, gradients[at], thetas[at], l1, problem.parameters.bounded
-        )
-    return targets

@@ -12,8 +12,9 @@ from bayeslin.tuning.record import Tuning
 from bayeslin.tuning.ridge import RidgeCurves
 
 _MEASURE = "log evidence"
-_STEPS = 3  # To a decade.
+_STEPS = 3  # Values of lam in each factor of ten. A parabola then refines the best.
 _HOPELESS = 50.0  # A fall in log evidence beyond which no second peak is looked for.
+_PAST_PEAK = 1.0  # The fall that suffices once the grid's usual range is covered.
 
 
 def maximise_evidence(lam_grid: LambdaGrid) -> Tuning:
@@ -81,6 +82,6 @@ def _search(lam_grid: LambdaGrid) -> dict[float, NormalFit]:
                     raise
                 return fits
             fall = max(other.log_evidence for other in fits.values()) - fit.log_evidence
-            if fall > (1.0 if at_bottom else _HOPELESS):
+            if fall > (_PAST_PEAK if at_bottom else _HOPELESS):
                 return fits
     return fits

@@ -22,6 +22,13 @@ from bayeslin.spec import Spec
 from bayeslin.tuning.record import Tuning
 
 _DEEPEST_DECADE = 8  # Below the usual range, for a search that is still gaining there.
+_SAMPLED_ROWS = 8192  # Enough for a rough scale or curvature, which only places the grid.
+# Ridge's grid runs from shrinking every coefficient to 1% of itself, to shrinking none by 0.1%.
+_RIDGE_TOP, _RIDGE_BOTTOM = 100, 1e-3
+# The lasso's grid ends at this share of its top. With more columns than rows it ends sooner, since
+# a weaker penalty only interpolates.
+_LASSO_DEPTH, _WIDE_LASSO_DEPTH = 1e-4, 1e-2
+_BISECTED_RATIO = 1.02  # Far finer than a grid's steps.
 
 
 def precisions(problem: Problem, theta: Array) -> Array:
@@ -62,7 +69,7 @@ class LambdaGrid:
         name = next((extra.name for extra in likelihood.extras if extra.is_scale), None)
         if name is None:
             return cls(prepared, spec_at)
-        rough = likelihood.start(prepared.rows.sample(8192).y)[1][name]
+        rough = likelihood.start(prepared.rows.sample(_SAMPLED_ROWS).y)[1][name]
         return cls(prepared, spec_at, name).holding(float(rough))
 
     def holding(self, scale: float) -> "LambdaGrid":
@@ -145,15 +152,19 @@ class LambdaGrid:
         tuned, information = self.tuned, self._information()
         wide = len(self.base.rows) <= self.base.parameters.free.shape[-1]
         if not self.base.l1[tuned].any():
-            halving = information / self.precision[tuned]  # Halves a lone column's coefficient.
-            return 100 * halving.sum(), halving.min() * 1e-3
+            # At this lam, the penalty would halve the coefficient of a column fitted alone.
+            halving = information / self.precision[tuned]
+            return _RIDGE_TOP * halving.sum(), _RIDGE_BOTTOM * halving.min()
         l1 = self.base.l1[tuned]
         top = self._zeroing_lam(100 * np.sqrt(information * self.base.rows.count) / l1.min())
         # A column in small units pays more for the same effect, so it enters later.
-        return top, top * (1e-2 if wide else 1e-4) * l1.min() / l1.max()
+        return top, top * (_WIDE_LASSO_DEPTH if wide else _LASSO_DEPTH) * l1.min() / l1.max()
 
     def decades(self, steps: int, above: int = 0) -> Iterator[tuple[Array, bool]]:
-        """Yield decades of falling lams, from some `above` the span, and whether each ends it."""
+        """Yield each factor of ten of falling lams, and whether it reaches the span's bottom.
+
+        There are `steps` lams in each, and the first starts `above` decades over the span's top.
+        """
         top, bottom = self.span
         for decade in count(-above):
             lams = top * 10 ** -(decade + np.arange(steps) / steps)
@@ -170,7 +181,7 @@ class LambdaGrid:
             return problem.rows.count * (unit / self.scale) ** 2
         if likelihood.piecewise_linear:
             return problem.rows.count
-        rows = problem.rows.sample(8192)
+        rows = problem.rows.sample(_SAMPLED_ROWS)
         coef, extras = parameters.unpack(parameters.values(problem.start))
         curvature = likelihood.second_order(rows.predictor(coef), rows.y, extras).predictor
         per_row = np.abs(curvature.diagonal()).sum(axis=-1).mean() / rows.count
@@ -181,7 +192,7 @@ class LambdaGrid:
         tuned, problem = self.tuned, self.at(ample)
         if problem.likelihood.piecewise_linear:  # Rows at a kink leave the gradient undefined.
             low, high = ample * 1e-8, ample
-            while high > 1.02 * low:
+            while high > _BISECTED_RATIO * low:
                 middle = np.sqrt(low * high)
                 some = solvers.solve(self.at(middle)).theta[tuned].any()
                 low, high = (middle, high) if some else (low, middle)
@@ -191,14 +202,14 @@ class LambdaGrid:
             ample *= 1e3
             null = solvers.solve(self.at(ample), start=problem.start)
         gradient = null.problem.gradient(null.theta)
-        pull = np.where(problem.parameters.bounded, -gradient, np.abs(gradient))
-        top = float(np.max(pull[tuned] / self.base.l1[tuned]))
+        descent = np.where(problem.parameters.bounded, -gradient, np.abs(gradient))
+        top = float(np.max(descent[tuned] / self.base.l1[tuned]))
         if not top > 0:
             raise NoEstimateError(
                 "No column is related to the response at all, so every lam gives the same fit. "
                 "Give 'lam' a number."
             )
-        return top * (1 + 1e-9)  # Clear of the rounding that would let one coefficient in.
+        return top * (1 + 1e-9)  # The margin stops rounding from letting a coefficient in.
 
 
 def _edge_notes(lam: float, lams: Array) -> tuple[str, ...]:

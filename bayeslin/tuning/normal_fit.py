@@ -33,7 +33,9 @@ from bayeslin.solvers.newton import subproblem
 from bayeslin.tuning.lambda_grid import LambdaGrid, at_scale, precisions
 
 _TOLERANCE = 1e-3  # Of the log evidence, and of the log of the scale.
-_MOST_ROUNDS = 500
+_MOST_ROUNDS = 500  # The updates converge linearly, usually within a few dozen.
+_SMALLEST_STEP = 0.1  # The scale falls by at most this factor in one round.
+_ROUNDING_MARGIN = 1e6  # It stays this many times above the residuals' rounding error.
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,8 @@ def _improve(problem: Problem, fit: NormalFit) -> NormalFit:
 
     # Thresholds are integrated out, as an intercept is. Other extras are maximised.
     integrated = ~(parameters.logged | parameters.bounded)
-    bend = 2 * l1 * _normal_density(theta / fit.sd) / fit.sd
-    precision = (precisions(problem, theta) + bend)[integrated]
+    kink_precision = 2 * l1 * _normal_density(theta / fit.sd) / fit.sd
+    precision = (precisions(problem, theta) + kink_precision)[integrated]
     variance, log_determinant = _covariance(problem, theta, precision, integrated)
     sd = np.ones(len(theta))
     sd[integrated] = np.sqrt(variance)
@@ -83,14 +85,15 @@ def _improve(problem: Problem, fit: NormalFit) -> NormalFit:
     excess = 2 * sd * (_normal_density(z) - z * special.ndtr(-z))  # E|w| - |m|
     volume = np.log(np.sqrt(2 * np.pi) * parameters.unit[integrated]).sum() - log_determinant / 2
     log_evidence = problem.penalty.log_constant - problem.objective(theta) + volume
-    log_evidence += bend @ sd**2 / 2 - l1 @ excess
+    log_evidence += kink_precision @ sd**2 / 2 - l1 @ excess
 
     scale, spare = fit.scale, problem.rows.count - (len(variance) - precision @ variance)
     if scale:
         coef, extras = parameters.unpack(parameters.values(theta))
         misfit = problem.rows.fold(partial(_misfit, problem.likelihood, coef, extras))
-        scale *= np.sqrt(max((misfit + 1) / max(spare, 0.1), 1e-2))
-        scale = float(max(scale, 1e6 * estimates.rounding_level(problem, coef)))
+        scale *= np.sqrt(max((misfit + 1) / max(spare, 0.1), _SMALLEST_STEP**2))
+        scale = float(max(scale, _ROUNDING_MARGIN * estimates.rounding_level(problem, coef)))
+    # The geometric mean of the old and new sds damps their oscillation.
     return NormalFit(theta, np.sqrt(sd * fit.sd), scale, float(log_evidence))
 
 
@@ -99,7 +102,7 @@ def _normal_density(z: Array) -> Array:
 
 
 def _misfit(likelihood: Likelihood, coef: Array, extras: Any, block: Rows) -> float:
-    """Return n less the slope of the loss in the log of the scale."""
+    """Return n less the loss's derivative in the log of the scale: RSS / sigma² if Gaussian."""
     eta = block.predictor(coef)
     return float(likelihood.first_order(eta, block.y, extras)["eta"] @ (eta - block.y["y"]))
 

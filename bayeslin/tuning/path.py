@@ -40,6 +40,15 @@ class Path:
         The free scale, by name, at the value where the path holds it.
     notes
         What the user should know about the path.
+
+    Examples
+    --------
+    >>> crime = bl.datasets.load("statecrime")
+    >>> prior = {"name": "laplace", "lam": 1}
+    >>> model = bl.Model("murder ~ poverty + single", crime, prior=prior)
+    >>> path = model.path(n=3)
+    >>> (path.coef["single"] != 0).tolist()
+    [False, True, True]
     """
 
     coef: pd.DataFrame
@@ -70,7 +79,26 @@ class Path:
         return "\n\n".join(filter(None, [heading, text, "\n".join([*held, *self.notes])]))
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw each coefficient against lam, naming the first to leave zero; return the axes."""
+        """Draw each coefficient against lam, naming the first to leave zero.
+
+        Parameters
+        ----------
+        ax
+            The axes to draw on: by default new ones.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes.
+
+        Examples
+        --------
+        >>> crime = bl.datasets.load("statecrime")
+        >>> prior = {"name": "laplace", "lam": 1}
+        >>> model = bl.Model("murder ~ poverty + single", crime, prior=prior)
+        >>> model.path().plot().get_ylabel()
+        'coefficient'
+        """
         ax, slopes = lam_axes(ax), self._slopes
         named, others = slopes.iloc[:, :_TERMS_SHOWN], slopes.iloc[:, _TERMS_SHOWN:]
         ax.plot(self.lams, others.loc[:, others.any()].to_numpy(), color="0.8", linewidth=0.8)
@@ -87,12 +115,12 @@ class Path:
 def trace(prepared: Prepared, spec: Spec, lams: Any, n: int) -> Path:
     """Solve the model at each lam of its main prior, each from the solution before."""
     with computing():
-        lam_grid, held, stretch = _ladder(prepared, spec)
+        lam_grid, held, lam_unit = _grid_for_path(prepared, spec)
         if lams is None:
-            grid = np.geomspace(*lam_grid.span, check_count("n", n)) * stretch
+            grid = np.geomspace(*lam_grid.span, check_count("n", n)) * lam_unit
         else:
             grid = _checked(lams)
-        thetas, notes = _walk(lam_grid, grid / stretch)
+        thetas, notes = _walk(lam_grid, grid / lam_unit)
         parameters = lam_grid.base.parameters
         reported = parameters.report(parameters.values(thetas))
     layout = Layout.of(parameters)
@@ -101,8 +129,8 @@ def trace(prepared: Prepared, spec: Spec, lams: Any, n: int) -> Path:
     return Path(table.iloc[:, :width], table.iloc[:, width:], held, notes)
 
 
-def _ladder(prepared: Prepared, spec: Spec) -> tuple[LambdaGrid, dict[str, float], float]:
-    """Return the grid, the scale to report as held, and the reported lam for the grid's 1."""
+def _grid_for_path(prepared: Prepared, spec: Spec) -> tuple[LambdaGrid, dict[str, float], float]:
+    """Return the grid, the scale to report as held, and the unit of the grid's lam."""
     conjugate = isinstance(spec.prior, GaussGamma)
     lam_grid = LambdaGrid.of(prepared, partial(as_ridge if conjugate else _main_at, spec))
     if lam_grid.scale_name is None:

@@ -45,6 +45,14 @@ class PeerSettings:
         Its keyword arguments. The tolerance and the number of iterations are left to the user.
     notes
         What else the call needs.
+
+    Examples
+    --------
+    >>> crime = bl.datasets.load("statecrime")
+    >>> prior = {"name": "laplace", "lam": 1}
+    >>> model = bl.Model("murder ~ poverty + single", crime, prior=prior)
+    >>> model.map().penalty_as("sklearn").estimator
+    'Lasso'
     """
 
     estimator: str
@@ -62,7 +70,7 @@ class PeerSettings:
 
 
 @dataclass(frozen=True)
-class _Weights:
+class _Penalty:
     """The fit's penalty l1 ‖w‖₁ + l2 ‖w‖² / 2, on a loss whose scale is 1."""
 
     l1: float
@@ -91,7 +99,7 @@ def penalty_as(problem: Problem, solution: Solution, spec: Spec, tool: str) -> P
     likelihood = problem.likelihood
     if getattr(likelihood, "link", "logit") != "logit":
         raise SpecError(f"{tool} has only the logit link.")
-    own = _weights(problem, solution, tool)
+    own = _penalty(problem, solution, tool)
     if spec.offset and tool == "sklearn" and not likelihood.location:
         raise SpecError("scikit-learn takes no offset. Try penalty_as('glmnet').")
     estimator, settings, notes = translate(problem, own)
@@ -103,7 +111,7 @@ def penalty_as(problem: Problem, solution: Solution, spec: Spec, tool: str) -> P
     return PeerSettings(estimator, settings, tuple(notes))
 
 
-def _weights(problem: Problem, solution: Solution, tool: str) -> _Weights:
+def _penalty(problem: Problem, solution: Solution, tool: str) -> _Penalty:
     """Read the penalty off the resolved priors, so that it does not matter how they were stated."""
     parameters, penalty = problem.parameters, problem.penalty
     coefs, columns = parameters.coefs, parameters.columns
@@ -125,8 +133,8 @@ def _weights(problem: Problem, solution: Solution, tool: str) -> _Weights:
         spread = columns.spread[parameters.column[slopes]] if standardised else 1.0
         each = np.c_[l1[slopes] / spread, l2[slopes] / spread**2]
         if np.allclose(each, each[:1], rtol=1e-9, atol=0):
-            kink, bowl = each[0] if len(each) else (0, 0)
-            return _Weights(float(kink), float(bowl), standardised)
+            shared = each[0] if len(each) else (0, 0)
+            return _Penalty(float(shared[0]), float(shared[1]), standardised)
     raise SpecError(
         f"The coefficients have different priors, which one setting of {tool} cannot express."
     )
@@ -137,7 +145,7 @@ def _total_weight(problem: Problem) -> float:
     return float(problem.rows.fold(lambda b: np.sum(trials(b.y) * b.y.precision)))
 
 
-def _sklearn(problem: Problem, own: _Weights) -> tuple[str, dict[str, Any], list[str]]:
+def _sklearn(problem: Problem, own: _Penalty) -> tuple[str, dict[str, Any], list[str]]:
     likelihood: Any = problem.likelihood
     name, alpha = likelihood.name, own.total / _total_weight(problem)
     settings: dict[str, Any]
@@ -168,8 +176,8 @@ def _sklearn(problem: Problem, own: _Weights) -> tuple[str, dict[str, Any], list
     return estimator, settings | {"fit_intercept": problem.parameters.columns.intercept}, notes
 
 
-def _logistic(own: _Weights) -> dict[str, Any]:
-    """From 1.10 the strength is `alpha`; before, it is its inverse, `C`."""
+def _logistic(own: _Penalty) -> dict[str, Any]:
+    """Return the settings. The strength is `alpha` from scikit-learn 1.10, and 1 / `C` before."""
     release = tuple(int(part) for part in version("scikit-learn").split(".")[:2])
     inverse = 1 / own.total if own.total else np.inf
     settings: dict[str, Any] = {"alpha": own.total} if release >= (1, 10) else {"C": inverse}
@@ -179,7 +187,7 @@ def _logistic(own: _Weights) -> dict[str, Any]:
     return settings
 
 
-def _glmnet(problem: Problem, own: _Weights) -> tuple[str, dict[str, Any], list[str]]:
+def _glmnet(problem: Problem, own: _Penalty) -> tuple[str, dict[str, Any], list[str]]:
     likelihood: Any = problem.likelihood
     if likelihood.name not in _GLMNET_FAMILIES:
         raise SpecError(f"glmnet has no {likelihood.name} family.")

@@ -34,6 +34,14 @@ class Tuning:
         such a penalty: lam · sigma² for Gaussian noise.
     notes
         What the user should know about the choice.
+
+    Examples
+    --------
+    >>> crime = bl.datasets.load("statecrime")
+    >>> prior = {"name": "laplace", "lam": "cv"}
+    >>> model = bl.Model("murder ~ poverty + single", crime, prior=prior)
+    >>> model.tuning.method
+    '10-fold cross-validation'
     """
 
     lam: float
@@ -61,7 +69,26 @@ class Tuning:
         return textwrap.fill(" ".join([text, *self.notes]), 100, break_on_hyphens=False)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the curve, with a band of one standard error and the choice, and return the axes."""
+        """Draw the curve, with a band of one standard error and the choice.
+
+        Parameters
+        ----------
+        ax
+            The axes to draw on: by default new ones.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes.
+
+        Examples
+        --------
+        >>> crime = bl.datasets.load("statecrime")
+        >>> prior = {"name": "laplace", "lam": "cv"}
+        >>> model = bl.Model("murder ~ poverty + single", crime, prior=prior)
+        >>> model.tuning.plot().get_ylabel()
+        'held-out mean squared error'
+        """
         ax = lam_axes(ax)
         (line,) = ax.plot(self.lams, self.scores)
         if self.se is not None:

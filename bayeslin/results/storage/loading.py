@@ -1,6 +1,7 @@
 """Loads a saved fit, with no pickle and no code run from the file."""
 
 from os import PathLike
+from typing import Any
 
 from bayeslin.errors import BayeslinError, DataError
 from bayeslin.postfit.predict.model_info import ModelInfo
@@ -49,7 +50,7 @@ def load(path: str | PathLike[str]) -> PointFit | Posterior:
 def _restore(record: archive.Record, arrays: archive.Arrays) -> PointFit | Posterior:
     info = ModelInfo.from_dict(record["blueprint"])
     problem = training_rows.unpack(info, record, arrays) if "training_design" in arrays else None
-    common = {
+    common: dict[str, Any] = {
         "tuning": Tuning.from_dict(record["tuning"]) if record["tuning"] else None,
         "_saved_fingerprint": record.get("fingerprint"),
     }

@@ -11,12 +11,15 @@ import numpy as np
 from scipy import linalg
 
 from bayeslin._utils.arrays import Array
+from bayeslin.data.design.building import glimpse
 from bayeslin.data.design.rows import Rows
+from bayeslin.errors import DataError
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.gaussian.reduction import reduced
 
 _SLACK = 1e-3  # With a leverage this near to 1, the other rows blur the row by only about 3%.
-_RIDGE = 1e-10  # As a share of X'X's diagonal. It lets collinear columns be factorised.
+_RIDGE = 1e-11  # As a share of X'X's diagonal. It lets collinear columns be factorised.
+# A sample of this size nearly always holds more than the slack of X'X, unless a level is rare.
 _SAMPLED_SHARE, _FEWEST_SAMPLED = 20 * _SLACK, 2000
 
 
@@ -31,11 +34,25 @@ def find(problem: Problem, candidates: Array | None = None) -> Array:
     if candidates is not None:
         return candidates[np.sum((candidates @ whitener.T) ** 2, axis=1) > 1 - _SLACK]
     rows = problem.rows
-    sample = rows.sample(max(_FEWEST_SAMPLED, int(_SAMPLED_SHARE * len(rows))))
-    # If a sample holds more than the slack of X'X in every direction, no row outside it is lone.
-    if _exceeds(sample.design.gram(_weights(sample)), _SLACK * gram):
-        rows = sample
-    return rows.fold(partial(_lone_in, whitener), lambda *parts: np.vstack(parts))
+    if isinstance(rows, Rows) and _cleared_at_a_glance(rows, gram, whitener):
+        return gram[:0]
+    try:
+        # If a sample holds more than the slack of X'X in every direction, no other row is lone.
+        sample = rows.sample(max(_FEWEST_SAMPLED, int(_SAMPLED_SHARE * len(rows))))
+        suspects = sample if _exceeds(sample.design.gram(_weights(sample)), _SLACK * gram) else rows
+        return suspects.fold(partial(_lone_in, whitener), lambda *parts: np.vstack(parts))
+    except DataError:  # The user's array has been edited, so any row of R may be a row of X.
+        return _root(gram).T
+
+
+def _cleared_at_a_glance(rows: Rows, gram: Array, whitener: Array) -> bool:
+    """Return whether a few rows show that no leverage exceeds 1 - 1 / n or 1 - the slack.
+
+    A large design keeps these few, and would otherwise have to copy all the user's rows.
+    """
+    few, weights = glimpse(rows.design), _weights(rows)
+    highest = weights.max() * np.sum(few.matvec(whitener) ** 2, axis=0).max()
+    return highest < 1 - _SLACK and _exceeds(weights.min() * few.gram(), gram / len(rows))
 
 
 def after_update(old: Problem, candidates: Array | None, new: Problem) -> Array:

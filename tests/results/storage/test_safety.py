@@ -85,6 +85,20 @@ def test_an_update_can_bring_a_lone_row(path):
     assert not keeps_r_factor(first.update(changed(rows(seed=1), flag=1)), path)
 
 
+@pytest.mark.parametrize("lone", [False, True])
+def test_a_large_array_may_be_reused_for_the_next_batch(lone, path):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(220_000, 10)), rng.normal(size=220_000)
+    X[:, 0] = np.arange(len(X)) != 5 if lone else X[:, 0]
+    fit, safe = (
+        bl.Model.from_arrays(each, y, prior="gauss-gamma").sample(draws=10)
+        for each in (X, X.copy())
+    )
+    X *= 2
+    assert keeps_r_factor(fit, path) == keeps_r_factor(safe, path) == (not lone)
+    pd.testing.assert_series_equal(fit.update(X[:9], y[:9]).coef, safe.update(X[:9], y[:9]).coef)
+
+
 @pytest.mark.skipif(os.name != "posix", reason="It needs a POSIX limit on a file's size.")
 def test_a_full_disk_is_an_error_that_leaves_the_old_file(path):
     code = """
