@@ -5,11 +5,13 @@ point after a quarter turn. So all the chains can take the same few steps side b
 tree to build, and each gradient serves them all in one pass over the data.
 """
 
+from functools import partial
 from math import ceil
 
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.threads import parallel_map
 from bayeslin.samplers import running
 from bayeslin.samplers.base import Draws, Request, Sampler
 from bayeslin.samplers.target.density import Target
@@ -25,6 +27,9 @@ _QUARTER_TURN = 2.1  # A trajectory lasts π / 2, with room for jitter and for r
 _LONGEST_DURATION = 12.0  # Past two whole turns, thinning gains as much as a longer trajectory.
 _LONGEST_STEP = 1.2  # With jitter this stays below π / 2, where the drift sin(step) peaks.
 _SHORT_STEP_SHARE, _SHORT_STEP = 0.04, 0.2  # A rare short step frees a chain from a narrow place.
+# Between these multiplications a gradient, two threads take half of the chains each. Below them
+# the time is mostly Python's, and above them the pass over the rows is threaded already.
+_THREADED_PRODUCTS = 4e6, 2e8
 _RESCALINGS = 3  # The moves along a cone's ray that follow each trajectory.
 _JUMP_CHANCE = 0.7  # A chain is offered each jump between modes with this probability.
 _SPREADING = 40  # The trajectories, with jumps, in which the chains forget their first mode.
@@ -53,14 +58,19 @@ class Chains:
     """
 
     def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
-        self.start(target, target.first_guess, count, rng)
+        products = count * len(target.problem.rows) * len(target.problem)
+        threaded = _THREADED_PRODUCTS[0] < products < _THREADED_PRODUCTS[1]
+        self.start(target, target.first_guess, count, rng, threaded)
 
-    def start(self, target: Target, normal: Normal, count: int, rng: np.random.Generator) -> None:
+    def start(
+        self, target: Target, normal: Normal, count: int, rng: np.random.Generator, threaded: bool
+    ) -> None:
         """Place `count` chains at draws from a normal, which becomes the first metric."""
         self.target, self.rng, self.normal = target, rng, normal
         self.step_size, self.duration = len(target) ** -0.25, _QUARTER_TURN
         self.divergences = self.trajectories = 0
         self._jumping = False
+        self._batches = [slice(count // 2), slice(count // 2, None)] if threaded else [slice(None)]
         z = rng.standard_normal((count, len(target)))
         level = target.log_density(self.normal.at(z[:1] * 0))
         # A chain that starts far up a steep wall would never move. So a start is drawn inwards
@@ -88,7 +98,8 @@ class Chains:
         )
         step, momentum = self.step_size * jitter[:, None], rng.standard_normal(self.points.shape)
         energy = np.vecdot(momentum, momentum) / 2 - self.log_density
-        points, momentum, gradient, log_density = self._leapfrog(momentum, step, n_steps)
+        ends = parallel_map(partial(self._leapfrog, momentum, step, n_steps), self._batches)
+        points, momentum, gradient, log_density = map(np.concatenate, zip(*ends, strict=True))
         error = np.vecdot(momentum, momentum) / 2 - log_density - energy
         error[np.isnan(error)] = np.inf
         moved, diverging = accept(error, rng), error > _DIVERGENT_ERROR
@@ -133,12 +144,14 @@ class Chains:
         self.points = np.where(moved[:, None], points, self.points)
         self.log_density = np.where(moved, log_density, self.log_density)
 
-    def _leapfrog(self, momenta: Array, steps: Array, n_steps: int) -> tuple[Array, ...]:
-        """Return the points, momenta, gradients and log densities where the trajectories end."""
+    def _leapfrog(
+        self, momenta: Array, steps: Array, n_steps: int, batch: slice
+    ) -> tuple[Array, ...]:
+        """Return the points, momenta, gradients and log densities where a batch's paths end."""
         # With these in place of step / 2 and step, leapfrog is exact on a standard normal.
-        kick, drift = np.tan(steps / 2), np.sin(steps)
-        normal, points = self.normal, self.points.copy()
-        momentum = momenta + normal.pull_back(self.gradient) * kick
+        kick, drift = np.tan(steps[batch] / 2), np.sin(steps[batch])
+        normal, points = self.normal, self.points[batch].copy()
+        momentum = momenta[batch] + normal.pull_back(self.gradient[batch]) * kick
         points += normal.stretch(drift * momentum)
         for _ in range(n_steps - 1):
             momentum += normal.pull_back(self.target.gradient(points)) * (2 * kick)

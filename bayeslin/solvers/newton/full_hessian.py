@@ -7,7 +7,7 @@ minimum, in standard errors. It does not depend on units, and needs no second pa
 On large data a Hessian costs several gradients, so it is kept for as long as it converges fast.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from math import isfinite
 from typing import NamedTuple
@@ -149,7 +149,7 @@ def descend(
         if converged:
             break
         keep = costly and _still_serves(origin, step.decrement, previous, problem.rows.count)
-        reached = _line_search(problem, at, step, keep)
+        reached = _line_search(problem, at, _corrected(problem, at, step), keep)
         if reached is None and origin is _Hessian.FRESH:
             converged = step.decrement <= _STALL
             break
@@ -206,6 +206,27 @@ def _model_minimum(problem: Problem, at: Expansion) -> _Step:
     rounding = ROUNDING * l1 @ np.abs(theta)
     decrement = max(float(np.sum((factor @ step[moving]) ** 2)), fall - rounding)
     return _Step(target, decrement, factor if definite else None, moving)
+
+
+def _corrected(problem: Problem, at: Expansion, planned: _Step) -> _Step:
+    """Where each pass reads the data again, save one by allowing for the third derivative T.
+
+    A step s leaves the gradient T[s, s] / 2 (Chebyshev's method). The rows at hand estimate that by
+    a second difference, and the next pass still judges the point on all the rows.
+    """
+    if isinstance(problem.rows, Rows):
+        return planned
+    step = planned.target - at.theta
+    points = at.theta + np.outer([0, 0.5, 1], step)
+    gradients = problem.subsampled(len(problem.rows)).gradient(points)
+    left = np.array([2, -4, 2]) @ smooth_gradient(problem, points, gradients)
+    if not np.isfinite(left).all():
+        return planned
+    target = _model_minimum(problem, replace(at, gradient=at.gradient + left)).target
+    change = target - planned.target
+    # A correction of over a quarter of the step means that the expansion does not hold.
+    slight = abs(change @ at.hessian @ change) < planned.decrement / 16
+    return planned._replace(target=target) if slight else planned
 
 
 def _line_search(problem: Problem, at: Expansion, planned: _Step, keep: bool) -> Expansion | None:

@@ -21,6 +21,9 @@ _MOST_ROUNDS, _MOST_STEPS, _MOST_PRODUCTS = 60, 30, 400
 
 def _on_simplex(points: Array) -> Array:
     """Return the nearest points whose entries along axis 1 are non-negative and sum to 1."""
+    if points.shape[1] == 2:  # Two pieces need no sorting, which saves a quarter of a hinge's fit.
+        first = np.clip((1 + points[:, 0] - points[:, 1]) / 2, 0, 1)
+        return np.stack([first, 1 - first], axis=1)
     points = points - points.max(axis=1, keepdims=True)
     excess = np.cumsum(-np.sort(-points, axis=1), axis=1) - 1
     cut = (excess / np.arange(1, points.shape[1] + 1)[:, None]).max(axis=1, keepdims=True)

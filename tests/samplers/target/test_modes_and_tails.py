@@ -16,7 +16,9 @@ def two_clusters():
     """Return a Student location model, a grid, and prior × likelihood on it, in logs."""
     rng, grid = np.random.default_rng(0), np.linspace(-10, 30, 4001)
     y = np.r_[rng.normal(size=10), rng.normal(20, size=10)]
-    model = bl.Model("y ~ 1", pd.DataFrame({"y": y}), likelihood={"name": "student", "sigma": 1})
+    model = bl.Model(
+        "y ~ 1", pd.DataFrame({"y": y}), likelihood={"name": "student", "sigma": 1}, prior="uniform"
+    )
     return model, grid, stats.t.logpdf(y[:, None] - grid, 4).sum(axis=0)
 
 
