@@ -93,7 +93,7 @@ def read(
             arrays[expressions[role].variables[0]] = per_row(role, source, selection.index)
     names = [*(response.variables if response else ()), *variables]
     names += [name for expression in expressions.values() for name in expression.variables]
-    selection.add({name: arrays[name] if name in arrays else frame[name] for name in names})
+    selection.add(frame.columns(name for name in names if name not in arrays) | arrays)
     selection.allow_infinite(
         {name for role in LIMIT_ROLES & roles.keys() for name in expressions[role].variables}
         - {*variables, *(response.variables if response else ())}

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._utils.arrays import Array
-from bayeslin._utils.threads import computing
 from bayeslin.data.frames.conversion import from_arrow
 from bayeslin.errors import DataError, listing
 
@@ -166,11 +165,8 @@ def as_series(name: str, values: Values, index: pd.Index) -> pd.Series:
 
 def surely_finite(values: Array) -> bool:
     """Tell in one pass that every float is finite. False may also mean that the sum overflowed."""
-    with computing():  # Once woken, BLAS's threads would spin on the cores through the whole fit.
-        if not values.flags.forc:
-            return math.isfinite(values.sum())
-        flat = values.ravel("K")
-        return math.isfinite(np.vdot(flat, flat))
+    with np.errstate(over="ignore", invalid="ignore"):
+        return math.isfinite(values.sum())
 
 
 def rows_named(index: pd.Index, rows: Array) -> str:

@@ -1,12 +1,16 @@
 """Converts any kind of data frame to a pandas one, and finds its columns by name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayeslin.errors import DataError, unknown
+
+# pandas takes as long to hand over one column as to copy a few thousand numbers, so the floats of a
+# short and wide frame are copied out together.
+_MANY_COLUMNS, _FEW_ROWS = 100, 2048
 
 
 def to_pandas(data: Any) -> pd.DataFrame:
@@ -120,6 +124,17 @@ class Frame:
     def __getitem__(self, name: str) -> Any:
         """Return a column's own array."""
         return self.data[self._labels[self.position(name)]].array
+
+    def columns(self, names: Iterable[str]) -> dict[str, Any]:
+        """Return several columns' arrays, by name."""
+        positions = {name: self.position(name) for name in names}
+        floats = {}
+        if len(positions) > _MANY_COLUMNS and len(self.data) < _FEW_ROWS:
+            is_float = (self.data.dtypes == np.float64).tolist()
+            chosen = {name: at for name, at in positions.items() if is_float[at]}
+            block = self.data.iloc[:, list(chosen.values())].to_numpy()
+            floats = dict(zip(chosen, np.ascontiguousarray(block.T), strict=True))
+        return {name: floats[name] if name in floats else self[name] for name in positions}
 
     def is_blank(self, rows: Any) -> Any:
         """Tell for each of some rows, given by position, whether all of its cells are empty."""

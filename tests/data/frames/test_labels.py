@@ -126,3 +126,10 @@ def test_scale_ignores_the_size_of_sampling_weights(partitions, factor, kind):
     fit = bl.Model("y ~ scale(x)", data, weights="w", weight_type=kind).mle()
     variance = np.cov(X, aweights=weights, ddof=0) * 8 / 7
     assert fit.coef["scale(x)"] == pytest.approx(np.sqrt(variance))
+
+
+def test_a_short_wide_frame_of_mixed_dtypes_is_read_column_for_column():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(5, 150))).add_prefix("x")
+    data = data.assign(x7=np.arange(5), x9=pd.array([1.5, 2, 3, 4, 5], dtype="Float64"))
+    _, table = learn("~ . - x3", data, {})
+    assert np.array_equal(np.column_stack(table.features), data.drop(columns="x3").astype(float))
