@@ -22,6 +22,7 @@ from bayeslin.data.frames.matrix import MatrixEncoder
 from bayeslin.errors import DataError, SpecError
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.likelihoods.classes import Classifier, TwoClasses
+from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.model import Model
 from bayeslin.priors.base import Prior
 from bayeslin.results.point_fit import PointFit
@@ -206,7 +207,7 @@ class BayeslinRegressor(RegressorMixin, _Estimator):
         array([5.])
         """
         X = self._new(X)
-        if self.fit_._info.likelihood.location:
+        if self.fit_._info.likelihood.predicted().predicts is Predicts.LOCATION:
             return np.asarray(X @ self.coef_ + self.intercept_)
         return self.fit_.predict(X, level=None)["mean"].to_numpy(copy=True)
 

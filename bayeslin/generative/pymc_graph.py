@@ -11,6 +11,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import Transform
+from pymc.pytensorf import floatX
 
 from bayeslin._utils.arrays import Array
 from bayeslin.bridges import pymc_runs
@@ -103,8 +104,8 @@ def _tables(name: str, tables: Tables) -> tuple[Any, ...]:
 
 def _normals(name: str, normals: Any) -> tuple[Any, ...]:
     at, d = normals.posterior, normals.means.shape[-1]
-    start = pm.floatX(at.psi / at.power[..., None, None])
-    means = pm.Flat(f"{name}_mean", shape=at.centre.shape, initval=pm.floatX(at.centre))
+    start = floatX(at.psi / at.power[..., None, None])
+    means = pm.Flat(f"{name}_mean", shape=at.centre.shape, initval=floatX(at.centre))
     if d == 1:
         covariance = pm.HalfFlat(f"{name}_variance", shape=start.shape, initval=start)
     else:
