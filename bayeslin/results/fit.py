@@ -1,6 +1,6 @@
 """What point fits and posteriors have in common."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from os import PathLike
 from typing import Any
@@ -94,13 +94,14 @@ class Fit(Shown):
 
     @cached_property
     def _forecasting(self) -> ModelInfo:
-        """The model info, with what `predict` needs to know of the problem."""
-        return self._info.for_forecasts(self._problem, self._vector)
+        """The model info, with what `predict` needs. It holds no rows, since Dask ships it."""
+        info = self._info.for_forecasts(self._problem, self._vector)
+        return replace(info, retained=None) if info.retained else info
 
     @cached_property
     def _trained_info(self) -> ModelInfo:
         """That, with all else that is asked of the training rows. It takes a pass over them."""
-        return self._forecasting.with_training(self._problem)
+        return replace(self._forecasting, retained=self._info.retained).with_training(self._problem)
 
     @cached_property
     def _fingerprint(self) -> str | None:
@@ -207,7 +208,7 @@ class Fit(Shown):
            Clinton  Dole
         0     0.54  0.46
         """
-        info = self._info if class_shares is None else self._trained_info
+        info = self._forecasting if class_shares is None else self._trained_info
         points = self._distribution().points
         probabilities = partial(decisions.probabilities, info, points, class_shares)
         return eagerly_or_lazily(probabilities, roles, new, self._info)
@@ -239,7 +240,7 @@ class Fit(Shown):
         >>> fit.classify({"age": [20, 80], "income": [1, 24]}).tolist()
         ['Clinton', 'Dole']
         """
-        info = self._info if class_shares is None else self._trained_info
+        info = self._forecasting if class_shares is None else self._trained_info
         decide = partial(decisions.classify, info, self._distribution().points, cost, class_shares)
         return eagerly_or_lazily(decide, roles, new, self._info)
 

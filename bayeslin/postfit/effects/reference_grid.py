@@ -96,6 +96,7 @@ class ReferenceGrid:
         if arrays:
             raise SpecError(f"'{next(iter(arrays))}' describes rows, so pass their data too.")
         if info.retained:
+            info.retained.require_unchanged()
             frame, arrays = info.retained.frame, info.retained.arrays
             grid = cls._complete(info, info.read(frame, arrays, "everything"), arrays)
             return replace(grid, origin=training, is_training=True)

@@ -28,7 +28,10 @@ def lacks_mean(values: Array, *, positive: bool = False) -> Array:
     lacking = np.isinf(largest)
     suspects = np.flatnonzero(largest > _DOMINANT * sizes.mean(axis=0))
     if len(suspects) and len(values) >= _FEWEST_DRAWS:
-        tail = np.sort(sizes[:, suspects].T)[:, -pareto.tail_length(len(values)) - 1 :]
+        own = values[:, suspects].T
+        ordered = np.sort(np.abs(own - np.median(own, axis=1, keepdims=True)))
+        tail = ordered[:, -pareto.tail_length(len(values)) - 1 :]
         with np.errstate(all="ignore"):
-            lacking[suspects] = pareto.smooth(tail / largest[suspects, None]) > _LARGEST_SHAPE
+            heavy = pareto.smooth(tail / tail[:, -1:]) > _LARGEST_SHAPE
+        lacking[suspects] = heavy & (tail[:, 0] > 0)  # A rare slab beside a spike is no tail.
     return lacking

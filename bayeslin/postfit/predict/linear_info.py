@@ -1,6 +1,7 @@
 """A linear model's info: all that results need to know of its likelihood."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
@@ -9,8 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from bayeslin._utils.arrays import Array
+from bayeslin.data.design.building import glimpse
 from bayeslin.data.design.matrix import Columns
 from bayeslin.data.design.rows import Observed, Rows
+from bayeslin.errors import DataError
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.survival import Survival
@@ -99,7 +102,9 @@ class LinearInfo(ModelInfo):
             return super().metrics if self.probabilistic else ("error_rate",)
         if not likelihood.independent_rows:
             return ("partial_log_loss",)
-        if isinstance(likelihood, Survival):  # A censored time has no error to square.
+        latent = likelihood.predicted("latent")
+        if isinstance(latent, Survival) and (latent.roles or self.predicts is Predicts.LIFETIME):
+            # A censored time has no error to square.
             return ("log_loss",)
         central = likelihood.location and getattr(likelihood, "quantile", 0.5) == 0.5
         return ("squared_error", "log_loss") if central else ("log_loss", "squared_error")
@@ -166,7 +171,14 @@ class LinearInfo(ModelInfo):
             )
         if self.formula:
             return self.indicators
-        others = problem.rows.fold(partial(_count_other_values, problem.parameters.columns))
+        # A few rows rule out most columns. A pass over Dask's would cost more than it could add.
+        rows = problem.rows.sample(self.rows)
+        others = _count_other_values(
+            problem.parameters.columns, replace(rows, design=glimpse(rows.design))
+        )
+        if not others.all():
+            with suppress(DataError):  # The user has edited a borrowed design since the fit.
+                others = rows.fold(partial(_count_other_values, problem.parameters.columns))
         return tuple(name for name, count in zip(names, others, strict=True) if not count)
 
     def roles(self, need: Need) -> dict[str, str | None]:

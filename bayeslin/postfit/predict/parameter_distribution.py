@@ -123,8 +123,12 @@ class ParameterDistribution:
 
 
 def moved_share(share: Array, step: Array) -> Array:
-    """Take a step on the logit scale, where it cannot leave (0, 1), at the share's own slope."""
-    return special.expit(special.logit(share) + step / (share * (1 - share)))
+    """Take a step on the logit scale, where a share cannot leave its unit interval.
+
+    That is (0, 1) for most shares, and (1, 2) for Tweedie's power.
+    """
+    part = share % 1
+    return np.floor(share) + special.expit(special.logit(part) + step / (part * (1 - part)))
 
 
 def tails(values: Array, level: float) -> Array:
