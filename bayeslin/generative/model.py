@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._utils.arguments import check_choice
+from bayeslin._utils.home import provide_compile_folder
 from bayeslin._utils.report import Report
 from bayeslin._utils.threads import computing
 from bayeslin.data.formula import variables
@@ -316,6 +317,7 @@ class Generative(Estimable):
             yield self._graph(conjugates)
 
     def _graph(self, conjugates: list[Conjugate]) -> Any:
+        provide_compile_folder()
         from bayeslin.generative.pymc_graph import GenerativeGraph
 
         return GenerativeGraph(self._updated(conjugates))

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from bayeslin._utils.compiling import compiled
 from bayeslin._utils.files import write_whole
+from bayeslin._utils.home import provide_compile_folder
 from bayeslin._utils.threads import parallel_map
 
 
@@ -34,6 +35,17 @@ def test_a_function_compiles_with_nowhere_to_cache(monkeypatch):
     with pytest.raises(RuntimeError, match="cannot cache"):
         numba.njit(cache=True)(double)
     assert compiled()(double)(21) == 42
+
+
+@pytest.mark.parametrize(("home", "moved"), [(".", False), ("absent", True)])
+def test_pytensor_gets_a_folder_only_if_there_is_no_home(home, moved, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / home))
+    monkeypatch.delenv("PYTENSORRC", raising=False)
+    monkeypatch.setenv("PYTENSOR_FLAGS", "floatX=float32")
+    provide_compile_folder()
+    own, _, folder = os.environ["PYTENSOR_FLAGS"].partition(",base_compiledir=")
+    assert (own, os.access(folder, os.W_OK)) == ("floatX=float32", moved)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="It needs POSIX modes, links and pipes.")
