@@ -15,7 +15,7 @@ from bayeslin.data.design.rows import Rows
 from bayeslin.errors import ConvergenceError, NoEstimateError, listing
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.base import Solution, Solver
-from bayeslin.solvers.existence import estimates
+from bayeslin.solvers.existence import boundaries, estimates
 from bayeslin.solvers.existence.ties import has_ties
 from bayeslin.solvers.gaussian.reduction import reduced
 from bayeslin.solvers.newton import capture, full_hessian, starts, subproblem
@@ -29,9 +29,6 @@ _SUSPECT_INFLATION = 1e8  # Columns that inflate a variance this much cost the H
 _SUSPECT_CURVATURE = 1e-7  # A row whose loss has a smaller second derivative is far out in a tail.
 _LEVEL = 1e-14  # A relative eigenvalue of the whitened Hessian below this is only rounding.
 _SAMPLED_ROWS, _ROWS_A_PARAMETER = 4096, 200  # A sample of the larger size ranks the starts.
-_DIVERGING_LOG = 10.0  # An extra that is suspect or unconverged this far out is running to a limit.
-# An extra with so large a log in theta, or so large a value, was stopped only by rounding.
-_ROUNDING_LOG, _ROUNDING_VALUE = 27.0, 1e13
 _NEAR_TIE = 2.0  # A point in another basin that is this much higher can still descend below.
 _MOST_NEAR_TIES = 8  # Each costs a descent, and the lowest are the likeliest to gain.
 _REAL_FALL = 1e-6  # A minimum that is lower by less than this is a tie.
@@ -62,10 +59,11 @@ def certified(problem: Problem, run: Descent) -> Solution:
     if not run.converged or _doubtful(problem, run):
         estimates.require_full_rank(problem)
         estimates.refuse_separation(problem, run.theta - problem.start)
-        _refuse_diverging_extras(problem, run.theta)
+        boundaries.refuse_diverging_extras(problem, run.theta)
         if run.hessian is not None:
             run, root = _whitened_descent(problem, run)
         if not run.converged:
+            boundaries.refuse_stalled_extras(problem, run.theta)
             raise ConvergenceError(
                 f"Newton's method did not converge: the gradient is still {run.optimality:.1e}. "
                 f"Look at {listing(_least_settled(problem, run))} for nearly collinear columns or "
@@ -134,7 +132,7 @@ def _lowest(runs: list[Descent]) -> Descent:
 
 def _doubtful(problem: Problem, run: Descent, largest: float = _SUSPECT_VARIANCE) -> bool:
     """Whether the curvature barely determines a flat parameter, or has lost too many digits."""
-    if problem.parameters.extras and _stopped_by_rounding(problem, run.theta).any():
+    if problem.parameters.extras and boundaries.stopped_by_rounding(problem, run.theta).any():
         return True
     if run.hessian is None:
         return _doubtful_rows(problem, run)
@@ -146,17 +144,10 @@ def _doubtful(problem: Problem, run: Descent, largest: float = _SUSPECT_VARIANCE
     return not ((variance[flat] < largest).all() and (inflation < _SUSPECT_INFLATION).all())
 
 
-def _stopped_by_rounding(problem: Problem, theta: Array) -> Array:
-    """Mark the positive extras, other than a scale, whose gradient is lost in rounding."""
-    parameters = problem.parameters
-    unbounded = parameters.logged & (np.arange(len(problem)) != parameters.scale_position)
-    return unbounded & ((theta > _ROUNDING_LOG) | (parameters.values(theta) > _ROUNDING_VALUE))
-
-
 def _doubtful_rows(problem: Problem, run: Descent) -> bool:
     """Judge with no Hessian: the rows whose loss is still curved must pin the flat coefficients."""
     parameters = problem.parameters
-    if (np.abs(run.theta[parameters.coefs.stop :]) > _DIVERGING_LOG).any():
+    if (np.abs(run.theta[parameters.coefs.stop :]) > boundaries.DIVERGING_LOG).any():
         return True
     estimates.require_full_rank(problem)
     if not len(problem.flat_coefs) or not problem.can_recede:
@@ -198,26 +189,6 @@ def _whitened_descent(problem: Problem, run: Descent) -> tuple[Descent, Array | 
     gradient, trace = np.linalg.solve(basis.T, again.gradient), run.trace + again.trace[1:]
     moved = replace(again, theta=basis @ again.theta, gradient=gradient, trace=trace)
     return replace(moved, hessian=run.hessian, fresh=False), root
-
-
-def _refuse_diverging_extras(problem: Problem, theta: Array) -> None:
-    for extra in problem.parameters.extras:
-        position = problem.parameters.spans[extra.name].start
-        at = theta[position]
-        size = at if extra.support == "positive" else np.log(np.abs(at))
-        if extra.support == "share" and -np.log1p(-at) > _DIVERGING_LOG:
-            raise estimates.CollapseError(
-                f"No estimate exists: the fit keeps improving as '{extra.name}' nears "
-                f"{extra.lowest + 1:g}. Fix it at a number, or use sample()."
-            )
-        far = size > _DIVERGING_LOG or _stopped_by_rounding(problem, theta)[position]
-        if far and extra.support != "ordered" and not extra.is_scale:
-            raise NoEstimateError(
-                f"No finite estimate exists: the fit keeps improving as '{extra.name}' grows, "
-                "as when the columns fit the response exactly, or the noise has tails no heavier "
-                f"than the normal's. Fix '{extra.name}' at a number, or give it a proper prior "
-                "through prior_on."
-            )
 
 
 def _refuse_level_direction(problem: Problem, hessian: Array, run: Descent, basis: Array) -> None:

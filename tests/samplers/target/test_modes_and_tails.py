@@ -192,7 +192,9 @@ def test_a_rare_indicator_keeps_the_long_tails_of_its_prior(nu, events):
 def test_weibulls_shape_keeps_both_tails_when_times_are_in_days(seed):
     times, shape = np.r_[200, 300, 340, [365] * 47], np.linspace(0.001, 40, 4000)
     data, likelihood = {"t": times, "e": 1 * (times < 365)}, {"name": "weibull", "event": "e"}
-    posterior = bl.Model("t ~ 1", data, likelihood=likelihood).sample(4000, seed=seed)
+    posterior = bl.Model("t ~ 1", data, likelihood=likelihood, prior="uniform").sample(
+        4000, seed=seed
+    )
     exposure = logsumexp(np.outer(shape, np.log(times)), axis=1)
     marginal = 3 * np.log(shape) + shape * np.log(times[:3]).sum() - 3 * exposure
     shares = tail_shares(posterior._draws.reported[..., 1], shape, marginal)
@@ -203,7 +205,9 @@ def test_weibulls_shape_keeps_both_tails_when_times_are_in_days(seed):
 def test_a_zero_share_among_low_counts_keeps_both_tails():
     counts, share = np.array([4678, 315, 7]), np.linspace(1e-4, 0.99, 1000)
     data = {"y": np.repeat([0, 1, 2], counts)}
-    posterior = bl.Model("y ~ 1", data, likelihood="zero-inflated-poisson").sample(4000, seed=1)
+    posterior = bl.Model("y ~ 1", data, likelihood="zero-inflated-poisson", prior="uniform").sample(
+        4000, seed=1
+    )
     rate = np.geomspace(0.05, 0.09, 200)[:, None] / (1 - share)
     chances = (1 - share) * stats.poisson.pmf(np.arange(3)[:, None, None], rate)
     chances[0] += share
@@ -248,8 +252,8 @@ def test_two_separating_columns_keep_the_far_tail_of_their_cone():
 )
 def test_a_cone_of_infinite_mass_is_refused(likelihood, weights):
     X = np.random.default_rng(0).normal(size=(60, 3))
-    y, cauchy = np.digitize(X @ weights, [-1, 1]), {"name": "student", "nu": 1}
+    y, cauchy = np.digitize(X @ weights, [-1, 1]), {"name": "student", "nu": 1, "scale": 2.5}
     model = bl.Model.from_arrays(X, y, likelihood=likelihood, prior=cauchy)
     with pytest.raises(bl.NoEstimateError, match="improper.*separated by 'x0'"):
         model.sample(seed=1)
-    assert model.replace(prior="student").sample(seed=1).engine == "hmc"
+    assert model.replace(prior=cauchy | {"nu": 3}).sample(seed=1).engine == "hmc"

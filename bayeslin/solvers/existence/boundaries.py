@@ -1,0 +1,58 @@
+"""Names the cause when a descent runs towards the edge of the parameters' range."""
+
+import numpy as np
+
+from bayeslin._utils.arrays import Array
+from bayeslin.errors import NoEstimateError
+from bayeslin.objective.problem import Problem
+from bayeslin.solvers.existence import estimates
+
+DIVERGING_LOG = 10.0  # An extra that is suspect or unconverged this far out is running to a limit.
+# An extra with so large a log in theta, or so large a value, was stopped only by rounding.
+_ROUNDING_LOG, _ROUNDING_VALUE = 27.0, 1e13
+
+
+def stopped_by_rounding(problem: Problem, theta: Array) -> Array:
+    """Mark the positive extras, other than a scale, whose gradient is lost in rounding."""
+    parameters = problem.parameters
+    unbounded = parameters.logged & (np.arange(len(problem)) != parameters.scale_position)
+    return unbounded & ((theta > _ROUNDING_LOG) | (parameters.values(theta) > _ROUNDING_VALUE))
+
+
+def refuse_diverging_extras(problem: Problem, theta: Array) -> None:
+    """Refuse a point at which an extra, other than a scale, is running to its upper limit."""
+    for extra in problem.parameters.extras:
+        position = problem.parameters.spans[extra.name].start
+        at = theta[position]
+        size = at if extra.support == "positive" else np.log(np.abs(at))
+        if extra.support == "share" and -np.log1p(-at) > DIVERGING_LOG:
+            raise estimates.CollapseError(
+                f"No estimate exists: the fit keeps improving as '{extra.name}' nears "
+                f"{extra.lowest + 1:g}. Fix it at a number, or use sample()."
+            )
+        far = size > DIVERGING_LOG or stopped_by_rounding(problem, theta)[position]
+        if far and extra.support != "ordered" and not extra.is_scale:
+            raise NoEstimateError(
+                f"No finite estimate exists: the fit keeps improving as '{extra.name}' grows, "
+                "as when the columns fit the response exactly, or the noise has tails no heavier "
+                f"than the normal's. Fix '{extra.name}' at a number, or give it a proper prior "
+                "through prior_on."
+            )
+
+
+def refuse_stalled_extras(problem: Problem, theta: Array) -> None:
+    """Explain a run that did not converge by a positive extra that falls, or a scale that grows."""
+    for extra in problem.parameters.extras:
+        log = theta[problem.parameters.spans[extra.name].start]
+        if extra.support == "positive" and not extra.is_scale and log < -DIVERGING_LOG:
+            raise estimates.CollapseError(
+                f"No estimate exists: the fit keeps improving as '{extra.name}' falls to 0, as "
+                "when the columns fit the response exactly. Fix it at a number."
+            )
+        # A scale starts at the response's whole spread, so far less growth is already suspect.
+        if extra.is_scale and log > DIVERGING_LOG / 2:
+            raise NoEstimateError(
+                f"No finite estimate exists: the fit keeps improving as '{extra.name}' grows, as "
+                "when a truncated response has a longer tail than the family. Fix "
+                f"'{extra.name}' at a number, or give it a proper prior through prior_on."
+            )
