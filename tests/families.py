@@ -22,6 +22,7 @@ VARIANTS = {
     "ordinal-cloglog": {"name": "ordinal", "link": "cloglog"},
     "cox-breslow": {"name": "cox", "event": "event", "ties": "breslow"},
     "cox-strata": {"name": "cox", "event": "event", "strata": "stratum"},
+    "tobit": {"name": "gaussian", "censor_below": 0},
     "cox-entry": {"name": "cox", "event": "event", "entry": "entry", "strata": "stratum"},
     "weibull-entry": {"name": "weibull", "event": "event", "entry": "entry"},
     "multiclass-hinge-max": {"name": "multiclass-hinge", "rule": "max"},
@@ -37,7 +38,13 @@ TRUE_EXTRAS = {
     "dispersion": 0.5,
     "shape": 1.7,
     "precision": 9.0,
+    "power": 1.5,
     "cutpoints": np.array([-0.6, 0.7]),
+}
+# These likelihoods level off, so that their posteriors are improper under flat priors.
+NEED_PROPER_PRIORS = {
+    "inverse-gaussian": {"Intercept": {"name": "gaussian", "scale": 3}},
+    "hurdle-negative-binomial": {"dispersion": {"name": "gamma", "shape": 1, "rate": 1}},
 }
 # A family that cannot simulate borrows the response of its nearest relative that can.
 STAND_INS = {"cox": "weibull", "hinge": "bernoulli", "multiclass-hinge": "softmax"}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from families import model_of, simulate
+from families import NEED_PROPER_PRIORS, model_of, simulate
 
 import bayeslin as bl
 from bayeslin._utils.threads import computing
@@ -93,9 +93,10 @@ def fresh_page():
 def test_each_pair_works_or_says_why_and_what_to_do(likelihood):
     for prior in PRIORS:
         for reason in refusals(likelihood, prior).values():
-            assert re.search(r"(?i)\buse\b|'uniform'", reason)
-    for prior in ("uniform", "gaussian", "laplace"):
+            assert re.search(r"(?i)\b(use|give)\b|'uniform'", reason)
+    for prior in ("gaussian", "laplace"):
         assert not refusals(likelihood, prior)
+    assert [*refusals(likelihood, "uniform")] == ["sample"] * (likelihood in NEED_PROPER_PRIORS)
 
 
 def test_the_page_is_current():

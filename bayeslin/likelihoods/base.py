@@ -3,11 +3,12 @@
 Shapes. Rows run along the last axis, and any leading axes are a batch of parameter values:
 ``eta`` is (..., rows), or (..., K, rows) with K predictors, and each extra is (..., size), so
 that a scalar extra broadcasts against the rows. Second derivatives are asked at one point only.
-`log_density` must also take a scalar extra with one value for each row.
+A scalar extra may also hold one value for each row, as (..., rows), in every method that gives one
+result a row.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
@@ -20,8 +21,10 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin._utils.choice import Choice
 from bayeslin.data.design.rows import Observed
 from bayeslin.errors import SpecError
+from bayeslin.likelihoods import jets
 from bayeslin.likelihoods.curvature import Curvature, by_row
 from bayeslin.likelihoods.information import Information, unsuitable
+from bayeslin.likelihoods.jets import Jet
 from bayeslin.likelihoods.predicts import Predicts
 
 Extras: TypeAlias = Mapping[str, Any]
@@ -29,6 +32,10 @@ Roles: TypeAlias = Mapping[str, pd.Series]
 Score: TypeAlias = dict[str, Array]
 Hessian: TypeAlias = dict[tuple[str, str], Array]
 RowExpansion: TypeAlias = tuple[Array, Score, Hessian]
+
+# The parameters that any family takes, and that put it inside a wrapper.
+CENSORING = ("censor_below", "censor_above", "interval_end")
+TRUNCATION = ("truncate_below", "truncate_above")
 
 
 @dataclass(frozen=True)
@@ -99,13 +106,21 @@ class Pieces:
     levels: Array
 
 
+class _Constructed(type):
+    """Lets a class decide what calling it returns, so that a family can come back wrapped."""
+
+    def __call__(cls, *given: Any, **named: Any) -> Any:
+        return cls.construct(*given, **named)  # type: ignore[attr-defined]
+
+
 @dataclass(frozen=True, repr=False)
-class Likelihood(Choice):
+class Likelihood(Choice, metaclass=_Constructed):
     """Base class of the likelihoods. A subclass is a frozen dataclass of the user's parameters.
 
     A family with independent rows defines `observe`, `start`, `log_density`, `score`, `mean`,
     `simulate`, one of `hessian` and `row_expansion`, and one of `pymc_distribution` and
-    `pymc_log_density`.
+    `pymc_log_density`. One that derives from `FromJet` defines `jet` for the density and all its
+    derivatives.
     """
 
     kind: ClassVar[str] = "likelihood"
@@ -129,18 +144,39 @@ class Likelihood(Choice):
     location: ClassVar[bool] = False  # The density is that of y - eta, in the response's units.
     is_density: ClassVar[bool] = True  # False for a loss that only looks like a negative log.
     discrete: ClassVar[bool] = False
+    has_zeros: ClassVar[bool] = False  # An otherwise continuous response can be exactly 0.
     has_intercept: ClassVar[bool] = True
     non_negative: ClassVar[bool] = False  # Coefficients and features are bounded below by zero.
-    extras_scale_mean: ClassVar[bool] = False  # The mean is exp(eta) times a function of extras.
-    mean_is_share: ClassVar[bool] = False  # There are no classes, but the mean lies in (0, 1).
     counts_successes: ClassVar[bool] = False  # The response sums independent, like trials.
     support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # The ends of the response's range.
 
     predicts: ClassVar[Predicts]
+    links: ClassVar[tuple[str, ...]] = ()  # The choices of a link to the mean, the default first.
+    predictor_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # Where eta may lie.
     parameters: ClassVar[tuple[Extra, ...]] = ()
     special_cases: ClassVar[Mapping[str, Extras]] = {}  # The families that these extras make it.
     role_fields: ClassVar[tuple[str, ...]] = ()  # The fields that name a column of the data.
     separation: ClassVar[str] = "the likelihood rises without limit"  # Words for `recession`.
+
+    @classmethod
+    def construct(cls, *given: Any, **named: Any) -> "Likelihood":
+        """Return the family, inside the wrappers that any limits or link call for."""
+        wrapping = [*CENSORING, *TRUNCATION, *(["link"] if cls.links else [])]
+        for name in named:
+            known = [*(field.name for field in fields(cls)), *wrapping]
+            check_choice(f"{cls.name} {cls.kind} parameter", name, known)
+        settings = {name: at for name in wrapping if (at := named.pop(name, None)) is not None}
+        family: Likelihood = type.__call__(cls, *given, **named)
+        if not settings:
+            return family
+        from bayeslin.likelihoods.modifiers import modified  # The wrappers derive from this class.
+
+        return modified(family, settings)
+
+    def _state(self, **facts: Any) -> None:
+        """Set facts that are usually a class's own, where they follow from the parameters."""
+        for fact, value in facts.items():
+            object.__setattr__(self, fact, value)
 
     @property
     def title(self) -> str:
@@ -161,6 +197,15 @@ class Likelihood(Choice):
     def ratio(self) -> Ratio | None:
         """What the exponential of a coefficient means, if anything."""
         return None
+
+    @property
+    def measure(self) -> str:
+        """What the likelihood is made of. Only likelihoods of one measure can be compared."""
+        if not self.independent_rows:
+            return "a partial likelihood"
+        if self.discrete:
+            return "probabilities"
+        return "probabilities of zeros, and densities" if self.has_zeros else "densities"
 
     @property
     def convex(self) -> bool:
@@ -270,12 +315,36 @@ class Likelihood(Choice):
 
     def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:
         """Return each row's second derivatives, by pair of names, with "eta" first in a pair."""
-        raise NotImplementedError
+        if type(self).row_expansion is Likelihood.row_expansion:
+            raise NotImplementedError
+        return self.row_expansion(eta, y, extras)[2]
 
     def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
         """Return `log_density`, `score` and `hessian`. A family overrides it to share work."""
         at = eta, y, extras
         return self.log_density(*at), self.score(*at), self.hessian(*at)
+
+    def jet(self, eta: Array, y: Observed, extras: Extras, order: int) -> Jet:
+        """Return `log_density` with its derivatives up to an order, for a wrapper to build on."""
+        if order == 0:
+            return Jet(self.log_density(eta, y, extras))
+        if order == 1:
+            value, score, hessian = self.log_density(eta, y, extras), self.score(eta, y, extras), {}
+        else:
+            value, score, hessian = self.row_expansion(eta, y, extras)
+        first = {name: at for name, at in score.items() if name in self._variable_names}
+        second = {(min(p), max(p)): at for p, at in hessian.items() if first.keys() >= set(p)}
+        return Jet(value, first, None if order == 1 else second)
+
+    def variables(self, eta: Array, extras: Extras, order: int) -> list[Jet]:
+        """Return the predictor and each of `parameters` as jets. The fixed ones are constants."""
+        own = [(extra.name, extra.name not in self.fixed) for extra in self.parameters]
+        others = (Jet.variable(name, extras[name], order * varies) for name, varies in own)
+        return [Jet.variable("eta", eta, order), *others]
+
+    @property
+    def _variable_names(self) -> list[str]:
+        return ["eta", *(extra.name for extra in self.extras)]
 
     def loss(self, eta: Array, y: Observed, extras: Extras) -> Array:
         """Return the weighted sum of the negative log densities."""
@@ -382,6 +451,24 @@ class Likelihood(Choice):
     def pymc_loss(self, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
         """Return `loss` as a PyTensor graph."""
         return -y.weigh(self.pymc_log_density(y["y"], eta, y, extras)).sum()
+
+
+@dataclass(frozen=True, repr=False)
+class FromJet(Likelihood):
+    """A likelihood whose `jet` gives its density and all its derivatives."""
+
+    def jet(self, eta: Array, y: Observed, extras: Extras, order: int) -> Jet:
+        raise NotImplementedError
+
+    def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
+        return self.jet(eta, y, extras, 0).value
+
+    def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
+        return jets.unpacked(self.jet(eta, y, extras, 1), self._variable_names)[0]
+
+    def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
+        jet = self.jet(eta, y, extras, 2)
+        return jet.value, *jets.unpacked(jet, self._variable_names)
 
 
 def _summed_score(score: Score, y: Observed) -> Score:

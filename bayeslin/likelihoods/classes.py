@@ -25,13 +25,14 @@ class Linked(Likelihood):
     link: str = "logit"
     nu: float | None = field(default=None, kw_only=True)
 
+    takes_log_link: ClassVar[bool] = False
     discrete: ClassVar[bool] = True
     separation: ClassVar[str] = "the classes are separated"
 
     def __post_init__(self) -> None:
-        self._check_word("link", LINKS)
+        self._check_word("link", [name for name in LINKS if name != "log" or self.takes_log_link])
         self._check_number("nu", above=0, also=[None])
-        make_link(self.link, self.nu)
+        self._state(predictor_range=self.cdf.domain)
 
     @cached_property
     def cdf(self) -> Link:
@@ -46,6 +47,7 @@ class Linked(Likelihood):
     def ratio(self) -> Ratio | None:
         return {
             "logit": Ratio("odds ratio", "the odds of the event"),
+            "log": Ratio("risk ratio", "the probability of the event"),
             "cloglog": Ratio("hazard ratio", "the hazard"),
         }.get(self.link)
 

@@ -83,11 +83,6 @@ class SoftmaxCurvature:
     chances: Array
     weights: Array
 
-    @property
-    def blocks(self) -> Array:
-        """The blocks."""
-        return self.total()[..., None]
-
     def gram(self, design: Design) -> Array:
         """Return X' C X. Its blocks between classes are those of -Z'Z, with Z = √weight · p ⊗ x."""
         p, own = self.chances, self.diagonal()

@@ -60,7 +60,9 @@ class _Binary(Information):
 
     def slopes(self, eta: Array) -> Array:
         link = self.link
-        return (2 * link.pdf_slope(eta) - link.slope(eta) + link.mirror.slope(-eta))[..., None, :]
+        return (2 * link.log_pdf_gradient(eta) - link.gradient(eta) + link.mirror.gradient(-eta))[
+            ..., None, :
+        ]
 
     def pymc_weights(self, eta: Tensor) -> Tensor:
         import pytensor.tensor as pt
@@ -77,7 +79,7 @@ class _Logistic(_Binary):
         return odds / (1 + odds) ** 2
 
     def slopes(self, eta: Array) -> Array:
-        return self.link.pdf_slope(eta)[..., None, :]
+        return self.link.log_pdf_gradient(eta)[..., None, :]
 
     def bend(self, eta: Array) -> Array:
         return -2 * self.weights(eta)[None]

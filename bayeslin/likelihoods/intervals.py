@@ -36,22 +36,25 @@ def log_between(link: Link, low: Array, high: Array) -> Array:
 def expand_between(link: Link, low: Array, high: Array) -> Interval:
     """Return `log_between` and its derivatives."""
     if isinstance(link, Logit):
-        (log_a, slope_a, bend_a), (log_b, slope_b, bend_b) = link.expand(high), link.expand(-low)
+        (log_a, first_a, second_a), (log_b, first_b, second_b) = (
+            link.expand(high),
+            link.expand(-low),
+        )
         odds = _odds(high - low)
         shared, log_p = odds * (1 + odds), log_a + log_b - np.log1p(odds)
         return Interval(
-            log_p, -slope_b - odds, slope_a + odds, bend_b - shared, bend_a - shared, shared
+            log_p, -first_b - odds, first_a + odds, second_b - shared, second_a - shared, shared
         )
 
     upper, near, far = high > -low, np.minimum(high, -low), np.minimum(low, -high)
     outer = np.isinf(far)
-    (log_a, slope_a, bend_a), (log_b, slope_b, bend_b) = (
+    (log_a, first_a, second_a), (log_b, first_b, second_b) = (
         _expand_tail(link, edge, upper) for edge in (near, np.where(outer, near, far))
     )
     odds = _odds(np.where(outer, np.inf, log_a - log_b))  # p = F(near) / (1 + odds)
-    by_near, by_far = slope_a * (1 + odds), -slope_b * odds
-    near_near = bend_a * (1 + odds) - slope_a * odds * by_near
-    far_far = by_far * slope_b * (1 + odds) - bend_b * odds
+    by_near, by_far = first_a * (1 + odds), -first_b * odds
+    near_near = second_a * (1 + odds) - first_a * odds * by_near
+    far_far = by_far * first_b * (1 + odds) - second_b * odds
     return Interval(
         log_a - np.log1p(odds),
         np.where(upper, -by_near, by_far),

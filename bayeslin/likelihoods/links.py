@@ -2,21 +2,27 @@
 
 from dataclasses import dataclass
 from math import comb
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.errors import SpecError
+from bayeslin.likelihoods.jets import Jet
 from bayeslin.likelihoods.special import LARGEST_EXPONENT, capped_exp, log1mexp, softplus
 
 _PROBIT_TAIL = -8  # Further out, log f - log F cancels.
+_PROBIT_UNDERFLOW = -35  # Down to here F itself is exact, and quicker than its log.
+_CLOGLOG_RANGE = (-37, 6)  # Below it F(z) = e^z to the last digit, and above it F(z) = 1.
+_MOST_POLYNOMIAL_NU = 30  # Beyond it, SciPy's Student distribution function is as quick.
 
 
 @dataclass(frozen=True)
 class Link:
     """A distribution function F with density f. Subclasses are symmetric unless they say not."""
+
+    domain: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # Where F is strictly within (0, 1).
 
     @property
     def mirror(self) -> "Link":
@@ -40,7 +46,7 @@ class Link:
         """Return log f(z)."""
         raise NotImplementedError
 
-    def pdf_slope(self, z: Array) -> Array:
+    def log_pdf_gradient(self, z: Array) -> Array:
         """Return f'(z) / f(z)."""
         raise NotImplementedError
 
@@ -52,23 +58,30 @@ class Link:
         """Return log F(z) as a PyTensor graph."""
         raise NotImplementedError
 
-    def slope(self, z: Array) -> Array:
+    def gradient(self, z: Array) -> Array:
         """Return the derivative of log F."""
         return np.exp(self.log_pdf(z) - self.log_cdf(z))
 
     def expand(self, z: Array) -> tuple[Array, Array, Array]:
         """Return log F(z) and its first two derivatives."""
         value = self.log_cdf(z)
-        slope = np.exp(self.log_pdf(z) - value)
-        return value, slope, slope * (self.pdf_slope(z) - slope)
+        first = np.exp(self.log_pdf(z) - value)
+        return value, first, first * (self.log_pdf_gradient(z) - first)
+
+    def log_cdf_jet(self, z: Jet) -> Jet:
+        """Return log F of a jet."""
+        if not z.first:
+            return Jet(self.log_cdf(z.value))
+        value, *derivatives = self.expand(z.value)
+        return z.map(value, lambda: derivatives)
 
     def log_trials(self, z: Array, successes: Array, failures: Array) -> Array:
         """Return successes · log F(z) + failures · log(1 - F(z))."""
         return successes * self.log_cdf(z) + failures * self.mirror.log_cdf(-z)
 
-    def trials_slope(self, z: Array, successes: Array, failures: Array) -> Array:
+    def trials_gradient(self, z: Array, successes: Array, failures: Array) -> Array:
         """Return the derivative of `log_trials`."""
-        return successes * self.slope(z) - failures * self.mirror.slope(-z)
+        return successes * self.gradient(z) - failures * self.mirror.gradient(-z)
 
     def expand_trials(
         self, z: Array, successes: Array, failures: Array
@@ -98,7 +111,7 @@ class Logit(Link):
     def log_pdf(self, z: Array) -> Array:
         return z - 2 * softplus(z)
 
-    def pdf_slope(self, z: Array) -> Array:
+    def log_pdf_gradient(self, z: Array) -> Array:
         return -np.tanh(z / 2)
 
     def quantile(self, probability: Any) -> Any:
@@ -109,21 +122,21 @@ class Logit(Link):
 
         return -pt.softplus(-z)
 
-    def slope(self, z: Array) -> Array:
+    def gradient(self, z: Array) -> Array:
         return 1 / (1 + np.exp(z))
 
     def expand(self, z: Array) -> tuple[Array, Array, Array]:
         odds = capped_exp(z)
-        slope = 1 / (1 + odds)
-        return self.log_cdf(z), slope, -odds * slope * slope
+        first = 1 / (1 + odds)
+        return self.log_cdf(z), first, -odds * first * first
 
 
 class Probit(Link):
     """The standard normal distribution function."""
 
     def log_cdf(self, z: Array) -> Array:
-        value = np.log(special.ndtr(np.maximum(z, -35)))  # Faster, and exact until F underflows.
-        far = z < -35
+        value = np.log(special.ndtr(np.maximum(z, _PROBIT_UNDERFLOW)))
+        far = z < _PROBIT_UNDERFLOW
         if far.any():
             value[far] = special.log_ndtr(z[far])
         return value
@@ -131,7 +144,7 @@ class Probit(Link):
     def log_pdf(self, z: Array) -> Array:
         return -(z * z + np.log(2 * np.pi)) / 2
 
-    def pdf_slope(self, z: Array) -> Array:
+    def log_pdf_gradient(self, z: Array) -> Array:
         return -z
 
     def quantile(self, probability: Any) -> Any:
@@ -146,16 +159,16 @@ class Probit(Link):
         log_erfc = pt.switch(far, pt.log(pt.erfcx(tail)) - tail**2, pt.log(pt.erfc(middle)))
         return log_erfc - np.log(2)
 
-    def slope(self, z: Array) -> Array:
+    def gradient(self, z: Array) -> Array:
         if z.min(initial=0) > _PROBIT_TAIL:
-            return super().slope(z)
+            return super().gradient(z)
         return np.sqrt(2 / np.pi) / special.erfcx(z * -np.sqrt(0.5))
 
     def expand(self, z: Array) -> tuple[Array, Array, Array]:
         if z.min(initial=0) > _PROBIT_TAIL:
             return super().expand(z)
-        slope = self.slope(z)
-        return self.log_cdf(z), slope, -slope * (z + slope)
+        first = self.gradient(z)
+        return self.log_cdf(z), first, -first * (z + first)
 
 
 class Cloglog(Link):
@@ -166,13 +179,12 @@ class Cloglog(Link):
         return Loglog()
 
     def log_cdf(self, z: Array) -> Array:
-        # Below -37, F(z) = e^z to the last digit, and above 6 it is 1.
-        return np.where(z < -37, z, log1mexp(np.exp(np.clip(z, -37, 6))))
+        return np.where(z < _CLOGLOG_RANGE[0], z, log1mexp(np.exp(np.clip(z, *_CLOGLOG_RANGE))))
 
     def log_pdf(self, z: Array) -> Array:
         return z - capped_exp(z)
 
-    def pdf_slope(self, z: Array) -> Array:
+    def log_pdf_gradient(self, z: Array) -> Array:
         return 1 - capped_exp(z)
 
     def quantile(self, probability: Any) -> Any:
@@ -181,7 +193,9 @@ class Cloglog(Link):
     def pymc_log_cdf(self, z: Tensor) -> Tensor:
         import pytensor.tensor as pt
 
-        return pt.switch(z < -37, z, pt.log1mexp(-pt.exp(pt.clip(z, -37, 6))))
+        return pt.switch(
+            z < _CLOGLOG_RANGE[0], z, pt.log1mexp(-pt.exp(pt.clip(z, *_CLOGLOG_RANGE)))
+        )
 
 
 class Loglog(Link):
@@ -197,8 +211,8 @@ class Loglog(Link):
     def log_pdf(self, z: Array) -> Array:
         return self.mirror.log_pdf(-z)
 
-    def pdf_slope(self, z: Array) -> Array:
-        return -self.mirror.pdf_slope(-z)
+    def log_pdf_gradient(self, z: Array) -> Array:
+        return -self.mirror.log_pdf_gradient(-z)
 
     def quantile(self, probability: Any) -> Any:
         return -np.log(-np.log(probability))
@@ -208,12 +222,12 @@ class Loglog(Link):
 
         return -pt.exp(pt.minimum(-z, LARGEST_EXPONENT))
 
-    def slope(self, z: Array) -> Array:
+    def gradient(self, z: Array) -> Array:
         return capped_exp(-z)
 
     def expand(self, z: Array) -> tuple[Array, Array, Array]:
-        slope = self.slope(z)
-        return -slope, slope, -slope
+        first = self.gradient(z)
+        return -first, first, -first
 
 
 @dataclass(frozen=True)
@@ -227,7 +241,7 @@ class Gosset(Link):
         return self.nu
 
     def log_cdf(self, z: Array) -> Array:
-        if self.nu % 2 or self.nu > 30:
+        if self.nu % 2 or self.nu > _MOST_POLYNOMIAL_NU:
             return np.log(special.stdtr(self.nu, z))
         # F is the incomplete beta function I_x(a, a) at a = nu/2 and logit x = 2 asinh(z/√nu).
         # For a whole a, that is x^a times a polynomial in 1 - x with positive coefficients.
@@ -239,7 +253,7 @@ class Gosset(Link):
         nu = self.nu
         return -(nu + 1) / 2 * np.log1p(z * z / nu) - special.betaln(nu / 2, 0.5) - np.log(nu) / 2
 
-    def pdf_slope(self, z: Array) -> Array:
+    def log_pdf_gradient(self, z: Array) -> Array:
         return -(self.nu + 1) * z / (self.nu + z * z)
 
     def quantile(self, probability: Any) -> Any:
@@ -268,6 +282,56 @@ class Cauchit(Gosset):
         return pt.log(pt.arctan2(1.0, -z) / np.pi)
 
 
+class Log(Link):
+    """F(z) = e^z, so that coefficients are log risk ratios. Each fitted row needs z < 0."""
+
+    domain: ClassVar[tuple[float, float]] = (-np.inf, 0)
+
+    @property
+    def mirror(self) -> Link:
+        return _LogMirror()
+
+    def log_cdf(self, z: Array) -> Array:
+        return np.minimum(z, 0)
+
+    def log_pdf(self, z: Array) -> Array:
+        return self.log_cdf(z)
+
+    def log_pdf_gradient(self, z: Array) -> Array:
+        return np.ones_like(z)
+
+    def quantile(self, probability: Any) -> Any:
+        return np.log(probability)
+
+    def pymc_log_cdf(self, z: Tensor) -> Tensor:
+        return z
+
+    def log_trials(self, z: Array, successes: Array, failures: Array) -> Array:
+        return np.where(z < 0, super().log_trials(z, successes, failures), -np.inf)
+
+
+class _LogMirror(Link):
+    """F(z) = 1 - e^-z, the mirror image of `Log`."""
+
+    @property
+    def mirror(self) -> Link:
+        return Log()
+
+    def log_cdf(self, z: Array) -> Array:
+        return log1mexp(np.maximum(z, 0))
+
+    def log_pdf(self, z: Array) -> Array:
+        return -z
+
+    def log_pdf_gradient(self, z: Array) -> Array:
+        return -np.ones_like(z)
+
+    def pymc_log_cdf(self, z: Tensor) -> Tensor:
+        import pytensor.tensor as pt
+
+        return pt.log1mexp(-z)
+
+
 LINKS = {
     "logit": Logit,
     "probit": Probit,
@@ -275,6 +339,7 @@ LINKS = {
     "loglog": Loglog,
     "cauchit": Cauchit,
     "gosset": Gosset,
+    "log": Log,
 }
 
 

@@ -215,16 +215,6 @@ class RiskSetCurvature:
         """The risk sets."""
         return self.shares.sets
 
-    @property
-    def risk(self) -> Array:
-        """The rows' risks."""
-        return self.shares._bands[0].risk
-
-    @property
-    def totals(self) -> Array:
-        """The terms' total risks."""
-        return self.shares._bands[0].totals
-
     def gram(self, design: Design) -> Array:
         """Return X' C X: the risk sets' second moments less the squares of their means."""
         means = self.shares.means(design.dense().T)

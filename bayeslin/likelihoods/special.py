@@ -63,7 +63,7 @@ def log_gamma(x: Array) -> Array:
 
 
 def trigamma(x: Array) -> Array:
-    """Return the derivative of digamma for x >= 1: six steps of recurrence, then the series."""
+    """Return the derivative of digamma for x > 0: six steps of recurrence, then the series."""
     inverse = 1 / (x + 6)
     square = inverse * inverse
     value = np.zeros_like(square)

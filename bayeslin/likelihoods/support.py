@@ -1,6 +1,6 @@
 """Checks of a column against a family's support, and the coding of class labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,14 +21,18 @@ def require(column: pd.Series, valid: Array, rule: str) -> None:
         )
 
 
+def _floats(column: pd.Series) -> Array:
+    """Return a column as floats, with NaN for whatever is no number."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(float)
+    return pd.to_numeric(column.astype(object), errors="coerce").to_numpy(float)
+
+
 def numbers(
     column: pd.Series, rule: str = "finite numbers", valid: Callable[[Array], Array] | None = None
 ) -> Array:
     """Return a column as floats, if all are finite and `valid`."""
-    if column.dtype.kind in "biuf":
-        values = column.to_numpy(float)
-    else:
-        values = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(float)
+    values = _floats(column)
     require(
         column, np.isfinite(values) if valid is None else np.isfinite(values) & valid(values), rule
     )
@@ -43,6 +47,18 @@ def counts(column: pd.Series) -> Array:
 def positives(column: pd.Series) -> Array:
     """Return a column of numbers above 0."""
     return numbers(column, "finite numbers above 0", lambda v: v > 0)
+
+
+def precisions(roles: Mapping[str, pd.Series]) -> dict[str, Array]:
+    """Return the column of known relative precisions under its role's name, if there is one."""
+    return {"precision": positives(roles["precision"])} if "precision" in roles else {}
+
+
+def limits(column: pd.Series) -> Array:
+    """Return a column of limits as floats. Infinity says that a row has no limit."""
+    values = _floats(column)
+    require(column, ~np.isnan(values), "numbers, or infinity where there is no limit")
+    return values
 
 
 def indicators(column: pd.Series) -> Array:

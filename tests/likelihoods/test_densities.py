@@ -19,7 +19,9 @@ from bayeslin.likelihoods.special import log_gamma, summed_softplus, trigamma
 
 ROWS = 21
 SPECS = FAMILIES | {
-    f"ordinal-{link}": {"name": "ordinal", "link": link} for link in LINKS if link != "logit"
+    f"ordinal-{link}": {"name": "ordinal", "link": link}
+    for link in LINKS
+    if link not in ("logit", "log")
 }
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Verbs silence the tails too.
 
@@ -129,12 +131,40 @@ def test_predictors_beyond_overflow_stay_exact(family):
 def test_a_batch_equals_its_points(family, weighted):
     likelihood, eta, y, extras = point(family, weighted=weighted)
     largest = 1.9 if any(extra.support == "share" for extra in likelihood.extras) else 9
-    points = [(eta * s, {name: at * s for name, at in extras.items()}) for s in (0.02, 1, largest)]
+    lowest = dict.fromkeys(extras, 0) | {extra.name: extra.lowest for extra in likelihood.extras}
+    points = [
+        (eta * s, {name: (at - lowest[name]) * s + lowest[name] for name, at in extras.items()})
+        for s in (0.02, 1, largest)
+    ]
     etas = np.stack([eta for eta, _ in points])
     stacked = {name: np.stack([at[name] for _, at in points]) for name in extras}
     close(likelihood.loss(etas, y, stacked), [likelihood.loss(e, y, at) for e, at in points], 1e-11)
     for name, batch in likelihood.first_order(etas, y, stacked).items():
         close(batch, [likelihood.first_order(e, y, at)[name] for e, at in points], 1e-11)
+
+
+@pytest.mark.parametrize("family", having(lambda L: L.parameters))
+def test_an_extra_may_hold_one_value_a_row(family):
+    check_extras_by_row(*point(family))
+
+
+def check_extras_by_row(likelihood, eta, y, extras):
+    """The odd rows get other extras, and must come out as if every row had those."""
+    odd, other = np.arange(len(y)) % 2 == 1, {name: 1.1 * at for name, at in extras.items()}
+    mixed = {name: np.where(odd, other[name], at) for name, at in extras.items()}
+    for method in (likelihood.log_density, likelihood.mean, likelihood.score, likelihood.hessian):
+        results = [method(eta, y, at) for at in (mixed, other, extras)]
+        parts = zip(*(it.values() if isinstance(it, dict) else [it] for it in results), strict=True)
+        for by_row, if_odd, if_even in parts:
+            close(by_row, np.where(odd, if_odd, if_even), 1e-7)
+    assert likelihood.simulate(np.random.default_rng(0), eta, y, mixed).shape == eta.shape
+
+
+@pytest.mark.parametrize("family", having(lambda L: L.convex))
+def test_a_loss_that_claims_to_be_convex_is(family):
+    for spread in (1, 5):
+        likelihood, eta, y, extras = point(family, spread)
+        assert likelihood.second_order(eta, y, extras).predictor.diagonal().min() > -1e-9
 
 
 DISTRIBUTIONS = {
@@ -147,7 +177,7 @@ DISTRIBUTIONS = {
 }
 
 
-@pytest.mark.parametrize("name", LINKS)
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_links_match_scipy(name):
     link, truth = make_link(name, None), DISTRIBUTIONS[name]
     z = np.array([-600, -38, -9, -1, 0, 0.5, 9, 38, 600.0])
@@ -186,6 +216,11 @@ SCIPY = {
     "negative-binomial": lambda eta, y: stats.nbinom(2, 2 / (2 + np.exp(eta))),
     "gamma": lambda eta, y: stats.gamma(1.7, scale=np.exp(eta) / 1.7),
     "beta": lambda eta, y: stats.beta(9 * special.expit(eta), 9 * special.expit(-eta)),
+    "lognormal": lambda eta, y: stats.lognorm(0.8, scale=np.exp(eta)),
+    "inverse-gaussian": lambda eta, y: stats.invgauss(np.exp(eta) / 1.7, scale=1.7),
+    "beta-binomial": lambda eta, y: stats.betabinom(
+        y["trials"].astype(int), 2 * special.expit(eta), 2 * special.expit(-eta)
+    ),
     "exponential": lambda eta, y: stats.expon(scale=np.exp(-eta)),
     "weibull": lambda eta, y: stats.weibull_min(1.7, scale=np.exp(-eta / 1.7)),
 }

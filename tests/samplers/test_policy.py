@@ -41,7 +41,8 @@ def test_one_seed_gives_one_result_even_after_pickling(engine):
 @pytest.mark.parametrize("family", families.FAMILIES)
 @pytest.mark.parametrize("prior", ["horseshoe", {"name": "laplace", "lam": "learn"}], ids=str)
 def test_the_gradient_is_the_log_densitys(family, prior):
-    model = families.model_of(family, families.simulate(family, 30)[0], prior=prior)
+    data, proper = families.simulate(family, 30)[0], families.NEED_PROPER_PRIORS.get(family)
+    model = families.model_of(family, data, prior=prior, prior_on=proper)
     with computing():
         target = Target(model._stages.for_posterior.problem)
         point = target.first_guess.at(np.random.default_rng(0).normal(0, 0.5, len(target)))

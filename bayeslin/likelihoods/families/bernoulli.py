@@ -19,16 +19,25 @@ class Bernoulli(Linked, TwoClasses):
     Parameters
     ----------
     link
-        F: "logit", "probit", "cloglog" (extreme value), "loglog", "cauchit" or "gosset".
+        F: "logit", "probit", "cloglog" (extreme value), "loglog", "cauchit", "gosset" or "log".
     nu
         The "gosset" link's degrees of freedom, 4 unless given.
     event
         The class that is modelled. By default True, the larger number or the last level.
     levels
         Both labels, for data that holds only one of them.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("anes96")
+    >>> likelihood = bl.likelihoods.Bernoulli(link="probit", event="Dole")
+    >>> fit = bl.Model("vote ~ self_placement", data, likelihood=likelihood).mle()
+    >>> float(fit.coef["self_placement"].round(2))
+    0.68
     """
 
     name: ClassVar[str] = "bernoulli"
+    takes_log_link: ClassVar[bool] = True
     predicts: ClassVar[Predicts] = Predicts.EVENT
 
     def __post_init__(self) -> None:
@@ -37,7 +46,8 @@ class Bernoulli(Linked, TwoClasses):
 
     @property
     def title(self) -> str:
-        return f"{'Logistic' if self.link == 'logit' else self.link.capitalize()} regression"
+        name = {"logit": "Logistic", "log": "Log-binomial"}.get(self.link, self.link.capitalize())
+        return f"{name} regression"
 
     @property
     def loss_text(self) -> str:
@@ -64,16 +74,16 @@ class Bernoulli(Linked, TwoClasses):
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         if self._symmetric:
-            return {"eta": y.derived(signs) * self.cdf.slope(eta * y.derived(signs))}
-        return {"eta": self.cdf.trials_slope(eta, *y.derived(_outcomes))}
+            return {"eta": y.derived(signs) * self.cdf.gradient(eta * y.derived(signs))}
+        return {"eta": self.cdf.trials_gradient(eta, *y.derived(_outcomes))}
 
     def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
         if self._symmetric:
-            value, slope, bend = self.cdf.expand(eta * y.derived(signs))
-            slope *= y.derived(signs)
+            value, first, second = self.cdf.expand(eta * y.derived(signs))
+            first *= y.derived(signs)
         else:
-            value, slope, bend = self.cdf.expand_trials(eta, *y.derived(_outcomes))
-        return value, {"eta": slope}, {("eta", "eta"): bend}
+            value, first, second = self.cdf.expand_trials(eta, *y.derived(_outcomes))
+        return value, {"eta": first}, {("eta", "eta"): second}
 
     def loss(self, eta: Array, y: Observed, extras: Extras) -> Array:
         if self.link != "logit" or eta.ndim == 1:

@@ -9,20 +9,30 @@ from scipy.special import digamma, gammaln, logit, zeta
 
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
-from bayeslin.likelihoods.base import Extra, Extras, Likelihood, Ratio, Roles, RowExpansion, Score
+from bayeslin.likelihoods.base import Extra, Extras, Ratio, Roles, RowExpansion, Score
+from bayeslin.likelihoods.distribution import Tails
+from bayeslin.likelihoods.incomplete import log_beta_cdf
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.special import log_gamma, trigamma
 from bayeslin.likelihoods.support import numbers
 
 
 @dataclass(frozen=True, repr=False)
-class Beta(Likelihood):
+class Beta(Tails):
     """y ~ Beta(mu · precision, (1 - mu) · precision), with mean mu = 1 / (1 + exp(-eta)).
 
     Parameters
     ----------
     precision
         The variance is mu (1 - mu) / (1 + precision). It is estimated unless given.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("engel")
+    >>> likelihood = bl.likelihoods.Beta()
+    >>> fit = bl.Model("I(food / income) ~ log(income)", data, likelihood=likelihood).mle()
+    >>> float(fit.coef["log(income)"].round(2))
+    -0.38
     """
 
     precision: float | None = None
@@ -30,7 +40,7 @@ class Beta(Likelihood):
     name: ClassVar[str] = "beta"
     predicts: ClassVar[Predicts] = Predicts.SHARE
     support: ClassVar[tuple[float, float]] = (0, 1)
-    mean_is_share: ClassVar[bool] = True
+    levels_off_beyond: ClassVar[tuple[bool, bool]] = (True, True)
     parameters: ClassVar[tuple[Extra, ...]] = (Extra("precision"),)
 
     def __post_init__(self) -> None:
@@ -54,6 +64,7 @@ class Beta(Likelihood):
 
     def start(self, y: Observed) -> tuple[Any, Extras]:
         mean = y.mean(y["y"])
+        # The moments' estimate, kept finite for a constant response and above 0 for any.
         variance = max(y.mean((y["y"] - mean) ** 2), 1e-8 * mean * (1 - mean))
         return logit(mean), {"precision": max(mean * (1 - mean) / variance - 1, 0.1)}
 
@@ -74,13 +85,38 @@ class Beta(Likelihood):
         score = self.score(eta, y, extras)
         by_eta = score["eta"]
         # x² trigamma(x) = 1 + x² trigamma(1 + x), which stays finite as x falls to 0.
-        bend_a, bend_b = (1 + x * x * trigamma(1 + x) for x in (precision * mu, precision * rest))
+        second_a, second_b = (
+            1 + x * x * trigamma(1 + x) for x in (precision * mu, precision * rest)
+        )
         hessian = {
-            ("eta", "eta"): by_eta * (rest - mu) - rest**2 * bend_a - mu**2 * bend_b,
-            ("eta", "precision"): (by_eta - rest * bend_a + mu * bend_b) / precision,
-            ("precision", "precision"): zeta(2, precision) - (bend_a + bend_b) / precision**2,
+            ("eta", "eta"): by_eta * (rest - mu) - rest**2 * second_a - mu**2 * second_b,
+            ("eta", "precision"): (by_eta - rest * second_a + mu * second_b) / precision,
+            ("precision", "precision"): zeta(2, precision) - (second_a + second_b) / precision**2,
         }
         return self.log_density(eta, y, extras), score, hessian
+
+    def concentration(self, value: Array, y: Observed, extras: Extras) -> Any:
+        return extras["precision"]
+
+    def log_cdf(
+        self, value: Array, eta: Array, y: Observed, extras: Extras, upper: bool = False
+    ) -> Array:
+        a, b = (extras["precision"] * share for share in _shares(eta))
+        return _log_tail(a, b, value, upper)
+
+    def log_mean_share(
+        self, value: Array, eta: Array, y: Observed, extras: Extras, upper: bool
+    ) -> Array:
+        a, b = (extras["precision"] * share for share in _shares(eta))
+        return _log_tail(a + 1, b, value, upper)
+
+    def pymc_log_cdf(
+        self, value: Array, eta: Tensor, y: Observed, extras: Extras, upper: bool
+    ) -> Tensor:
+        import pytensor.tensor as pt
+
+        a, b = (extras["precision"] * pt.sigmoid(side) for side in (eta, -eta))
+        return pt.log(pt.betainc(b, a, 1 - value) if upper else pt.betainc(a, b, value))
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         return _shares(eta)[0]
@@ -96,6 +132,11 @@ class Beta(Likelihood):
 
         a, b = (extras["precision"] * pm.math.sigmoid(side) for side in (eta, -eta))
         return pm.Beta, {"alpha": a, "beta": b}
+
+
+def _log_tail(a: Array, b: Array, value: Array, upper: bool) -> Array:
+    logs = np.log(value), np.log1p(-value)
+    return log_beta_cdf(b, a, *logs[::-1]) if upper else log_beta_cdf(a, b, *logs)
 
 
 def _shares(eta: Array) -> tuple[Array, Array]:

@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import betaln, gammaln
 
 from bayeslin._utils.arrays import Array, Tensor
@@ -13,7 +12,9 @@ from bayeslin.data.design.rows import Observed
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.base import Extras, Roles, RowExpansion, Score
 from bayeslin.likelihoods.classes import Linked
-from bayeslin.likelihoods.cones import one_sided
+from bayeslin.likelihoods.distribution import Tails
+from bayeslin.likelihoods.families.poisson import above_zero
+from bayeslin.likelihoods.incomplete import log_beta_cdf
 from bayeslin.likelihoods.information import Information, of_link
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.special import summed_softplus
@@ -24,7 +25,7 @@ _LOG_FACTORIALS = gammaln(np.arange(_TABLED) + 1)
 
 
 @dataclass(frozen=True, repr=False)
-class Binomial(Linked):
+class Binomial(Linked, Tails):
     """y ~ Binomial(trials, F(eta)). The response counts the successes.
 
     Parameters
@@ -33,23 +34,29 @@ class Binomial(Linked):
         F, as for `Bernoulli`.
     trials
         The column that holds each row's number of trials.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("anes96").assign(days=7)
+    >>> likelihood = bl.likelihoods.Binomial(trials="days")
+    >>> fit = bl.Model("tv_news ~ age", data, likelihood=likelihood).mle()
+    >>> float(fit.coef["age"].round(2))
+    0.04
     """
 
     trials: str | None = field(default=None, kw_only=True)
 
     name: ClassVar[str] = "binomial"
+    takes_log_link: ClassVar[bool] = True
     predicts: ClassVar[Predicts] = Predicts.MEAN
     role_fields: ClassVar[tuple[str, ...]] = ("trials",)
+    levels_off_beyond: ClassVar[tuple[bool, bool]] = (False, False)
     counts_successes: ClassVar[bool] = True
     support: ClassVar[tuple[float, float]] = (0, np.inf)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.trials is None:
-            raise SpecError(
-                "The binomial likelihood needs 'trials', the column of trial counts: "
-                "{'name': 'binomial', 'trials': 'n'}. For one trial a row, use 'bernoulli'."
-            )
+        require_trials(self.name, self.trials)
 
     @property
     def title(self) -> str:
@@ -71,23 +78,48 @@ class Binomial(Linked):
         return self.cdf.quantile((y.total(y["y"]) + 0.5) / (y.total(y["trials"]) + 1)), {}
 
     def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
-        return self.cdf.log_trials(eta, y["y"], y["trials"] - y["y"]) + y.derived(_log_orders)
+        return self.cdf.log_trials(eta, y["y"], y["trials"] - y["y"]) + y.derived(log_orders)
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
-        return {"eta": self.cdf.trials_slope(eta, y["y"], y["trials"] - y["y"])}
+        return {"eta": self.cdf.trials_gradient(eta, y["y"], y["trials"] - y["y"])}
 
     def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
-        value, slope, bend = self.cdf.expand_trials(eta, y["y"], y["trials"] - y["y"])
-        return value + y.derived(_log_orders), {"eta": slope}, {("eta", "eta"): bend}
+        value, first, second = self.cdf.expand_trials(eta, y["y"], y["trials"] - y["y"])
+        return value + y.derived(log_orders), {"eta": first}, {("eta", "eta"): second}
 
     def loss(self, eta: Array, y: Observed, extras: Extras) -> Array:
         if self.link != "logit" or eta.ndim == 1:
             return super().loss(eta, y, extras)
-        linear = eta @ y.weigh(y["y"]) + y.total(y.derived(_log_orders))  # As for `Bernoulli`.
+        linear = eta @ y.weigh(y["y"]) + y.total(y.derived(log_orders))  # As for `Bernoulli`.
         return summed_softplus(eta, y.weigh(y["trials"])) - linear
 
-    def recession(self, y: Observed) -> sparse.csr_array:
-        return one_sided(may_rise=y["y"] == y["trials"], may_fall=y["y"] == 0)
+    def log_cdf(
+        self, value: Array, eta: Array, y: Observed, extras: Extras, upper: bool = False
+    ) -> Array:
+        return self._log_tail(value, y["trials"], eta, upper)
+
+    def log_mean_share(
+        self, value: Array, eta: Array, y: Observed, extras: Extras, upper: bool
+    ) -> Array:
+        others = y["trials"] - 1
+        return above_zero(value, upper, lambda fewer: self._log_tail(fewer, others, eta, upper))
+
+    def _log_tail(self, value: Array, trials: Array, eta: Array, upper: bool) -> Array:
+        """P(Y > k) is the incomplete beta function I_p(k + 1, trials - k)."""
+        logs, rest = (self.cdf.log_cdf(eta), self.cdf.mirror.log_cdf(-eta)), trials - value
+        if upper:
+            return log_beta_cdf(value + 1, np.maximum(rest, 1), *logs)
+        return log_beta_cdf(np.maximum(rest, 1), value + 1, *logs[::-1])
+
+    def pymc_log_cdf(
+        self, value: Array, eta: Tensor, y: Observed, extras: Extras, upper: bool
+    ) -> Tensor:
+        import pytensor.tensor as pt
+
+        rest = np.maximum(y["trials"] - value, 1)
+        if upper:
+            return pt.log(pt.betainc(value + 1, rest, pt.exp(self.cdf.pymc_log_cdf(eta))))
+        return pt.log(pt.betainc(rest, value + 1, pt.exp(self.cdf.mirror.pymc_log_cdf(-eta))))
 
     def information(self) -> Information:
         return of_link(self.cdf)
@@ -110,7 +142,16 @@ class Binomial(Linked):
         )
 
 
-def _log_orders(y: Observed) -> Array:
+def require_trials(name: str, trials: Any) -> None:
+    """Refuse a family of successes that was not told its column of trials."""
+    if trials is None:
+        raise SpecError(
+            f"The {name} likelihood needs 'trials', the column of trial counts: "
+            f"{{'name': '{name}', 'trials': 'n'}}. For one trial a row, use 'bernoulli'."
+        )
+
+
+def log_orders(y: Observed) -> Array:
     """Return the log of the binomial coefficient."""
     successes, trials = y["y"], y["trials"]
     if trials.max(initial=0) >= _TABLED:

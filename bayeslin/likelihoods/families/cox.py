@@ -41,6 +41,14 @@ class Cox(Survival):
     entry
         The column of times after which each row is at risk. With one row for each spell of a
         subject, it gives covariates that change over time.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("strikes")
+    >>> likelihood = bl.likelihoods.Cox(ties="breslow")
+    >>> fit = bl.Model("duration ~ production", data, likelihood=likelihood).mle()
+    >>> float(fit.coef["production"].round(2))
+    9.11
     """
 
     ties: str = "efron"

@@ -32,6 +32,14 @@ class Hinge(TwoClasses):
     ----------
     event, levels
         As for `Bernoulli`.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("anes96")
+    >>> likelihood = bl.likelihoods.Hinge()
+    >>> fit = bl.Model("vote ~ self_placement", data, likelihood=likelihood).map()
+    >>> float(fit.coef["self_placement"].round(2))
+    1.0
     """
 
     name: ClassVar[str] = "hinge"
@@ -87,6 +95,14 @@ class MulticlassHinge(ManyClasses):
         "sum" (Weston and Watkins) or "max" (Crammer and Singer).
     reference, levels
         As for `Softmax`.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("modechoice")
+    >>> likelihood = bl.likelihoods.MulticlassHinge(rule="sum")
+    >>> fit = bl.Model("mode ~ group_size", data, likelihood=likelihood).map()
+    >>> fit.coef.shape
+    (2, 3)
     """
 
     rule: str = "sum"

@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, RowExpansion
+from bayeslin.likelihoods.links import Probit
 from bayeslin.likelihoods.location import LocationScale
 
 
@@ -25,6 +26,14 @@ class Huber(LocationScale):
         Where the loss turns from quadratic to linear, in units of sigma.
     sigma
         The noise's scale. It is estimated unless given.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("stackloss")
+    >>> likelihood = bl.likelihoods.Huber()
+    >>> fit = bl.Model("stack_loss ~ air_flow", data, likelihood=likelihood).mle()
+    >>> float(fit.coef["air_flow"].round(2))
+    1.07
     """
 
     delta: float = 1.345
@@ -56,21 +65,47 @@ class Huber(LocationScale):
         return middle, 2 * np.exp(-(self.delta**2) / 2) / self.delta
 
     def noise_log_density(self, z: Array, y: Observed, extras: Extras) -> Array:
-        slope = self.noise_slope(z, y, extras)
-        return slope * (slope / 2 + z) - np.log(sum(self._masses))
+        first = self.noise_gradient(z, y, extras)
+        return first * (first / 2 + z) - np.log(sum(self._masses))
 
-    def noise_slope(self, z: Array, y: Observed, extras: Extras) -> Array:
+    def noise_gradient(self, z: Array, y: Observed, extras: Extras) -> Array:
         return np.minimum(np.maximum(-z, -self.delta), self.delta)
 
-    def noise_bend(self, z: Array, y: Observed, extras: Extras) -> Array:
+    def noise_curvature(self, z: Array, y: Observed, extras: Extras) -> Array:
         return -(np.abs(z) <= self.delta).astype(float)
 
     def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
         z, sigma = self.standardise(eta, y, extras)
-        sigma, slope = np.ravel(sigma)[0], self.noise_slope(z, y, extras)
-        density = slope * (slope / 2 + z) - np.log(sigma * sum(self._masses))
-        hessian = self._hessian(z, sigma, slope, self.noise_bend(z, y, extras))
-        return density, self._score(z, sigma, slope), hessian
+        first = self.noise_gradient(z, y, extras)
+        density = first * (first / 2 + z) - np.log(sigma * sum(self._masses))
+        hessian = self._hessian(z, sigma, first, self.noise_curvature(z, y, extras))
+        return density, self._score(z, sigma, first), hessian
+
+    def noise_log_cdf(self, z: Array, extras: Extras, upper: bool) -> Array:
+        z, delta, (middle, tails) = -z if upper else z, self.delta, self._masses
+        inner = np.sqrt(2 * np.pi) * (ndtr(-np.minimum(np.abs(z), delta)) - ndtr(-delta))
+        beyond = np.log((tails / 2 + inner) / (middle + tails)) - delta * np.maximum(
+            np.abs(z) - delta, 0
+        )
+        return np.where(z < 0, beyond, np.log1p(-np.exp(beyond)))
+
+    def pymc_noise_log_cdf(self, z: Tensor, extras: Extras) -> Tensor:
+        import pytensor.tensor as pt
+
+        size, delta, (middle, tails) = pt.switch(z < 0, -z, z), np.float64(self.delta), self._masses
+        central = pt.exp(Probit().pymc_log_cdf(-pt.minimum(size, delta)))
+        inner = np.sqrt(2 * np.pi) * (central - ndtr(-delta))
+        beyond = pt.log((tails / 2 + inner) / (middle + tails)) - delta * pt.maximum(
+            size - delta, 0
+        )
+        return pt.switch(z < 0, beyond, pt.log1mexp(beyond))
+
+    def noise_log_moment(self, z: Array, extras: Extras) -> Array:
+        delta, outer = self.delta, np.clip(z, self.delta, np.finfo(float).max ** 0.5)
+        inner = np.exp(-(np.minimum(z, delta) ** 2) / 2) - np.exp(-(delta**2) / 2)
+        log_outer = np.log((outer + 1 / delta) / delta) + delta * (delta / 2 - outer)
+        moment = np.where(z < delta, np.log(inner + np.exp(log_outer)), log_outer)
+        return moment - np.log(sum(self._masses))
 
     def noise(
         self, rng: np.random.Generator, shape: tuple[int, ...], y: Observed, extras: Extras

@@ -11,6 +11,9 @@ from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Hessian, Pieces
 from bayeslin.likelihoods.location import LocationScale
 
+_ZERO_RESIDUAL = 1e-9  # Of the mean one. The fit passes through a row for each coefficient.
+_INTERVAL_REACH = 1.96  # The bandwidth is the best for a 95% interval.
+
 
 @dataclass(frozen=True, repr=False)
 class Laplace(LocationScale):
@@ -24,6 +27,14 @@ class Laplace(LocationScale):
         The noise's scale. It is estimated unless given.
     quantile
         The quantile q that the predictor models.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("engel")
+    >>> likelihood = bl.likelihoods.Laplace(quantile=0.9)
+    >>> fit = bl.Model("food ~ income", data, likelihood=likelihood).mle()
+    >>> float(fit.coef["income"].round(2))
+    0.69
     """
 
     scale: float | None = None
@@ -57,8 +68,13 @@ class Laplace(LocationScale):
         density = np.log(2 * q * (1 - q)) - np.abs(z)
         return density if q == 0.5 else density + (1 - 2 * q) * z
 
-    def noise_slope(self, z: Array, y: Observed, extras: Extras) -> Array:
+    def noise_gradient(self, z: Array, y: Observed, extras: Extras) -> Array:
         return (1 - 2 * self.quantile) - np.sign(z)
+
+    def noise_log_cdf(self, z: Array, extras: Extras, upper: bool) -> Array:
+        z, q = (-z, 1 - self.quantile) if upper else (z, self.quantile)
+        beyond = np.log1p((q - 1) * np.exp(-2 * q * np.abs(z)))
+        return np.where(z < 0, np.log(q) + 2 * (1 - q) * z, beyond)
 
     def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:
         """Return the expected second derivatives, since the observed ones vanish between kinks."""
@@ -77,11 +93,12 @@ class Laplace(LocationScale):
         residuals' quantiles (Siddiqui's estimate, with Hall and Sheather's bandwidth).
         """
         q, residuals = self.quantile, y["y"] - eta
-        loose = np.abs(residuals) > 1e-9 * np.abs(residuals).mean()  # The fit zeroes `rank` rows.
+        loose = np.abs(residuals) > _ZERO_RESIDUAL * np.abs(residuals).mean()
         if loose.sum() < 2:
             return np.nan
         z = ndtri(q)
-        band = (1.96**2 * 1.5 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1) / y.count) ** (1 / 3)
+        shape = 1.5 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1)
+        band = (_INTERVAL_REACH**2 * shape / y.count) ** (1 / 3)
         levels = np.clip([q - band, q + band], 0, 1)
         weights = y.weigh(loose.astype(float))
         low, high = np.quantile(residuals, levels, weights=weights, method="inverted_cdf")

@@ -10,22 +10,27 @@ d = 0, which the usual form in gamma functions of 1 / d is not.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import perm
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
 
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Hessian, Score
-from bayeslin.likelihoods.families.poisson import Counts, draw_counts, log_factorials
+from bayeslin.likelihoods.families.poisson import Counts, above_zero, draw_counts, log_factorials
+from bayeslin.likelihoods.incomplete import log_beta_cdf, log_gamma_cdf
 from bayeslin.likelihoods.information import CountInformation, Information, unsuitable
+from bayeslin.likelihoods.rising import (
+    NO_DISPERSION,
+    Tally,
+    log1p_ratio,
+    log_rising,
+    pymc_log_rising,
+)
+from bayeslin.likelihoods.special import softplus
 
-_TINY = 1e-100  # Stands for a dispersion of 0: the difference is far below rounding.
-_H_SERIES = (-1.0) ** np.arange(10) / np.arange(1, 11)
-_STIRLING_SERIES = np.array([0, 1 / 12, 0, -1 / 360, 0, 1 / 1260, 0, -1 / 1680])
-_SERIES_BELOW = 0.02
+_POISSON_BELOW = 1e-14  # At such a dispersion the tails are Poisson's, and the beta's forms cancel.
+_PYMC_LEAST_DISPERSION = 1e-8  # PyTensor's incomplete beta function loses its digits below this.
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +41,14 @@ class NegativeBinomial(Counts):
     ----------
     dispersion
         1 / theta in R and 1 / alpha in PyMC. It is estimated unless given, and 0 is Poisson.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("randhie")
+    >>> likelihood = bl.likelihoods.NegativeBinomial()
+    >>> fit = bl.Model("visits ~ diseases", data, likelihood=likelihood).mle()
+    >>> round(fit.extras["dispersion"], 2)
+    1.41
     """
 
     dispersion: float | None = None
@@ -61,6 +74,7 @@ class NegativeBinomial(Counts):
 
     def start(self, y: Observed) -> tuple[Any, Extras]:
         eta, _ = super().start(y)
+        # Half the moments' estimate, since the features will explain some of the spread.
         excess = y.mean((y["y"] / np.exp(eta) - 1) ** 2) - np.exp(-eta)
         return eta, {"dispersion": np.clip(excess / 2, 0.05, 2)}
 
@@ -71,25 +85,50 @@ class NegativeBinomial(Counts):
         np.log1p(density, out=density)
         density *= -1 / d - y["y"]
         density += y["y"] * eta
-        density += _rising(y, d, 0)
+        density += log_rising(y.derived(_tally), d, 0)
         density -= y.derived(log_factorials)
         return density
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         d, mu = _dispersion(extras), np.exp(eta)
         damping = 1 / (1 + d * mu)
-        by_d = _rising(y, d, 1) - mu * (y["y"] * damping + mu * _h(d * mu, 1))
+        by_d = log_rising(y.derived(_tally), d, 1) - mu * (
+            y["y"] * damping + mu * log1p_ratio(d * mu, 1)
+        )
         return {"eta": (y["y"] - mu) * damping, "dispersion": by_d}
 
     def hessian(self, eta: Array, y: Observed, extras: Extras) -> Hessian:
         d, mu = _dispersion(extras), np.exp(eta)
         damped = mu / (1 + d * mu) ** 2
-        by_d = _rising(y, d, 2) + mu * (y["y"] * damped - mu * mu * _h(d * mu, 2))
+        by_d = log_rising(y.derived(_tally), d, 2) + mu * (
+            y["y"] * damped - mu * mu * log1p_ratio(d * mu, 2)
+        )
         return {
             ("eta", "eta"): -(1 + d * y["y"]) * damped,
             ("eta", "dispersion"): (mu - y["y"]) * damped,
             ("dispersion", "dispersion"): by_d,
         }
+
+    def log_cdf(
+        self, value: Array, eta: Array, y: Observed, extras: Extras, upper: bool = False
+    ) -> Array:
+        """P(Y > k) is the incomplete beta function I_x(k + 1, 1 / d) at logit x = log(d mu)."""
+        d = np.maximum(_dispersion(extras), _POISSON_BELOW)
+        logs = -softplus(-eta - np.log(d)), -softplus(eta + np.log(d))
+        if upper:
+            tail = log_beta_cdf(value + 1, 1 / d, *logs)
+        else:
+            tail = log_beta_cdf(1 / d, value + 1, *logs[::-1])
+        if (d > _POISSON_BELOW).all():
+            return tail
+        return np.where(d > _POISSON_BELOW, tail, log_gamma_cdf(value + 1, eta, not upper))
+
+    def log_mean_share(
+        self, value: Array, eta: Array, y: Observed, extras: Extras, upper: bool
+    ) -> Array:
+        d = _dispersion(extras)
+        biased = eta + np.log1p(d), y, {"dispersion": d / (1 + d)}
+        return above_zero(value, upper, lambda fewer: self.log_cdf(fewer, *biased, upper))
 
     def spare_rows(self, y: Observed) -> Array:
         return 1.0 * (y["y"] > 0)
@@ -104,77 +143,25 @@ class NegativeBinomial(Counts):
         return CountInformation(self.fixed["dispersion"])
 
     def pymc_log_density(self, value: Tensor, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
-        """PyMC's own density drifts as the dispersion falls, so G is from Stirling's series."""
+        """PyMC's own density drifts as the dispersion falls."""
         import pytensor.tensor as pt
 
-        d, count = pt.maximum(extras["dispersion"], _TINY), pt.cast(value, "float64")
-        r, small = 1 / pt.maximum(d, _SERIES_BELOW / 2), pt.minimum(d, 2 * _SERIES_BELOW)
-        by_gamma = pt.gammaln(count + r) - pt.gammaln(r) - count * pt.log(r)
-        by_stirling = (1 / small + count - 0.5) * pt.log1p(count * small) - count
-        # PyTensor's rewrites of the gradient may never end on Horner's form of the series.
-        powers = np.flatnonzero(_STIRLING_SERIES)
-        terms = (small / (1 + count * small))[..., None] ** powers - small[..., None] ** powers
-        by_stirling += pt.dot(terms, _STIRLING_SERIES[powers])
+        d, count = pt.maximum(extras["dispersion"], NO_DISPERSION), pt.cast(value, "float64")
         kernel = count * eta - (count + 1 / d) * pt.softplus(eta + pt.log(d))
-        return kernel + pt.switch(d < _SERIES_BELOW, by_stirling, by_gamma) - pt.gammaln(count + 1)
+        return kernel + pymc_log_rising(count, d) - pt.gammaln(count + 1)
+
+    def pymc_tail(self, value: Array, eta: Tensor, extras: Extras, upper: bool) -> Tensor:
+        import pytensor.tensor as pt
+
+        d = pt.maximum(extras["dispersion"], _PYMC_LEAST_DISPERSION)
+        if upper:
+            return pt.betainc(value + 1, 1 / d, pt.sigmoid(eta + pt.log(d)))
+        return pt.betainc(1 / d, value + 1, pt.sigmoid(-eta - pt.log(d)))
 
 
 def _dispersion(extras: Extras) -> Array:
-    return np.maximum(np.atleast_1d(extras["dispersion"]), _TINY)
+    return np.maximum(np.atleast_1d(extras["dispersion"]), NO_DISPERSION)
 
 
-def _series(x: Array, coefficients: Array, order: int) -> Array:
-    """Return a derivative of a power series, by Horner's rule."""
-    value = np.zeros_like(x)
-    for power in reversed(range(order, len(coefficients))):
-        value = value * x + coefficients[power] * perm(power, order)
-    return value
-
-
-def _h(x: Array, order: int) -> Array:
-    """Return a derivative of log(1 + x) / x. The closed forms cancel near 0, so use the series."""
-    value = np.log1p(x) / x
-    for k in range(1, order + 1):  # Differentiating x h = log(1 + x) k times.
-        value = ((-1) ** (k - 1) / (1 + x) ** k - k * value) / x
-    small = x < _SERIES_BELOW
-    if small.any():
-        value[small] = _series(x[small], _H_SERIES, order)
-    return value
-
-
-def _distinct(y: Observed) -> tuple[Array, Array]:
-    return np.unique(y["y"], return_inverse=True)
-
-
-def _rising(y: Observed, d: Array, order: int) -> Array:
-    """Return a derivative of G(y, d) in d, once for each distinct count if the rows share d."""
-    count, position = y.derived(_distinct) if d.shape[-1] == 1 else (y["y"], np.arange(len(y)))
-    small = d < _SERIES_BELOW
-    value = _rising_by_stirling(count, d, order) if small.any() else 0
-    if not small.all():
-        value = np.where(small, value, _rising_by_gamma(count, 1 / d, order))
-    return np.take(value, position, axis=-1)
-
-
-def _rising_by_gamma(y: Array, r: Array, order: int) -> Array:
-    """G = log Gamma(y + r) - log Gamma(r) - y log r, with r = 1 / d."""
-    if order == 0:
-        return special.gammaln(y + r) - special.gammaln(r) - y * np.log(r)
-    by_r = special.digamma(y + r) - special.digamma(r) - y / r
-    if order == 1:
-        return -r * r * by_r
-    return r**4 * (special.zeta(2, y + r) - special.zeta(2, r) + y / r**2) + 2 * r**3 * by_r
-
-
-def _rising_by_stirling(y: Array, d: Array, order: int) -> Array:
-    """G = y h(y d) - y + (y - 1/2) log(1 + y d) + S(d / (1 + y d)) - S(d), S being Stirling's."""
-    x = y * d
-    v = 1 / (1 + x)
-    shared = y ** (order + 1) * _h(x, order) - _series(d, _STIRLING_SERIES, order)
-    if order == 0:
-        return shared - y + (y - 0.5) * np.log1p(x) + _series(d * v, _STIRLING_SERIES, 0)
-    first = (y - 0.5) * y * v
-    slope = _series(d * v, _STIRLING_SERIES, 1) * v * v
-    if order == 1:
-        return shared + first + slope
-    return shared - (first + 2 * slope) * y * v + _series(d * v, _STIRLING_SERIES, 2) * v**4
+def _tally(y: Observed) -> Tally:
+    return Tally(y["y"])

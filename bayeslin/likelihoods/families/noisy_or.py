@@ -23,6 +23,14 @@ class NoisyOr(TwoClasses):
     ----------
     event, levels
         As for `Bernoulli`.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("randhie")
+    >>> likelihood = bl.likelihoods.NoisyOr()
+    >>> fit = bl.Model("I(visits > 0) ~ limitation", data, likelihood=likelihood).mle()
+    >>> float(fit.coef["limitation"].round(2))
+    0.31
     """
 
     name: ClassVar[str] = "noisy-or"

@@ -1,6 +1,6 @@
 """Ordered classes: cumulative link models."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from bayeslin.likelihoods.cones import differences
 from bayeslin.likelihoods.curvature import RowWeights
 from bayeslin.likelihoods.intervals import Interval, expand_between, log_between
 from bayeslin.likelihoods.predicts import Predicts
-from bayeslin.likelihoods.support import find_levels, require, several_levels
+from bayeslin.likelihoods.support import find_levels, require
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +30,14 @@ class Ordinal(Linked, SeveralClasses):
     levels
         The classes from lowest to highest. Numbers and ordered categoricals need none.
         A level that no row has keeps its place, with a probability of 0.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("anes96")
+    >>> likelihood = bl.likelihoods.Ordinal()
+    >>> fit = bl.Model("party ~ self_placement", data, likelihood=likelihood).mle()
+    >>> float(fit.coef["self_placement"].round(2))
+    0.97
     """
 
     name: ClassVar[str] = "ordinal"
@@ -72,8 +80,8 @@ class Ordinal(Linked, SeveralClasses):
                     f"Column '{response.name}' holds text with no order: {listing(found)}. State "
                     "the order with {'name': 'ordinal', 'levels': [lowest, ..., highest]}."
                 )
-            return replace(self, levels=several_levels(response, sorted(found)))
-        return replace(self, levels=several_levels(response, self.levels))
+            return self.declaring(response, sorted(found))
+        return self.declaring(response, self.levels or response.cat.categories.tolist())
 
     def start(self, y: Observed) -> tuple[Any, Extras]:
         return 0.0, {"cutpoints": self.cdf.quantile(np.cumsum(self.shares(y))[:-1])}

@@ -1,9 +1,10 @@
 """Several unordered classes: multinomial logistic regression."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
@@ -24,6 +25,14 @@ class Softmax(ManyClasses):
         The class that coefficients are reported against. By default the first level.
     levels
         The classes, in order. One that no row has keeps its place, with a probability of 0.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("modechoice")
+    >>> likelihood = bl.likelihoods.Softmax(reference="car")
+    >>> fit = bl.Model("mode ~ group_size", data, likelihood=likelihood).mle()
+    >>> float(fit.coef.loc["group_size", "bus"].round(2))
+    -1.03
     """
 
     name: ClassVar[str] = "softmax"
@@ -44,6 +53,9 @@ class Softmax(ManyClasses):
     @property
     def loss_text(self) -> str:
         return "log Σ_c exp(η_c) - η_y"
+
+    def bind(self, response: pd.Series) -> Self:
+        return self.declaring(response, self.levels)
 
     def start(self, y: Observed) -> tuple[Any, Extras]:
         shares = self.shares(y)

@@ -10,7 +10,9 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Hessian, Likelihood, Score
 from bayeslin.likelihoods.families.laplace import Laplace
+from bayeslin.likelihoods.incomplete import log_beta_cdf
 from bayeslin.likelihoods.location import LocationScale
+from bayeslin.likelihoods.special import softplus
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,6 +25,14 @@ class Student(LocationScale):
         The degrees of freedom, or "estimate". Its default prior is then Gamma(2, rate 0.1).
     sigma
         The noise's scale. It is estimated unless given.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("stackloss")
+    >>> likelihood = bl.likelihoods.Student(nu=3)
+    >>> fit = bl.Model("stack_loss ~ air_flow", data, likelihood=likelihood).mle()
+    >>> float(fit.coef["air_flow"].round(2))
+    1.03
     """
 
     nu: float | Literal["estimate"] = 4
@@ -64,13 +74,31 @@ class Student(LocationScale):
         density -= betaln(nu / 2, 0.5) + np.log(nu) / 2
         return density
 
-    def noise_slope(self, z: Array, y: Observed, extras: Extras) -> Array:
+    def noise_gradient(self, z: Array, y: Observed, extras: Extras) -> Array:
         nu = extras["nu"]
         return -(nu + 1) * z / (nu + z * z)
 
-    def noise_bend(self, z: Array, y: Observed, extras: Extras) -> Array:
+    def noise_curvature(self, z: Array, y: Observed, extras: Extras) -> Array:
         nu = extras["nu"]
         return (nu + 1) * (z * z - nu) / (nu + z * z) ** 2
+
+    def noise_log_cdf(self, z: Array, extras: Extras, upper: bool) -> Array:
+        """F(z) is the incomplete beta function I_x(nu/2, nu/2) at logit x = 2 asinh(z / √nu)."""
+        nu = extras["nu"]
+        logit = 2 * np.arcsinh((-z if upper else z) / np.sqrt(nu))
+        return log_beta_cdf(nu / 2, nu / 2, -softplus(-logit), -softplus(logit))
+
+    def pymc_noise_log_cdf(self, z: Tensor, extras: Extras) -> Tensor:
+        import pytensor.tensor as pt
+
+        nu = extras["nu"]
+        return pt.log(pt.betainc(nu / 2, nu / 2, pt.sigmoid(2 * pt.arcsinh(z / pt.sqrt(nu)))))
+
+    def noise_log_moment(self, z: Array, extras: Extras) -> Array:
+        """It is NaN for nu <= 1, where the noise has no mean."""
+        nu = np.where(extras["nu"] > 1, extras["nu"], np.nan)
+        constant = np.log(np.sqrt(nu) / (nu - 1)) - betaln(nu / 2, 0.5)
+        return constant - (nu - 1) / 2 * np.log1p(z * z / nu)
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         score = super().score(eta, y, extras)

@@ -13,15 +13,20 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Hessian, Roles, Score
 from bayeslin.likelihoods.cones import one_sided
+from bayeslin.likelihoods.distribution import Tails
+from bayeslin.likelihoods.incomplete import log_gamma_cdf
+from bayeslin.likelihoods.jets import Jet
+from bayeslin.likelihoods.links import Cloglog, Loglog
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.support import positives
 from bayeslin.likelihoods.survival import LOG_HAZARD_AT_MEDIAN, Baseline, Survival
 
 
 @dataclass(frozen=True, repr=False)
-class PowerHazard(Survival):
+class PowerHazard(Survival, Tails):
     """log p = event · log hazard(t) - H(t) + H(entry), with H(t) = exp(eta) t^shape."""
 
+    rises: ClassVar[bool] = False
     support: ClassVar[tuple[float, float]] = (0, np.inf)
     predicts: ClassVar[Predicts] = Predicts.LIFETIME
 
@@ -64,9 +69,31 @@ class PowerHazard(Survival):
     def level_shifts(self, y: Observed) -> dict[str, float]:
         return {"shape": y.mean(y["log"])} if self.extras else {}
 
+    def log_cdf_jet(
+        self, value: Array, eta: Array, y: Observed, extras: Extras, upper: bool, order: int
+    ) -> Jet:
+        predictor, *shape = self.variables(eta, extras, order)
+        log_hazard = predictor + (shape[0] if shape else 1.0) * np.log(value)
+        return Loglog().log_cdf_jet(-log_hazard) if upper else Cloglog().log_cdf_jet(log_hazard)
+
+    def pymc_log_cdf(
+        self, value: Array, eta: Tensor, y: Observed, extras: Extras, upper: bool
+    ) -> Tensor:
+        log_hazard = eta + extras.get("shape", 1.0) * np.log(value)
+        return Loglog().pymc_log_cdf(-log_hazard) if upper else Cloglog().pymc_log_cdf(log_hazard)
+
+    def log_mean_share(
+        self, value: Array, eta: Array, y: Observed, extras: Extras, upper: bool
+    ) -> Array:
+        shape = extras.get("shape", 1.0)
+        return log_gamma_cdf(1 + 1 / shape, eta + shape * np.log(value), upper)
+
+    def escapes(self, y: Observed) -> tuple[Array, Array]:
+        return np.zeros(len(y), bool), y["event"] == 0
+
     def recession(self, y: Observed) -> sparse.csr_array:
         """An event's log cumulative hazard must stay, a censored one's may fall; shape may rise."""
-        cone = one_sided(may_rise=np.zeros(len(y), bool), may_fall=y["event"] == 0)
+        cone = one_sided(*self.escapes(y))
         if not self.extras:
             return cone
         by_shape = sparse.csr_array((cone @ y["log"])[:, None])
@@ -140,6 +167,14 @@ class Exponential(PowerHazard):
         The column that is 1 where the time ends in the event and 0 where it is censored.
     entry
         The column of times after which each row is at risk, if that is not 0.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("strikes")
+    >>> likelihood = bl.likelihoods.Exponential()
+    >>> fit = bl.Model("duration ~ production", data, likelihood=likelihood).mle()
+    >>> float(fit.coef["production"].round(2))
+    9.35
     """
 
     name: ClassVar[str] = "exponential"
@@ -169,6 +204,14 @@ class Weibull(PowerHazard):
         The column of times after which each row is at risk, if that is not 0.
     shape
         Above 1 the hazard rises with time. It is estimated unless given.
+
+    Examples
+    --------
+    >>> data = bl.datasets.load("strikes")
+    >>> likelihood = bl.likelihoods.Weibull()
+    >>> fit = bl.Model("duration ~ production", data, likelihood=likelihood).mle()
+    >>> round(fit.extras["shape"], 2)
+    1.0
     """
 
     shape: float | None = None

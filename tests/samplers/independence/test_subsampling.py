@@ -39,7 +39,8 @@ def test_the_bound_holds_for_every_row_and_is_not_idle(family, columns):
         rows = fitted.annotate(target.problem.rows)
         remainder = fitted.remainders(target.near_mode.at(z))
         found = np.array([remainder(rows, np.full(len(rows), at)) for at in range(len(z))])
-    assert 0.05 < np.abs(found / rows.y["rate"] / fitted.cube(radii)[:, None]).max() <= 1
+    rates = np.maximum(rows.y["rate"], np.finfo(float).tiny)  # A row that is certain has none.
+    assert 0.05 < np.abs(found / rates / fitted.cube(radii)[:, None]).max() <= 1
     # The quadratics and the remainders make up the log likelihood.
     level, slope, bend = fitted.total(rows)
     whole = level + np.vecdot(z, slope + z @ bend) + found.sum(axis=1)
