@@ -32,6 +32,8 @@ from bayeslin.spec import Spec, separate_arrays
 from bayeslin.tuning import Path, Tuning
 from bayeslin.tuning.path import trace
 
+_BYTES_A_DRAW = 32.0  # Of each parameter: a sampler holds about four copies of its draws.
+
 AnyFit = TypeVar("AnyFit", PointFit, Posterior)
 
 
@@ -44,9 +46,11 @@ class Model(Estimable):
         Such as ``"mpg ~ wt + hp"``.
     data
         A pandas, Polars or Dask frame, a PyArrow table or a dict of columns. It is copied.
-    likelihood, prior
-        A name, a dict such as ``{"name": "student", "nu": 3}``, or an object from `bl.likelihoods`
-        or `bl.priors`. The prior covers every coefficient but the intercept.
+    likelihood
+        A name, a dict such as ``{"name": "student", "nu": 3}``, or an object from `bl.likelihoods`.
+    prior
+        The prior on the slopes: a name, a dict or an object from `bl.priors`. Without a number it
+        is weak and scaled to the data.
     prior_on
         Priors by name, for a term, the ``Intercept`` or an extra such as ``sigma``.
     weights
@@ -68,8 +72,9 @@ class Model(Estimable):
     Examples
     --------
     >>> plant = bl.datasets.load("stackloss")
-    >>> model = bl.Model("stack_loss ~ air_flow", plant, prior="gauss-gamma")
-    >>> model.compare()  # doctest: +SKIP
+    >>> model = bl.Model("stack_loss ~ air_flow", plant)
+    >>> model.mle().coef.round(2).to_dict()
+    {'Intercept': -44.13, 'air_flow': 1.02}
     """
 
     def __init__(
@@ -107,6 +112,17 @@ class Model(Estimable):
             Whether to add an intercept.
         **settings
             As for `Model`, with an array wherever that takes a column's name.
+
+        Returns
+        -------
+        Model
+            The model, bound to the arrays.
+
+        Examples
+        --------
+        >>> model = bl.Model.from_arrays([[0], [1], [2], [3]], [1, 3, 4, 8])
+        >>> model.mle().coef.round(2).to_dict()
+        {'Intercept': 0.7, 'x0': 2.2}
         """
         if "formula" in settings:
             raise SpecError("Arrays take no formula. For a frame, use Model(formula, data).")
@@ -131,6 +147,18 @@ class Model(Estimable):
             "bernoulli" or "hinge".
         **settings
             As for `Model`. Weights are an array with one number a pair.
+
+        Returns
+        -------
+        Model
+            The model, whose predictions are the items' scores.
+
+        Examples
+        --------
+        >>> items = pd.DataFrame({"price": [1, 2, 3]}, index=["a", "b", "c"])
+        >>> pairs = [("a", "b"), ("b", "c"), ("a", "c"), ("c", "b")]
+        >>> bl.Model.from_pairs("~ price", items, pairs).mle().coef.round(1).to_dict()
+        {'price': -1.0}
         """
         settings |= {"formula": formula, "likelihood": likelihood}
         return cls.__new__(cls)._bind(binding.bind_pairs, (items, pairs), settings)
@@ -147,6 +175,18 @@ class Model(Estimable):
             A frame; ``(X, y)`` if the spec has no formula; ``(items, pairs)`` for a ranking.
         **changes
             Settings to override, such as the arrays that the spec does not hold.
+
+        Returns
+        -------
+        Model
+            The model.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model.from_spec({"formula": "stack_loss ~ air_flow"}, plant)
+        >>> model.spec.formula
+        'stack_loss ~ air_flow'
         """
         settings = (spec if isinstance(spec, Spec) else Spec.from_dict(spec)).to_dict() | changes
         paired = isinstance(data, tuple) and len(data) == 2
@@ -183,6 +223,23 @@ class Model(Estimable):
 
         A change of `prior` or `prior_on` reuses the prepared data. Any other prepares the data
         again, or prepares ``data=`` if that is given.
+
+        Parameters
+        ----------
+        **changes
+            Any of `Model`'s settings, or ``data``.
+
+        Returns
+        -------
+        Model
+            A new model. This one is unchanged.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> model.replace(likelihood="laplace").mle().coef.round(2).to_dict()
+        {'Intercept': -43.0, 'air_flow': 1.0}
         """
         data = changes.pop("data", None)
         spec, arrays = separate_arrays(self.spec.to_dict() | changes)
@@ -214,6 +271,18 @@ class Model(Estimable):
             The strengths. By default they start where every coefficient is just zero.
         n
             How many there are by default.
+
+        Returns
+        -------
+        Path
+            The coefficients at each strength, with a plot.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> len(model.replace(prior="laplace").path(n=5).lams)
+        5
         """
         prepared = self._bound.as_given or self._bound.prepared
         return trace(prepared, self._stages.declared.info.spec, lams, n)
@@ -226,10 +295,22 @@ class Model(Estimable):
         solver
             A solver's name, or "auto" for the first that can take the model.
 
+        Returns
+        -------
+        PointFit
+            The estimate, with its standard errors.
+
         Raises
         ------
         NoEstimateError
             If the estimate does not exist or is not unique.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> model.mle().se.round(2).to_dict()
+        {'Intercept': 6.11, 'air_flow': 0.1}
         """
         stage = self._stages.flat
         fit = PointFit._of(stage.info, stage.problem, stage.solve(solver), "MLE")
@@ -247,10 +328,23 @@ class Model(Estimable):
         solver
             As for `mle`.
 
+        Returns
+        -------
+        PointFit
+            The mode, with errors from the curvature there.
+
         Raises
         ------
         NoEstimateError
             If there is no mode.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> ridge = model.replace(prior={"name": "gaussian", "lam": 50})
+        >>> ridge.map().coef.round(2).to_dict()
+        {'Intercept': -10.81, 'air_flow': 0.47}
         """
         check_choice("engine", engine, ["auto", "core", "pymc"])
         stage = self._stages.for_mode
@@ -267,13 +361,21 @@ class Model(Estimable):
 
         Parameters
         ----------
-        draws, chains
-            The draws to keep in each chain, and the chains.
+        draws
+            The draws to keep in each chain.
+        chains
+            The number of chains.
         seed
             One seed gives one result.
         engine
             "auto" for the fastest engine that passes its checks, "pymc" for NUTS on the compiled
             model, or another engine's name.
+
+        Returns
+        -------
+        Posterior
+            Draws that passed their checks. Under sampling weights, or at a quantile other than 0.5,
+            they are widened to the sandwich covariance.
 
         Raises
         ------
@@ -281,6 +383,13 @@ class Model(Estimable):
             If the posterior is improper.
         ConvergenceError
             If no engine's draws pass their checks. The draws are attached.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> float(model.sample(seed=1).coef["air_flow"].round(1))
+        1.0
         """
         request, stage = self._request(draws, chains, seed), self._stages.for_posterior
         if self._bound.as_given and stage.problem.penalty.selected.any():
@@ -304,19 +413,64 @@ class Model(Estimable):
         return replace(fit, _info=info, _used=self._bound.used, **changes)
 
     def prior_predictive(self, draws: int = 500, seed: Seed = None) -> Any:
-        """Return ArviZ data drawn from the prior alone. See `Posterior.prior_predictive`."""
+        """Return ArviZ data drawn from the prior alone.
+
+        Parameters
+        ----------
+        draws
+            The number of draws.
+        seed
+            One seed gives one result.
+
+        Returns
+        -------
+        InferenceData or DataTree
+            As `Posterior.prior_predictive` gives.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> model.prior_predictive(draws=50, seed=1)["prior"].sizes["draw"]
+        50
+        """
         stage = self._stages.for_posterior
         return prior_data(stage.info, stage.problem, draws, seed)
 
     def to_pymc(self) -> Any:
-        """Return an ordinary `pm.Model` of this model, to read, extend and sample."""
+        """Return an ordinary `pm.Model` of this model, to read, extend and sample.
+
+        Returns
+        -------
+        pymc.Model
+            The same density, with the coefficients in the data's units.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> compiled = model.to_pymc()  # doctest: +SKIP
+        """
         from bayeslin.bridges.pymc_model import Compiled
 
         problem = self._stages.for_posterior.problem
         return Compiled(problem, self._bound.response or "preferred").model
 
     def describe(self) -> Report:
-        """Return the model's name, objective and priors in the data's units, and the rows used."""
+        """Return the model's name, objective and priors in the data's units, and the rows used.
+
+        Returns
+        -------
+        Report
+            A table of the priors, with notes.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> model.describe().to_frame().index.tolist()
+        ['Intercept', 'air_flow', 'sigma']
+        """
         # Printing starts no search for lam, but shows the outcome of one.
         tuning = self.tuning if self._stages.is_tuned else None
         stage = self._stages.for_mode if tuning else self._stages.declared
@@ -337,11 +491,12 @@ class Model(Estimable):
         return self._stages.retuned
 
     def _check_spec(self) -> None:
+        """Choose lam now, so that `compare` raises a mistake in asking for it."""
         with suppress(NoEstimateError, ConvergenceError):
             _ = self.tuning
 
     def _request(self, draws: int, chains: int, seed: Seed) -> Request:
         request, size = super()._request(draws, chains, seed), self._info.layout.size
         what = f"{chains:,} × {draws:,} draws of {size:,} parameters"
-        require_memory(32.0 * draws * chains * size, what, "Ask for fewer draws.")
+        require_memory(_BYTES_A_DRAW * draws * chains * size, what, "Ask for fewer draws.")
         return request

@@ -34,6 +34,12 @@ class Spec:
         given as an array is "<array>", and `Model.from_spec` needs it again.
     intercept
         Whether a model made from arrays has an intercept.
+
+    Examples
+    --------
+    >>> spec = bl.Spec("y ~ x", likelihood="poisson")
+    >>> bl.Spec.from_dict(spec.to_dict()) == spec
+    True
     """
 
     formula: str | None = None
@@ -103,7 +109,19 @@ class Spec:
         return replace(self, prior_on=dict(zip(names, self.prior_on.values(), strict=True)))
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the spec as plain values, leaving out what is unset."""
+        """Return the spec as plain values, leaving out what is unset.
+
+        Returns
+        -------
+        dict
+            Text, numbers, lists and dicts, which JSON or TOML can hold.
+
+        Examples
+        --------
+        >>> spec = bl.Spec("y ~ x", likelihood="poisson")
+        >>> spec.to_dict()["likelihood"]
+        {'name': 'poisson'}
+        """
         plain = {
             "formula": self.formula,
             "weights": self.weights,
@@ -119,13 +137,46 @@ class Spec:
 
     @classmethod
     def from_dict(cls, plain: Mapping[str, Any]) -> Self:
-        """Invert `to_dict`. Likelihoods and priors may also be bare names."""
+        """Invert `to_dict`. Likelihoods and priors may also be bare names.
+
+        Parameters
+        ----------
+        plain
+            The settings by name.
+
+        Returns
+        -------
+        Spec
+            The checked spec.
+
+        Examples
+        --------
+        >>> bl.Spec.from_dict({"formula": "y ~ x", "prior": "laplace"}).prior
+        Laplace()
+        """
         if not isinstance(plain, Mapping):
             raise SpecError(f"A spec is a dict of settings, not {plain!r}.")
         return cls(**{str(name): value for name, value in plain.items()})
 
     def to_toml(self, path: str | PathLike[str] | None = None) -> str:
-        """Return the spec as TOML, and write it to `path` if one is given."""
+        """Return the spec as TOML.
+
+        Parameters
+        ----------
+        path
+            A file to write it to as well.
+
+        Returns
+        -------
+        str
+            The TOML text.
+
+        Examples
+        --------
+        >>> spec = bl.Spec("y ~ x", likelihood="poisson")
+        >>> spec.to_toml().splitlines()[0]
+        'formula = "y ~ x"'
+        """
         import tomli_w
 
         text = tomli_w.dumps(self.to_dict())
@@ -135,7 +186,24 @@ class Spec:
 
     @classmethod
     def from_toml(cls, path: str | PathLike[str]) -> Self:
-        """Read a spec from a TOML file. Nothing in the file is ever run as code."""
+        """Read a spec from a TOML file. Nothing in the file is ever run as code.
+
+        Parameters
+        ----------
+        path
+            The file, in UTF-8.
+
+        Returns
+        -------
+        Spec
+            The checked spec.
+
+        Examples
+        --------
+        >>> text = bl.Spec("y ~ x").to_toml("model.toml")
+        >>> bl.Spec.from_toml("model.toml").formula
+        'y ~ x'
+        """
         try:
             plain = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         except (ValueError, RecursionError) as error:

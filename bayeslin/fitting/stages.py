@@ -23,7 +23,7 @@ from bayeslin.tuning import Tuning
 from bayeslin.tuning.choose import choose, spec_at, tuned_prior
 from bayeslin.tuning.lambda_grid import fixing
 
-_SUITS_ANY_MODEL = Gaussian()
+_SUITS_ANY_MODEL = Gaussian()  # The default prior needs no check, so assembling it can wait.
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,9 +35,9 @@ class UserData:
             return resolve_weights(spec, self.binder(spec, self.data, self.arrays))
 
     def snapshot(self) -> "UserData":
-        """Return a source that later changes to the user's objects do not reach.
+        """Return a copy that later changes to the user's objects do not reach.
 
-        A fit never reads the source, so it is not worth a second copy of a large table. That is
+        A fit never reads this data, so a large table is not worth a second copy. Such a table is
         shared with the user, under copy-on-write where pandas has it.
         """
         return UserData(self.binder, _snapshot(self.data), _snapshot(self.arrays))
@@ -52,7 +52,7 @@ class UserData:
             )
 
     def changed(self, spec: Spec, data: Any, arrays: Mapping[str, Any]) -> "UserData":
-        """Return the source for a changed spec. Arrays stay only with their own rows."""
+        """Return the data for a changed spec. Arrays stay only with their own rows."""
         if data is not None:
             return replace(self, data=data, arrays=arrays)
         kept = {role: at for role, at in self.arrays.items() if spec.roles.get(role) == ARRAY}
@@ -68,6 +68,7 @@ def _is_shared(data: Any) -> bool:
 
 
 def _agree(then: Prepared, now: Prepared) -> bool:
+    """Whether two bindings hold the same rows, judging the design by its columns' checksums."""
     old, new, columns = then.rows.collect("replace()"), now.rows.collect("replace()"), then.columns
     if (len(old), columns.terms) != (len(new), now.columns.terms):
         return False

@@ -62,8 +62,25 @@ class Estimable(Shown):
         ----------
         find_map
             False skips `pm.find_MAP`, and with it the seconds that PyMC takes to compile.
-        draws, chains, seed
-            As for `sample`.
+        draws
+            The draws to keep in each chain.
+        chains
+            The number of chains.
+        seed
+            One seed gives one result.
+
+        Returns
+        -------
+        Comparison
+            The table, and each fit as an attribute.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> compared = model.compare(find_map=False, seed=1)
+        >>> list(compared.fits)
+        ['MLE', 'MAP', 'posterior']
         """
         self._request(draws, chains, seed)
         if not isinstance(find_map, bool | np.bool_):

@@ -14,7 +14,7 @@ from bayeslin.postfit.inference.sampling_weights import mean_weight, with_unit_m
 from bayeslin.spec import BALANCED, Spec
 from bayeslin.tuning import Tuning
 
-_ROWS_AT_HAND = 1024
+_ROWS_AT_HAND = 1024  # Dask keeps at least so many in memory.
 
 
 def resolve_weights(spec: Spec, bound: Bound) -> Bound:
@@ -48,7 +48,7 @@ def remarks(spec: Spec, bound: Bound) -> tuple[str, ...]:
     if spec.weights is None:
         return ()
     if bound.as_given:
-        return ("Sampling weights: each row is one observation, and errors are the sandwich's.",)
+        return ("Sampling weights: each row is one observation, however much it weighs.",)
     return ("Frequency weights: each counts copies of its row. See weight_type for surveys.",)
 
 

@@ -22,7 +22,23 @@ _POSTERIOR = ["mean", "sd", "lower", "upper", "r_hat", "ess"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Shown):
-    """One model's estimates. One that does not exist is None, and `reasons` says why."""
+    """One model's estimates side by side, as `Model.compare` returns them.
+
+    Attributes
+    ----------
+    mle, map, find_map, posterior
+        Each estimate, or None if it does not exist or was not asked for.
+    reasons
+        Why an estimate does not exist, by name.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> model = bl.Model("stack_loss ~ air_flow", plant)
+    >>> compared = model.compare(find_map=False, seed=1)
+    >>> compared.mle.coef.round(2).to_dict()
+    {'Intercept': -44.13, 'air_flow': 1.02}
+    """
 
     _info: ModelInfo
     mle: PointFit | None
@@ -46,8 +62,24 @@ class Comparison(Shown):
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """Return the table's numbers, with one row for each parameter of any estimate.
 
-        ``se`` is the MLE's, ``distance`` is find_MAP's from the MAP, and the columns from ``mean``
-        on are the posterior's. find_MAP's two columns are left out if it was not run.
+        Parameters
+        ----------
+        level
+            The intervals' coverage.
+
+        Returns
+        -------
+        DataFrame
+            ``se`` is the MLE's, ``distance`` is find_MAP's from the MAP, and the columns from
+            ``mean`` on are the posterior's. find_MAP's two columns are left out if it was not run.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> compared = model.compare(find_map=False, seed=1)
+        >>> compared.to_frame().columns.tolist()
+        ['MLE', 'se', 'MAP', 'mean', 'sd', 'lower', 'upper', 'r_hat', 'ess']
         """
         check_level(level)
         points = {"MAP": self.map, "find_MAP": self.find_map}
@@ -65,7 +97,26 @@ class Comparison(Shown):
         return frame.reindex(columns=["MLE", "se", "MAP", *found, *_POSTERIOR]).astype(float)
 
     def summary(self, level: float = 0.95) -> Report:
-        """Return the table with its notes, and the posterior's intervals at this level."""
+        """Return the table with its notes.
+
+        Parameters
+        ----------
+        level
+            The intervals' coverage.
+
+        Returns
+        -------
+        Report
+            It prints as text, or as HTML in a notebook.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> compared = model.compare(find_map=False, seed=1)
+        >>> compared.summary(level=0.9).to_frame().shape
+        (3, 9)
+        """
         return Report(self._info.heading, self.to_frame(level), tuple(self._notes(level)))
 
     def _notes(self, level: float) -> Iterator[str]:
@@ -92,7 +143,29 @@ class Comparison(Shown):
         return self.summary()
 
     def plot(self, terms: Any = None, level: float = 0.95, ax: Any = None) -> Any:
-        """Draw every estimate with its interval, and return the axes. See `Fit.plot`."""
+        """Draw every estimate with its interval.
+
+        Parameters
+        ----------
+        terms
+            The coefficients to draw, as for `Fit.plot`.
+        level
+            The intervals' coverage.
+        ax
+            The Matplotlib axes to draw on. By default new ones.
+
+        Returns
+        -------
+        Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> compared = model.compare(find_map=False, seed=1)
+        >>> ax = compared.plot()
+        """
         tables = {name: fit._coefficient_table(level) for name, fit in self.fits.items()}
         if "find_MAP" in tables:  # It is a check on the MAP, whose interval it would only repeat.
             tables["find_MAP"] = tables["find_MAP"].assign(lower=float("nan"), upper=float("nan"))
@@ -109,7 +182,32 @@ class Comparison(Shown):
     def score(
         self, new: Any, y: Any = None, *, metric: str | None = None, **roles: Any
     ) -> pd.Series:
-        """Return each estimator's mean loss on rows whose response is known. See `Fit.score`."""
+        """Return each estimator's mean loss on rows whose response is known.
+
+        Parameters
+        ----------
+        new
+            The rows.
+        y
+            Their response, for a model made from arrays.
+        metric
+            The loss, as for `Fit.score`.
+        **roles
+            As for `Fit.score`.
+
+        Returns
+        -------
+        Series
+            The loss by estimator. Lower is better.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> compared = model.compare(find_map=False, seed=1)
+        >>> round(float(compared.score(plant)["MLE"]), 1)
+        15.2
+        """
         name = scoring.choose(self._info, metric)
         fits = self._estimators.items()
         return pd.Series(
@@ -121,10 +219,25 @@ class Comparison(Shown):
 
         Parameters
         ----------
-        folds, metric
-            How many folds, and the loss, as for `Fit.score`.
+        folds
+            The number of folds.
+        metric
+            The loss, as for `Fit.score`.
         seed
             The seed of the posteriors' draws.
+
+        Returns
+        -------
+        Report
+            Each estimator's loss and its excess over the best, with standard errors.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> compared = model.compare(find_map=False, seed=1)
+        >>> compared.cross_validate(folds=3).to_frame().index.tolist()
+        ['MLE', 'MAP', 'posterior']
         """
         return refits.cross_validate(self._estimators, folds, metric, generator(seed), self._retune)
 
@@ -137,15 +250,54 @@ class Comparison(Shown):
         ----------
         sizes
             The numbers of rows: by default ten, from a few up to all.
-        level, seed
-            The intervals' coverage, and the seed of the rows' order and of the draws.
+        level
+            The intervals' coverage.
+        seed
+            The seed of the rows' order and of the draws.
+
+        Returns
+        -------
+        LearningCurve
+            The estimates and intervals by the number of rows.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> compared = model.compare(find_map=False, seed=1)
+        >>> compared.learning_curve([10, 21]).to_frame().index.unique().tolist()
+        [10, 21]
         """
         return refits.learning_curve(self._estimators, sizes, check_level(level), generator(seed))
 
     def plot_predictions(
         self, variable: str, data: Any = None, *, ax: Any = None, **settings: Any
     ) -> Any:
-        """Draw each estimator's `Fit.effect` of a variable, under those settings, on one axes."""
+        """Draw each estimator's effect curve on one axes.
+
+        Parameters
+        ----------
+        variable
+            The variable to move.
+        data
+            The rows to average over. By default the training rows.
+        **settings
+            As for `Fit.effect`.
+        ax
+            The Matplotlib axes to draw on. By default new ones.
+
+        Returns
+        -------
+        Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> compared = model.compare(find_map=False, seed=1)
+        >>> ax = compared.plot_predictions("air_flow")
+        """
         effects = {
             name: fit.effect(variable, data, **settings) for name, fit in self._estimators.items()
         }

@@ -31,12 +31,28 @@ _WEIGHTS = {
     "aic": "aic_weight",
     "bic": "bic_weight",
 }
-_RESTARTS = 10
+_RESTARTS = 10  # Of the search for stacking weights, which can stall beside a weight of 0.
+_LEAST_WEIGHT = 1e-12  # It keeps the mixture's log finite, and is reported as 0.
+_STACKING_GAP = 1e-5  # The mean log score that the stacking weights may still have to gain.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelComparison(Report):
-    """What `bl.compare` returns: a table with the best model first, and the fits by name."""
+    """Several models' table, with the best first, as `compare` returns it.
+
+    Attributes
+    ----------
+    fits
+        The fits by name.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> formulas = {"air": "stack_loss ~ air_flow", "none": "stack_loss ~ 1"}
+    >>> ranked = bl.compare({k: bl.Model(f, plant).mle() for k, f in formulas.items()})
+    >>> ranked.best
+    'air'
+    """
 
     fits: Mapping[str, Fit] = field(kw_only=True)
     _why_no_evidence: str = field(default="", kw_only=True)
@@ -47,7 +63,27 @@ class ModelComparison(Report):
         return self.frame.index[0]
 
     def weights(self, kind: str | None = None) -> pd.Series:
-        """Return "stacking" (the default) or "evidence" weights; of point fits "aic" or "bic"."""
+        """Return each model's weight.
+
+        Parameters
+        ----------
+        kind
+            For posteriors "stacking", the default, or "evidence". For point fits "aic", the
+            default, or "bic".
+
+        Returns
+        -------
+        Series
+            The weights by name. They sum to 1.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> formulas = {"air": "stack_loss ~ air_flow", "none": "stack_loss ~ 1"}
+        >>> ranked = bl.compare({k: bl.Model(f, plant).mle() for k, f in formulas.items()})
+        >>> ranked.weights("bic").round(2).to_dict()
+        {'air': 1.0, 'none': 0.0}
+        """
         offered = [name for name, column in _WEIGHTS.items() if column in self.frame]
         kind = offered[0] if kind is None else kind
         if kind not in offered:
@@ -58,9 +94,31 @@ class ModelComparison(Report):
     def predict(
         self, new: Any, kind: str | None = None, level: float | None = 0.95, **roles: Any
     ) -> pd.DataFrame:
-        """Return `Fit.predict` for the mixture of the models under this kind of `weights`.
+        """Predict new rows from the mixture of the models.
 
-        A discrete response has no interval for a new observation. ``level=None`` skips them all.
+        Parameters
+        ----------
+        new
+            The rows.
+        kind
+            A kind of `weights`. By default the first that is offered.
+        level
+            The intervals' coverage. None skips them.
+        **roles
+            As for `Fit.predict`.
+
+        Returns
+        -------
+        DataFrame
+            As `Fit.predict` gives. A discrete response has no interval for a new observation.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> formulas = {"air": "stack_loss ~ air_flow", "none": "stack_loss ~ 1"}
+        >>> ranked = bl.compare({k: bl.Model(f, plant).mle() for k, f in formulas.items()})
+        >>> ranked.predict({"air_flow": [60]})["mean"].round(1).tolist()
+        [17.1]
         """
         classes = {fit._info.classes for fit in self.fits.values()}
         if len(classes) > 1 or len(classes.pop()) > 2:
@@ -71,7 +129,31 @@ class ModelComparison(Report):
         )
 
     def predict_proba(self, new: Any, kind: str | None = None, **roles: Any) -> pd.DataFrame:
-        """Return each class's probability, averaged under this kind of `weights`."""
+        """Return each class's probability, averaged over the models.
+
+        Parameters
+        ----------
+        new
+            The rows.
+        kind
+            A kind of `weights`. By default the first that is offered.
+        **roles
+            As for `Fit.predict`.
+
+        Returns
+        -------
+        DataFrame
+            One column a class.
+
+        Examples
+        --------
+        >>> votes = bl.datasets.load("anes96")
+        >>> models = {x: bl.Model(f"vote ~ {x}", votes, likelihood="bernoulli")
+        ...           for x in ("age", "income")}
+        >>> ranked = bl.compare({name: model.mle() for name, model in models.items()})
+        >>> ranked.predict_proba(votes.head()).shape
+        (5, 2)
+        """
         parts = zip(*self._mixture(kind), strict=True)
         first, *others = (fit.predict_proba(new, **roles) * share for fit, share in parts)
         return sum((other[first.columns] for other in others), first)
@@ -81,7 +163,25 @@ class ModelComparison(Report):
         return [self.fits[name] for name in shares.index], shares.to_numpy()
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw each model's distance from the best, and return the Matplotlib axes."""
+        """Draw each model's distance from the best.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. By default new ones.
+
+        Returns
+        -------
+        Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> formulas = {"air": "stack_loss ~ air_flow", "none": "stack_loss ~ 1"}
+        >>> ranked = bl.compare({k: bl.Model(f, plant).mle() for k, f in formulas.items()})
+        >>> ax = ranked.plot()
+        """
         frame = self.frame
         if "elpd" in frame:
             centre, reach = frame["elpd_diff"], 2 * frame["diff_se"]
@@ -110,10 +210,23 @@ def compare(fits: Mapping[str, Fit], *, evidence: bool = True) -> ModelCompariso
     evidence
         False skips the Bayes factors, which may cost as much as sampling did.
 
+    Returns
+    -------
+    ModelComparison
+        The table, with the models' weights and their averaged predictions.
+
     Raises
     ------
     DataError
         If the fits are of different rows, responses or weights.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> formulas = {"air": "stack_loss ~ air_flow", "none": "stack_loss ~ 1"}
+    >>> ranked = bl.compare({k: bl.Model(f, plant).mle() for k, f in formulas.items()})
+    >>> ranked.to_frame().index.tolist()
+    ['air', 'none']
     """
     named = isinstance(fits, Mapping) and all(isinstance(fit, Fit) for fit in fits.values())
     if not named or len(fits) < 2:
@@ -155,9 +268,7 @@ def _require_same_data(fits: Mapping[str, Fit]) -> None:
             )
         if fit._fingerprint is None:
             raise SpecError(f"'{name}' has no record of its rows. Fit it again on all of them.")
-        likelihood = model.likelihood
-        measure = "probabilities" if likelihood.discrete else "densities"
-        measures[name] = measure if likelihood.independent_rows else "a partial likelihood"
+        measures[name] = model.likelihood.measure
     (first, one), *others = fits.items()
     for name, fit in others:
         same_kind = has_sampling_weights(fit._info) == has_sampling_weights(one._info)
@@ -230,16 +341,19 @@ def _stack(pointwise: Array, weights: Array) -> Array:
         mixed = mixture @ densities
         return mixture.sum() - shares @ np.log(mixed), 1 - densities @ (shares / mixed)
 
-    least, mixture = 1e-12, np.full(len(densities), 1 / len(densities))
-    settings = {"bounds": [(least, 2)] * len(mixture), "options": {"ftol": 0, "gtol": 1e-10}}
+    mixture = np.full(len(densities), 1 / len(densities))
+    settings = {
+        "bounds": [(_LEAST_WEIGHT, 2)] * len(mixture),
+        "options": {"ftol": 0, "gtol": 1e-10},
+    }
     for _ in range(_RESTARTS):
         mixture = mixture * (1 - loss(mixture)[1])  # A step of EM, which leaves any steep edge.
         mixture = minimize(loss, mixture, method="L-BFGS-B", jac=True, **settings).x
-        if loss(mixture)[1].min() > -1e-5:  # By concavity this bounds the score still to be gained.
+        if loss(mixture)[1].min() > -_STACKING_GAP:  # By concavity, the gradient bounds the gap.
             break
     else:
         raise ConvergenceError("The stacking weights did not converge. Compare fewer models.")
-    mixture[mixture < 2 * least] = 0
+    mixture[mixture < 2 * _LEAST_WEIGHT] = 0
     return mixture / mixture.sum()
 
 

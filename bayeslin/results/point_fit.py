@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bayeslin import plots
 from bayeslin._utils.arguments import check_level
@@ -20,14 +19,11 @@ from bayeslin.objective.binding.recipe import UsedRows
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit import inference
 from bayeslin.postfit.inference import sampling_weights
+from bayeslin.postfit.inference.wald_table import interval_scales, wald_table
 from bayeslin.postfit.predict import training_rows
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
-from bayeslin.postfit.predict.parameter_distribution import (
-    Ellipse,
-    ParameterDistribution,
-    moved_share,
-)
+from bayeslin.postfit.predict.parameter_distribution import Ellipse, ParameterDistribution
 from bayeslin.results.fit import Fit
 from bayeslin.results.storage import archive, point_fits
 from bayeslin.solvers.base import Solution
@@ -46,11 +42,12 @@ class PointFit(Fit):
     kind
         "MLE" or "MAP".
     estimate
-        The reported vector.
+        Every parameter, in the order of the table's rows.
     engine
         The method that found it.
     loglik, objective
-        The log likelihood with every constant, and minus that plus the penalty.
+        The log likelihood with every constant, and minus that plus the penalty. Sampling weights
+        are scaled to a mean of 1 in `loglik`.
     optimality, criterion
         How far from optimal it is, and whether that is a gradient, a KKT residual or a duality gap.
     parameter_count
@@ -59,14 +56,17 @@ class PointFit(Fit):
         For Gaussian noise, sqrt(RSS / (n - rank)).
     notes
         What the user should know about the point.
-    _uncertainty
-        Computes the Wald covariance.
-    _solution
-        The solver's own record, unless the fit was loaded.
     trace
         The objective at the start and after each iteration, if the solver keeps it.
-    _shrinkage
-        Computes the degrees of freedom that a smooth prior takes away.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> fit = bl.Model("stack_loss ~ air_flow", plant).mle()
+    >>> fit.coef.round(2).to_dict()
+    {'Intercept': -44.13, 'air_flow': 1.02}
+    >>> round(fit.aic, 1)
+    122.7
     """
 
     kind: str
@@ -79,9 +79,10 @@ class PointFit(Fit):
     parameter_count: float
     residual_se: float | None
     notes: tuple[str, ...]
-    _uncertainty: Callable[[], Wald]
-    _solution: Solution | None = None
+    _uncertainty: Callable[[], Wald]  # Computes the covariance when it is first needed.
+    _solution: Solution | None = None  # The solver's own record, which a loaded fit lacks.
     trace: tuple[float, ...] | None = field(default=None, kw_only=True)
+    # Computes `parameter_count` less `effective_parameters`.
     _shrinkage: Callable[[], float] = field(default=float, kw_only=True)
     _used: UsedRows | None = field(default=None, kw_only=True)
     _is_robust: bool = field(default=False, kw_only=True)
@@ -132,8 +133,6 @@ class PointFit(Fit):
             _shrinkage=surplus,
             _is_robust=sampling,
         )
-
-    of = _of
 
     @property
     def _vector(self) -> Array:
@@ -190,7 +189,7 @@ class PointFit(Fit):
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion, counting estimated extras as parameters, as R does."""
+        """Akaike's criterion, counting estimated extras. Sampling weights make it design-based."""
         return 2 * self.effective_parameters - 2 * self.loglik
 
     @property
@@ -221,29 +220,52 @@ class PointFit(Fit):
         return ParameterDistribution(layout, self.estimate, None, ellipse, self._interval_kind)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
-        layout, estimate, se, df = self._info.layout, self.estimate, self._spread, self._wald.df
-        reach = np.outer([-1, 1], special.stdtrit(df, (1 + check_level(level)) / 2) * se)
-        logged = layout.having("positive", "non-negative")
-        with np.errstate(all="ignore"):
-            lower, upper = np.where(logged, estimate * np.exp(reach / estimate), estimate + reach)
-            shares = layout.having("share")
-            lower[shares], upper[shares] = moved_share(estimate[shares], reach[:, shares])
-            ratio = estimate / se
-        columns = {self.kind: estimate, "se": se, "lower": lower, "upper": upper}
-        if self.kind == "MLE":  # A test of 0 means nothing for a scale or a cutpoint.
-            ratio[layout.spans["coef"].stop :] = np.nan
-            columns["t" if np.isfinite(df) else "z"] = ratio
-            columns["p"] = 2 * special.stdtr(df, -np.abs(ratio))
-        return pd.DataFrame(columns, layout.labels)
+        """Return every parameter's estimate, standard error and interval.
+
+        Parameters
+        ----------
+        level
+            The intervals' coverage.
+
+        Returns
+        -------
+        DataFrame
+            One row a parameter. An MLE's coefficients also have a test of 0.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> fit = bl.Model("stack_loss ~ air_flow", plant).mle()
+        >>> fit.to_frame().columns.tolist()
+        ['MLE', 'se', 'lower', 'upper', 't', 'p']
+        """
+        errors = self._spread, self._wald.df
+        return wald_table(self._info.layout, self.kind, self.estimate, *errors, check_level(level))
 
     def summary(self, level: float = 0.95) -> Report:
+        """Return the table of `to_frame`, with notes on the rows, the intervals and the fit.
+
+        Parameters
+        ----------
+        level
+            The intervals' coverage.
+
+        Returns
+        -------
+        Report
+            It prints as text, or as HTML in a notebook.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> fit = bl.Model("stack_loss ~ air_flow", plant).mle()
+        >>> fit.summary(level=0.9).to_frame().shape
+        (3, 6)
+        """
         frame = self.to_frame(level)
         if self._wald.spread is None:
             return self._summary(frame[[self.kind]], self._wald.note)
-        logged = self._info.layout.having("positive", "non-negative")
-        scale = f"; for {_few(frame.index[logged])} on the log scale" if logged.any() else ""
-        if (shares := self._info.layout.having("share")).any():
-            scale += f"; for {_few(frame.index[shares])} on the logit scale"
+        scale = interval_scales(self._info.layout)
         tested = " p is two-sided, for a coefficient of 0." if "p" in frame else ""
         intervals = f"{100 * level:g}% intervals: {self._interval_kind}{scale}.{tested}"
         return self._summary(frame, intervals, self._wald.note)
@@ -277,15 +299,51 @@ class PointFit(Fit):
         return self._summary(frame, "summary() computes the standard errors.")
 
     def penalty_as(self, tool: str) -> PeerSettings:
-        """Return the settings with which "sklearn" or "glmnet" finds these coefficients."""
+        """Return the settings with which another tool finds these coefficients.
+
+        Parameters
+        ----------
+        tool
+            "sklearn" or "glmnet".
+
+        Returns
+        -------
+        PeerSettings
+            The tool's estimator and its arguments.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> prior = {"name": "laplace", "lam": 2}
+        >>> lasso = bl.Model("stack_loss ~ air_flow", plant, prior=prior).map()
+        >>> settings = lasso.penalty_as("sklearn")
+        """
         solved = self._solved("penalty_as")
         assert isinstance(self._info, LinearInfo)
         return penalty_as(*solved, self._info.spec, tool)
 
     def robust(self, kind: str | None = None, cluster: Any = None) -> "PointFit":
-        """Return this fit with sandwich standard errors: "HC0" to "HC3", or by cluster.
+        """Return this fit with sandwich standard errors, which do not trust its variance.
 
-        `cluster` is a column of the model's frame, or one label for each row that the fit used.
+        Parameters
+        ----------
+        kind
+            "HC0" to "HC3". By default HC1 with clusters, and else HC3 where the family allows it.
+        cluster
+            A column of the model's frame, a Series, or a label for each row of the data or for each
+            row used.
+
+        Returns
+        -------
+        PointFit
+            A copy whose errors, intervals and tests use the sandwich.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> fit = bl.Model("stack_loss ~ air_flow", plant).mle()
+        >>> fit.robust().se.round(2).to_dict()
+        {'Intercept': 6.56, 'air_flow': 0.12}
         """
         solved = self._solved("robust")
         if isinstance(cluster, str):
@@ -296,11 +354,52 @@ class PointFit(Fit):
         return replace(self, _uncertainty=partial(replace, sandwich), _is_robust=True)
 
     def profile_intervals(self, level: float = 0.95) -> pd.DataFrame:
-        """Return each parameter's profile-likelihood interval."""
+        """Return each parameter's profile-likelihood interval.
+
+        They are exact for least squares. A robust fit's are scaled to its sandwich.
+
+        Parameters
+        ----------
+        level
+            The intervals' coverage.
+
+        Returns
+        -------
+        DataFrame
+            The "lower" and "upper" limits. One that the data never sets is infinite, or a bound.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> fit = bl.Model("stack_loss ~ air_flow", plant).mle()
+        >>> fit.profile_intervals().loc["sigma"].round(2).tolist()
+        [3.12, 5.99]
+        """
         return inference.profile_intervals(self._fitted("profile_intervals"), level)
 
     def lr_test(self, other: "PointFit") -> inference.LikelihoodRatio:
-        """Test the smaller of two nested MLEs against the larger."""
+        """Test the smaller of two nested MLEs against the larger.
+
+        For least squares this is the exact F test. If the larger fit is robust or has sampling
+        weights, it is Wald's test from the sandwich.
+
+        Parameters
+        ----------
+        other
+            The other model's `mle`, on the same rows. It may be the larger or the smaller.
+
+        Returns
+        -------
+        LikelihoodRatio
+            The ``statistic``, ``df`` and ``p_value``.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> fit = bl.Model("stack_loss ~ air_flow", plant).mle()
+        >>> round(fit.lr_test(bl.Model("stack_loss ~ 1", plant).mle()).statistic, 1)
+        104.2
+        """
         if not isinstance(other, PointFit):
             raise SpecError("lr_test() takes another model's mle().")
         return inference.lr_test(self._fitted("lr_test"), other._fitted("lr_test"))
@@ -317,13 +416,26 @@ class PointFit(Fit):
         return self._problem, self._solution
 
     def plot_trace(self, ax: Any = None) -> Any:
-        """Draw the fall of the objective over the solver's iterations, and return the axes."""
+        """Draw the fall of the objective over the solver's iterations.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. By default new ones.
+
+        Returns
+        -------
+        Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> ax = model.mle(solver="gradient-descent").plot_trace()
+        """
         if self.trace is None:
             raise SpecError(
                 f"The '{self.engine}' solver keeps no trace. Fit with solver='gradient-descent'."
             )
         return plots.descent(np.array(self.trace), self._account, ax)
-
-
-def _few(names: pd.Index) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

@@ -32,28 +32,32 @@ from bayeslin.samplers.base import Draws, Evidence, Request
 from bayeslin.samplers.diagnostics import Mixing
 from bayeslin.solvers.gaussian import ridge
 
-LARGEST_CLOSED_FORM = 1000  # In parameters. Beyond it the draws are cheaper to use and to keep.
+_LARGEST_CLOSED_FORM = 1000  # In parameters. Beyond it, predicting from the draws is cheaper.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Posterior(Fit):
     """Draws from the posterior, and its exact moments where it has a closed form.
 
-    Attributes
-    ----------
-    _draws
-        The sampler's output.
-    _r_factor
-        A conjugate model on a few rows that stand for all, once it is updated or loaded.
-    _lone_rows
-        With `_r_factor`, the rows that it might give back, which `save` checks.
-    _unwidened, _used
-        The draws before any widening, and the rows' labels. A loaded posterior has neither.
+    `Model.sample` returns one. Under sampling weights, or at a quantile other than 0.5, it is a
+    generalised posterior, whose draws are widened to the sandwich covariance.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> posterior = bl.Model("stack_loss ~ air_flow", plant).sample(seed=1)
+    >>> float(posterior.sd["air_flow"].round(1))
+    0.1
+    >>> posterior.diagnostics.passed
+    True
     """
 
     _draws: Draws
+    # A conjugate model on a few rows that stand for all, once it is updated or loaded, and the
+    # training rows that those might give back, which `save` checks.
     _r_factor: Problem | None = field(default=None, kw_only=True)
     _lone_rows: Array | None = field(default=None, kw_only=True)
+    # The draws before any widening, and the rows' labels. A loaded posterior has neither.
     _unwidened: Draws | None = field(default=None, kw_only=True)
     _used: UsedRows | None = field(default=None, kw_only=True)
     _loos: dict[int, Loo] = field(default_factory=dict, init=False)
@@ -136,6 +140,18 @@ class Posterior(Fit):
             Add ``prior`` and ``prior_predictive``, as `prior_predictive` gives them.
         seed
             One seed gives one result.
+
+        Returns
+        -------
+        InferenceData or DataTree
+            The installed ArviZ's own container.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> posterior = bl.Model("stack_loss ~ air_flow", plant).sample(seed=1)
+        >>> posterior.to_arviz(log_likelihood=True)["posterior"].sizes["chain"]
+        4
         """
         model, draws, rng, notes = self._info, self._draws.reported, generator(seed), None
         groups = self._groups()
@@ -163,6 +179,28 @@ class Posterior(Fit):
 
         The training rows' are in ``posterior_predictive``, beside ``observed_data``. Those of `new`
         rows, which are as for `predict`, are in ``predictions``.
+
+        Parameters
+        ----------
+        new
+            Rows to simulate. By default the training rows.
+        seed
+            One seed gives one result.
+        **roles
+            As for `Fit.predict`.
+
+        Returns
+        -------
+        InferenceData or DataTree
+            `idata` with the simulated responses.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> posterior = bl.Model("stack_loss ~ air_flow", plant).sample(seed=1)
+        >>> drawn = posterior.posterior_predictive(plant.head(), seed=1)
+        >>> drawn["predictions"].sizes["draw"]
+        1000
         """
         if new is None and not roles:
             return self.to_arviz(predictive=True, seed=seed)
@@ -170,15 +208,45 @@ class Posterior(Fit):
         return checks.to_arviz(self._info, self._groups() | {"predictions": drawn})
 
     def prior_predictive(self, draws: int = 500, seed: Any = None) -> Any:
-        """Return ArviZ data with ``prior``, ``prior_predictive`` and ``observed_data``.
+        """Return parameters and responses drawn from the prior alone.
 
-        A parameter with a flat prior is held at its intercept-only estimate, and the groups'
-        ``attrs["note"]`` say so.
+        Parameters
+        ----------
+        draws
+            The number of draws.
+        seed
+            One seed gives one result.
+
+        Returns
+        -------
+        InferenceData or DataTree
+            The groups ``prior``, ``prior_predictive`` and ``observed_data``. A flat prior cannot be
+            drawn from, and the groups' ``attrs["note"]`` say what stands in for it.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> posterior = bl.Model("stack_loss ~ air_flow", plant).sample(seed=1)
+        >>> posterior.prior_predictive(draws=50, seed=1)["prior"].sizes["draw"]
+        50
         """
         return checks.prior_data(self._info, self._problem, draws, seed)
 
     def sensitivity(self) -> Report:
-        """Return how far each parameter moves as the prior is raised to a power, with no refit."""
+        """Return how far each parameter moves as the prior is raised to a power, with no refit.
+
+        Returns
+        -------
+        Report
+            Each parameter's mean under a weaker and a stronger prior.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> posterior = bl.Model("stack_loss ~ air_flow", plant).sample(seed=1)
+        >>> "air_flow" in posterior.sensitivity().to_frame().index
+        True
+        """
         return sensitivity.power_scaling(self._info, self._r_factor or self._problem, self._pooled)
 
     def loo(self, refit: int = 20) -> Loo:
@@ -188,6 +256,18 @@ class Posterior(Fit):
         ----------
         refit
             The most rows with a bad Pareto k to sample again without, the worst first.
+
+        Returns
+        -------
+        Loo
+            The score ``elpd``, its ``se``, and each row's part in ``pointwise``.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> posterior = bl.Model("stack_loss ~ air_flow", plant).sample(seed=1)
+        >>> int(posterior.loo().pointwise["elpd"].idxmin())
+        20
         """
         if not isinstance(refit, Integral) or isinstance(refit, bool) or refit < 0:
             raise SpecError(f"'refit' is the most rows to refit: a whole number, not {refit!r}.")
@@ -204,10 +284,26 @@ class Posterior(Fit):
 
         Parameters
         ----------
-        new, y, **roles
-            Rows as for `score`, in memory or in Dask.
+        new
+            The rows, in memory or in Dask.
+        y
+            Their response, for a model made from arrays.
         seed
             The seed of the new draws.
+        **roles
+            As for `score`.
+
+        Returns
+        -------
+        Posterior
+            The posterior of the old rows and the new.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant[:12], prior="uniform")
+        >>> model.sample(seed=1).update(plant[12:], seed=1).coef.round(2).to_dict()
+        {'Intercept': -44.13, 'air_flow': 1.02}
         """
         model, problem = self._info, self._r_factor or self._problem
         if inference.has_sampling_weights(model):
@@ -277,7 +373,7 @@ class Posterior(Fit):
 
     @cached_property
     def _ellipse(self) -> Ellipse | None:
-        if self._draws.closed_form is None or self._info.layout.size > LARGEST_CLOSED_FORM:
+        if self._draws.closed_form is None or self._info.layout.size > _LARGEST_CLOSED_FORM:
             return None
         with computing():
             form = self._draws.closed_form()
@@ -294,9 +390,24 @@ class Posterior(Fit):
         )
 
     def thinned(self, draws: int) -> Self:
-        """Return the posterior with this many evenly spaced draws a chain, to predict sooner.
+        """Return the posterior with fewer, evenly spaced draws, to predict sooner.
 
-        Its `coef` and `sd` stay those of all the draws.
+        Parameters
+        ----------
+        draws
+            The draws to keep in each chain.
+
+        Returns
+        -------
+        Posterior
+            A copy whose `coef` and `sd` stay those of all the draws.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> posterior = bl.Model("stack_loss ~ air_flow", plant).sample(seed=1)
+        >>> posterior.thinned(100).coef.equals(posterior.coef)
+        True
         """
         length = self._draws.reported.shape[1]
         if not isinstance(draws, Integral) or not 0 < draws <= length:
@@ -312,6 +423,25 @@ class Posterior(Fit):
         return replace(self, _draws=fewer)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """Return every parameter's mean, sd, equal-tailed interval and diagnostics.
+
+        Parameters
+        ----------
+        level
+            The intervals' coverage.
+
+        Returns
+        -------
+        DataFrame
+            One row a parameter.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> posterior = bl.Model("stack_loss ~ air_flow", plant).sample(seed=1)
+        >>> posterior.to_frame().columns.tolist()
+        ['mean', 'sd', 'lower', 'upper', 'r_hat', 'ess']
+        """
         lower, upper = tails(self._pooled, check_level(level))
         columns = {"mean": self._vector, "sd": self._spread, "lower": lower, "upper": upper}
         if isinstance(self._info, LinearInfo) and (self._pooled == 0).any():
@@ -320,6 +450,25 @@ class Posterior(Fit):
         return pd.DataFrame(columns | mixing, self._info.layout.labels)
 
     def summary(self, level: float = 0.95) -> Report:
+        """Return the table of `to_frame`, with notes on the rows and the sampler.
+
+        Parameters
+        ----------
+        level
+            The intervals' coverage.
+
+        Returns
+        -------
+        Report
+            It prints as text, or as HTML in a notebook.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> posterior = bl.Model("stack_loss ~ air_flow", plant).sample(seed=1)
+        >>> posterior.summary(level=0.9).to_frame().shape
+        (3, 6)
+        """
         frame = self.to_frame(level)
         intervals = f"{100 * level:g}% intervals: {self._interval_kind}."
         return Report(self._info.heading, frame, (*self._remarks, intervals, self._account))

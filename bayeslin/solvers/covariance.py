@@ -17,7 +17,7 @@ from bayeslin.solvers.existence.estimates import TIES
 from bayeslin.solvers.newton import subproblem
 from bayeslin.solvers.newton.hessian_products import HessianProducts
 
-_MOST_COUNTED = 2000
+_MOST_COUNTED = 2000  # Parameters, beyond which their effective number costs too much to find.
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Wald:
     df
         Student's degrees of freedom, or inf.
     note
-        Why there is no covariance.
+        Why there is no covariance, or what kind it is.
     apart
         The standard deviations of independent errors, such as those of a factor's levels.
     """

@@ -24,6 +24,8 @@ from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.samplers.base import Draws, Request
 from bayeslin.solvers.gaussian import ridge
 
+_MARGIN = 30  # So far beyond every log density, a logistic weight is within 1e-13 of 0 or 1.
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Loo(Shown):
@@ -190,7 +192,9 @@ def _by_both(without: Array, within: Array, share: float) -> float:
 
     if share != 1:  # Then the posteriors differ by a power of the row's density, not by it.
         return float(special.logsumexp(without) - np.log(len(without)))
-    return float(brentq(imbalance, min(without.max(), within.min()) - 30, within.max() + 30))
+    return float(
+        brentq(imbalance, min(without.max(), within.min()) - _MARGIN, within.max() + _MARGIN)
+    )
 
 
 def _without(rows: Rows, row: int, share: float) -> Rows:

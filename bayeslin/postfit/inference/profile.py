@@ -4,6 +4,8 @@ Each reported parameter is linear in theta, or is the exponential of one entry. 
 confines theta to a plane, on which Newton's method minimises the objective.
 """
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import scipy  # It loads its slow `optimize` on first use.
@@ -18,8 +20,12 @@ from bayeslin.postfit.inference.regularity import Fitted, require_errors
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.newton import subproblem
 
-_MOST_STEPS = 200
-_MOST_DOUBLINGS = 40
+_MOST_STEPS = 200  # Of Newton's method on one plane.
+_MOST_DOUBLINGS = 40  # A limit beyond 2^40 standard errors is taken as infinite.
+_MOST_HALVINGS = 40
+_SCAN = 10  # Points tried within one doubling that has stepped over a valley.
+_CONVERGED_FALL = 1e-11  # A step that promises less is not taken.
+_ACCEPTED_FALL = 1e-5  # If no step helps, this much promise moves a limit by 1e-5 standard errors.
 _LARGEST_LOG = 12.0  # A positive extra that is e^12 times its estimate is as good as infinite.
 
 
@@ -94,13 +100,22 @@ class _Profile:
         elif problem.parameters.logged[involved].all():
             furthest = _LARGEST_LOG * np.abs(normal).max()
 
+        minimum = cache(self._minimum)
+
         def excess(distance: float) -> float:
-            rise = self._minimum(distance) - self.solution.value
+            """The root of the deviance less the cutoff, capped so that it stays finite."""
+            rise = minimum(distance) - self.solution.value
             return float(min(np.sqrt(2 * max(rise, 0)), 10 * cutoff) - cutoff)
 
         near = 0.0
         for doubling in range(_MOST_DOUBLINGS):
             far = min(float(reach * 2.0 ** (doubling - 1)), furthest)
+            if minimum(far) < self.solution.value - _ACCEPTED_FALL:
+                # Past a higher peak, such as Student's spike at a small nu, a limit may lie behind.
+                between = np.linspace(near, far, _SCAN)[1:-1]
+                far = next((float(at) for at in between if excess(at) > 0), far)
+                if problem.parameters.logged[involved].all():  # The spike runs on to the bound.
+                    furthest = far
             if excess(far) > 0:
                 return centre + scipy.optimize.brentq(excess, near, far, xtol=1e-9 * reach)
             if far == furthest:
@@ -116,11 +131,13 @@ class _Profile:
             at = problem.expand(theta)
             if not np.isfinite(at.value):  # Outside the support.
                 return np.inf
+            if at.value < self.solution.value - _ACCEPTED_FALL:
+                return at.value  # It is not rejected, however much further it would fall.
             step = self._step(theta, at.gradient, at.hessian)
             fall = -at.gradient @ step
-            better = self._line_search(theta, step, at.value) if fall > 1e-11 else None
+            better = self._line_search(theta, step, at.value) if fall > _CONVERGED_FALL else None
             within_bounds = abs(at.gradient @ (self._clipped(theta + step) - theta))
-            if better is None and min(fall, within_bounds) < 1e-5:
+            if better is None and min(fall, within_bounds) < _ACCEPTED_FALL:
                 self.visited[distance] = theta
                 return at.value
             if better is None:
@@ -149,8 +166,12 @@ class _Profile:
             held |= blocked
 
     def _line_search(self, theta: Array, step: Array, value: float) -> Array | None:
+        """Return the first lower point along a step, which is cut to a few times theta's size."""
         longest = min(1.0, 5 * (1 + np.abs(theta).max()) / np.abs(step).max())
-        trials = (self._clipped(theta + step * longest / 2**halvings) for halvings in range(40))
+        trials = (
+            self._clipped(theta + step * longest / 2**halvings)
+            for halvings in range(_MOST_HALVINGS)
+        )
         return next((trial for trial in trials if self.problem.objective(trial) < value), None)
 
     def _clipped(self, theta: Array) -> Array:

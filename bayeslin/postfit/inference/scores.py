@@ -5,7 +5,7 @@ parameters' values, and a row's *influence* is A u, where u is the score of one 
 """
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import sparse
@@ -102,6 +102,14 @@ class Scores:
         leverage = block.y.weigh(np.sum(influence**2, axis=1)) / by_eta[..., 0].size
         return influence / (1 - np.minimum(leverage, _MOST_IMPLIED_LEVERAGE))[:, None] ** self.power
 
+    @cached_property
+    def _axes(self) -> Array:
+        """The coefficients' covariance root given the extras, so that no leverage passes 1."""
+        extras = self.bread[:, self.parameters.coefs.stop :]
+        lengths = np.linalg.norm(extras, axis=0)
+        basis = np.linalg.qr(extras[:, lengths > 0])[0]
+        return self.parameters.coef(self.bread - basis @ (basis.T @ self.bread))
+
     def _spans(self, block: Rows) -> list[slice]:
         return slices(len(block), max(1, _MOST_CELLS // max(len(self.parameters), 1)))
 
@@ -129,8 +137,9 @@ class Scores:
         self, score: dict[str, Array], curvature: Array, block: Rows
     ) -> dict[str, Array]:
         """Divide each score by a power of 1 - h, where h = curvature · x' H⁻¹ x is the leverage."""
-        axes = self.parameters.coef(self.bread)
-        reach = [np.sum(block.design.take(at).matvec(axes) ** 2, 0) for at in self._spans(block)]
+        reach = [
+            np.sum(block.design.take(at).matvec(self._axes) ** 2, 0) for at in self._spans(block)
+        ]
         leverage = curvature * np.concatenate(reach) * (block.y.frequencies if self.sampling else 1)
         if not self.spare_lone_rows and leverage.max(initial=0) > _FULL_LEVERAGE:
             raise NoEstimateError(

@@ -58,6 +58,17 @@ def test_a_profile_lets_nu_run_to_infinity(seed):
     assert np.isfinite(limits.drop("nu")).all(axis=None)
 
 
+@pytest.mark.parametrize("terms", [".", "air_flow + water_temp"])
+def test_a_profile_survives_students_spike(terms):
+    plant, likelihood = bl.datasets.load("stackloss"), {"name": "student", "nu": "estimate"}
+    model = bl.Model(f"stack_loss ~ {terms}", plant, likelihood=likelihood)
+    fit = model.mle()
+    lower, upper = fit.profile_intervals().loc["nu"]
+    assert 0 <= lower < fit.extras["nu"] < upper
+    fixed = model.replace(likelihood={"name": "student", "nu": upper}).mle()
+    assert fit.lr_test(fixed).p_value == pytest.approx(0.05, abs=1e-4)
+
+
 @pytest.mark.parametrize("prior", ["gaussian", "gauss-gamma", {"name": "gaussian", "scale": 2}])
 def test_bayes_factors_ignore_the_units_of_a_precision(prior):
     data = simulate("gaussian-precision", 40)[0]
