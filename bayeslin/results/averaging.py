@@ -15,8 +15,9 @@ from bayeslin._utils.arrays import Array
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.results.fit import Fit
 
-_REACHES = np.array([0.4, 1.1, 1.6, 2.3, 3.0])  # In normal sds.
-_HALVINGS = 20
+_REACHES = np.array([0.4, 1.1, 1.6, 2.3, 3.0])  # The levels of those intervals, in normal sds.
+_TOO_CLOSE = 0.05  # Between reaches so near, Monte Carlo error would set the slope.
+_HALVINGS = 20  # Bisection then finds a quantile to a millionth of the models' disagreement.
 
 
 def predict(
@@ -28,7 +29,7 @@ def predict(
     if level is None:
         return table
     own = special.ndtri((1 + level) / 2)
-    reaches = np.sort(np.r_[own, _REACHES[np.abs(_REACHES - own) > 0.05]])
+    reaches = np.sort(np.r_[own, _REACHES[np.abs(_REACHES - own) > _TOO_CLOSE]])
     tables = [
         [fit.predict(new, at, **roles) for at in special.erf(reaches / 2**0.5)] for fit in fits
     ]

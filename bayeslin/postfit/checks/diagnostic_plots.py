@@ -22,9 +22,9 @@ from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.new_rows import Block
 
 _MOST_DRAWN = 5000  # Rows in a plot. More only darken it.
-_MOST_BINNED = 200_000
-_GRID = 160
-_Z = special.ndtri(0.975)
+_MOST_BINNED = 200_000  # Rows in a calibration plot. Ten bins of them have errors under 0.004.
+_GRID = 160  # Points along each axis of a boundary plot, whose steps are then a few pixels.
+_Z = special.ndtri(0.975)  # Of Wilson's 95% interval.
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def boundary(
     info: ModelInfo, classify: Callable[[Any], Any], data: Any, y: Any, features: Any, ax: Any
 ) -> Any:
     """Draw the decisions on a grid, with other columns at their median or commonest value."""
-    if not info.classes or info.metrics[-1] != "error_rate":
+    if not info.classes or "error_rate" not in info.metrics:
         raise SpecError(f"This model ({info.title}) has no class a row, so no boundary.")
     variables = list(info.encoder.variables)
     frame = to_pandas(data) if info.formula else pd.DataFrame(data).set_axis(variables, axis=1)

@@ -164,7 +164,7 @@ class Averages:
         """Return changes whose squares add up to the variance from having a sample of the rows.
 
         This is the method of random groups: a group's change is its total less its share of the
-        whole (Wolter, Introduction to Variance Estimation, chapter 2).
+        whole.
         """
         if not self.grid.is_sample:
             return np.zeros((0, sum(len(each.shifts) for each in settings), self.outcome.width))

@@ -112,8 +112,8 @@ def effect(
     frame = pd.concat(tables)
     meaning = f"Estimates of {outcome.meaning}, with every row's {name} set to the value shown."
     notes = meaning, *averages.notes(level, frame["estimate"])
-    keys = (*groups[0], *classes[0])
-    return Effect(grid.info.heading, frame, notes, outcome.meaning, keys, levels is not None)
+    names = (*groups[0], *classes[0])
+    return Effect(grid.info.heading, frame, notes, outcome.meaning, names, levels is not None)
 
 
 def _few_values(grid: ReferenceGrid, name: str) -> list[Any]:

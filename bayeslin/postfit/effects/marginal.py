@@ -48,7 +48,8 @@ def marginal_effects(
     versions = 2 + sum(
         len(own) if own else 2 * (name not in shared) for name, own in levels.items()
     )
-    averages, tables, undefined = Averages(outcome, grid, versions), [], {}
+    averages, tables = Averages(outcome, grid, versions), []
+    undefined: dict[str, None] = {}
     with computing():
         for keys, part in averages.subgroups(by):
             effects = list(_effects(part, levels))

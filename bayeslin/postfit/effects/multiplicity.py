@@ -40,7 +40,7 @@ def _log_range_tail(k: int) -> interpolate.CubicSpline:
     """Return log P(R > r) as a function of r, for the range R of k standard normal variables.
 
     Given that the largest is z, the range exceeds r unless the other k - 1 all exceed z - r.
-    SciPy's `studentized_range` integrates afresh for each value, which takes minutes for the
+    SciPy's `studentized_range` integrates afresh for each value, which is too slow for the
     pairs of a hundred levels.
     """
     z, below = _NORMAL_GRID, special.ndtr(_NORMAL_GRID)
@@ -56,7 +56,7 @@ def _studentised_tail(log_tail: interpolate.CubicSpline, df: float, q: Array) ->
     log_s, weights = np.zeros(1), np.ones(1)
     if np.isfinite(df):
         ends = special.gammaincinv(df / 2, [_SCALE_TAIL, 1 - _SCALE_TAIL]) * 2 / df
-        log_s = np.linspace(*np.log(ends) / 2, _SCALE_NODES)
+        log_s = np.linspace(np.log(ends[0]), np.log(ends[1]), _SCALE_NODES) / 2
         weights = special.softmax(df * (log_s - np.expm1(2 * log_s) / 2))
     ranges = np.minimum(np.multiply.outer(q, np.exp(log_s)), _RANGE_GRID[-1])
     return np.exp(log_tail(ranges)) @ weights

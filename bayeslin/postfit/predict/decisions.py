@@ -12,6 +12,8 @@ from bayeslin.errors import SpecError, listing
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.new_rows import Block, labelled
 
+_ROUNDED_SHARES = 0.011  # Shares rounded to two digits, such as three of 0.33, still add up to 1.
+
 
 def probabilities(
     info: ModelInfo, points: Array, class_shares: Any, arrays: Mapping[str, Any], new: Any
@@ -83,7 +85,7 @@ def _tilt(info: ModelInfo, class_shares: Any) -> Array | None:
     named = isinstance(class_shares, Mapping | pd.Series)
     given = pd.Series(class_shares).to_frame() if named else np.reshape(class_shares, (-1, 1))
     wanted = _by_class("class_shares", given, classes).to_numpy()[:, 0]
-    if wanted.min() < 0 or not np.isclose(wanted.sum(), 1, atol=0.011):
+    if wanted.min() < 0 or not np.isclose(wanted.sum(), 1, atol=_ROUNDED_SHARES):
         raise SpecError(f"'class_shares' must be 0 or more and add up to 1, not {wanted.tolist()}.")
     if unseen := [label for label, share in zip(classes, training, strict=True) if not share]:
         raise SpecError(

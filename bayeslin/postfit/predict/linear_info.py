@@ -247,8 +247,6 @@ class LinearInfo(ModelInfo):
             return (bounds[0] + rng.random(len(block)) * (bounds[1] - bounds[0]))[0]
         if self.hazards:
             return self.hazards.pit_residuals(vector, block, rng)
-        if self.likelihood.location:
-            return pit_residuals.of_noise(at, point, block)
         return pit_residuals.by_simulation(at, point, block, rng)
 
     def to_dict(self) -> dict[str, Any]:

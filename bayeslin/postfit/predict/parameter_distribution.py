@@ -68,6 +68,8 @@ class ParameterDistribution:
         A point fit's Wald distribution, or a conjugate posterior's exact one.
     kind
         What kind of interval it gives, in words.
+    fitted
+        A point fit's effective number of parameters, whose fit makes its residuals too small.
     """
 
     layout: Layout
@@ -75,6 +77,7 @@ class ParameterDistribution:
     draws: Array | None = None
     ellipse: Ellipse | None = None
     kind: str = ""
+    fitted: float = 0.0
 
     @property
     def points(self) -> Array:

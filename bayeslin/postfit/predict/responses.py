@@ -1,6 +1,6 @@
 """The forecasts of a model with one linear predictor."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -74,7 +74,19 @@ class Score(Linear):
 
 @dataclass(frozen=True, eq=False)
 class Location(Score):
-    """y = eta + noise."""
+    """y = eta + noise.
+
+    Attributes
+    ----------
+    count
+        The number of training rows.
+    """
+
+    count: float
+
+    @classmethod
+    def parts(cls, info: Any) -> dict[str, Any]:
+        return super().parts(info) | {"count": info.count}
 
     @property
     def conditional(self) -> bool:
@@ -105,17 +117,36 @@ class Location(Score):
         ranks = pool[:, 0].argsort().argsort()
         return np.sort(pool, axis=None)[ranks * each + each // 2, None]
 
+    @property
+    def _spare_rows(self) -> float:
+        """The residual degrees of freedom of a scale that is the mode; inf for any other scale."""
+        distribution, extras = self.distribution, self.predictor.likelihood.extras
+        is_mode = (
+            distribution.ellipse and distribution.ellipse.noise is None and distribution.fitted
+        )
+        if not is_mode or not any(extra.is_scale for extra in extras):
+            return np.inf
+        return max(self.count - distribution.fitted + len(extras), 1)
+
     def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
-        distribution, ellipse = self.distribution, self.distribution.ellipse
+        distribution, ellipse, spare = (
+            self.distribution,
+            self.distribution.ellipse,
+            self._spare_rows,
+        )
         stretch = self.predictor.conditions(block).precision ** -0.5
+        # A scale at the mode divides the residuals' squares by all the rows, not by the spare ones.
+        widening = np.sqrt(max(self.count / spare, 1))
         if self._simulates:
             eta = self.predictor.eta(distribution.scenarios, block)
-            return tails(np.add(eta, self.noise * stretch, out=eta), level)
+            interval = tails(np.add(eta, self.noise * stretch, out=eta), level)
+            return interval + (widening - 1) * (interval - mean)
         assert ellipse is not None
         sigma = ellipse.noise
         if sigma is None:
             sigma = self.predictor.extras(distribution.centre[None])["sigma"]
-        reach = ellipse.reach(level) * np.hypot(self.se(block), np.squeeze(sigma) * stretch)
+        reach = replace(ellipse, df=min(ellipse.df, spare)).reach(level) * widening
+        reach *= np.hypot(self.se(block), np.squeeze(sigma) * stretch)
         return np.stack([mean - reach, mean + reach])
 
 

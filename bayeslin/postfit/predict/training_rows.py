@@ -17,6 +17,7 @@ from bayeslin.postfit.predict.new_rows import features_as_given
 from bayeslin.postfit.predict.predictor import Predictor
 
 _ELEMENTS = 1 << 17  # Of a temporary: one megabyte.
+_FEWEST_ROWS = 8  # In a span. With fewer, Python's overhead outweighs the cache.
 _RADIX = 0x9E3779B97F4A7C15  # Odd, so that no power of it is 0 modulo 2^64.
 
 
@@ -62,7 +63,7 @@ def log_densities(problem: Problem, layout: Layout, vectors: Array, rows: Rows) 
 
 def spans(rows: int, depth: int) -> list[slice]:
     """Cut rows into spans that stay in the cache, given how many numbers a row takes."""
-    return slices(rows, max(8, _ELEMENTS // depth))
+    return slices(rows, max(_FEWEST_ROWS, _ELEMENTS // depth))
 
 
 def by_row(rows: Dataset, function: Callable[[Rows], Array], depth: int) -> Array:
