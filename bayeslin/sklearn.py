@@ -154,7 +154,7 @@ class BayeslinRegressor(RegressorMixin, _Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = not self._stated().location
+        tags.target_tags.positive_only = self._stated().support[0] >= 0
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

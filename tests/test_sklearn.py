@@ -157,3 +157,10 @@ def test_the_kind_of_weights_reaches_the_model(kind):
     assert_allclose(
         ours.fit_.se, bl.Model.from_arrays(X, Y, weights=WEIGHTS, weight_type=kind).mle().se
     )
+
+
+def test_a_truncated_regressor_predicts_as_its_fit_does():
+    seen = Y > 0
+    ours = BayeslinRegressor({"name": "gaussian", "truncate_below": 0}, estimate="mle")
+    ours.fit(X[seen], Y[seen])
+    assert_allclose(ours.predict(X), ours.fit_.predict(X)["mean"])

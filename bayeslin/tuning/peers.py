@@ -13,6 +13,7 @@ import numpy as np
 from bayeslin._utils.arguments import check_choice
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.information import trials
+from bayeslin.likelihoods.wrapper import Wrapper
 from bayeslin.objective.problem import Problem
 from bayeslin.priors.elastic_net import ElasticDensity
 from bayeslin.priors.gaussian import NormalDensity
@@ -97,6 +98,8 @@ def penalty_as(problem: Problem, solution: Solution, spec: Spec, tool: str) -> P
     tools = {"sklearn": _sklearn, "glmnet": _glmnet}
     translate = tools[check_choice("tool", tool, tools)]
     likelihood = problem.likelihood
+    if isinstance(likelihood, Wrapper):
+        raise SpecError(f"{tool} has no model that is {likelihood.adjective}.")
     if getattr(likelihood, "link", "logit") != "logit":
         raise SpecError(f"{tool} has only the logit link.")
     own = _penalty(problem, solution, tool)
@@ -120,7 +123,8 @@ def _penalty(problem: Problem, solution: Solution, tool: str) -> _Penalty:
     plain = all(isinstance(placed.density, _L1_AND_L2) for placed in on_coefs)
     if not plain or penalty.centre[coefs].any() or not np.delete(penalty.flat[coefs], slopes).all():
         raise SpecError(
-            f"{tool} has only L1 and L2 penalties, centred at zero, with a free intercept."
+            f"{tool} has only L1 and L2 penalties, centred at zero, with a free intercept. A prior "
+            "with no number covers the intercept too, so give it a 'lam'."
         )
     extras = parameters.unpack(parameters.values(solution.theta))[1]
     factor = np.prod(

@@ -22,7 +22,7 @@ def fitted(family, prior, **settings):
     ("family", "prior"),
     [
         *(("gaussian", prior) for prior in ("uniform", RIDGE, LASSO, NET, LASSO | SCALED)),
-        ("gaussian", "gaussian"),
+        ("gaussian", RIDGE | SCALED),
         ("gaussian", {"name": "gauss-gamma", "lam": 20}),
         ("gaussian", {"name": "laplace", "lam": "cv"}),
         ("gaussian-precision", NET),
@@ -93,3 +93,16 @@ def test_glmnet_finds_the_same_coefficients(tmp_path):
 def test_what_the_peer_cannot_fit_is_refused(family, prior, settings, tool, reason):
     with pytest.raises(bl.SpecError, match=reason):
         fitted(family, prior, **settings)[1].penalty_as(tool)
+
+
+@pytest.mark.parametrize("tool", ["sklearn", "glmnet"])
+def test_a_censored_model_is_not_passed_off_as_least_squares(tool):
+    likelihood = {"name": "gaussian", "censor_below": 8}
+    plant = bl.datasets.load("stackloss")
+    with pytest.raises(bl.SpecError, match="censored"):
+        bl.Model("stack_loss ~ air_flow", plant, likelihood=likelihood).mle().penalty_as(tool)
+
+
+def test_the_default_prior_is_refused_since_it_covers_the_intercept():
+    with pytest.raises(bl.SpecError, match="give it a 'lam'"):
+        fitted("gaussian", "gaussian")[1].penalty_as("sklearn")

@@ -1,6 +1,5 @@
-"""The way in to saving and loading."""
+"""The public name of `loading.load`."""
 
 from bayeslin.results.storage.loading import load
-from bayeslin.results.storage.saving import save
 
-__all__ = ["load", "save"]
+__all__ = ["load"]
