@@ -87,6 +87,3 @@ class DaskArrayReader:
     def _thinned(self, features: Any, response: pd.Series) -> _Survey:
         rows = representatives(len(response), [[response.array]] * self.classifies)
         return features[rows], response.iloc[rows]
-
-
-ArraySource = DaskArrayReader

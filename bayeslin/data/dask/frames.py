@@ -233,6 +233,3 @@ def _require_learnable(call: Call) -> None:
             f"'{call.text}' learns from all the rows at once, and these are in Dask partitions. "
             f"{_WAYS_OUT.get(call.function, _KNOTS)}."
         )
-
-
-FrameSource = DaskFrameReader

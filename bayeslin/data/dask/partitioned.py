@@ -12,14 +12,12 @@ from typing import Any, Self, TypeVar
 from uuid import uuid4
 
 from bayeslin._utils.threads import computing
-from bayeslin.data.dask.alignment import is_dask, row_blocks
+from bayeslin.data.dask.alignment import row_blocks
 from bayeslin.data.design.rows import Rows, add
 from bayeslin.data.design.spread import Spread
 from bayeslin.errors import BayeslinError, DataError, SpecError
 
 Result = TypeVar("Result")
-
-__all__ = ["Partitioned", "Partitions", "cannot_split", "is_dask"]
 
 # Results that one task adds up. More would hold more of them in a worker's memory at once.
 _FAN_IN = 8

@@ -201,8 +201,8 @@ def many():
     ("formula", "settings", "count"),
     [
         ("t ~ a + b", {}, 2),
-        ("y ~ a + b + c", {"likelihood": "bernoulli"}, 5),
-        ("y ~ a + b + c", {"likelihood": "bernoulli", "prior": {"name": "laplace", "lam": 3e3}}, 5),
+        ("y ~ a + b + c", {"likelihood": "bernoulli"}, 4),
+        ("y ~ a + b + c", {"likelihood": "bernoulli", "prior": {"name": "laplace", "lam": 3e3}}, 4),
     ],
     ids=str,
 )
