@@ -30,8 +30,14 @@ _PILOT_DRAWS = 4  # They show which rows are least certain.
 _GROUPS = 100  # Random groups of rows, whose spread gives a sampling error to 7% of itself.
 
 _ALL = slice(None)
+_RESULTS = {"effect", "estimate", "se", "sd", "lower", "upper", "p", "probability"}
 
 Question = Callable[[Estimates], Estimates]
+
+
+def group_column(by: str) -> str:
+    """Return the heading of a table's column of groups, which must not be that of a result."""
+    return f"by {by}" if by in _RESULTS else by
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +96,7 @@ class Averages:
             yield {}, self
             return
         for value, rows in self.grid.subgroups(by).items():
-            yield {by: value}, replace(self, grid=self.grid.take(rows))
+            yield {group_column(by): value}, replace(self, grid=self.grid.take(rows))
 
     def notes(self, level: float, estimates: Any, by: Any = None) -> tuple[str, ...]:
         """Say what was averaged over, what kind the intervals are, and why a mean is missing."""

@@ -10,7 +10,7 @@ from bayeslin import plots
 from bayeslin._utils.report import Report
 from bayeslin._utils.threads import computing
 from bayeslin.errors import SpecError
-from bayeslin.postfit.effects.averages import Averages
+from bayeslin.postfit.effects.averages import Averages, group_column
 from bayeslin.postfit.effects.outcome import Outcome
 from bayeslin.postfit.effects.reference_grid import ReferenceGrid
 
@@ -102,17 +102,20 @@ def effect(
     groups = [{}] if by is None else [{by: at} for at in _few_values(grid, by)]
     classes = [{"class": label} for label in outcome.classes] if outcome.width > 1 else [{}]
     averages, tables = Averages(outcome, grid, len(index) * len(groups)), []
+    if by == "class" and outcome.width > 1:
+        raise SpecError("The table's 'class' column holds the response's classes. Rename yours.")
     with computing():
         for group in groups:
             fixed = {other: [at] * len(index) for other, at in group.items()}
             curves = averages.answer(lambda at: at, grid.settings({name: index.tolist()} | fixed))
+            heading = {group_column(other): at for other, at in group.items()}
             for place, keys in enumerate(classes):
                 summary = curves[..., place].summary(level, outcome.scale)
-                tables.append(pd.DataFrame(group | keys | summary, index))
+                tables.append(pd.DataFrame(heading | keys | summary, index))
     frame = pd.concat(tables)
     meaning = f"Estimates of {outcome.meaning}, with every row's {name} set to the value shown."
     notes = meaning, *averages.notes(level, frame["estimate"])
-    names = (*groups[0], *classes[0])
+    names = (*heading, *classes[0])
     return Effect(grid.info.heading, frame, notes, outcome.meaning, names, levels is not None)
 
 

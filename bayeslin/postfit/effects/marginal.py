@@ -44,6 +44,10 @@ def marginal_effects(
     if not names:
         raise SpecError("The model has no variable whose effect could be measured.")
     levels = {name: grid.levels(name) for name in names}
+    # Unless the user named it, a factor that would put rows in an empty cell is only left out.
+    unanswered = [name for name in names if variables is None and grid.reaches_empty_cell(name)]
+    if len(unanswered) < len(names):
+        levels = {name: own for name, own in levels.items() if name not in unanswered}
     shared = grid.plain if outcome.has_one_predictor else {}
     versions = 2 + sum(
         len(own) if own else 2 * (name not in shared) for name, own in levels.items()
@@ -67,10 +71,11 @@ def marginal_effects(
     indicators = [name for name, own in levels.items() if own and not grid.is_factor(name)]
     stepped = [
         name
-        for name in names
+        for name in levels
         if name not in grid.plain and not levels[name] and grid.has_steps(name)
     ]
     special = {
+        "The effect of {} is left out: it needs an empty cell of an interaction.": unanswered,
         "The effect of {} is that of the whole step from 0 to 1.": indicators,
         "The slope of {} leaves out its jumps: see effect().": stepped,
         "The slope of {} is infinite at some rows, so it has no average: see effect().": [

@@ -243,6 +243,17 @@ class ReferenceGrid:
         cut = any(variable in factor and _STEPWISE.search(factor) for factor in factors)
         return cut or bool(self._learned(variable))
 
+    def reaches_empty_cell(self, variable: str) -> bool:
+        """Whether some level would put a row where an interaction has no estimate."""
+        if not getattr(self.info.encoder, "aliased", ()):
+            return False
+        try:
+            for level in self.levels(variable) or ():
+                self._block({variable: level}, slice(None))
+        except DataError:
+            return True
+        return False
+
     def settings(self, values: Mapping[str, Any]) -> list[Settings]:
         """Return a version of the rows for each place in some equally long lists of values."""
         count, width = len(next(iter(values.values()))), self.encoded.features.shape[1]

@@ -147,3 +147,21 @@ def test_effects_by_a_column_are_those_of_its_rows():
         for site, own in data.groupby("site"):
             expected = fit.marginal_effects(own).to_frame()
             pd.testing.assert_frame_equal(table[table.site == site].drop(columns="site"), expected)
+
+
+def test_a_group_named_like_a_result_keeps_its_column():
+    fit = bl.Model("y ~ x + se", counts(50).rename(columns={"t": "se"})).mle()
+    for report in (fit.marginal_effects(by="se"), fit.effect("x", by="se")):
+        assert set(report.frame["by se"]) == {0, 1}
+        assert (report.frame["se"] > 0).all()
+
+
+def test_an_empty_cell_leaves_the_other_effects():
+    data = counts(90).assign(a=list("pqr") * 30, b=list("uv") * 45).query("a != 'r' or b == 'u'")
+    fit = bl.Model("y ~ a * b + x", data).mle()
+    report = fit.marginal_effects()
+    assert report.frame["effect"].to_dict() == pytest.approx({"x": fit.coef["x"]})
+    assert "'a', 'b' is left out" in repr(report)
+    assert "empty cells" in repr(fit)
+    with pytest.raises(bl.DataError, match="empty cell"):
+        fit.marginal_effects(variables="a")
