@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import Transform
+from pymc.pytensorf import floatX
 from scipy.special import logit
 
 from bayeslin._utils.arrays import Array, Tensor
@@ -33,7 +34,7 @@ class Scaled(Transform):
     ndim_supp = 0
 
     def __init__(self, unit: Array) -> None:
-        self.unit = pm.floatX(np.asarray(unit))
+        self.unit = floatX(np.asarray(unit))
 
     def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         return value / self.unit

@@ -21,6 +21,8 @@ from bayeslin.bridges.pymc_model import Compiled
 from bayeslin.objective.problem import Problem
 
 _BEFORE_PYMC_6 = pm.__version__.startswith("5.")
+_STEP = 0.005  # In standard errors, for the central differences that give PyMC's axes.
+_TUNING_STEPS = 600  # Fewer than PyMC's 1,000, since the model is whitened already.
 _STATISTICS = ("diverging", "energy", "lp", "tree_depth", "n_steps", "step_size", "acceptance_rate")
 
 
@@ -44,10 +46,11 @@ def whitened(problem: Problem, centre: Array, root: Array, *, jacobian: bool) ->
     # PyMC takes logs of bounded variables, so the centre must be clear of the bound.
     clear = np.where(parameters.bounded, np.hypot(centre, np.linalg.norm(root, axis=0)), centre)
     centre = np.where(parameters.shares, np.minimum(clear, (1 + centre) / 2), clear)
-    axes = np.array([unconstrained(centre + d) - unconstrained(centre - d) for d in root / 200])
+    differences = [unconstrained(centre + d) - unconstrained(centre - d) for d in root * _STEP]
+    axes = np.array(differences) / (2 * _STEP)
     shapes = {name: at.shape for name, at in compiled.point(parameters.values(centre)).items()}
     origin = unconstrained(centre)
-    return substituted(source, compiled.values, shapes, origin, 100 * axes, jacobian=jacobian)
+    return substituted(source, compiled.values, shapes, origin, axes, jacobian=jacobian)
 
 
 def substituted(
@@ -103,7 +106,7 @@ def sample(
     with _quietly():
         trace = pm.sample(
             draws,
-            tune=600,
+            tune=_TUNING_STEPS,
             chains=chains,
             cores=1,
             nuts_sampler="pymc",

@@ -16,11 +16,27 @@ _ROWS = (
 )
 
 
+def _name(likelihood: str, prior: str) -> str:
+    """Name a row's model, in which a prior that has a `lam` is given one."""
+    stated = prior if prior == "uniform" else {"name": prior, "lam": 1}
+    return description.title(Spec(likelihood=likelihood, prior=stated))
+
+
 def table() -> Report:
-    """Return the six common linear regressions: likelihood, prior, name and objective in w."""
+    """Return the course's six common linear regressions.
+
+    Returns
+    -------
+    Report
+        Each one's name, likelihood, prior, usual answer and objective in w.
+
+    Examples
+    --------
+    >>> bl.table().to_frame().loc["Lasso", ["likelihood", "prior"]].to_list()
+    ['gaussian', 'laplace']
+    """
     rows = [
-        (description.title(Spec(likelihood=likelihood, prior=prior)), likelihood, prior, *rest)
-        for likelihood, prior, *rest in _ROWS
+        (_name(likelihood, prior), likelihood, prior, *rest) for likelihood, prior, *rest in _ROWS
     ]
     frame = pd.DataFrame(rows, columns=["name", "likelihood", "prior", "usual answer", "objective"])
     note = (

@@ -14,9 +14,9 @@ from bayeslin.objective.problem import Problem
 from bayeslin.priors import Gaussian, Prior
 from bayeslin.spec import Spec
 
-_MOST_PRIORS_SHOWN = 12  # Of each prior's parameters.
+_MOST_PRIORS_SHOWN = 12  # Each prior is written out for no more parameters than this.
 _DECORRELATED = ", on decorrelated columns"
-_STAND_IN = 987654  # For lam, to find its place in a penalty's text.
+_STAND_IN = 987654  # A value for lam that is easy to find again in a penalty's text.
 
 
 def title(spec: Spec, ranking: bool = False) -> str:

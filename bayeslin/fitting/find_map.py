@@ -11,7 +11,8 @@ from bayeslin.samplers.target.normal import normal_near
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.newton import full_hessian
 
-_NEGLIGIBLE_GAP = 1e-8
+_NEGLIGIBLE_GAP = 1e-8  # A smaller excess in the objective is not worth a note.
+_FARTHEST_START = 3.0  # The start's distance from the mode in standard errors, over all directions.
 _LARGEST_GRADIENT = 1e-3  # In standard errors, on a smooth problem.
 
 
@@ -38,10 +39,14 @@ def find_map(problem: Problem, core: Solution) -> Solution:
         near = normal_near(core.problem, core)
         model = pymc_runs.whitened(problem, near.centre, near.root, jacobian=False)
         signs = np.random.default_rng(0).choice([-1.0, 1.0], len(problem))
-        theta = parameters.theta(pymc_runs.find_map(model, signs * min(1, 3 / len(problem) ** 0.5)))
+        theta = parameters.theta(
+            pymc_runs.find_map(model, signs * min(1, _FARTHEST_START / len(problem) ** 0.5))
+        )
         at = core.problem.expand(theta)
-        slope = full_hessian.optimality(problem, at)
-    found = Solution(core.problem, theta, at.value, "pm.find_MAP", slope, "gradient", at.hessian)
+        optimality = full_hessian.optimality(problem, at)
+    found = Solution(
+        core.problem, theta, at.value, "pm.find_MAP", optimality, "gradient", at.hessian
+    )
     if not problem.smooth or (core.theta[parameters.bounded] == 0).any():
         gap = at.value - core.value
         note = f"find_MAP is inexact at a kink or a bound: its objective is higher by {gap:.2g}."

@@ -276,8 +276,8 @@ def _place_extra(
         )
     weak = weak_priors.ON_RESPONSE.sd * parameters.unit[index]
     if not positive:  # A threshold, like the intercept, must be free to undo the slopes' effects.
-        weak = weak * max(
-            1, np.linalg.norm(parameters.columns.mean / parameters.columns.spread) / 4
-        )
+        columns = parameters.columns
+        undoing = weak_priors.ON_LINK.sd * np.linalg.norm(columns.mean / columns.spread)
+        weak = np.maximum(weak, undoing * parameters.unit[index])
     scales = Scales(np.ones(extra.size), weak, None, positive)
     return Placement(extra.name, prior.resolve(scales), index, positive)

@@ -82,6 +82,9 @@ def times(design: Design, basis: sparse.csr_array) -> Array | sparse.csr_array:
     if design.is_sparse:
         return sparse.csr_array(X @ basis).sorted_indices()
     changed = np.flatnonzero(_changed(basis))
+    if len(changed) > X.shape[1] / 8 and X.shape[1] <= len(X):
+        # One whole product is quicker than gathering so many columns.
+        return np.matmul(X, basis.toarray(), out=np.empty_like(X))
     part = basis[:, changed]
     used = np.flatnonzero(np.diff(part.indptr))
     product = X.copy(order="K")

@@ -20,8 +20,8 @@ from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.penalty import Penalty
 from bayeslin.objective.problem import Expansion, Problem
 
-_CHUNK_ELEMENTS = 1 << 18
-_LARGEST_INFLATION = 1e6  # Of the variances by the other columns: it costs the inverse 6 digits.
+_CHUNK_ELEMENTS = 1 << 18  # Numbers worked on at a time, so that temporaries stay in the cache.
+_LARGEST_INFLATION = 1e6  # Variance inflation factors this large cost the inverse 6 digits.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,32 +43,32 @@ class FirthProblem(Problem):
         return Problem(self.parameters, self.rows, Penalty((), len(self)), self.start)
 
     def objective(self, theta: Array) -> Array:
-        return self.loss(theta) + self._cost(theta)[0]
+        return self.loss(theta) + self._penalty(theta)[0]
 
     def gradient(self, theta: Array) -> Array:
         return self.value_and_gradient(theta)[1]
 
     def value_and_gradient(self, theta: Array) -> tuple[Array, Array]:
         value, gradient = super().value_and_gradient(theta)
-        (cost, information), unit = self._cost(theta), self.parameters.unit
+        (penalty, information), unit = self._penalty(theta), self.parameters.unit
         inverse, points = np.linalg.inv(information) * np.outer(unit, unit), np.atleast_2d(theta)
-        slope = self.rows.fold(
-            partial(self._terms.slope, points * unit, inverse), batch=len(points)
+        own = self.rows.fold(
+            partial(self._terms.gradient, points * unit, inverse), batch=len(points)
         )
-        return value + cost, gradient + slope.reshape(theta.shape) * unit
+        return value + penalty, gradient + own.reshape(theta.shape) * unit
 
     def expand(self, theta: Array) -> Expansion:
-        at, (cost, (information,)) = super().expand(theta), self._cost(theta)
+        at, (penalty, (information,)) = super().expand(theta), self._penalty(theta)
         way_out, unit = "Use fewer columns, or the 'gaussian' prior.", self.parameters.unit
         require_memory(32 * self.exact * len(self) ** 3, "Firth's Hessian", way_out)
         derivatives = partial(self._terms.derivatives, theta * unit, _root(information) * unit)
-        slope, bend, change = self.rows.fold(partial(derivatives, self.exact))
-        hessian = at.hessian + (bend + change.T @ change / 2) * np.outer(unit, unit)
-        return Expansion(theta, at.value + float(cost), at.gradient + slope * unit, hessian)
+        gradient, direct, change = self.rows.fold(partial(derivatives, self.exact))
+        hessian = at.hessian + (direct + change.T @ change / 2) * np.outer(unit, unit)
+        return Expansion(theta, at.value + float(penalty), at.gradient + gradient * unit, hessian)
 
     def covariance_root(self, theta: Array) -> Array:
         """Return A with A'A the inverse of I, which is the estimate's covariance to first order."""
-        unit, (information,) = self.parameters.unit, self._cost(theta)[1]
+        unit, (information,) = self.parameters.unit, self._penalty(theta)[1]
         root = _root(information)
         if np.sum(root**2, axis=0) @ information.diagonal() < _LARGEST_INFLATION:
             return root
@@ -80,7 +80,7 @@ class FirthProblem(Problem):
     def _terms(self) -> "_Terms":
         return _Terms(self.parameters, self.likelihood.information())
 
-    def _cost(self, theta: Array) -> tuple[Array, Array]:
+    def _penalty(self, theta: Array) -> tuple[Array, Array]:
         """Return the penalty, and each point's I in theta: inf and the identity if singular."""
         points, unit = np.atleast_2d(theta), self.parameters.unit
         require_memory(32 * points.size * len(self), "Jeffreys' prior", "Use fewer columns.")
@@ -89,8 +89,8 @@ class FirthProblem(Problem):
         sign, log_det = np.linalg.slogdet(information)
         usable = (sign > 0) & np.isfinite(log_det)
         information[~usable] = np.eye(len(self))
-        cost = np.where(usable, np.log(unit).sum() - log_det / 2, np.inf)
-        return cost.reshape(theta.shape[:-1]), information
+        penalty = np.where(usable, np.log(unit).sum() - log_det / 2, np.inf)
+        return penalty.reshape(theta.shape[:-1]), information
 
 
 def _root(information: Array) -> Array:
@@ -138,14 +138,14 @@ class _Terms:
         """Return root I root'."""
         return Design(self._designs(block) @ root.T).gram(self._at(values, block)[1])
 
-    def slope(self, points: Array, inverses: Array, block: Rows) -> Array:
+    def gradient(self, points: Array, inverses: Array, block: Rows) -> Array:
         """Return the penalty's gradient at each point."""
-        D, slope = self._designs(block).T, np.empty(points.shape)
+        D, gradient = self._designs(block).T, np.empty(points.shape)
         for some in _chunks(len(points), D.size):
             eta, weights = self._at(points[some], block)
             leverage = weights * np.einsum("bpn,pn->bn", inverses[some] @ D, D)
-            slope[some] = self._pull_back(leverage, self.information.slopes(eta), block)
-        return slope
+            gradient[some] = self._pull_back(leverage, self.information.slopes(eta), block)
+        return gradient
 
     def derivatives(
         self, values: Array, root: Array, exact: bool, block: Rows
@@ -155,17 +155,17 @@ class _Terms:
         Z = root @ self._designs(block).T
         leverage, slopes = weights * np.einsum("pn,pn->n", Z, Z), self.information.slopes(eta)
         by_row = leverage.reshape(len(slopes), -1).sum(axis=0)
-        bend = RowBlocks(-by_row / 2 * self.information.bend(eta)).gram(block.design)
-        bend = bend[parameters.positions][:, parameters.positions]
+        direct = RowBlocks(-by_row / 2 * self.information.bend(eta)).gram(block.design)
+        direct = direct[parameters.positions][:, parameters.positions]
         change = np.empty((0, size))
         if exact:  # Column k of C is the derivative of I in the k-th value, whitened.
             X = block.design.dense()[:, parameters.column]
             G = (slopes[:, _predictors(parameters)].transpose(0, 2, 1) * X).reshape(Z.shape[::-1])
-            bend -= (G.T * leverage) @ G / 2
+            direct -= (G.T * leverage) @ G / 2
             G *= weights[:, None]
             pairs = (Z[some, None] * Z for some in _chunks(size, Z.size))
             change = np.concatenate([change, *(np.concatenate(each @ G) for each in pairs)])
-        return self._pull_back(leverage, slopes, block), bend, change
+        return self._pull_back(leverage, slopes, block), direct, change
 
     def _designs(self, block: Rows) -> Array:
         return term_designs(self.parameters, self.information.contrasts, block.design.dense())

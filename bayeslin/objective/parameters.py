@@ -3,8 +3,8 @@
 theta
     What solvers and samplers move: one vector, each entry of order 1, positive extras in logs.
 values
-    The same entries in the data's units, as coefficients of the centred columns. Priors and
-    likelihoods are functions of these.
+    The same entries in the data's units, as coefficients of the design's columns, which are
+    centred and may be mixed (see `basis.py`). Priors and likelihoods are functions of these.
 reported
     What the user reads: coefficients of the columns as given, as contrasts with the reference
     class where there are classes, and then the extras. It is linear in the values.

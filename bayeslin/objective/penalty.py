@@ -44,7 +44,7 @@ class Placement:
     def covered(self, values: Array) -> Array:
         """Return the quantities that the density is on."""
         own = values.take(self.index, -1)
-        if self.leans_on is None:
+        if self.leans_on is None or self.leaning is None:
             return own
         return own + np.vecdot(values.take(self.leans_on, -1), self.leaning)
 

@@ -18,6 +18,7 @@ from bayeslin.objective.steps import is_indicator
 from bayeslin.priors.base import Noise
 
 _START_ROWS = 8192  # Enough to place a starting point to within a hundredth of the noise.
+_ROUNDING = 1e-9  # How far from 1 the shares of a factor's levels may sum.
 _EXACT_FIT_FLOOR = 1e-11  # Of the fit's size. It keeps sigma well clear of the residuals' rounding.
 
 
@@ -71,7 +72,7 @@ class Prepared:
         indicator, mean = is_indicator(self.columns), self.columns.mean
         for name in self.groups if indicator.any() else ():
             members = self.members(name)
-            if indicator[members].all() and abs(mean[members].sum() - 1) < 1e-9:
+            if indicator[members].all() and abs(mean[members].sum() - 1) < _ROUNDING:
                 return members
         return np.arange(0)
 

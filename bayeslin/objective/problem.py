@@ -21,6 +21,7 @@ from bayeslin.objective.parameters import Parameters, spans
 from bayeslin.objective.penalty import Penalty
 
 _CHUNK_ELEMENTS = 1 << 17  # Predictors scored at a time, so that temporaries stay in the cache.
+_HESSIAN_BYTES = 40  # For each entry: the Hessian, its factor and the blocks' partial sums.
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ class Problem:
         """Return the objective and both its derivatives at one point, from one pass."""
         parameters, values = self.parameters, self.parameters.values(theta)
         require_memory(
-            40 * parameters.free.size**2,
+            _HESSIAN_BYTES * parameters.free.size**2,
             f"The Hessian of {len(self):,} parameters",
             "Use fewer columns.",
         )
@@ -167,18 +168,18 @@ class Problem:
         self.penalty.add_curvature(values, hessian)
         hessian *= stretch
         hessian *= stretch[:, None]
-        if parameters.spans:  # exp is its own derivative.
+        if parameters.spans:  # In t = log v, the second derivative gains the first: v'' = v'.
             hessian.flat[:: len(self) + 1] += gradient * parameters.logged
         return Expansion(theta, float(value), gradient, hessian)
 
     def log_jacobian(self, theta: Array) -> Array:
         """Return what, less the objective, is log(prior × likelihood) as a density of theta."""
-        constant, slope = self.jacobian_terms
-        return constant + theta @ slope
+        constant, gradient = self.jacobian_terms
+        return constant + theta @ gradient
 
     @cached_property
     def jacobian_terms(self) -> tuple[float, Array]:
-        """`log_jacobian` is linear in theta: its constant, with the priors' own, and its slope."""
+        """The constant, with the priors' own, and the gradient of the linear `log_jacobian`."""
         unit, power = self.parameters.unit, self.penalty.power
         # The declared variable is unit · theta, or (unit · e^theta)^power.
         constant = np.sum(power * np.log(unit) + np.log(np.abs(power))) + self.penalty.log_constant

@@ -30,12 +30,14 @@ from bayeslin.objective.steps import steps
 # Along a combination of standardised columns whose variance is v < 1 / k, the prior's variance is
 # multiplied by 1 / v - k + 1. A location family's prior is so wide already that its k is larger.
 _TOLERATED_INFLATION, _TOLERATED_BY_LOCATION = 5.0, 64.0
-_MARGIN = 1.5  # Far more than a sample of 32 rows a column overstates the smallest variance by.
+_SCREENED_ROWS = 32  # For each column, in the sample that is screened for correlation.
+_MARGIN = 1.5  # Far more than that sample overstates the smallest variance by.
 _ROWS_PER_WHITENED = 5  # With fewer rows for each column, chance alone makes them correlated.
 _MOST_WHITENED = 256  # Beyond this many columns, their correlations cost as much as a fit.
 _DEPENDENT = 1e-10  # A combination with less variance than this is an exact dependence.
 _VANISHED = 1e-13  # A residual that is this small beside its column is rounding.
 _NEGLIGIBLE = 1e-9  # A smaller share of a sparse column is rounding, which would fill it in.
+_RIDGE = 1e-14  # At the level of rounding, it lets dependent sparse columns be factorised.
 _SOLVED_AT_ONCE = 256  # Sparse columns, so that their dense solutions take little memory.
 _MOST_CELLS_FILLED = 1 << 21  # A larger sparse design is never centred.
 
@@ -202,7 +204,7 @@ class _Mixing:
         if self.changed or likelihood.quadratic:
             numeric, stepwise = (at[self.root_mean_squares[at] > 0] for at in (numeric, stepwise))
         else:  # A sample that clears the columns by a wide margin saves a pass over all the rows.
-            sample = prepared.rows.sample(max(1024, 32 * (len(numeric) + len(stepwise))))
+            sample = prepared.rows.sample(_SCREENED_ROWS * max(32, len(numeric) + len(stepwise)))
             weighted = sample.design.scaled(np.sqrt(sample.y.frequencies))
             if self._spectrum(weighted, numeric, stepwise).variances[0] > _MARGIN / tolerated:
                 return
@@ -260,8 +262,7 @@ def _least_squares(X: Any, X_size: Array, Y: Any, Y_size: Array) -> Any:
     from scipy.sparse.linalg import splu
 
     X = X @ sparse.diags_array(1 / X_size)
-    # The ridge, at the level of rounding, lets dependent columns be factorised.
-    factor = splu(sparse.csc_array(X.T @ X + 1e-14 * sparse.eye_array(len(X_size))))
+    factor = splu(sparse.csc_array(X.T @ X + _RIDGE * sparse.eye_array(len(X_size))))
     targets, parts = sparse.csc_array(X.T @ Y), []
     for some in slices(len(Y_size), _SOLVED_AT_ONCE):
         coef = factor.solve(targets[:, some].toarray())

@@ -27,7 +27,7 @@ class Scales:
     Attributes
     ----------
     spread
-        The sd of the parameter's column; 1 for the intercept and for extras.
+        What standardises the parameter's column; 1 for the intercept and for extras.
     weak
         The sd of a weak prior on the parameter, in the data's units.
     noise
@@ -62,7 +62,7 @@ class Density:
     ----------
     scaled_by
         The extra s, if any, that stretches the density about its mean: the density is then that of
-        mean + s · (v - mean). `Problem` applies the stretch.
+        mean + s · (v - mean). `Penalty` applies the stretch.
     hyperprior
         The default prior on s, if s is the prior's own parameter rather than the likelihood's.
     """
@@ -70,6 +70,7 @@ class Density:
     scaled_by: str | None = field(default=None, kw_only=True)
     hyperprior: "Density | None" = field(default=None, kw_only=True)
 
+    # Facts, which solvers and samplers ask about. One that is not declared is not known to hold.
     proper: ClassVar[bool] = False
     convex: ClassVar[bool] = False
     quadratic: ClassVar[bool] = False  # The penalty is precision (v - mean)² / 2.
@@ -112,7 +113,7 @@ class Density:
     @property
     def precision_gamma(self) -> tuple[float, float] | None:
         """The shape and rate, if this prior on a scale s is a gamma density on 1 / s²."""
-        return None if self.proper else (-0.5, 0.0)
+        return None if self.proper else (-0.5, 0.0)  # Flat in s is (1 / s²)^(-3/2) in 1 / s².
 
     @property
     def companions(self) -> Mapping[str, "Density"]:
@@ -145,7 +146,7 @@ class Density:
         return 0.0
 
     def stretch(self, reach: Array) -> tuple[Array, Any]:
-        """Return the stretch when s times the local factor is `reach`, and its slope in logs."""
+        """Return the stretch when s times the local factor is `reach`, and its elasticity."""
         return reach, 1.0
 
     def local_log_density(self, log_local: Array) -> Array:
@@ -189,7 +190,13 @@ class Density:
 
 @dataclass(frozen=True, repr=False)
 class Prior(Choice):
-    """Base class of the priors. A subclass is a frozen dataclass of the user's parameters."""
+    """Base class of the priors. A subclass is a frozen dataclass of the user's parameters.
+
+    Examples
+    --------
+    >>> bl.priors.Prior.parse({"name": "laplace", "lam": 2}) == bl.priors.Laplace(lam=2)
+    True
+    """
 
     kind: ClassVar[str] = "prior"
     registry: ClassVar[dict[str, Any]] = {}

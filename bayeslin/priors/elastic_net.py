@@ -22,6 +22,13 @@ class ElasticNet(Prior):
         The two penalties' weights.
     standardize
         Whether the numbers apply to the coefficients of standardised columns.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> prior = bl.priors.ElasticNet(l1=10, l2=1)
+    >>> bl.Model("stack_loss ~ .", plant, prior=prior).map().coef.round(2).to_list()
+    [-37.83, 0.92, 0.0, 0.0]
     """
 
     l1: float | None = None
@@ -38,8 +45,8 @@ class ElasticNet(Prior):
 
     @property
     def _parts(self) -> tuple[Laplace, Gaussian]:
-        kink = Laplace(self.l1, standardize=self.standardize)
-        return kink, Gaussian(self.l2, standardize=self.standardize)
+        lasso = Laplace(self.l1, standardize=self.standardize)
+        return lasso, Gaussian(self.l2, standardize=self.standardize)
 
     @property
     def flat(self) -> bool:
@@ -61,10 +68,10 @@ class ElasticNet(Prior):
         return replace(self, l1=lam, l2=lam * ratio)
 
     def resolve(self, scales: Scales) -> Density:
-        kink, bowl = self._parts
+        lasso, ridge = self._parts
         if self.l1 == 0 or self.l2 == 0:
-            return (bowl if self.l1 == 0 else kink).resolve(scales)
-        return ElasticDensity(1 / kink.widths(scales), bowl.widths(scales))
+            return (ridge if self.l1 == 0 else lasso).resolve(scales)
+        return ElasticDensity(1 / lasso.widths(scales), ridge.widths(scales))
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,14 @@ class Gamma(Prior):
         Above 1 the density vanishes at zero.
     rate
         With no number it is weak and scaled to the data.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> prior = bl.priors.Gamma(shape=4, rate=2)
+    >>> model = bl.Model("stack_loss ~ .", plant, prior_on={"sigma": prior})
+    >>> round(model.map().extras["sigma"], 2)
+    2.76
     """
 
     shape: float = 2

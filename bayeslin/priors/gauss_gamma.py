@@ -32,6 +32,13 @@ class GaussGamma(Tunable):
         Whether `lam` and `mean` apply to the coefficients of standardised columns.
     folds, rule
         For ``lam="cv"``, as for `Gaussian`.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> prior = bl.priors.GaussGamma(lam=1, shape=2, rate=10)
+    >>> bl.Model("stack_loss ~ .", plant, prior=prior).sample(seed=1).coef.round(2).to_list()
+    [-39.88, 0.72, 1.28, -0.15]
     """
 
     mean: float = 0

@@ -30,6 +30,13 @@ class Gaussian(Shrinkage):
     folds, rule
         For ``lam="cv"``: the number of folds, and "min" for the best score or "1se" for the
         strongest penalty within one standard error of it.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> prior = bl.priors.Gaussian(scale=0.5)
+    >>> bl.Model("stack_loss ~ .", plant, prior=prior).map().coef.round(2).to_list()
+    [-39.27, 0.78, 0.95, -0.12]
     """
 
     mean: float = 0

@@ -11,6 +11,8 @@ from bayeslin.priors.base import Density, Prior, Scales, units
 from bayeslin.priors.gaussian import NormalDensity
 from bayeslin.priors.learning import half_student
 
+_COEFFICIENTS_PER_NONZERO = 10  # Unless `expected_nonzero` is given.
+
 
 @dataclass(frozen=True, repr=False)
 class Horseshoe(Prior):
@@ -28,6 +30,13 @@ class Horseshoe(Prior):
         The sd of the largest coefficients. With no number it is weak and scaled to the data.
     standardize
         Whether `slab_scale` applies to the coefficients of standardised columns.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> prior = bl.priors.Horseshoe(expected_nonzero=1)
+    >>> list(bl.Model("stack_loss ~ .", plant, prior=prior).sample(seed=1).extras)
+    ['sigma', 'prior_scale']
     """
 
     expected_nonzero: float | None = None
@@ -58,7 +67,7 @@ class Horseshoe(Prior):
         count = len(scales.weak)
         if not count:
             return Density()
-        expected = self.expected_nonzero or count / 10
+        expected = self.expected_nonzero or count / _COEFFICIENTS_PER_NONZERO
         if expected >= count:
             raise SpecError(
                 f"The horseshoe's expected_nonzero must be below the {count:,} coefficients that "

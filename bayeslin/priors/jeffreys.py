@@ -11,6 +11,13 @@ class Jeffreys(Prior):
     """The root of the determinant of the Fisher information, on all the coefficients together.
 
     It covers the intercept too, has nothing to tune, and gives finite estimates on separated data.
+
+    Examples
+    --------
+    >>> separated = {"x": [0, 0, 1, 1], "y": [0, 0, 1, 1]}
+    >>> model = bl.Model("y ~ x", separated, likelihood="bernoulli", prior=bl.priors.Jeffreys())
+    >>> model.map().coef.round(2).to_list()
+    [-1.61, 3.22]
     """
 
     name: ClassVar[str] = "jeffreys"

@@ -20,6 +20,13 @@ class L0(Prior):
     lam
         The charge, and minus the log prior odds that a coefficient is not zero. 1 is AIC. With no
         number it is BIC's log(rows) / 2, or log(coefficients) if that is larger.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> prior = bl.priors.L0(lam=1)
+    >>> bl.Model("stack_loss ~ .", plant, prior=prior).map().coef.round(2).to_list()
+    [-50.36, 0.67, 1.3, 0.0]
     """
 
     lam: float | None = None

@@ -27,6 +27,13 @@ class Laplace(Shrinkage):
     folds, rule
         For ``lam="cv"``: the number of folds, and "min" for the best score or "1se" for the
         strongest penalty within one standard error of it.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> prior = bl.priors.Laplace(lam=10)
+    >>> bl.Model("stack_loss ~ .", plant, prior=prior).map().coef.round(2).to_list()
+    [-38.41, 0.93, 0.0, 0.0]
     """
 
     name: ClassVar[str] = "laplace"

@@ -9,6 +9,8 @@ from bayeslin.priors.base import Density, Scales
 from bayeslin.priors.shrinkage import Shrinkage
 from bayeslin.priors.student import StudentDensity
 
+_SCALE_NU = 3  # The fewest whole degrees of freedom that give the scale a finite variance.
+
 
 def half_student(nu: float, scale: float) -> Density:
     """Return Student's density about zero on one parameter, to be cut off there."""
@@ -22,4 +24,6 @@ def learnt_if_asked(prior: Shrinkage, density: Density, scales: Scales) -> Densi
     if scales.positive and np.any(density.centre):
         raise SpecError("On non-negative coefficients, lam='learn' needs a mean of 0.")
     typical = float(np.exp(np.mean(np.log(scales.weak / density.width))))
-    return replace(density, scaled_by=scales.scale_name, hyperprior=half_student(3, typical))
+    return replace(
+        density, scaled_by=scales.scale_name, hyperprior=half_student(_SCALE_NU, typical)
+    )

@@ -24,6 +24,13 @@ class Student(Prior):
         The centre.
     standardize
         Whether the numbers apply to the coefficients of standardised columns.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> prior = bl.priors.Student(nu=1, scale=0.5)
+    >>> bl.Model("stack_loss ~ .", plant, prior=prior).map().coef.round(2).to_list()
+    [-40.87, 0.72, 1.19, -0.12]
     """
 
     nu: float = 3

@@ -8,7 +8,15 @@ from bayeslin.priors.base import Prior
 
 @dataclass(frozen=True, repr=False)
 class Uniform(Prior):
-    """Density 1 everywhere, so that the MAP is the MLE."""
+    """Density 1 everywhere, so that the MAP is the MLE.
+
+    Examples
+    --------
+    >>> plant = bl.datasets.load("stackloss")
+    >>> model = bl.Model("stack_loss ~ .", plant, prior=bl.priors.Uniform())
+    >>> model.map().coef.equals(model.mle().coef)
+    True
+    """
 
     name: ClassVar[str] = "uniform"
 

@@ -133,12 +133,12 @@ def unpack(info: LinearInfo, record: Mapping[str, Any], arrays: Any) -> Problem:
     """Undo `pack`."""
     terms, likelihood = info.layout.coords["term"], info.likelihood
     intercept = len(terms) > len(info.encoder.terms) and terms[0] == INTERCEPT
-    moments = [arrays[name] for name in _MOMENTS]
-    columns = Columns(terms, intercept, *moments)
+    shift, mean, sd = (arrays[name] for name in _MOMENTS)
+    columns = Columns(terms, intercept, shift, mean, sd)
     if "basis" in arrays:
         given = Columns(terms, intercept, *(arrays[f"given_{name}"] for name in _MOMENTS))
-        bases = [sparse.csr_array(arrays[name]) for name in ("basis", "inverse")]
-        columns = MixedColumns(terms, intercept, *moments, given, *bases)
+        basis, inverse = (sparse.csr_array(arrays[name]) for name in ("basis", "inverse"))
+        columns = MixedColumns(terms, intercept, shift, mean, sd, given, basis, inverse)
     free = np.ones(len(terms), bool)
     parameters = Parameters(likelihood, columns, free, likelihood.extras, arrays["unit"])
     penalty = Penalty(tuple(map(_restored, record["placements"])), len(parameters))

@@ -226,7 +226,7 @@ def test_an_update_continues_under_the_same_basis(tmp_path):
     assert (abs(updated.coef - mle.coef) < 0.01 * mle.se).all()
 
 
-@pytest.mark.parametrize("likelihood", ["gaussian", "student"])
+@pytest.mark.parametrize("likelihood", ["gaussian", "student", "laplace"])
 def test_there_is_a_mode_when_columns_outnumber_rows(likelihood):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(12, 30)), rng.normal(size=12)

@@ -23,6 +23,10 @@ _NEGLIGIBLE = 45.0  # The fall in log density at which a grid ends.
 _COVERED = 23.0  # A row whose integrand falls by less at the ends gets a grid of its own.
 _MANY_ROWS = 300  # From here on, log sigma is so near to normal that few nodes will do.
 _ALONE = 1e-11  # A leverage this near to 1 is 1, and a singular value this near to 0 is 0.
+_FEW_NODES, _MANY_NODES = 24, 400  # For log sigma's posterior with many rows, and with few.
+_MOST_NODES = 100_000  # In the grid of one outlying row.
+_LOG_REACH = 60.0  # How far the search for sigma's mass goes in its log, either way.
+_LOG_DEPTH_WITHOUT_ROW = 14.0  # Any lower, the left-out row's share is lost in rounding.
 
 
 def densities(problem: Problem) -> Array:
@@ -104,13 +108,13 @@ def _on_own_grid(shared: _Grid, row: Rows) -> float:
     def without(sigma: Array) -> Array:
         return _Grid(algebra, sigma).integrands(row)[0]
 
-    sigma = _nodes(algebra, without, depth=14)  # Any lower, the row's share drowns in rounding.
+    sigma = _nodes(algebra, without, depth=_LOG_DEPTH_WITHOUT_ROW)
     weights = without(sigma)
     if weights[-1, 0] > weights.max() - _COVERED:
         return np.nan
     # The numerator lies where sigma does with the row, so one grid must cover both.
     logs = np.log([sigma[:, 0], shared.sigma[:, 0]])
-    count = int(min(np.ptp(logs) / np.diff(logs).min(), 100_000)) + 2
+    count = int(min(np.ptp(logs) / np.diff(logs).min(), _MOST_NODES)) + 2
     both = np.exp(np.linspace(logs.min(), logs.max(), count))[:, None]
     weights, held_out, _ = _Grid(algebra, both).integrands(row)
     return float(_log_mean(held_out, weights)[0])
@@ -137,17 +141,19 @@ def _log_posterior(algebra: Ridge, sigma: Array) -> Array:
     return power * np.log(sigma) + occam - misfit - prior.penalty(sigma)
 
 
-def _nodes(algebra: Ridge, log_density: Callable[[Array], Any], depth: float = 60) -> Array:
+def _nodes(algebra: Ridge, log_density: Callable[[Array], Any], depth: float = _LOG_REACH) -> Array:
     """Return a column of sigmas that covers a density of log sigma, or the one that is fixed."""
     problem = algebra.problem
     if problem.parameters.scale_position is None:
         return np.array([[*problem.likelihood.fixed.values()]])
     typical = np.log(algebra.minimum(problem.parameters.unit[-1]) / problem.rows.count or 1) / 2
-    low, high = typical - depth, typical + 60
+    low, high = typical - depth, typical + _LOG_REACH
     for _ in range(3):
         grid, step = np.linspace(low, high, 256, retstep=True)
         heights = np.nan_to_num(log_density(np.exp(grid)[:, None])[:, 0], nan=-np.inf)
         live = grid[heights >= heights.max() - _NEGLIGIBLE]
         low, high = live[0] - step, live[-1] + step
     spare = problem.rows.count - problem.parameters.coefs.stop
-    return np.exp(np.linspace(low, high, 24 if spare > _MANY_ROWS else 400))[:, None]
+    return np.exp(np.linspace(low, high, _FEW_NODES if spare > _MANY_ROWS else _MANY_NODES))[
+        :, None
+    ]

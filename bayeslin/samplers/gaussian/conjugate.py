@@ -23,7 +23,13 @@ from bayeslin.solvers.existence import propriety
 from bayeslin.solvers.gaussian import ridge
 from bayeslin.solvers.gaussian.ridge import Ridge
 
-_GRID = 2048
+_GRID_SIZES = (
+    1280,
+    256,
+    256,
+    2048,
+)  # Three grids close in on the mass, and the last integrates it.
+_LOG_REACH = 80.0  # The first grid's half-width in log sigma, which is beyond any rounding level.
 _NEGLIGIBLE = 36.0  # A fall in log density that leaves less than rounding.
 
 
@@ -51,12 +57,14 @@ def run(target: Target, request: Request) -> Draws:
     sigma = marginal.draws[:, None]
     prior_spread, directions = sigma / np.sqrt(algebra.t(sigma)), algebra.right
     noise = rng.standard_normal((total, len(algebra.shrunk)))
+    # Noise is drawn on the columns' own axes, so that draws do not depend on the choice of V.
+    along = noise @ directions.T
     if len(directions) == len(algebra.shrunk):
         whitened = (
-            algebra.rotated_mean(sigma) + prior_spread * np.sqrt(algebra.kept(sigma)) * noise
+            algebra.rotated_mean(sigma) + prior_spread * np.sqrt(algebra.kept(sigma)) * along
         ) @ directions
-    else:  # Where the data says nothing, the prior's own draw stands.
-        removed = (1 - np.sqrt(algebra.kept(sigma))) * (noise @ directions.T)
+    else:  # With more columns than rows, directions outside V keep their prior draws.
+        removed = (1 - np.sqrt(algebra.kept(sigma))) * along
         whitened = (
             prior_spread * noise
             + (algebra.rotated_mean(sigma) - prior_spread * removed) @ directions
@@ -142,8 +150,8 @@ def _on_grid(
     log_joint: Callable[[Array], Array], typical: float, rng: np.random.Generator, total: int
 ) -> _Marginal:
     """Narrow a grid on log sigma to where the mass is, and integrate by the trapezium rule."""
-    low, high = typical - 80, typical + 80
-    for size in (1280, 256, 256, _GRID):
+    low, high = typical - _LOG_REACH, typical + _LOG_REACH
+    for size in _GRID_SIZES:
         grid, step = np.linspace(low, high, size, retstep=True)
         log_density = log_joint(grid)
         live = grid[log_density > log_density.max() - _NEGLIGIBLE]

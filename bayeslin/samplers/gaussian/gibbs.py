@@ -16,10 +16,14 @@ from bayeslin.samplers.gaussian.conditional import Conditional, Factored
 from bayeslin.samplers.target.density import Target
 from bayeslin.solvers.existence import estimates, propriety
 
-_WINDOWS = (30, 40, 60, 100)
-_DF = 4.0  # Of the scales' independent proposals.
-_TRADES = 6
-_MOST_THINNING = 64
+_WINDOWS = (30, 40, 60, 100)  # Warm-up steps, after each of which the proposals are fitted again.
+_DF = 4.0  # The scales' proposals have Student's tails, which are heavier than their posterior's.
+_TRADES = 6  # The shifts of a global scale against its local factors that each step compares.
+_MOST_THINNING = 64  # Chains that need more have failed to mix, and another engine takes over.
+_FIRST_SPREAD = 0.7  # The sd of a log scale's first proposals: a factor of 2.
+_WALK_LOG_SIZES = (-1.2, 0.5)  # A random-walk step is from 0.3 to 1.6 of the proposals' spread.
+_MOST_CHAINS = 32
+_BATCH_ENTRIES = 3e4  # Over all the chains' matrices. Beyond it, batching saves no time.
 
 
 def accept(log_ratio: Array, rng: np.random.Generator) -> Array:
@@ -42,7 +46,7 @@ class _GibbsChains:
         others = tuple(placed for placed in problem.penalty.proper if placed not in self.priors)
         self.hyperprior = Penalty(others, len(problem))
         self.centre = problem.start[self.first :].copy()
-        self.spread = np.full(len(self.centre), 0.7)
+        self.spread = np.full(len(self.centre), _FIRST_SPREAD)
         spare = problem.rows.count - self.first
         if problem.parameters.scale_position is not None and spare > 2:
             self.centre[0] = estimates.least_squares_point(target.fixed)[self.first]
@@ -73,21 +77,20 @@ class _GibbsChains:
     def warm_up(self) -> None:
         """Fit the scales' proposals to where the chains have lately been."""
         for length in _WINDOWS:
-            scales = running.record(self.move, length, 1, "Gibbs warm-up")["scales"][
-                :, length // 3 :
-            ]
+            scales = running.record(self.move, length, 1, "Gibbs warm-up")["scales"]
+            scales = scales[:, length // 3 :]  # The first third still shows the start.
             self.centre = scales.mean(axis=(0, 1))
             self.spread = np.maximum(scales.std(axis=(0, 1)), self.spread / 10)
 
     def _move_scales(self) -> Factored:
-        """Propose from the fitted Student's t or by a random walk, as a coin falls."""
+        """Propose from the fitted Student's t or by a random walk, with equal probability."""
         given, current = self._score(self.scales)
         if not self.scales.size:
             return given
         rng, shape = self.rng, self.scales.shape
         afresh = rng.random(shape[0]) < 0.5
         noise = self.spread * rng.standard_t(_DF, shape)
-        walk = self.scales + noise * np.exp(rng.uniform(-1.2, 0.5, (shape[0], 1)))
+        walk = self.scales + noise * np.exp(rng.uniform(*_WALK_LOG_SIZES, (shape[0], 1)))
         scales = np.where(afresh[:, None], self.centre + noise, walk)
         trial, proposed = self._score(scales)
         correction = afresh * (self._log_proposal(self.scales) - self._log_proposal(scales))
@@ -154,7 +157,7 @@ def run(target: Target, request: Request) -> Draws:
     """Warm up and sample."""
     propriety.require_proper_quadratic(target.fixed)
     size = min(len(target.problem.rows), len(target.problem))
-    count = running.chain_count(request, min(32, 3e4 / size**2))
+    count = running.chain_count(request, min(_MOST_CHAINS, _BATCH_ENTRIES / size**2))
     chains = _GibbsChains(target, count, request.rng)
     chains.warm_up()
     done = running.until_mixed(chains.advance, count, request, 2, _MOST_THINNING)

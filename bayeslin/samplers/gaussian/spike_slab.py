@@ -16,11 +16,13 @@ from bayeslin.solvers.best_subset.subset_algebra import Subset, SubsetFit
 from bayeslin.solvers.existence import estimates
 
 _NAME = "spike-and-slab"
-_MOST_ENUMERATED = 18
-_WARM_UP, _MOST_THINNING = 200, 16
-_REMEMBERED_NUMBERS = 1 << 23
-_PATIENCE = 50
-_BATCHES = 20
+_MOST_ENUMERATED = 18  # Columns, whose 262,144 subsets take a fraction of a second to score.
+_WARM_UP = 200  # Sweeps that are discarded.
+_MOST_THINNING = 16  # Chains that need more have failed to mix.
+_REMEMBERED_NUMBERS = 1 << 23  # The cache of visited subsets' scores holds about 64 MB.
+_PATIENCE = 50  # Columns that the greedy start adds past its best subset before it stops.
+_MOST_ADDED = 50  # Random columns that a chain's start adds, so that the chains start apart.
+_BATCHES = 20  # The evidence's error is estimated from the means of so many batches.
 
 
 def unsupported_reason(target: Target) -> str | None:
@@ -80,7 +82,9 @@ class _Chains:
     def __init__(self, slab: Slab, count: int, rng: np.random.Generator) -> None:
         self.slab, self.rng, width = slab, rng, len(slab.candidates)
         self.neighbours = lru_cache(_REMEMBERED_NUMBERS // (width + 100))(slab.neighbours)
-        sizes = np.linspace(0, min(width, len(slab.candidates.stacked) // 2, 50), count).astype(int)
+        sizes = np.linspace(
+            0, min(width, len(slab.candidates.stacked) // 2, _MOST_ADDED), count
+        ).astype(int)
         peak = self._greedy_peak()
         self.subsets = [tuple(sorted({*peak, *rng.permutation(width)[:k].tolist()})) for k in sizes]
         self.advance(1, _WARM_UP)

@@ -65,7 +65,7 @@ def _unpenalised(problem: Problem) -> Solution:
 
 
 def _solution(problem: Problem, coef: Array, sigma: float) -> Solution:
-    """Measure the coefficients' largest gradient, over the root of its curvature."""
+    """Return the solution, certified by the largest gradient over the root of its curvature."""
     parameters, theta = problem.parameters, _theta(problem, coef, sigma)
     value, gradient = problem.value_and_gradient(theta)
     columns, coefs = parameters.columns, parameters.coefs

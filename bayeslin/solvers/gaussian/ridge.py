@@ -17,8 +17,8 @@ from bayeslin.data.design.matrix import Design
 from bayeslin.data.design.r_factor import cholesky, r_factor
 from bayeslin.objective.problem import Problem
 
-_FEW_COLUMNS = 200
-_KERNEL_CONDITION = 1e7
+_FEW_COLUMNS = 200  # Up to here an SVD of the columns is quick however few the rows are.
+_KERNEL_CONDITION = 1e7  # A kernel that is worse conditioned keeps fewer than 9 digits.
 
 
 def unsupported_reason(problem: Problem) -> str | None:
@@ -157,13 +157,12 @@ class Ridge:
 
     def coef(self, whitened: Array, flat_noise: Any = 0.0) -> Array:
         """Return all the coefficients, given the shrunk ones in prior sds from their centre."""
-        coef = np.empty((*whitened.shape[:-1], len(self.flat) + len(self.shrunk)))
-        coef[..., self.shrunk] = self.centre + whitened * self.prior_sd
-        remainder = self.flat_target - whitened @ self.flat_overlap.T + flat_noise
+        coef = self.centre + whitened * self.prior_sd
         if len(self.flat):
-            coef[..., self.flat] = linalg.solve_triangular(
-                self.flat_factor, remainder.T, check_finite=False
-            ).T
+            remainder = self.flat_target - whitened @ self.flat_overlap.T + flat_noise
+            flat = linalg.solve_triangular(self.flat_factor, remainder.T, check_finite=False).T
+            shrunk, coef = coef, np.empty((*coef.shape[:-1], len(self.leaning)))
+            coef[..., self.shrunk], coef[..., self.flat] = shrunk, flat
         coef[..., :1] -= coef @ self.leaning[:, None]
         return coef
 

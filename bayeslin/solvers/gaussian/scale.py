@@ -8,29 +8,36 @@ import scipy  # It loads its slow `optimize` on first use.
 from bayeslin._utils.arrays import Array
 from bayeslin.priors.base import Density
 
+_LOG_RANGE = (-40, 20)  # About the typical scale: from below rounding to far above any residual.
+_LOG_STEP = 0.125  # Local minima in the log of the scale lie much further apart than this.
+
 
 def best_scale(
     count: float,
     misfit: Callable[[Array], Array],
-    misfit_slope: Callable[[Array], Array],
+    misfit_derivative: Callable[[Array], Array],
     prior: Density,
     typical: float,
 ) -> float:
     """Return the s that minimises count · log s + misfit(s) + the prior's penalty, or 0.
 
-    Both functions take a column of scales; `misfit_slope` is the derivative in log s. There can be
+    Both functions take a column of scales; the derivative is in log s. There can be
     several local minima, when the prior and the data disagree, so a grid picks the lowest.
     """
-    grid = np.log(typical) + np.arange(-40, 20, 0.125)
+    grid = np.log(typical) + np.arange(*_LOG_RANGE, _LOG_STEP)
     scales = np.exp(grid)[:, None]
     best = int(np.argmin(count * grid + misfit(scales) + prior.penalty(scales)[:, 0]))
     if best == 0:
         return 0.0
 
-    def slope(log_scale: float) -> float:
+    def derivative(log_scale: float) -> float:
         scale = np.exp([[log_scale]])
-        return count + float(misfit_slope(scale)[0] + (scale * prior.gradient(scale))[0, 0])
+        return count + float(misfit_derivative(scale)[0] + (scale * prior.gradient(scale))[0, 0])
 
     return float(
-        np.exp(scipy.optimize.brentq(slope, grid[best] - 0.125, grid[best] + 0.125, xtol=1e-15))
+        np.exp(
+            scipy.optimize.brentq(
+                derivative, grid[best] - _LOG_STEP, grid[best] + _LOG_STEP, xtol=1e-15
+            )
+        )
     )

@@ -48,8 +48,11 @@ def test_flat_priors_are_held_at_the_intercept_only_estimate():
     idata = model.prior_predictive(4000, seed=1)
     intercept, slope = idata["prior"]["coef"].to_numpy()[0].T
     assert stats.kstest(slope, stats.laplace(scale=2).cdf).pvalue > 0.001
-    assert intercept + slope * data.x0.mean() == pytest.approx(data.y.mean())
-    assert idata["prior"]["sigma"].to_numpy() == pytest.approx(data.y.std(ddof=0))
+    assert np.isnan(intercept).all()
+    assert "sigma" not in idata["prior"]
+    held = data.y.mean() + np.outer(slope, data.x0 - data.x0.mean())
+    noise = idata["prior_predictive"]["y"].to_numpy()[0] - held
+    assert stats.kstest(noise.ravel(), stats.norm(0, data.y.std(ddof=0)).cdf).pvalue > 0.001
     assert "'Intercept', 'sigma'" in idata["prior_predictive"].attrs["note"]
 
 
