@@ -159,8 +159,8 @@ class ControlVariates:
     def _extras(self, shifts: Array) -> dict[str, Array]:
         """Return the estimated extras by name, after moves in their part of theta."""
         parameters, first = self.parameters, self.parameters.coefs.stop
-        theta, logged = self.normal.centre[first:] + shifts, parameters.logged[first:]
-        values = np.where(logged, np.exp(theta), theta) * parameters.unit[first:]
+        theta = self.normal.centre + np.pad(shifts, ((0, 0), (first, 0)))
+        values = parameters.values(theta)[:, first:]
         return {name: values[:, span] for name, span in spans(parameters.extras, 0).items()}
 
 

@@ -1,8 +1,11 @@
 """Names the cause when a descent runs towards the edge of the parameters' range."""
 
+from functools import partial
+
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin.data.design.rows import Rows
 from bayeslin.errors import NoEstimateError
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.existence import estimates
@@ -10,6 +13,7 @@ from bayeslin.solvers.existence import estimates
 DIVERGING_LOG = 10.0  # An extra that is suspect or unconverged this far out is running to a limit.
 # An extra with so large a log in theta, or so large a value, was stopped only by rounding.
 _ROUNDING_LOG, _ROUNDING_VALUE = 27.0, 1e13
+_AT_BOUND = 1e-5  # A row is at a link's bound within this share of the furthest row's distance.
 
 
 def stopped_by_rounding(problem: Problem, theta: Array) -> Array:
@@ -38,6 +42,29 @@ def refuse_diverging_extras(problem: Problem, theta: Array) -> None:
                 f"than the normal's. Fix '{extra.name}' at a number, or give it a proper prior "
                 "through prior_on."
             )
+
+
+def refuse_predictor_at_bound(problem: Problem, theta: Array) -> None:
+    """Explain a run that did not converge by rows that press against the end of a link's range."""
+    parameters = problem.parameters
+    coef = parameters.coef(parameters.values(theta))
+    for bound in filter(np.isfinite, problem.likelihood.predictor_range):
+        nearest, furthest = problem.rows.fold(partial(_distances, coef, bound), _widest)
+        if nearest < _AT_BOUND * furthest:
+            raise estimates.CollapseError(
+                "No estimate exists inside the link's range: the fit keeps improving as the "
+                f"predictor of some rows nears {bound:g}, where the mean is no longer possible. "
+                "Use the family's default link, or sample()."
+            )
+
+
+def _distances(coef: Array, bound: float, block: Rows) -> tuple[float, float]:
+    distance = np.abs(block.predictor(coef) - bound)
+    return distance.min(), distance.max()
+
+
+def _widest(one: tuple[float, float], other: tuple[float, float]) -> tuple[float, float]:
+    return min(one[0], other[0]), max(one[1], other[1])
 
 
 def refuse_stalled_extras(problem: Problem, theta: Array) -> None:

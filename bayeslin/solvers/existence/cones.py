@@ -77,7 +77,7 @@ def heavy_cones(problem: Problem, mode: Array | None) -> list[Cone]:
         for among in (heavy, heavy & ~lone)
         if theta is not None
     }
-    found = {}
+    found: dict[bytes, Cone] = {}
     for ranked in rankings:
         if next(_nested_cones(trial, ranked, lone), None):
             found |= {cone.support.tobytes(): cone for cone in _nested_cones(problem, ranked, lone)}
@@ -103,7 +103,7 @@ def refuse_separating_columns(problem: Problem) -> None:
     # The reference class has no flat intercept of its own: all the others move in its place.
     levels = np.vstack([np.flatnonzero(flat)[:, None] == np.arange(len(flat)), flat]).astype(float)
     for rows in (problem.rows.sample(_SEARCHED_ROWS), problem.rows):
-        needed = rows.fold(partial(_needed_levels, parameters, levels, entries), np.maximum)
+        needed: Array = rows.fold(partial(_needed_levels, parameters, levels, entries), np.maximum)
         entries = entries[(needed.sum(axis=-1) < -_TIED).any(axis=(0, 2))]
         if not len(entries):
             return
@@ -184,7 +184,7 @@ def _nested_cones(problem: Problem, ranked: tuple[int, ...], lone: Array) -> Ite
         movable = _always_movable(problem)
         movable[list(ranked)] = True
         cone = _cone(problem, movable)
-        if cone is None or len(cone.basis) <= max(np.sum(cone.support & lone), 1):
+        if cone is None or len(cone.basis) <= max(int(np.sum(cone.support & lone)), 1):
             return
         yield cone
         ranked = tuple(entry for entry in ranked if cone.support[entry])[:-1]

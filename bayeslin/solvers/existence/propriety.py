@@ -61,8 +61,8 @@ def require_integrable_extras(problem: Problem) -> None:
     """Refuse a flat prior on an extra whose likelihood falls too slowly as the extra grows."""
     parameters, likelihood = problem.parameters, problem.likelihood
     for extra in likelihood.extras:
-        if not problem.penalty.flat[parameters.spans[extra.name].start]:
-            continue
+        if extra.support == "share" or not problem.penalty.flat[parameters.spans[extra.name].start]:
+            continue  # A flat prior on a share is proper.
         way_out = f"Give '{extra.name}' a proper prior through prior_on, or fix it at a number."
         if extra.default_prior != "uniform":
             raise NoEstimateError(

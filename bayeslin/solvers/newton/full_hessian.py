@@ -241,6 +241,7 @@ def _line_search(problem: Problem, at: Expansion, planned: _Step, keep: bool) ->
     # Near the minimum the fall is lost in the objective's rounding, but the gradient still tells.
     level = trial.value - at.value < 1e-2 * problem.rows.count
     near = decrement < 1e-2 * max(1, problem.rows.count * problem.unimodal)
+    near |= decrement < ROUNDING * abs(at.value)
     if near and level and optimality(problem, trial) < optimality(problem, at) / 2:
         return trial
     for _ in range(_MOST_HALVINGS if decrement > 1e-10 else 0):

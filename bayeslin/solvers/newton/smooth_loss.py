@@ -58,6 +58,8 @@ def certified(problem: Problem, run: Descent) -> Solution:
     root = None
     if not run.converged or _doubtful(problem, run):
         estimates.require_full_rank(problem)
+        if not run.converged:
+            boundaries.refuse_predictor_at_bound(problem, run.theta)
         estimates.refuse_separation(problem, run.theta - problem.start)
         boundaries.refuse_diverging_extras(problem, run.theta)
         if run.hessian is not None:

@@ -61,7 +61,7 @@ def test_separation_names_its_column_and_leaves_the_map(likelihood, y):
 
 @pytest.mark.parametrize("prior", ["gaussian", "laplace"])
 def test_interpolation_has_no_joint_mode_and_its_ways_out_work(prior):
-    model = bl.Model.from_arrays(*WIDE, prior=prior)
+    model = bl.Model.from_arrays(*WIDE, prior={"name": prior, "scale": 1})
     with pytest.raises(bl.NoEstimateError, match="sigma.*cv.*evidence.*gauss-gamma"):
         model.map()
     for change in (
@@ -89,7 +89,7 @@ def test_an_improper_posterior_is_refused(likelihood, y):
 
 def test_a_flat_prior_counts_as_density_one_in_the_evidence():
     unit = {"name": "gaussian", "sigma": 1}
-    posterior = bl.Model("y ~ 1", {"y": [0, 1, 5]}, likelihood=unit).sample(seed=0)
+    posterior = bl.Model("y ~ 1", {"y": [0, 1, 5]}, likelihood=unit, prior="uniform").sample(seed=0)
     assert posterior.log_evidence == pytest.approx(-np.log(2 * np.pi) - np.log(3) / 2 - 14 / 2)
 
 
@@ -105,10 +105,16 @@ def test_compare_fills_in_what_exists():
 @pytest.mark.parametrize("copies", [1, 3])
 @pytest.mark.parametrize(("likelihood", "extra"), [("gamma", "shape"), ("beta", "precision")])
 def test_a_response_with_no_spread_has_no_finite_precision(likelihood, extra, copies):
-    model = bl.Model("y ~ 1", {"y": [0.3] * copies}, likelihood=likelihood)
+    model = bl.Model("y ~ 1", {"y": [0.3] * copies}, likelihood=likelihood, prior="uniform")
     for verb in (model.mle, model.map, model.sample):
         with pytest.raises(bl.NoEstimateError, match=extra):
             verb()
+
+
+def test_a_rate_that_presses_against_zero_is_named():
+    data = {"x": np.arange(12), "y": [0, 0, 0, 0, 0, 0, 1, 2, 4, 7, 9, 14]}
+    with pytest.raises(bl.NoEstimateError, match="link's range.*nears 0"):
+        bl.Model("y ~ x", data, likelihood={"name": "poisson", "link": "identity"}).mle()
 
 
 @pytest.mark.parametrize("likelihood", ["bernoulli", "poisson"])
