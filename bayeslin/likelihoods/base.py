@@ -328,8 +328,9 @@ class Likelihood(Choice, metaclass=_Constructed):
         """Return `log_density` with its derivatives up to an order, for a wrapper to build on."""
         if order == 0:
             return Jet(self.log_density(eta, y, extras))
+        hessian: Hessian = {}
         if order == 1:
-            value, score, hessian = self.log_density(eta, y, extras), self.score(eta, y, extras), {}
+            value, score = self.log_density(eta, y, extras), self.score(eta, y, extras)
         else:
             value, score, hessian = self.row_expansion(eta, y, extras)
         first = {name: at for name, at in score.items() if name in self._variable_names}

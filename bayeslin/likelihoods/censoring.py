@@ -136,8 +136,8 @@ class Censored(Limited):
         parts = []
         for part, exact in y.derived(_kinds):
             at = *part.arguments(eta, extras), order
-            interval = part.y["low"], part.y["high"]
-            jet = self.family.jet(*at) if exact else self.family.log_between(*interval, *at)
+            low, high = part.y["low"], part.y["high"]
+            jet = self.family.jet(*at) if exact else self.family.log_between(low, high, *at)
             parts.append((part.rows, jet))
         return jets.assembled(eta, parts)
 
@@ -181,8 +181,8 @@ class Censored(Limited):
         """Return the mean of the response as it is recorded: held at the limit that it passes."""
         at, (floor, ceiling) = (eta, y, extras), self.limits(y.columns)
         mean = self.family.partial_mean(floor, ceiling, *at)
-        for limit, beyond in [(floor, (-np.inf, floor)), (ceiling, (ceiling, np.inf))]:
-            mean = mean + np.where(np.isfinite(limit), limit, 0) * self._chance(*beyond, *at)
+        for limit, low, high in [(floor, -np.inf, floor), (ceiling, ceiling, np.inf)]:
+            mean = mean + np.where(np.isfinite(limit), limit, 0) * self._chance(low, high, *at)
         return mean
 
     def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:

@@ -13,6 +13,8 @@ from scipy import sparse
 
 from bayeslin._utils.arrays import Array, Tensor
 
+_SHORT_BLOCK = 512  # Up to here, adding whole slices beats NumPy's `cumsum` along a middle axis.
+
 
 class _Level(NamedTuple):
     """The ranges that are cut between blocks of one length.
@@ -51,7 +53,7 @@ class RangeSums:
         for block, mirror, starts in self._levels:
             placed = starts @ per_range
             blocks = placed.reshape(-1, block, *placed.shape[1:])
-            total += blocks.cumsum(axis=1).reshape(placed.shape).take(mirror[: len(total)], axis=0)
+            total += _running_sums(blocks).reshape(placed.shape).take(mirror[: len(total)], axis=0)
         return total
 
     def over_ranges(self, per_position: Array) -> Array:
@@ -62,7 +64,7 @@ class RangeSums:
             placed = np.zeros((len(mirror), *batch))
             placed[mirror[: self._positions]] = per_position
             backwards = placed.reshape(-1, block, *batch)[:, ::-1]
-            total += starts.T @ backwards.cumsum(axis=1)[:, ::-1].reshape(placed.shape)
+            total += starts.T @ _running_sums(backwards)[:, ::-1].reshape(placed.shape)
         return total
 
     def pymc_at_positions(self, per_range: Tensor) -> Tensor:
@@ -75,3 +77,12 @@ class RangeSums:
             placed = pt.inc_subtensor(pt.zeros(len(mirror))[slot], per_range[own])
             total += placed.reshape((-1, block)).cumsum(axis=1).ravel()[mirror[: self._positions]]
         return total
+
+
+def _running_sums(blocks: Array) -> Array:
+    """Return the running sums along the second axis, in place."""
+    if blocks.shape[1] > _SHORT_BLOCK or blocks.ndim == 2:
+        return np.cumsum(blocks, axis=1, out=blocks)
+    for position in range(1, blocks.shape[1]):
+        blocks[:, position] += blocks[:, position - 1]
+    return blocks

@@ -43,7 +43,8 @@ class RiskSets:
         self.row_stratum = np.unique(y["stratum"], return_inverse=True)[1]
         times, rank = np.unique(-y["y"], return_inverse=True)
         origin, self._died = self.row_stratum * len(times), y["event"] > 0
-        steps = np.unique((origin + rank)[self._died])
+        keys = np.sort((origin + rank)[self._died])
+        steps = keys[np.diff(keys, prepend=-1) > 0]
         self.stratum, self.time = steps // len(times), -times[steps % len(times)]
 
         # Running sums within strata double their span each round: the reach, and where it holds.
@@ -79,6 +80,10 @@ class RiskSets:
         self.fraction = within_step / terms[self.term_step]
         self.multiplicity = (self.deaths / terms)[self.term_step]
         self.tied = bool(self.fraction.any())
+        # Only the terms after a step's first need T, and there are often few of them.
+        self._later_terms, has_ties = np.flatnonzero(self.fraction), terms > 1
+        self._tied_deaths = self.dies.tocsr()[np.flatnonzero(has_ties)]
+        self._among_tied = (np.cumsum(has_ties) - 1)[self.term_step[self._later_terms]]
 
     def accumulate(self, per_step: Array, backwards: bool = False) -> Array:
         """Return running sums that restart in each stratum, with no subtraction to lose digits."""
@@ -99,12 +104,10 @@ class RiskSets:
             total = self.accumulate((self.joins @ by_row).T)
         if not self.tied:
             return total
-        total, died = (
-            np.take(per_step, self.term_step, axis=-1)
-            for per_step in (total, (self.dies @ by_row).T)
-        )
-        died *= self.fraction
-        return np.subtract(total, died, out=total)
+        died = (self._tied_deaths @ by_row).take(self._among_tied, axis=0)
+        by_term = total.T.take(self.term_step, axis=0)
+        by_term[self._later_terms] -= (died.T * self.fraction[self._later_terms]).T
+        return by_term.T
 
     def per_step(self, per_term: Array) -> Array:
         """Sum the terms of each step."""

@@ -91,7 +91,8 @@ class Truncated(Limited, Distribution):
         self, low: Any, high: Any, eta: Array, y: Observed, extras: Extras, order: int = 0
     ) -> Jet:
         at = eta, y, extras, order
-        return self.family.log_between(*self._within(low, high, y), *at) - self._log_seen(*at)
+        low, high = self._within(low, high, y)
+        return self.family.log_between(low, high, *at) - self._log_seen(*at)
 
     def partial_mean(
         self, low: Any, high: Any, eta: Array, y: Observed, extras: Extras, log_total: Any = 0.0
