@@ -101,7 +101,7 @@ CASES = {
     "dispersion": Case(
         "y ~ 1",
         COUNTS,
-        {"likelihood": "negative-binomial", "prior_on": {"dispersion": TWO}},
+        {"likelihood": "negative-binomial", "prior": "uniform", "prior_on": {"dispersion": TWO}},
         (LINE, POSITIVE),
         lambda a, d: (
             rows(stats.nbinom.logpmf(COUNTS, 1 / d, 1 / (1 + d * np.exp(a))))
@@ -118,7 +118,9 @@ CASES = {
             + stats.halfnorm.logpdf(b, scale=2)
         ),
     ),
-    "thresholds": Case("y ~ 1", GRADES, {"likelihood": "ordinal"}, (LINE, LINE), ordinal),
+    "thresholds": Case(
+        "y ~ 1", GRADES, {"likelihood": "ordinal", "prior": "uniform"}, (LINE, LINE), ordinal
+    ),
     "hinge": Case(
         "y ~ x",
         EVENTS,
