@@ -22,6 +22,7 @@ MAX_DEGREE = 30  # of a polynomial, a spline or a polynomial kernel
 MAX_BASIS_COLUMNS = 1_000  # of one spline or rbf(), or levels under a dense contrast
 MAX_KERNEL_RANK = 5_000  # columns of one kernel()
 MAX_CLASSES = 1_000  # of a classifier's response
+MAX_GROUP_COLUMNS = 30  # columns whose effects vary between one factor's levels
 
 # Asking the system costs more than a small fit does, and so little memory is always there.
 _TRIVIAL_BYTES = 2**24
