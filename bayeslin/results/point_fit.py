@@ -210,14 +210,18 @@ class PointFit(Fit):
         try:
             root = self._wald.root if spread else None
         except BayeslinError as error:  # The whole covariance is too large for the memory.
-            return ParameterDistribution(layout, self.estimate, kind=f"noise only. {error}")
+            return ParameterDistribution(layout, self.estimate, kind=f"none. {error}")
         if root is None:
             return ParameterDistribution(
-                layout, self.estimate, kind="noise only: the fit has no standard errors"
+                layout,
+                self.estimate,
+                kind="none: the fit has no standard errors, but sample() gives intervals",
             )
         root, df = np.asfortranarray(root), self._wald.df
         ellipse = Ellipse(root, df, self.residual_se if np.isfinite(df) else None)
-        return ParameterDistribution(layout, self.estimate, None, ellipse, self._interval_kind)
+        return ParameterDistribution(
+            layout, self.estimate, None, ellipse, self._interval_kind, self.effective_parameters
+        )
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """Return every parameter's estimate, standard error and interval.
