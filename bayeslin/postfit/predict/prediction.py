@@ -17,8 +17,6 @@ from bayeslin.postfit.predict.parameter_distribution import ParameterDistributio
 from bayeslin.postfit.predict.survival_intervals import CoxIntervals, SurvivalIntervals
 from bayeslin.postfit.predict.training_rows import require_rows
 
-_NO_INTERVALS = "none: the fit has no standard errors, but sample() gives intervals"
-
 
 def predict(
     info: ModelInfo,
@@ -38,10 +36,7 @@ def predict(
     if distribution.draws is not None and not info.has_mean and table["mean"].isna().any():
         table.attrs["note"] = NO_MEAN
     if level is not None:
-        table.attrs |= {
-            "level": level,
-            "interval": distribution.kind if distribution.uncertain else _NO_INTERVALS,
-        }
+        table.attrs |= {"level": level, "interval": distribution.kind}
     return table
 
 
