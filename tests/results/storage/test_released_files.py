@@ -108,7 +108,7 @@ def _questions(name, fit):
     }
     if name.endswith("-map"):  # The release let a generative fit's intervals pass 0 and 1.
         questions["table"] = lambda: fit.to_frame().drop(columns=["lower", "upper"])
-    if name in ("lasso-cv", "l0"):  # The release gave these intervals that were too narrow.
+    if name in ("lasso-cv", "l0", "student"):  # The release's intervals were too narrow.
         questions["predict"] = lambda: fit.predict(new)["mean"]
     if isinstance(fit, bl.PointFit):
         return questions | {"se": lambda: fit.se, "loglik": lambda: [fit.loglik, fit.aic, fit.bic]}
