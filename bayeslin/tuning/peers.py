@@ -14,6 +14,7 @@ from bayeslin._utils.arguments import check_choice
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.information import trials
 from bayeslin.likelihoods.wrapper import Wrapper
+from bayeslin.objective.basis import MixedColumns
 from bayeslin.objective.problem import Problem
 from bayeslin.priors.elastic_net import ElasticDensity
 from bayeslin.priors.gaussian import NormalDensity
@@ -126,6 +127,8 @@ def _penalty(problem: Problem, solution: Solution, tool: str) -> _Penalty:
             f"{tool} has only L1 and L2 penalties, centred at zero, with a free intercept. A prior "
             "with no number covers the intercept too, so give it a 'lam'."
         )
+    if isinstance(columns, MixedColumns):
+        raise SpecError(f"{tool} cannot express a prior on decorrelated columns. Give it a `lam`.")
     extras = parameters.unpack(parameters.values(solution.theta))[1]
     factor = np.prod(
         [np.squeeze(extras.get(name, 1.0)) ** power for name, power in _SCALES.items()]

@@ -308,3 +308,29 @@ def test_a_prior_whose_numbers_cover_nothing_is_refused():
 def test_only_a_prior_with_a_number_is_called_ridge():
     assert "Ridge" not in str(bl.Model("y ~ x", rows()))
     assert "Ridge" in str(bl.Model("y ~ x", rows(), prior={"name": "gaussian", "lam": 1}))
+
+
+@pytest.mark.parametrize(
+    ("response", "likelihood"), [("grade", "ordinal"), ("grade", "softmax"), ("time", "weibull")]
+)
+def test_pymc_and_the_reported_vector_give_the_same_prior(response, likelihood):
+    import pytensor
+
+    from bayeslin.bridges.pymc_model import Compiled
+    from bayeslin.postfit.checks.sensitivity import log_prior
+
+    data = in_other_units(rows(520))
+    fit = bl.Model(f"{response} ~ t * x", data, likelihood=likelihood).map()
+    problem, theta = fit._problem, fit._solution.theta
+    values = problem.parameters.values(theta)
+    raised = log_prior(fit._info, problem, fit.estimate[None, None])
+    assert raised.item() == pytest.approx(-problem.penalty.value(values), abs=1e-8)
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        compiled = Compiled(problem)
+        model, point = compiled.model, compiled.point(values)
+        outputs = [model.logp(jacobian=False), *model.replace_rvs_by_values([model["coef"]])]
+        density, coef = model.compile_fn(
+            outputs, inputs=model.value_vars, on_unused_input="ignore"
+        )(point)
+    assert density == pytest.approx(problem.penalty.log_constant - problem.objective(theta))
+    assert coef == pytest.approx(fit.coef.to_numpy())

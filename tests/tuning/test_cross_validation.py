@@ -124,7 +124,7 @@ def test_one_standard_error_picks_the_strongest_penalty_within_reach_of_the_best
 def test_a_mode_comes_back_when_the_columns_can_interpolate(name, lam):
     X, y = sparse_signal(50, 70)
     with pytest.raises(bl.NoEstimateError, match="no joint mode"):
-        bl.Model.from_arrays(X, y, prior=name).map()
+        bl.Model.from_arrays(X, y, prior={"name": name, "scale": 10}).map()
     model = bl.Model.from_arrays(X, y, prior={"name": name, "lam": lam})
     fit = model.map()
     assert set(fit.coef.iloc[1:].abs().nlargest(3).index) == {"x0", "x1", "x2"}

@@ -92,7 +92,7 @@ def test_many_levels_are_checked_too(family):
 @pytest.mark.parametrize("rows", [2, 9, 5000])
 def test_an_exact_fit_has_a_scale_of_zero_and_no_joint_mode(family, rows):
     x = np.linspace(0.1, 7, rows)
-    model = fit_arrays(x, 3 - 0.7 * x, likelihood=family)
+    model = fit_arrays(x, 3 - 0.7 * x, likelihood=family, prior={"name": "gaussian", "scale": 10})
     np.testing.assert_allclose(model.mle().estimate, [3, -0.7, 0], rtol=1e-12)
     with pytest.raises(bl.NoEstimateError, match="falls to 0"):
         model.map()
@@ -102,7 +102,9 @@ def test_an_exact_fit_has_a_scale_of_zero_and_no_joint_mode(family, rows):
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 def test_wide_data_with_a_free_sigma_has_no_joint_mode(prior, storage):
     rng = np.random.default_rng(2)
-    model = fit_arrays(storage(rng.normal(size=(30, 400))), rng.normal(size=30), prior=prior)
+    X, y = storage(rng.normal(size=(30, 400))), rng.normal(size=30)
+    assert fit_arrays(X, y, prior=prior).map().optimality < 1e-6  # Its sigma has a prior.
+    model = fit_arrays(X, y, prior={"name": prior, "scale": 10})
     with pytest.raises(bl.NoEstimateError, match="gauss-gamma"):
         model.map()
     assert model.replace(prior="gauss-gamma").map().optimality < 1e-6
