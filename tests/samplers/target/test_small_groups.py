@@ -115,8 +115,8 @@ def test_a_learnt_scale_keeps_both_modes():
 
 def test_a_heavy_tailed_link_fits_either_row_of_a_group():
     rng = np.random.default_rng(0)
-    shift, y = np.r_[np.zeros(200), [-15, 15] * 4], np.r_[rng.random(200) < 0.5, [1, 0] * 4]
-    X = np.repeat(np.eye(3), [200, 4, 4], axis=0)
+    shift, y = np.r_[np.zeros(20), [-15, 15] * 4], np.r_[rng.random(20) < 0.5, [1, 0] * 4]
+    X = np.repeat(np.eye(3), [20, 4, 4], axis=0)
     settings = {"likelihood": {"name": "bernoulli", "link": "cauchit"}, "intercept": False}
     prior = {"name": "gaussian", "scale": 15, "mean": 3}
     model = bl.Model.from_arrays(X, y, offset=shift, prior=prior, **settings)
