@@ -9,7 +9,7 @@ from bayeslin.results.comparison import Comparison
 from bayeslin.results.model_comparison import ModelComparison, compare
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
-from bayeslin.results.storage.fits import load
+from bayeslin.results.storage.loading import load
 from bayeslin.spec import Spec
 
 __all__ = [

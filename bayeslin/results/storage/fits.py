@@ -1,5 +1,0 @@
-"""The public name of `loading.load`."""
-
-from bayeslin.results.storage.loading import load
-
-__all__ = ["load"]
