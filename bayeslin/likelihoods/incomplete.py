@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayeslin._utils.arrays import Array
+from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.likelihoods.special import capped_exp
 
 _SMALLEST = 1e-250  # Nearer to underflow, SciPy's intermediate products lose digits.
 _DEPTH = 20  # Of a continued fraction, some 30 standard deviations into a tail.
+_STEP = 1e-5  # Of a shape. A central difference at this step keeps about ten digits.
 
 
 def log_gamma_cdf(shape: Any, log_x: Array, upper: bool) -> Array:
@@ -30,6 +31,54 @@ def log_beta_cdf(a: Any, b: Any, log_x: Array, log_rest: Array) -> Array:
     rounded = log_rest < -3  # There x has lost digits that 1 - x keeps.
     chance[rounded] = special.betaincc(b[rounded], a[rounded], np.exp(log_rest[rounded]))
     return _log(chance, _far_lower_beta, a, b, log_x, log_rest)
+
+
+def pymc_log_gamma_cdf(shape: Tensor, log_x: Tensor, upper: bool) -> Tensor:
+    """Return `log_gamma_cdf` as a PyTensor graph, for probabilities that do not underflow."""
+    import pytensor.tensor as pt
+
+    def log_chance(a: Tensor, log_x: Tensor) -> Tensor:
+        return pt.log((pt.gammaincc if upper else pt.gammainc)(a, pt.exp(log_x)))
+
+    log_rate = shape * log_x - pt.exp(log_x) - pt.gammaln(shape)
+    return _tangent(log_chance, [shape], log_x, log_rate, -1 if upper else 1)
+
+
+def pymc_log_beta_cdf(a: Tensor, b: Tensor, logit: Tensor) -> Tensor:
+    """Return `log_beta_cdf` at the logit of x as a PyTensor graph, where it does not underflow."""
+    import pytensor.tensor as pt
+
+    def log_chance(a: Tensor, b: Tensor, logit: Tensor) -> Tensor:
+        return pt.log(pt.betainc(a, b, pt.sigmoid(logit)))
+
+    log_beta = pt.gammaln(a) + pt.gammaln(b) - pt.gammaln(a + b)
+    log_rate = -a * pt.softplus(-logit) - b * pt.softplus(logit) - log_beta
+    return _tangent(log_chance, [a, b], logit, log_rate, 1)
+
+
+def _tangent(
+    log_chance: Callable[..., Tensor], shapes: list[Tensor], x: Tensor, log_rate: Tensor, sign: int
+) -> Tensor:
+    """Return a graph with the value and the gradient of `log_chance`, as a constant plus a plane.
+
+    PyTensor's own gradients in the shapes are loops that take minutes to compile. These are central
+    differences, and the probability's derivative in x is sign · exp(log_rate).
+    """
+    import pytensor.tensor as pt
+    from pytensor.gradient import disconnected_grad
+
+    moving = [pt.cast(pt.as_tensor(each), "float64") for each in (*shapes, x)]
+    held = [disconnected_grad(each) for each in moving]
+    value = log_chance(*held)
+    tangent = value + disconnected_grad(sign * pt.exp(log_rate - value)) * (moving[-1] - held[-1])
+    for at, shape in enumerate(shapes):
+        if isinstance(shape, pt.Variable):
+            above, below = (
+                log_chance(*held[:at], held[at] * (1 + step), *held[at + 1 :])
+                for step in (_STEP, -_STEP)
+            )
+            tangent += (above - below) / (2 * _STEP * held[at]) * (moving[at] - held[at])
+    return tangent
 
 
 def _log(chance: Array, far_form: Callable[..., Array], *arguments: Array) -> Array:

@@ -17,7 +17,7 @@ from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods import Likelihood
 from bayeslin.likelihoods.incomplete import log_beta_cdf, log_gamma_cdf
 
-from .test_densities import check_derivatives, check_extras_by_row, check_pymc, close
+from .test_densities import check_extras_by_row, check_pymc, close
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Verbs silence the tails too.
 ROWS, TRIALS = 12, 9
@@ -81,7 +81,6 @@ LIMITS = {
 }
 LIMITS["both"] = LIMITS["censored"] | LIMITS["truncated"]
 NAMES = [*TRUTHS, *LINKED]
-every_case = pytest.mark.parametrize(("name", "limits"), [*product([*NAMES, "huber"], LIMITS)])
 
 
 def case(name, limits):
@@ -134,8 +133,8 @@ def test_density_residuals_mean_and_draws_match_scipy(name, limits):
     close(np.array(likelihood.cdf_bounds(eta, y, extras)), bounds, 1e-9)
 
     # The mean of what is recorded is the integral of its survival function.
-    step = 1 if likelihood.discrete else 1 / 128
-    grid = np.arange(-30, 120, step)[:, None] + step / 2
+    step = 1 if likelihood.discrete else 1 / 64
+    grid = np.arange(-30, 130, step)[:, None] + step / 2
     recorded = np.select([grid < floor, grid >= ceiling], [0, 1], cdf(grid))
     close(likelihood.mean(eta, y, extras), -30 + step * (1 - recorded).sum(axis=0), 2e-4)
 
@@ -145,15 +144,26 @@ def test_density_residuals_mean_and_draws_match_scipy(name, limits):
         assert_allclose((draws <= cut).mean(axis=0), share, atol=0.05)
 
 
-@every_case
+@pytest.mark.parametrize(("name", "limits"), [*product([*NAMES, "huber"], ["none", "both"])])
 def test_derivatives_batches_and_extras_by_row(name, limits):
-    likelihood, eta, y, extras = at = case(name, limits)
-    check_derivatives(*at)
-    check_extras_by_row(*at)
-    scales = np.array([[1], [1.5]])
-    batch = likelihood.first_order(scales * eta, y, {k: scales * v for k, v in extras.items()})
-    for key, single in likelihood.first_order(eta, y, extras).items():
-        close(batch[key][0], single, 1e-9)
+    likelihood, eta, y, extras = case(name, limits)
+    # The rows are independent, so a batch that moves each variable in turn gives every derivative.
+    point, (_, score, hessian) = {"eta": eta} | extras, likelihood.row_expansion(eta, y, extras)
+    moved = {
+        key: values + 1e-5 * np.kron(np.eye(len(point))[at], [1, -1])[:, None]
+        for at, (key, values) in enumerate(point.items())
+    }
+    jet, position = likelihood.jet(moved["eta"], y, moved, 1), list(point).index
+
+    def difference(batch, key):
+        return (batch[2 * position(key)] - batch[2 * position(key) + 1]) / 2e-5
+
+    for key in point:
+        close(score[key], difference(jet.value, key))
+    for (one, other), second in hessian.items():
+        if {one, other} <= point.keys():
+            close(second, difference(jet.first[one], other), 1e-5)
+    check_extras_by_row(likelihood, eta, y, extras)
     assert Likelihood.parse(json.loads(json.dumps(likelihood.to_dict()))) == likelihood
     assert pickle.loads(pickle.dumps(likelihood)).name == name.partition("/")[0]
 
@@ -172,15 +182,22 @@ def test_far_tails_keep_their_derivatives(name, limits):
 
 @pytest.mark.parametrize("name", [*PLAIN, "huber"])
 def test_pymc_has_the_same_tails(name):
-    """Only the values are compared, since PyTensor is slow to differentiate these functions."""
+    import pytensor
     import pytensor.tensor as pt
-    from pytensor.compile.mode import Mode
 
     family, eta, y, extras = case(name, "none")
-    value, scalars = np.maximum(y["y"], y["y"][1]), {key: at[0] for key, at in extras.items()}
-    for upper in (False, True):
-        tail = family.pymc_log_cdf(value, pt.as_tensor(eta), y, scalars, upper)
-        close(tail.eval(mode=Mode("py", None)), family.log_cdf(value, eta, y, extras, upper), 1e-10)
+    value, inputs = np.maximum(y["y"], y["y"][1]), {key: pt.dscalar() for key in extras}
+    inputs["eta"] = pt.dvector()
+    tails = [family.pymc_log_cdf(value, inputs["eta"], y, inputs, upper) for upper in (False, True)]
+    total, mode = (tails[0] + 2 * tails[1]).sum(), pytensor.compile.mode.Mode("py", None)
+    outputs = [total, *pt.grad(total, [*inputs.values()])]
+    found = pytensor.function([*inputs.values()], outputs, mode=mode)(
+        *(at[0] for at in extras.values()), eta
+    )
+    lower, upper = (family.log_cdf_jet(value, eta, y, extras, side, 1) for side in (False, True))
+    expected = lower + 2 * upper
+    close(found[0], expected.value.sum(), 1e-10)
+    close([at.sum() for at in found[1:]], [expected.first[key].sum() for key in inputs], 1e-7)
 
 
 @pytest.mark.parametrize(

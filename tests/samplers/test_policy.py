@@ -85,12 +85,21 @@ def test_an_engine_that_cannot_says_why():
 LINE = np.arange(8.0)
 IMPROPER = {
     "separation": (1 * (LINE > 3), {"likelihood": "bernoulli", "prior": "uniform"}),
-    "cauchy": (1 * (LINE > 3), {"likelihood": "bernoulli", "prior": {"name": "student", "nu": 1}}),
-    "one class": (0 * LINE, {"likelihood": "bernoulli", "prior": "horseshoe"}),
+    "cauchy": (
+        1 * (LINE > 3),
+        {"likelihood": "bernoulli", "prior": {"name": "student", "nu": 1, "scale": 2.5}},
+    ),
+    "one class": (
+        0 * LINE,
+        {"likelihood": "bernoulli", "prior": "horseshoe", "prior_on": {"Intercept": "uniform"}},
+    ),
     "exact fit": (2 * LINE + 1, {"prior": "laplace"}),
     "exact ridge": (2 * LINE + 1, {}),
     "exact horseshoe": (2 * LINE + 1, {"prior": "horseshoe"}),
-    "few counts": (1 * (LINE == 3), {"likelihood": "negative-binomial"}),
+    "few counts": (
+        1 * (LINE == 3),
+        {"likelihood": "negative-binomial", "prior": {"name": "gaussian", "scale": 2}},
+    ),
     "flat scale": (LINE**2, {"prior": "horseshoe", "prior_on": {"prior_scale": "uniform"}}),
 }
 

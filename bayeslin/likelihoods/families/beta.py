@@ -11,7 +11,7 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Ratio, Roles, RowExpansion, Score
 from bayeslin.likelihoods.distribution import Tails
-from bayeslin.likelihoods.incomplete import log_beta_cdf
+from bayeslin.likelihoods.incomplete import log_beta_cdf, pymc_log_beta_cdf
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.special import log_gamma, trigamma
 from bayeslin.likelihoods.support import numbers
@@ -116,7 +116,11 @@ class Beta(Tails):
         import pytensor.tensor as pt
 
         a, b = (extras["precision"] * pt.sigmoid(side) for side in (eta, -eta))
-        return pt.log(pt.betainc(b, a, 1 - value) if upper else pt.betainc(a, b, value))
+        return (
+            pymc_log_beta_cdf(b, a, -logit(value))
+            if upper
+            else pymc_log_beta_cdf(a, b, logit(value))
+        )
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         return _shares(eta)[0]

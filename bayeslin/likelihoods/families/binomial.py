@@ -14,7 +14,7 @@ from bayeslin.likelihoods.base import Extras, Roles, RowExpansion, Score
 from bayeslin.likelihoods.classes import Linked
 from bayeslin.likelihoods.distribution import Tails
 from bayeslin.likelihoods.families.poisson import above_zero
-from bayeslin.likelihoods.incomplete import log_beta_cdf
+from bayeslin.likelihoods.incomplete import log_beta_cdf, pymc_log_beta_cdf
 from bayeslin.likelihoods.information import Information, of_link
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.special import summed_softplus
@@ -114,12 +114,11 @@ class Binomial(Linked, Tails):
     def pymc_log_cdf(
         self, value: Array, eta: Tensor, y: Observed, extras: Extras, upper: bool
     ) -> Tensor:
-        import pytensor.tensor as pt
-
         rest = np.maximum(y["trials"] - value, 1)
+        logit = self.cdf.pymc_log_cdf(eta) - self.cdf.mirror.pymc_log_cdf(-eta)
         if upper:
-            return pt.log(pt.betainc(value + 1, rest, pt.exp(self.cdf.pymc_log_cdf(eta))))
-        return pt.log(pt.betainc(rest, value + 1, pt.exp(self.cdf.mirror.pymc_log_cdf(-eta))))
+            return pymc_log_beta_cdf(value + 1, rest, logit)
+        return pymc_log_beta_cdf(rest, value + 1, -logit)
 
     def information(self) -> Information:
         return of_link(self.cdf)

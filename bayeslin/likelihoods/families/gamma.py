@@ -11,7 +11,7 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Hessian, Ratio, Roles, Score
 from bayeslin.likelihoods.distribution import Tails
-from bayeslin.likelihoods.incomplete import log_gamma_cdf
+from bayeslin.likelihoods.incomplete import log_gamma_cdf, pymc_log_gamma_cdf
 from bayeslin.likelihoods.information import Information, unsuitable
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.support import positives, precisions
@@ -147,4 +147,4 @@ class Gamma(Tails):
         import pytensor.tensor as pt
 
         shape = extras["shape"] * y.precision
-        return pt.log((pt.gammaincc if upper else pt.gammainc)(shape, shape * value * pt.exp(-eta)))
+        return pymc_log_gamma_cdf(shape, pt.log(shape * value) - eta, upper)

@@ -18,7 +18,7 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Hessian, Score
 from bayeslin.likelihoods.families.poisson import Counts, above_zero, draw_counts, log_factorials
-from bayeslin.likelihoods.incomplete import log_beta_cdf, log_gamma_cdf
+from bayeslin.likelihoods.incomplete import log_beta_cdf, log_gamma_cdf, pymc_log_beta_cdf
 from bayeslin.likelihoods.information import CountInformation, Information, unsuitable
 from bayeslin.likelihoods.rising import (
     NO_DISPERSION,
@@ -150,13 +150,13 @@ class NegativeBinomial(Counts):
         kernel = count * eta - (count + 1 / d) * pt.softplus(eta + pt.log(d))
         return kernel + pymc_log_rising(count, d) - pt.gammaln(count + 1)
 
-    def pymc_tail(self, value: Array, eta: Tensor, extras: Extras, upper: bool) -> Tensor:
+    def pymc_log_tail(self, value: Array, eta: Tensor, extras: Extras, upper: bool) -> Tensor:
         import pytensor.tensor as pt
 
         d = pt.maximum(extras["dispersion"], _PYMC_LEAST_DISPERSION)
         if upper:
-            return pt.betainc(value + 1, 1 / d, pt.sigmoid(eta + pt.log(d)))
-        return pt.betainc(1 / d, value + 1, pt.sigmoid(-eta - pt.log(d)))
+            return pymc_log_beta_cdf(value + 1, 1 / d, eta + pt.log(d))
+        return pymc_log_beta_cdf(1 / d, value + 1, -eta - pt.log(d))
 
 
 def _dispersion(extras: Extras) -> Array:

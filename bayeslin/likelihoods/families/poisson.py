@@ -12,7 +12,7 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extras, Hessian, Ratio, Roles, Score
 from bayeslin.likelihoods.distribution import Tails
-from bayeslin.likelihoods.incomplete import log_gamma_cdf
+from bayeslin.likelihoods.incomplete import log_gamma_cdf, pymc_log_gamma_cdf
 from bayeslin.likelihoods.information import CountInformation, Information
 from bayeslin.likelihoods.jets import Jet
 from bayeslin.likelihoods.predicts import Predicts
@@ -56,12 +56,12 @@ class Counts(Tails):
         import pytensor.tensor as pt
 
         if value.any():
-            return pt.log(self.pymc_tail(value, eta, extras, upper))
+            return self.pymc_log_tail(value, eta, extras, upper)
         zero = self.pymc_log_density(pt.zeros_like(eta), eta, y, extras)
         return pt.log1mexp(zero) if upper else zero
 
-    def pymc_tail(self, value: Array, eta: Tensor, extras: Extras, upper: bool) -> Tensor:
-        """Return P(Y <= value), or P(Y > value) if `upper`, as a PyTensor graph."""
+    def pymc_log_tail(self, value: Array, eta: Tensor, extras: Extras, upper: bool) -> Tensor:
+        """Return `pymc_log_cdf` at any counts."""
         raise NotImplementedError
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
@@ -161,10 +161,8 @@ class Poisson(Counts):
     ) -> Array:
         return above_zero(value, upper, lambda fewer: self.log_cdf(fewer, eta, y, extras, upper))
 
-    def pymc_tail(self, value: Array, eta: Tensor, extras: Extras, upper: bool) -> Tensor:
-        import pytensor.tensor as pt
-
-        return (pt.gammainc if upper else pt.gammaincc)(value + 1, pt.exp(eta))
+    def pymc_log_tail(self, value: Array, eta: Tensor, extras: Extras, upper: bool) -> Tensor:
+        return pymc_log_gamma_cdf(value + 1, eta, not upper)
 
     def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
         return draw_counts(rng, np.exp(eta))

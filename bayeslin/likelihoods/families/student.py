@@ -10,7 +10,7 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extra, Extras, Hessian, Likelihood, Score
 from bayeslin.likelihoods.families.laplace import Laplace
-from bayeslin.likelihoods.incomplete import log_beta_cdf
+from bayeslin.likelihoods.incomplete import log_beta_cdf, pymc_log_beta_cdf
 from bayeslin.likelihoods.location import LocationScale
 from bayeslin.likelihoods.special import softplus
 
@@ -92,7 +92,7 @@ class Student(LocationScale):
         import pytensor.tensor as pt
 
         nu = extras["nu"]
-        return pt.log(pt.betainc(nu / 2, nu / 2, pt.sigmoid(2 * pt.arcsinh(z / pt.sqrt(nu)))))
+        return pymc_log_beta_cdf(nu / 2, nu / 2, 2 * pt.arcsinh(z / pt.sqrt(nu)))
 
     def noise_log_moment(self, z: Array, extras: Extras) -> Array:
         """It is NaN for nu <= 1, where the noise has no mean."""

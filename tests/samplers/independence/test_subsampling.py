@@ -88,7 +88,9 @@ def test_it_is_unbiased_with_weights_offsets_and_a_rare_column(container):
 def test_blocks_with_the_same_rows_draw_independently():
     rng = np.random.default_rng(2)
     x, y = np.tile(rng.normal(size=16_000), 4), np.tile(np.arange(16_000) < 12, 4)
-    assert_unbiased(ratios(bl.Model.from_arrays(x[:, None], y, likelihood="poisson"), 20_000))
+    assert_unbiased(
+        ratios(bl.Model.from_arrays(x[:, None], y, likelihood="poisson", prior="uniform"), 20_000)
+    )
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,9 @@ def test_many_draws_of_rare_events_need_only_a_fixed_block(monkeypatch, events, 
     if not checked:
         monkeypatch.setattr(subsampling, "_NOISY_SHARE", 1.0)
         monkeypatch.setattr(subsampling, "_FLOOR", 10.0)
-    model = bl.Model("y ~ 1", {"y": 1 * (np.arange(16_000) < events)}, likelihood="poisson")
+    model = bl.Model(
+        "y ~ 1", {"y": 1 * (np.arange(16_000) < events)}, likelihood="poisson", prior="uniform"
+    )
     tracemalloc.start()
     posterior = model.sample(20_000, seed=1)
     peak = tracemalloc.get_traced_memory()[1]
@@ -129,7 +133,9 @@ def test_nearly_collinear_columns_do_not_spoil_the_quadratic():
 def rare_events_error():
     """Return the largest miss of a quantile, in standard errors, where e^intercept is gamma."""
     data = pd.DataFrame({"y": 1 * (np.arange(5000) < 9)})
-    posterior = bl.Model("y ~ 1", data, likelihood="poisson").sample(10_000, seed=1)
+    posterior = bl.Model("y ~ 1", data, likelihood="poisson", prior="uniform").sample(
+        10_000, seed=1
+    )
     assert "unbiased estimates" in posterior.diagnostics
     levels = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
     points = np.log(stats.gamma.ppf(levels, 9, scale=1 / 5000))
@@ -153,9 +159,9 @@ def test_leaving_out_the_drawn_rows_is_caught(monkeypatch):
 
 def test_a_broken_bound_sends_the_work_back_to_every_row(monkeypatch):
     monkeypatch.setattr(control_variates, "_SAFETY", 0.05)
-    posterior = bl.Model("y ~ 1", {"y": 1 * (np.arange(5000) < 9)}, likelihood="poisson").sample(
-        seed=1
-    )
+    posterior = bl.Model(
+        "y ~ 1", {"y": 1 * (np.arange(5000) < 9)}, likelihood="poisson", prior="uniform"
+    ).sample(seed=1)
     assert posterior.engine == "metropolis"
     assert "unbiased estimates" not in posterior.diagnostics
     exact = special.gammaln(9) - 9 * np.log(5000)
