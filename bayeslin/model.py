@@ -23,6 +23,7 @@ from bayeslin.postfit import inference
 from bayeslin.postfit.checks.predictive import prior_data
 from bayeslin.postfit.inference import sampling_weights
 from bayeslin.postfit.predict.linear_info import LinearInfo
+from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.retained_rows import RetainedRows
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
@@ -406,9 +407,12 @@ class Model(Estimable):
 
     def _finished(self, fit: AnyFit, **changes: Any) -> AnyFit:
         """Return a fit with its rows' labels, and any remark on how it fits them."""
-        info, sampling = fit._info, self._bound.as_given is not None
+        info: ModelInfo = fit._info
+        sampling = self._bound.as_given is not None
         if fit._problem is not None and inference.has_fixed_variance(fit._problem.likelihood):
-            remarks = inference.overdispersion(fit._problem, info.layout, fit._vector, sampling)
+            remarks: list[str] = inference.overdispersion(
+                fit._problem, info.layout, fit._vector, sampling
+            )
             info = replace(info, remarks=(*info.remarks, *remarks))
         return replace(fit, _info=info, _used=self._bound.used, **changes)
 

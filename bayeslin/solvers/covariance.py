@@ -165,9 +165,20 @@ def _beside_levels(problem: Problem, theta: Array, levels: Array, others: Array)
     require_memory(40 * len(others) * len(theta), what, "Use fewer columns.")
     times = HessianProducts(problem, theta, problem.gradient(theta)).times
     positions = np.arange(len(theta))
-    pivots = times(1.0 * levels)[levels]
+    values = problem.parameters.values(theta)
+    stretch = problem.parameters.stretch(values)
+
+    def coupling(on_levels: Array) -> Array:
+        """Multiply by what the intercept's prior, at the columns' means, adds to the block D."""
+        change = np.zeros(len(theta))
+        change[levels] = on_levels
+        return (problem.penalty.leaning_times(values, change * stretch) * stretch)[levels]
+
+    pivots = times(1.0 * levels)[levels] - coupling(np.ones(levels.sum()))
     rows = np.reshape([times(1.0 * (positions == at)) for at in others], (len(others), len(theta)))
     ratios = rows[:, levels] / pivots
+    for ratio in ratios:  # The coupling is as weak as a prior, so one correction is enough.
+        ratio[:] -= coupling(ratio) / pivots
     inner = subproblem.covariance_root(rows[:, others] - ratios @ rows[:, levels].T)
     root = np.zeros((len(others) + 1, len(theta)))
     root[:-1, others], root[:-1, levels], root[-1, levels] = inner, -inner @ ratios, pivots**-0.5

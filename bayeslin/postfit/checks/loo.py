@@ -58,7 +58,8 @@ class Loo(Shown):
     @property
     def se(self) -> float:
         """The standard error of `elpd`."""
-        return standard_error(*self.pointwise[["elpd", "weight"]].to_numpy().T, self.sampling)
+        elpd, weights = self.pointwise[["elpd", "weight"]].to_numpy().T
+        return standard_error(elpd, weights, self.sampling)
 
     @property
     def p(self) -> float:

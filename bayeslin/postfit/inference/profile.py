@@ -42,7 +42,7 @@ def profile_intervals(fitted: Fitted, level: float = 0.95) -> pd.DataFrame:
         )
     plain, parameters = require_errors(solution, "Profile intervals"), solution.problem.parameters
     errors, layout = sandwich or plain, Layout.of(parameters)
-    if errors.spread is None:
+    if errors.spread is None or plain.spread is None:
         raise SpecError(f"Profile intervals do not exist for this fit. {errors.note}")
     cutoffs = np.full(layout.size, special.stdtrit(errors.df, (1 + level) / 2))
     limits, pending = np.empty((layout.size, 2)), np.arange(layout.size)
