@@ -293,7 +293,10 @@ class Likelihood(Choice, metaclass=_Constructed):
         raise NotImplementedError
 
     def predictor_unit(self, y: Observed) -> float:
-        """Return a typical size of a predictor that is not a `location`: 1 for a log or a logit."""
+        """Return a typical size of the predictor: 1 for a log or a logit.
+
+        For a `location` it is in sds of the recorded response, which limits can make too small.
+        """
         return 1.0
 
     def level_shifts(self, y: Observed) -> dict[str, float]:

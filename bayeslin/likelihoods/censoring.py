@@ -130,7 +130,9 @@ class Censored(Limited):
         return self.family.start(y.derived(_uncensored))
 
     def predictor_unit(self, y: Observed) -> float:
-        return self.family.predictor_unit(y.derived(_uncensored))
+        """Censoring shrinks a location's sd by at most about the share that is measured."""
+        measured = y.mean(np.isfinite(y["high"] - y["low"])) if self.location else 1
+        return self.family.predictor_unit(y.derived(_uncensored)) / max(measured, 1 / len(y))
 
     def jet(self, eta: Array, y: Observed, extras: Extras, order: int) -> Jet:
         parts = []

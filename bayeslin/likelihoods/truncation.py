@@ -20,6 +20,8 @@ from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.support import require
 from bayeslin.likelihoods.wrapper import Limited
 
+_NARROWING = 3  # A normal's tail beyond two sds has a third of its sd.
+
 
 @dataclass(frozen=True, repr=False)
 class Truncated(Limited, Distribution):
@@ -105,6 +107,9 @@ class Truncated(Limited, Distribution):
 
     def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
         return draw_between(self.family, rng, self.ends(y), eta, y, extras)
+
+    def predictor_unit(self, y: Observed) -> float:
+        return self.family.predictor_unit(y) * (_NARROWING if self.location else 1)
 
     def _is_cut(self, y: Observed) -> Array:
         """Mark the rows that a lower limit cuts, and those that an upper one does, as (2, rows)."""

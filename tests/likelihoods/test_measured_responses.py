@@ -111,8 +111,15 @@ def test_a_tobit_predicts_the_latent_or_the_observed_response():
     assert observed["pred_lower"].min() == 0 > latent["pred_lower"].min()
     assert "latent" in latent.attrs["mean"]
     assert "observed" in observed.attrs["mean"]
-    slope = fit.effect("x0", response="observed").to_frame().iloc[0, 0]
+    slope = fit.marginal_effects(response="observed").to_frame().loc["x0"].iloc[0]
     assert_allclose(slope, fit.coef["x0"] * stats.norm.cdf(z).mean(), rtol=1e-5)
+
+
+def test_the_default_prior_is_weak_however_much_is_censored():
+    data = simulate("gaussian", 1000)[0]
+    model = bl.Model("y ~ x0 + x1", data, likelihood={"name": "gaussian", "censor_below": 2.5})
+    assert (data.y > 2.5).mean() < 0.05
+    assert (np.abs(model.map().coef - model.mle().coef) < 0.05 * model.mle().se).all()
 
 
 def test_a_hurdle_is_a_share_of_zeros_beside_a_truncated_fit():

@@ -66,7 +66,9 @@ def test_the_posterior_matches_quadrature(y, engine):
     mass /= mass.sum()
 
     data = pd.DataFrame({"y": y})
-    posterior = bl.Model("y ~ 1", data, likelihood=FAMILY).sample(2500, seed=1, engine=engine)
+    posterior = bl.Model("y ~ 1", data, likelihood=FAMILY, prior="uniform").sample(
+        2500, seed=1, engine=engine
+    )
     draws, predicted = posterior._draws.reported.reshape(-1, 2), posterior.predict(data).iloc[0]
     for grid, drawn in zip([eta, share], draws.T, strict=True):
         for level in (0.05, 0.5, 0.95):
