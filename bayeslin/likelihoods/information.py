@@ -30,13 +30,13 @@ class Information:
         """Return exp(a_t), as (..., terms, rows)."""
         raise NotImplementedError
 
-    def slopes(self, eta: Array) -> Array:
+    def log_gradients(self, eta: Array) -> Array:
         """Return the first derivatives of a_t, as (..., terms, predictors, rows)."""
         raise NotImplementedError
 
-    def bend(self, eta: Array) -> Array:
+    def log_hessian(self, eta: Array) -> Array:
         """Return the second derivatives, which the terms share: (predictors, predictors, rows)."""
-        return (self.slopes(eta + _STEP) - self.slopes(eta - _STEP)) / (2 * _STEP)
+        return (self.log_gradients(eta + _STEP) - self.log_gradients(eta - _STEP)) / (2 * _STEP)
 
     def pymc_weights(self, eta: Tensor) -> Tensor:
         """Return `weights` as a PyTensor graph."""
@@ -58,7 +58,7 @@ class _Binary(Information):
         link = self.link
         return np.exp(2 * link.log_pdf(eta) - link.log_cdf(eta) - link.mirror.log_cdf(-eta))
 
-    def slopes(self, eta: Array) -> Array:
+    def log_gradients(self, eta: Array) -> Array:
         link = self.link
         return (2 * link.log_pdf_gradient(eta) - link.gradient(eta) + link.mirror.gradient(-eta))[
             ..., None, :
@@ -78,10 +78,10 @@ class _Logistic(_Binary):
         odds = np.exp(-np.abs(eta))
         return odds / (1 + odds) ** 2
 
-    def slopes(self, eta: Array) -> Array:
+    def log_gradients(self, eta: Array) -> Array:
         return self.link.log_pdf_gradient(eta)[..., None, :]
 
-    def bend(self, eta: Array) -> Array:
+    def log_hessian(self, eta: Array) -> Array:
         return -2 * self.weights(eta)[None]
 
 
@@ -94,7 +94,7 @@ class CountInformation(Information):
     def weights(self, eta: Array) -> Array:
         return 1 / (self.dispersion + np.exp(-eta))
 
-    def slopes(self, eta: Array) -> Array:
+    def log_gradients(self, eta: Array) -> Array:
         return 1 / (1 + self.dispersion * np.exp(eta))[..., None, :]
 
     def pymc_weights(self, eta: Tensor) -> Tensor:
@@ -114,10 +114,10 @@ class ClassInformation(Information):
     def weights(self, eta: Array) -> Array:
         return np.exp(np.abs(self.contrasts) @ special.log_softmax(eta, axis=-2))
 
-    def slopes(self, eta: Array) -> Array:
+    def log_gradients(self, eta: Array) -> Array:
         return np.abs(self.contrasts)[..., None] - 2 * special.softmax(eta, -2)[..., None, :, :]
 
-    def bend(self, eta: Array) -> Array:
+    def log_hessian(self, eta: Array) -> Array:
         p = special.softmax(eta, axis=0)
         return 2 * p * (p[:, None] - np.eye(self.count)[..., None])
 

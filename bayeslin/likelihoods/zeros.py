@@ -27,7 +27,8 @@ from bayeslin.likelihoods.support import counts, numbers
 from bayeslin.likelihoods.truncation import Truncated
 from bayeslin.likelihoods.wrapper import Subset
 
-ZERO_SHARE = Extra("zero_share", "share")
+_ZERO_SHARE = Extra("zero_share", "share")
+_SMALL_SHARE = 1e-200
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +45,7 @@ class ExtraZeros(FromJet, Distribution):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "wraps" in vars(cls):
-            cls.parameters = (*cls.wraps.parameters, ZERO_SHARE)
+            cls.parameters = (*cls.wraps.parameters, _ZERO_SHARE)
             cls.discrete = cls.wraps.discrete
             cls.levels_off_beyond = cls.wraps.levels_off_beyond
 
@@ -253,8 +254,12 @@ class Hurdle(ExtraZeros):
 def _with_zero(share: Jet, rest: Jet) -> Jet:
     """Return log(s + (1 - s) e^a), whose derivatives in s stay finite at s = 0."""
     s, a = share.value, rest.value
-    with np.errstate(divide="ignore"):
-        value = np.logaddexp(np.log(s), drawn := np.log1p(-s) + a)
+    drawn = np.log1p(-s) + a
+    if np.all(s > _SMALL_SHARE):  # The sum cannot underflow, and this is several times quicker.
+        value = np.log(s + np.exp(drawn))
+    else:
+        with np.errstate(divide="ignore"):
+            value = np.logaddexp(np.log(s), drawn)
     if not (share.first or rest.first):
         return Jet(value)
     chance = np.exp(drawn - value)  # That the response came from g.

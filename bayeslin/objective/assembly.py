@@ -243,6 +243,9 @@ def _lay_out(
         coef += level / (columns.size * len(columns.terms))
     elif columns.intercept:
         coef[..., 0] = level
+    elif np.isfinite(likelihood.predictor_range).any():  # A predictor of 0 is out of range.
+        design = prepared.sample.design.dense()
+        coef[:] = np.linalg.lstsq(design, np.full(len(design), level))[0]
 
     size = np.hypot(columns.sd, columns.mean - columns.shift)  # As the design has them.
     units = [unit / np.where(size > 0, size, columns.size)[free.nonzero()[-1]]]

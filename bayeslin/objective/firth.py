@@ -144,7 +144,7 @@ class _Terms:
         for some in _chunks(len(points), D.size):
             eta, weights = self._at(points[some], block)
             leverage = weights * np.einsum("bpn,pn->bn", inverses[some] @ D, D)
-            gradient[some] = self._pull_back(leverage, self.information.slopes(eta), block)
+            gradient[some] = self._pull_back(leverage, self.information.log_gradients(eta), block)
         return gradient
 
     def derivatives(
@@ -153,9 +153,12 @@ class _Terms:
         """Return the gradient, and B and C with the Hessian B + C'C / 2. I^-1 is root' root."""
         parameters, size, (eta, weights) = self.parameters, len(values), self._at(values, block)
         Z = root @ self._designs(block).T
-        leverage, slopes = weights * np.einsum("pn,pn->n", Z, Z), self.information.slopes(eta)
+        leverage, slopes = (
+            weights * np.einsum("pn,pn->n", Z, Z),
+            self.information.log_gradients(eta),
+        )
         by_row = leverage.reshape(len(slopes), -1).sum(axis=0)
-        direct = RowBlocks(-by_row / 2 * self.information.bend(eta)).gram(block.design)
+        direct = RowBlocks(-by_row / 2 * self.information.log_hessian(eta)).gram(block.design)
         direct = direct[parameters.positions][:, parameters.positions]
         change = np.empty((0, size))
         if exact:  # Column k of C is the derivative of I in the k-th value, whitened.

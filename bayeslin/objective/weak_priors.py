@@ -45,6 +45,8 @@ def _widths(prepared: Prepared) -> Widths:
     likelihood, unit = prepared.likelihood, prepared.response_scale[0]
     if likelihood.location and len(prepared.constant):
         unit = prepared.response_moments[1] or unit
+    if likelihood.location and not likelihood.quadratic:  # Limits narrow the recorded response.
+        unit *= likelihood.predictor_unit(prepared.sample.y)
     on_link = ON_CLASSES if _models_probability(likelihood) else ON_LINK
     return Widths(*(unit * each for each in (ON_RESPONSE if likelihood.location else on_link)))
 

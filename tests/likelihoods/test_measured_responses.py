@@ -60,6 +60,16 @@ def test_coxs_loss_with_late_entry_is_exact_over_any_range_of_the_predictor():
     assert_allclose(cox.loss(etas, y, {}), (totals - etas) @ y["event"], rtol=1e-12)
 
 
+def test_late_entry_decides_whether_coxs_estimate_exists():
+    """The row of the largest x outlives three others, but it enters only after their events."""
+    data = pd.DataFrame(
+        {"y": [1, 2, 3, 5, 6, 7], "x": [4, 3, 2, 9, 1, 0], "start": [0, 0, 0, 4, 0, 0]}
+    )
+    assert np.isfinite(fit_of(data, "cox", "y ~ x").se["x"])
+    with pytest.raises(bl.NoEstimateError, match="monotone"):
+        fit_of(data, {"name": "cox", "entry": "start"}, "y ~ x")
+
+
 def test_several_columns_of_strata_are_their_combinations():
     data = simulate("cox")[0].assign(site=lambda d: np.where(d.trials > 4, "a", "b"))
     data["both"] = data.site + data.stratum.astype(str)
@@ -227,6 +237,11 @@ def test_a_fit_that_runs_to_the_edge_of_its_link_is_named(likelihood, formula):
     data = pd.DataFrame({"x": np.arange(10), "y": [0, 0, 0, 0, 1, 0, 3, 5, 4, 8]})
     with pytest.raises(bl.NoEstimateError, match="link"):
         fit_of(data, likelihood, formula)
+
+
+def test_tweedie_on_counts_names_its_power():
+    with pytest.raises(bl.NoEstimateError, match="'power' nears 1"):
+        fit_of(simulate("poisson")[0], "tweedie")
 
 
 def test_a_bounded_link_starts_inside_its_range_without_an_intercept():
