@@ -29,6 +29,7 @@ from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.refits import Retune
 from bayeslin.samplers.base import Draws, Request
+from bayeslin.solvers.marginal.search import Marginal
 from bayeslin.spec import Spec, separate_arrays
 from bayeslin.tuning import Path, Tuning
 from bayeslin.tuning.path import trace
@@ -285,16 +286,25 @@ class Model(Estimable):
         >>> len(model.replace(prior="laplace").path(n=5).lams)
         5
         """
+        if self._bound.encoder.groupings:
+            raise SpecError("path() takes no group terms. Call map() at each lam that you want.")
         prepared = self._bound.as_given or self._bound.prepared
         return trace(prepared, self._stages.declared.info.spec, lams, n)
 
-    def mle(self, *, solver: str = "auto") -> PointFit:
+    def mle(
+        self, *, solver: str = "auto", reml: bool = False, integration: str = "auto"
+    ) -> PointFit:
         """Return the maximum likelihood estimate. No prior plays a part, not even that on ``nu``.
 
         Parameters
         ----------
         solver
             A solver's name, or "auto" for the first that can take the model.
+        reml
+            With group terms, whether to integrate the coefficients out as well as the effects.
+        integration
+            How group effects are integrated out. "auto" is exact for Gaussian noise, adaptive
+            quadrature for one factor with up to two columns, and else "laplace".
 
         Returns
         -------
@@ -313,8 +323,16 @@ class Model(Estimable):
         >>> model.mle().se.round(2).to_dict()
         {'Intercept': 6.11, 'air_flow': 0.1}
         """
-        stage = self._stages.flat
-        fit = PointFit._of(stage.info, stage.problem, stage.solve(solver), "MLE")
+        check_choice("integration", integration, ["auto", "laplace"])
+        if not isinstance(reml, bool):
+            raise SpecError(f"'reml' must be True or False, not {reml!r}.")
+        if reml and not self._bound.encoder.groupings:
+            raise SpecError(
+                "reml=True needs a group term such as (1 | g). Without one, mle() already gives "
+                "least squares' unbiased residual_se."
+            )
+        stage, marginal = self._stages.flat, Marginal(reml, adaptive=integration == "auto")
+        fit = PointFit._of(stage.info, stage.problem, stage.solve(solver, marginal), "MLE")
         return self._finished(fit, objective=fit.objective * weights.scale_of(self._bound))
 
     def map(self, engine: str = "auto", *, solver: str = "auto") -> PointFit:

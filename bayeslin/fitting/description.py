@@ -8,6 +8,8 @@ import numpy as np
 from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.objective.assembly import SLOPES
 from bayeslin.objective.basis import MixedColumns
+from bayeslin.objective.multilevel.covariance import GroupPrior
+from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.penalty import Placement
 from bayeslin.objective.problem import Problem
@@ -62,6 +64,16 @@ def _override(spec: Spec, placement: str) -> Prior | None:
     return spec.prior_on.get(placement) or spec.prior_on.get(placement.removeprefix("coef_"))
 
 
+def _group_priors(prior: GroupPrior) -> Iterator[tuple[str, str]]:
+    """Yield the priors on one factor's standard deviations and correlations."""
+    plain = prior.as_given or prior.terms == (INTERCEPT,) or prior.grouping.is_basis
+    where = "" if plain else _DECORRELATED
+    for term, density in zip(prior.terms, prior.densities, strict=True):
+        yield f"sd_{prior.name}[{term}]", f"{density.describe(0)}, above 0{where}"
+    if prior.size > prior.width:
+        yield f"corr_{prior.name}", f"LKJ(eta {prior.eta:g}){where}"
+
+
 def priors(problem: Problem, spec: Spec) -> Iterator[tuple[str, str]]:
     """Yield each parameter's name with its resolved prior."""
     parameters = problem.parameters
@@ -77,6 +89,8 @@ def priors(problem: Problem, spec: Spec) -> Iterator[tuple[str, str]]:
             yield label, density + _scope(parameters, placed, prior) + _DECORRELATED * moved
         if len(first) > len(shown):
             yield f"({len(first) - len(shown):,} more)", "likewise"
+    for group in problem.priors if isinstance(problem, MultilevelProblem) else ():
+        yield from _group_priors(group)
 
 
 def _mixed(parameters: Parameters) -> set[str]:

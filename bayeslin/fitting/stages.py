@@ -7,10 +7,11 @@ from functools import cached_property
 from bayeslin import solvers
 from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.arrays import Array
+from bayeslin.errors import SpecError
 from bayeslin.fitting import description, weights
-from bayeslin.objective.assembly import Prepared, assemble
+from bayeslin.objective.assembly import Prepared
 from bayeslin.objective.binding import Bound
-from bayeslin.objective.layout import Layout
+from bayeslin.objective.multilevel.assembly import assemble_model
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.inference import sampling_weights
 from bayeslin.postfit.predict.linear_info import LinearInfo
@@ -18,12 +19,14 @@ from bayeslin.postfit.predict.retained_rows import RetainedRows
 from bayeslin.priors import Gaussian
 from bayeslin.priors.uniform import FLAT
 from bayeslin.solvers.base import Solution
+from bayeslin.solvers.marginal.search import Marginal
 from bayeslin.spec import Spec
 from bayeslin.tuning import Tuning
 from bayeslin.tuning.choose import choose, spec_at, tuned_prior
 from bayeslin.tuning.lambda_grid import fixing
 
 _SUITS_ANY_MODEL = Gaussian()  # The default prior needs no check, so assembling it can wait.
+_DEFAULT_MARGINAL = Marginal()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +35,15 @@ class Stage:
 
     info: LinearInfo
     problem: Problem
-    _solutions: dict[str, Solution] = field(default_factory=dict, init=False)
+    _solutions: dict[tuple[str, Marginal], Solution] = field(default_factory=dict, init=False)
 
-    def solve(self, solver: str) -> Solution:
-        """Return the minimum, which is found once for each solver."""
+    def solve(self, solver: str, marginal: Marginal = _DEFAULT_MARGINAL) -> Solution:
+        """Return the minimum, which is found once for each solver and way of integrating."""
         check_choice("solver", solver, ["auto", *solvers.SOLVERS])
-        if solver not in self._solutions:
-            self._solutions[solver] = solvers.solve(self.problem, solver)
-        return self._solutions[solver]
+        if (solver, marginal) not in self._solutions:
+            found = solvers.solve(self.problem, solver, marginal=marginal)
+            self._solutions[solver, marginal] = found
+        return self._solutions[solver, marginal]
 
 
 class Stages:
@@ -47,6 +51,8 @@ class Stages:
 
     def __init__(self, bound: Bound, spec: Spec, retained: RetainedRows | None) -> None:
         self._bound, self._spec, self._retained = bound, spec, retained
+        if bound.encoder.groupings:
+            _require_plain_likelihood(bound, spec)
         if spec.prior_on or spec.prior != _SUITS_ANY_MODEL:
             _ = self.declared
 
@@ -88,7 +94,8 @@ class Stages:
         extras = self._bound.prepared.likelihood.extras
         flat = {extra.name: FLAT for extra in extras if extra.default_prior != FLAT.name}
         spec = replace(self._spec, prior=FLAT, prior_on=flat)
-        return self.declared if spec == self._spec else self._pose(spec, {})
+        same = spec == self._spec and not self._bound.encoder.groupings
+        return self.declared if same else self._pose(spec, {}, likelihood_only=True)
 
     @cached_property
     def for_posterior(self) -> Stage:
@@ -120,7 +127,12 @@ class Stages:
         return stage.info, stage.problem
 
     def _pose(
-        self, spec: Spec, held: Mapping[str, float], prepared: Prepared | None = None
+        self,
+        spec: Spec,
+        held: Mapping[str, float],
+        prepared: Prepared | None = None,
+        *,
+        likelihood_only: bool = False,
     ) -> Stage:
         bound, prepared = self._bound, fixing(prepared or self._bound.prepared, held)
         if held:
@@ -128,11 +140,14 @@ class Stages:
             spec = replace(spec, likelihood=replace(spec.likelihood, **held), prior_on=prior_on)
         if bound.as_given:
             spec = replace(spec, weight_type="sampling")
-        problem, ranking = assemble(prepared, spec.prior, spec.prior_on), bound.response is None
+        problem = assemble_model(
+            prepared, spec.prior, spec.prior_on, likelihood_only=likelihood_only
+        )
+        ranking = bound.response is None
         info = LinearInfo(
             title=description.title(spec, ranking),
             formula=spec.formula,
-            layout=Layout.of(problem.parameters),
+            layout=problem.layout,
             encoder=bound.encoder,
             response=bound.response,
             rows=len(prepared.rows),
@@ -147,3 +162,18 @@ class Stages:
             retained=self._retained,
         )
         return Stage(info, problem)
+
+
+def _require_plain_likelihood(bound: Bound, spec: Spec) -> None:
+    """Refuse, beside group terms, the settings whose methods take the rows to be independent."""
+    if bound.as_given:
+        raise SpecError(
+            "Group terms take no sampling weights. If the weights count copies of rows, pass "
+            "weight_type='frequency'; if they are inverse variances, make them the likelihood's "
+            "'precision'. For a survey, drop the group terms and use robust(cluster=...)."
+        )
+    if tuned_prior(spec):
+        raise SpecError(
+            "lam='cv' and lam='evidence' take no group terms. Give lam a number, or use "
+            "lam='learn' with sample()."
+        )

@@ -25,12 +25,16 @@ class Layout:
     coords
         The labels along each dimension.
     supports
-        Which arrays are "positive", "non-negative", a "share" or "ordered". Others are unbounded.
+        Which arrays are "positive", "non-negative", "ordered", a "share" or a "correlation".
+        Others are unbounded.
+    groups
+        For each grouping factor, which entries of its correlation matrix are parameters.
     """
 
     dims: Mapping[str, tuple[str, ...]]
     coords: Mapping[str, tuple[Any, ...]]
     supports: Mapping[str, str] = field(default_factory=dict)
+    groups: Mapping[str, tuple[int, ...]] = field(default_factory=dict, kw_only=True)
 
     @classmethod
     def of(cls, parameters: Parameters) -> "Layout":
@@ -51,17 +55,37 @@ class Layout:
                 )
         return cls(dims, coords, {extra.name: extra.support for extra in parameters.extras})
 
+    def with_group(
+        self, name: str, levels: tuple[Any, ...], terms: tuple[str, ...], pairs: tuple[Array, Array]
+    ) -> "Layout":
+        """Append a factor's sds, its effects, and between them any correlations, at `pairs`."""
+        level, term, other = (f"{axis}_{name}" for axis in ("level", "term", "other_term"))
+        dims, coords = (
+            {**self.dims, f"sd_{name}": (term,)},
+            {**self.coords, level: levels, term: terms},
+        )
+        supports = {**self.supports, f"sd_{name}": "non-negative"}
+        if len(pairs[0]):
+            dims[f"corr_{name}"], coords[other] = (term, other), terms
+            supports[f"corr_{name}"] = "correlation"
+        dims[f"effects_{name}"] = level, term
+        free = tuple((pairs[1] + len(terms) * pairs[0]).tolist())
+        return Layout(dims, coords, supports, groups={**self.groups, name: free})
+
     @classmethod
     def from_dict(cls, plain: Mapping[str, Any]) -> "Layout":
         """Undo `to_dict`."""
         dims, coords = (
             {name: tuple(items) for name, items in plain[key].items()} for key in ("dims", "coords")
         )
-        return cls(dims, coords, dict(plain["supports"]))
+        groups = {name: tuple(free) for name, free in plain.get("groups", {}).items()}
+        return cls(dims, coords, dict(plain["supports"]), groups=groups)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the layout as JSON values."""
-        return {name: dict(getattr(self, name)) for name in ("dims", "coords", "supports")}
+        return {
+            name: dict(getattr(self, name)) for name in ("dims", "coords", "supports", "groups")
+        }
 
     @cached_property
     def spans(self) -> dict[str, slice]:
@@ -84,6 +108,21 @@ class Layout:
                 head, *rest = backwards[::-1] if name == "coef" else (name, *backwards[::-1])
                 labels.append(f"{head}[{', '.join(map(str, rest))}]" if rest else str(head))
         return labels
+
+    def labels_of(self, entries: Array) -> list[str]:
+        """Return the `labels` of some entries."""
+        return [self.labels[at] for at in entries.tolist()]
+
+    @cached_property
+    def shown(self) -> Array:
+        """The entries of a fit's table: all but the effects and the implied correlations."""
+        listed = np.ones(self.size, bool)
+        for name, free in self.groups.items():
+            listed[self.spans[f"effects_{name}"]] = False
+            if free:
+                listed[self.spans[f"corr_{name}"]] = False
+                listed[self.spans[f"corr_{name}"].start + np.array(free)] = True
+        return np.flatnonzero(listed)
 
     def having(self, *supports: str) -> Array:
         """Mark the entries of the vector whose support is one of these."""
@@ -117,10 +156,11 @@ class Layout:
     def extras(self, vector: Array) -> dict[str, Any]:
         """Return the extras' part of a vector: a float for a scalar, else an array."""
         parts = self.split(vector).items()
+        others = {f"{part}_{name}" for name in self.groups for part in ("sd", "corr", "effects")}
         return {
             name: part.copy() if part.ndim else float(part)
             for name, part in parts
-            if name != "coef"
+            if name != "coef" and name not in others
         }
 
     @cached_property

@@ -14,9 +14,11 @@ import numpy as np
 
 from bayeslin._utils.arrays import Array, slices
 from bayeslin._utils.threads import parallel_map
+from bayeslin.data.design.grouping import Grouping
 from bayeslin.data.design.rows import Dataset, Observed, Rows
 from bayeslin.likelihoods.base import Likelihood, SecondOrder
 from bayeslin.limits import require_memory
+from bayeslin.objective.layout import Layout
 from bayeslin.objective.parameters import Parameters, spans
 from bayeslin.objective.penalty import Penalty
 
@@ -63,6 +65,16 @@ class Problem:
     def likelihood(self) -> Likelihood:
         """The bound likelihood."""
         return self.parameters.likelihood
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The labels of the reported vector."""
+        return Layout.of(self.parameters)
+
+    @property
+    def groupings(self) -> tuple[Grouping, ...]:
+        """The factors of any group terms. Only a `MultilevelProblem` has some."""
+        return ()
 
     @cached_property
     def l1(self) -> Array:
@@ -242,10 +254,11 @@ def _loss_and_gradient(parameters: Parameters, values: Array, block: Rows) -> tu
 
 def _expansion(parameters: Parameters, values: Array, block: Rows) -> tuple[Array, Array, Array]:
     loss, first, second = parameters.likelihood.expansion(*_arguments(parameters, values, block))
-    return loss, _pull_back(parameters, block, first), _hessian(parameters, block, second)
+    return loss, _pull_back(parameters, block, first), block_hessian(parameters, block, second)
 
 
-def _hessian(parameters: Parameters, block: Rows, second: SecondOrder) -> Array:
+def block_hessian(parameters: Parameters, block: Rows, second: SecondOrder) -> Array:
+    """Return one block's Hessian of the loss, in the values."""
     coefs, gram = parameters.coefs, second.predictor.gram(block.design)
     if coefs.stop < len(gram):
         gram = gram[np.ix_(parameters.positions, parameters.positions)]

@@ -3,11 +3,13 @@
 from bayeslin.plots.checks import calibration, descent, normal_quantiles, residuals
 from bayeslin.plots.comparisons import curves, learning, pointwise, ranking
 from bayeslin.plots.estimates import forest
+from bayeslin.plots.groups import caterpillar
 from bayeslin.plots.predictions import boundary, survival
 
 __all__ = [
     "boundary",
     "calibration",
+    "caterpillar",
     "curves",
     "descent",
     "forest",

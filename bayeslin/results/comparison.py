@@ -88,7 +88,7 @@ class Comparison(Shown):
         parts += [self.posterior.to_frame(level)] if self.posterior else []
         # A column may share its name with an extra, so a row is a label and its repeat's number.
         keyed = [part.set_index(_repeats(part.index), append=True) for part in parts]
-        own = pd.Index(self._info.layout.labels)
+        own = pd.Index(self._info.layout.labels_of(self._info.layout.shown))
         every = pd.DataFrame(index=pd.MultiIndex.from_arrays([own, _repeats(own)]))
         frame = pd.concat([every, *keyed], axis=1, sort=False).droplevel(1)
         found = ["find_MAP", "distance"] if self.find_map or "find_MAP" in self.reasons else []
@@ -311,7 +311,9 @@ class Comparison(Shown):
 
 
 def _estimates(fit: PointFit) -> pd.Series:
-    return pd.Series([*fit._vector, *fit.held.values()], [*fit._info.layout.labels, *fit.held])
+    layout = fit._info.layout
+    labels = [*layout.labels_of(layout.shown), *fit.held]
+    return pd.Series([*fit._vector[layout.shown], *fit.held.values()], labels)
 
 
 def _repeats(labels: pd.Index) -> pd.Index:

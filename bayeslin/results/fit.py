@@ -26,6 +26,7 @@ from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.new_rows import eagerly_or_lazily
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution
 from bayeslin.postfit.predict.prediction import predict, survival_curves
+from bayeslin.results.groups import GroupEffects
 from bayeslin.results.storage import archive, saving
 
 
@@ -69,6 +70,16 @@ class Fit(Shown):
     def extras(self) -> dict[str, Any]:
         """The other estimated parameters, by name."""
         return self._info.layout.extras(self._vector)
+
+    @property
+    def groups(self) -> dict[str, GroupEffects]:
+        """Each grouping factor's standard deviations, correlations and effects, by its name."""
+        layout, estimate = self._info.layout, self._vector
+        return {name: GroupEffects(name, layout, estimate, self._table) for name in layout.groups}
+
+    def _table(self, level: float, entries: Array) -> pd.DataFrame:
+        """Return the columns of `to_frame` for any entries of the reported vector."""
+        raise NotImplementedError
 
     @property
     def lam(self) -> float | None:

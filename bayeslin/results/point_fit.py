@@ -28,6 +28,8 @@ from bayeslin.results.fit import Fit
 from bayeslin.results.storage import archive, point_fits
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.covariance import Wald, shrinkage, wald
+from bayeslin.solvers.marginal.solution import MarginalSolution
+from bayeslin.solvers.marginal.uncertainty import MarginalWald, marginal_wald
 from bayeslin.tuning import PeerSettings, penalty_as
 
 _MOST_PRINTED = 2000  # Beyond this many parameters, printing a fit does not invert its Hessian.
@@ -90,6 +92,8 @@ class PointFit(Fit):
     @classmethod
     def _of(cls, info: ModelInfo, problem: Problem, solution: Solution, kind: str) -> "PointFit":
         """Describe a solution of `problem`."""
+        if isinstance(solution, MarginalSolution):
+            return cls._of_marginal(info, solution, kind)
         parameters, sampling = problem.parameters, inference.has_sampling_weights(info)
         scale = sampling_weights.mean_weight(problem.rows) if sampling else 1.0
         with np.errstate(all="ignore"):
@@ -134,6 +138,26 @@ class PointFit(Fit):
             _is_robust=sampling,
         )
 
+    @classmethod
+    def _of_marginal(cls, info: ModelInfo, solution: MarginalSolution, kind: str) -> "PointFit":
+        """Describe a solution in which group effects were integrated out."""
+        return cls(
+            info,
+            solution.problem,
+            kind,
+            solution.estimate,
+            solution.engine,
+            -solution.at.loss,
+            solution.value,
+            solution.optimality,
+            solution.criterion,
+            solution.parameter_count,
+            None,
+            solution.notes,
+            partial(marginal_wald, solution.at, solution.estimate),
+            solution,
+        )
+
     @property
     def _vector(self) -> Array:
         return self.estimate.copy()
@@ -175,6 +199,21 @@ class PointFit(Fit):
         return self._info.layout.coef(self._spread)
 
     @property
+    def df(self) -> pd.Series | pd.DataFrame:
+        """The degrees of freedom of each coefficient's t test, or inf for a z test.
+
+        With group terms and Gaussian noise, they are Satterthwaite's.
+        """
+        return self._info.layout.coef(self._df)
+
+    @property
+    def _df(self) -> Array:
+        df, coefs = np.full(len(self.estimate), self._wald.df), self._info.layout.spans["coef"]
+        if isinstance(self._wald, MarginalWald):
+            df[coefs] = self._wald.df_of(np.eye(coefs.stop))
+        return df
+
+    @property
     def cov(self) -> pd.DataFrame:
         """The coefficients' covariance."""
         layout, root = self._info.layout, self._wald.root
@@ -201,6 +240,8 @@ class PointFit(Fit):
 
     @property
     def _interval_kind(self) -> str:
+        if not np.isfinite(self._wald.df) and np.isfinite(self._df).any():
+            return "Student's t on Satterthwaite's degrees of freedom for coefficients, else Wald"
         if np.isfinite(self._wald.df):
             return f"Student's t on {self._wald.df:,.8g} degrees of freedom"
         return "Wald" if self.kind == "MLE" else "Wald, from the curvature at the mode"
@@ -243,8 +284,11 @@ class PointFit(Fit):
         >>> fit.to_frame().columns.tolist()
         ['MLE', 'se', 'lower', 'upper', 't', 'p']
         """
-        errors = self._spread, self._wald.df
-        return wald_table(self._info.layout, self.kind, self.estimate, *errors, check_level(level))
+        return self._table(check_level(level), self._info.layout.shown)
+
+    def _table(self, level: float, entries: Array) -> pd.DataFrame:
+        errors = self._spread, self._df
+        return wald_table(self._info.layout, self.kind, self.estimate, *errors, level, entries)
 
     def summary(self, level: float = 0.95) -> Report:
         """Return the table of `to_frame`, with notes on the rows, the intervals and the fit.
@@ -297,9 +341,10 @@ class PointFit(Fit):
         return f"{self.kind} by {self.engine}, {self.criterion} {self.optimality:.2g}"
 
     def _report(self) -> Report:
-        if len(self.estimate) <= _MOST_PRINTED or "_wald" in vars(self):
+        layout = self._info.layout
+        if len(layout.shown) <= _MOST_PRINTED or "_wald" in vars(self):
             return self.summary()
-        frame = pd.DataFrame({self.kind: self.estimate}, self._info.layout.labels)
+        frame = pd.DataFrame({self.kind: self.estimate}, layout.labels).iloc[layout.shown]
         return self._summary(frame, "summary() computes the standard errors.")
 
     def penalty_as(self, tool: str) -> PeerSettings:
@@ -417,6 +462,8 @@ class PointFit(Fit):
     def _solved(self, method: str) -> tuple[Problem, Solution]:
         if self._problem is None or self._solution is None:
             raise SpecError(f"{method}() needs a linear model's own fit, not a loaded one.")
+        if isinstance(self._solution, MarginalSolution):
+            raise SpecError(f"{method}() is not available for a model with group terms.")
         return self._problem, self._solution
 
     def plot_trace(self, ax: Any = None) -> Any:

@@ -442,12 +442,16 @@ class Posterior(Fit):
         >>> posterior.to_frame().columns.tolist()
         ['mean', 'sd', 'lower', 'upper', 'r_hat', 'ess']
         """
-        lower, upper = tails(self._pooled, check_level(level))
-        columns = {"mean": self._vector, "sd": self._spread, "lower": lower, "upper": upper}
-        if isinstance(self._info, LinearInfo) and (self._pooled == 0).any():
-            columns["inclusion"] = self._inclusion
-        mixing = {"r_hat": self.mixing.r_hat, "ess": self.mixing.ess_bulk}
-        return pd.DataFrame(columns | mixing, self._info.layout.labels)
+        return self._table(check_level(level), self._info.layout.shown)
+
+    def _table(self, level: float, entries: Array) -> pd.DataFrame:
+        lower, upper = tails(self._pooled[:, entries], level)
+        columns = {"mean": self._vector[entries], "sd": self._spread[entries]}
+        columns |= {"lower": lower, "upper": upper}
+        if isinstance(self._info, LinearInfo) and (self._pooled[:, entries] == 0).any():
+            columns["inclusion"] = self._inclusion[entries]
+        mixing = {"r_hat": self.mixing.r_hat[entries], "ess": self.mixing.ess_bulk[entries]}
+        return pd.DataFrame(columns | mixing, self._info.layout.labels_of(entries))
 
     def summary(self, level: float = 0.95) -> Report:
         """Return the table of `to_frame`, with notes on the rows and the sampler.

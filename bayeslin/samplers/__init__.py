@@ -5,6 +5,7 @@ from functools import partial
 
 from bayeslin._utils.threads import computing
 from bayeslin.errors import SpecError, unknown
+from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.objective.problem import Problem
 from bayeslin.samplers.base import DeclinedError, Draws, Evidence, Request, Sampler
 from bayeslin.samplers.gaussian.conjugate import CONJUGATE
@@ -14,6 +15,7 @@ from bayeslin.samplers.hmc import HMC
 from bayeslin.samplers.independence import evidence
 from bayeslin.samplers.independence.metropolis import METROPOLIS
 from bayeslin.samplers.laplace import LAPLACE
+from bayeslin.samplers.multilevel import hmc as multilevel
 from bayeslin.samplers.nuts import NUTS
 from bayeslin.samplers.target.density import Target
 
@@ -28,6 +30,8 @@ def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
     """Return the first draws that pass their checks, or else the last ones, with their `fault`."""
     if not isinstance(engine, str) or engine not in ("auto", *SAMPLERS):
         raise SpecError(unknown("engine", engine, ["auto", *SAMPLERS]))
+    if isinstance(problem, MultilevelProblem):
+        return _sample_multilevel(problem, request, engine)
     if not len(problem):
         raise SpecError("The model has no parameter to sample. Add a term or the intercept.")
     draws, reasons, request = None, [], replace(request, force=engine != "auto")
@@ -52,6 +56,14 @@ def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
     return replace(
         draws, account=draws.account + _caveat(problem), evidence=draws.evidence or estimate
     )
+
+
+def _sample_multilevel(problem: MultilevelProblem, request: Request, engine: str) -> Draws:
+    if engine not in ("auto", HMC.name):
+        raise SpecError(f"The '{engine}' engine takes no group terms. Use engine='auto'.")
+    with computing():
+        draws = multilevel.run(problem, request)
+    return replace(draws, account=draws.account + _caveat(problem))
 
 
 def _require_subset_sampler(target: Target, engine: str) -> None:

@@ -14,8 +14,9 @@ from bayeslin.data.dask.representatives import Representatives, representatives,
 from bayeslin.data.design.spread import Spread
 from bayeslin.data.formula import encoder as formula
 from bayeslin.data.formula.expressions import Call, Expression
+from bayeslin.data.formula.group_coding import row_levels
 from bayeslin.data.formula.reading import Reading, expand_on, read, role_expression
-from bayeslin.data.formula.terms import Term
+from bayeslin.data.formula.terms import Term, parse_formula
 from bayeslin.data.formula.transforms import SCALINGS, State
 from bayeslin.data.frames.columns import LabelColumn, as_numbers
 from bayeslin.data.frames.conversion import Frame
@@ -99,7 +100,8 @@ class DaskFrameReader:
         expansion = expand_on(text, frame, roles)
         response = expansion.formula.response
         assert response is not None
-        used = [response, *expansion.factors]
+        grouped = expansion.formula.group_terms
+        used = [response, *expansion.factors, *(f for term in grouped for f in term.factors)]
         used += [role_expression(role, source, frame) for role, source in roles.items()]
         calls = [call for expression in used for call in expression.transforms]
         for call in calls:
@@ -115,7 +117,7 @@ class DaskFrameReader:
             keep_aliased,
             frame.data.columns,
             variables,
-            expansion.terms,
+            (*expansion.terms, *(columns for term in grouped for columns in term.columns)),
             response if classifies else None,
             {call.text: call for call in calls if call.function in SCALINGS},
             categories.unknown_columns(data._meta),
@@ -207,6 +209,8 @@ class DaskFrameReader:
                     codes[factor] = np.where((values == 0) | (values == 1), values, 2)
         cells = {frozenset(codes.keys() & term) for term in (*self.terms, (self.classes,))}
         labelled = [[codes[factor] for factor in factors] for factors in cells if factors]
+        grouped = parse_formula(self.text).group_terms
+        labelled += [[row_levels(term.factors, reading.scope).codes] for term in grouped]
         usable = reading.selection.kept.nonzero()[0]
         return part.iloc[usable[representatives(len(usable), labelled)]]
 

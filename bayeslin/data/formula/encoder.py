@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from typing import Any, Self
@@ -11,11 +13,13 @@ import pandas as pd
 
 from bayeslin import limits
 from bayeslin._utils.arrays import Array
+from bayeslin.data.design.grouping import Grouping
 from bayeslin.data.formula.aliasing import Aliasing, find_aliasing
 from bayeslin.data.formula.coding import Coding
 from bayeslin.data.formula.expressions import Call
 from bayeslin.data.formula.factors import FormulaState
-from bayeslin.data.formula.reading import expand_on, read
+from bayeslin.data.formula.group_coding import Unseen, group_codings, learn_levels
+from bayeslin.data.formula.reading import Reading, expand_on, read
 from bayeslin.data.formula.states import pack, unpack
 from bayeslin.data.formula.syntax import Word
 from bayeslin.data.formula.terms import ExpandedTerms, expand, parse_formula
@@ -37,6 +41,8 @@ class FormulaReader:
         The formula's terms, and the columns that the right side reads.
     memory
         The levels of its factors and the states of its transforms.
+    groupings
+        The factors of its group terms.
     """
 
     kind = "formula"
@@ -50,6 +56,18 @@ class FormulaReader:
         self.variables = expansion.variables
         self.memory = memory
         self.expansion = expansion
+        self._group_codings = group_codings(expansion.formula.group_terms, memory)
+        self.groupings: tuple[Grouping, ...] = tuple(each.grouping for each in self._group_codings)
+        self._unseen: Unseen = "refuse"
+
+    def with_unseen(self, unseen: Unseen) -> Self:
+        """Return the encoder with another rule for the levels that no training row had."""
+        other = copy(self)
+        other._unseen = unseen
+        other.variables = (
+            self.expansion.feature_variables if unseen == "all" else self.expansion.variables
+        )
+        return other
 
     @classmethod
     def learn(
@@ -79,11 +97,12 @@ class FormulaReader:
             weight_type=weight_type,
         )
         values = memory.values(expansion.factors, reading.scope)
+        learn_levels(expansion.formula.group_terms, reading.scope, memory)
         intercept = expansion.intercept if intercept is None else intercept
         encoder = cls(expansion, memory, missing, intercept)
         if not keep_aliased:
             encoder._leave_out_aliased(values)
-        return encoder, reading.table(encoder._features(values, reading.scope.index))
+        return encoder, encoder._table(reading, values)
 
     def encode(self, new: Any, roles: Mapping[str, Any], *, response: bool = False) -> Table:
         """Encode new rows as the training rows were. Nothing is learned from them."""
@@ -101,7 +120,14 @@ class FormulaReader:
             values = self.memory.values(factors, reading.scope)
         else:
             values = {factor.name: np.empty(0) for factor in factors}
-        return reading.table(self._features(values, index))
+        return self._table(reading, values)
+
+    def _table(self, reading: Reading, values: Mapping[str, Array]) -> Table:
+        """Return the encoded rows, with the group terms' vectors among their roles."""
+        roles = dict(reading.roles)
+        for coding in self._group_codings:
+            roles |= coding.vectors(values, reading.scope, self._unseen)
+        return replace(reading, roles=roles).table(self._features(values, reading.scope.index))
 
     def _leave_out_aliased(self, values: Mapping[str, Array]) -> None:
         """Learn from the factors' values which columns have no estimate. By default none."""
@@ -136,7 +162,11 @@ class FormulaReader:
         return cls(expansion, memory, check_missing(state["missing"]), bool(state["intercept"]))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.from_dict, (self.to_dict(),)
+        return (
+            self.from_dict,
+            (self.to_dict(),),
+            {"_unseen": self._unseen, "variables": self.variables},
+        )
 
 
 class FormulaEncoder(FormulaReader):
@@ -200,7 +230,15 @@ class FormulaEncoder(FormulaReader):
     def plain(self) -> dict[str, int]:
         """The variables that enter only as a column of their own, and that column's position."""
         terms, place = self.expansion.terms, {name: at for at, name in enumerate(self.terms)}
-        uses = Counter(name for term in terms for factor in term for name in factor.variables)
+        every = [
+            *terms,
+            *(
+                t
+                for group in self.expansion.formula.group_terms
+                for t in (*group.columns, group.factors)
+            ),
+        ]
+        uses = Counter(name for term in every for factor in term for name in factor.variables)
         return {
             first.node.text: place[first.name]
             for first, *others in terms

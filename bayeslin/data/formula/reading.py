@@ -36,6 +36,7 @@ def expand_on(formula: str, frame: Frame, roles: Mapping[str, Any]) -> ExpandedT
     if not parsed.has_dot:
         return expand(parsed, ())
     taken = set(parsed.response.variables if parsed.response else ())
+    taken.update(parsed.grouping_variables)
     for role, source in roles.items():
         taken.update(role_expression(role, source, frame).variables)
         if isinstance(source, pd.Series):  # weights=data["n"] gives that column a role as well.

@@ -14,12 +14,28 @@ from typing import Any, TypeAlias
 
 from bayeslin import limits
 from bayeslin.data.formula.expressions import Expression, column, parse_expression
+from bayeslin.data.formula.group_terms import GroupText, split_group_terms
 from bayeslin.data.formula.syntax import QUOTED, check_size
 from bayeslin.errors import SpecError
 
 Term: TypeAlias = tuple[Expression, ...]
 # Terms in order, each under the set of its factors, since a:b is b:a. The empty term is 1.
 _Terms: TypeAlias = dict[frozenset[Expression], Term]
+
+
+@dataclass(frozen=True, eq=False)
+class GroupTerm:
+    """The terms `columns`, whose coefficients vary between the combinations of `factors`."""
+
+    columns: tuple[Term, ...]
+    intercept: bool
+    factors: Term
+    independent: bool
+
+    @property
+    def name(self) -> str:
+        """The grouping factor's name."""
+        return ":".join(factor.name for factor in self.factors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +50,8 @@ class Formula:
         The factor that each leaf of the tree stands for.
     has_dot
         Whether the formula uses `.` for all other columns.
+    group_terms
+        The terms such as (x | g), which are not in the tree.
     """
 
     text: str
@@ -41,6 +59,12 @@ class Formula:
     tree: Any
     placeholders: dict[str, Expression]
     has_dot: bool
+    group_terms: tuple[GroupTerm, ...] = ()
+
+    @cached_property
+    def grouping_variables(self) -> tuple[str, ...]:
+        """The columns that the grouping factors read."""
+        return _variables(factor for term in self.group_terms for factor in term.factors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +78,23 @@ class ExpandedTerms:
 
     @cached_property
     def factors(self) -> tuple[Expression, ...]:
-        """The distinct factors of the terms."""
-        return tuple(dict.fromkeys(chain.from_iterable(self.terms)))
+        """The distinct factors of the terms, and of the group terms' columns."""
+        varying = (term.columns for term in self.formula.group_terms)
+        return tuple(dict.fromkeys(chain.from_iterable(chain(self.terms, *varying))))
+
+    @cached_property
+    def feature_variables(self) -> tuple[str, ...]:
+        """The columns that the factors read."""
+        return _variables(self.factors)
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
-        """The columns that the factors read."""
-        return tuple(dict.fromkeys(name for factor in self.factors for name in factor.variables))
+        """All the columns that the right side reads."""
+        return tuple(dict.fromkeys([*self.feature_variables, *self.formula.grouping_variables]))
+
+
+def _variables(factors: Iterable[Expression]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for factor in factors for name in factor.variables))
 
 
 def parse_formula(text: str) -> Formula:
@@ -75,8 +109,9 @@ def _parse(text: str) -> Formula:
     from formulaic.errors import FormulaicError
 
     check_size(text, limits.MAX_FORMULA_LENGTH)
+    plain, grouped = split_group_terms(text)
     try:
-        pieces, placeholders = _swap_factors(text)
+        pieces, placeholders = _swap_factors(plain)
         if pieces.count("~") != 1:
             raise SpecError(f"The formula '{text[:80]}' needs one '~', as in 'y ~ x'.")
         left, right = pieces[: pieces.index("~")], pieces[pieces.index("~") + 1 :]
@@ -94,7 +129,26 @@ def _parse(text: str) -> Formula:
             "with spaces or signs, and arithmetic inside I()."
         )
     response = placeholders[left[0]] if left else None
-    return Formula(text, response, tree, placeholders, "others" in right)
+    group_terms = tuple(term for written in grouped for term in _group_terms(written, response))
+    return Formula(text, response, tree, placeholders, "others" in right, group_terms)
+
+
+def _group_terms(written: GroupText, response: Expression | None) -> list[GroupTerm]:
+    """Return one term for each factor on the right of the bar, where a/b is a and a:b."""
+    sides = [_parse(f"~ {side}") for side in written[:2]]
+    columns, factors = (expand(side, ()) for side in sides)
+    nested = any(side.has_dot or side.group_terms for side in sides)
+    if nested or not factors.terms or not (columns.terms or columns.intercept):
+        raise SpecError(
+            f"The group term ({written.columns[:40]} | {written.factors[:40]}) needs 1 or some "
+            "columns on the left of its bar, and a column, a:b or a/b on the right."
+        )
+    if response and response in (*columns.factors, *factors.factors):
+        raise SpecError(f"The response '{response.name}' is also in a group term.")
+    return [
+        GroupTerm(columns.terms, columns.intercept, term, written.independent)
+        for term in factors.terms
+    ]
 
 
 @cache
@@ -135,8 +189,7 @@ def _swap_factors(text: str) -> tuple[list[str], dict[str, Expression]]:
 def _punctuation(kind: str | None, token: str) -> list[str]:
     if "|" in token:
         raise SpecError(
-            "Group-level terms such as (1|group) are not supported yet. Write C(group) for one "
-            "coefficient a group, which a Gaussian prior shrinks."
+            "Put a group term in brackets, and add it to the others: 'y ~ x + (1 | group)'."
         )
     if kind == "value" and re.fullmatch("[0-9]{1,9}", token):
         return [str(int(token))]

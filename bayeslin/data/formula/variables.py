@@ -32,7 +32,8 @@ class VariableEncoder(FormulaReader):
     ) -> None:
         super().__init__(expansion, memory, missing, intercept)
         crossed = [":".join(f.name for f in term) for term in expansion.terms if len(term) > 1]
-        if refused := [*crossed, *memory.bases]:
+        grouped = [f"a group term on {term.name}" for term in expansion.formula.group_terms]
+        if refused := [*crossed, *memory.bases, *grouped]:
             raise SpecError(
                 f"This model takes each variable on its own, so it cannot use {listing(refused)}. "
                 "Join plain variables with '+'."

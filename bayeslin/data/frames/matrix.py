@@ -41,6 +41,7 @@ class MatrixEncoder:
     missing: str = "raise"
     labels: tuple[str, ...] = ()
     isotropic: tuple[str, ...] = ()
+    groupings: tuple[Any, ...] = ()
 
     @cached_property
     def terms(self) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayeslin._utils.arrays import Array
+from bayeslin.data.design.grouping import Grouping
 
 # One float64 vector a column, a dense matrix, or a sparse one. It may share the caller's memory.
 Features: TypeAlias = list[Array] | Array | sparse.csr_array
@@ -63,6 +64,10 @@ class Encoder(Protocol):
     @property
     def isotropic(self) -> tuple[str, ...]:
         """The keys of `groups` whose columns must share one prior scale: the kernel terms."""
+
+    @property
+    def groupings(self) -> tuple[Grouping, ...]:
+        """The factors of the group terms, whose vectors `encode` puts among a table's roles."""
 
     def encode(self, new: Any, roles: Mapping[str, Any], *, response: bool = False) -> Table:
         """Encode new rows. `roles` maps each wanted role to a column, expression or array."""

@@ -31,6 +31,8 @@ def bind_pairs(spec: Spec, data: tuple[Any, Any], arrays: Mapping[str, Any]) -> 
     )
     if table.response is not None or not encoder.terms:
         raise SpecError("The pairs are a ranking's response. Write the formula as '~ x'.")
+    if encoder.groupings:
+        raise SpecError("A ranking takes no group terms. Write C(item), which the prior shrinks.")
     compared = _positions(pairs, table.index)
     complete = table.kept[compared].all(axis=1)
     winner, loser = (np.cumsum(table.kept) - 1)[compared[complete]].T

@@ -110,7 +110,7 @@ class Recipe:
 
     def prepare(self, table: Table, measure: bool = True) -> tuple[Rows, Array]:
         """Return a table's checked rows, and if asked the sums of their columns and squares."""
-        y, offset = _observe(self.likelihood, table)
+        y, offset = self._observe(table)
         if self.class_weights is not None:
             y = Observed(y.columns, self.class_weights[y["y"]])
 
@@ -140,7 +140,7 @@ class Recipe:
         return bound
 
     def _prepare_quadratic(self, table: Table) -> tuple[Rows, Array, FirstPass]:
-        y, offset = _observe(self.likelihood, table)
+        y, offset = self._observe(table)
         target = y["y"] if offset is None else y["y"] - offset
         level = float(target.sum()) / len(y) if self.intercept else 0.0
 
@@ -154,6 +154,13 @@ class Recipe:
         design, sums = build_design(table.features, len(y), self.shift, sums_of, borrow=True)
         self._check(table, sums[0])
         return Rows(design, y, offset), sums[0], FirstPass(level, sums[1])
+
+    def _observe(self, table: Table) -> tuple[Observed, Array | None]:
+        """Return what the likelihood and the group terms read of the rows, and their offset."""
+        y, offset = _observe(self.likelihood, table)
+        keys = (key for grouping in self.encoder.groupings for key in grouping.keys)
+        of_groups = {key: table.roles[key].to_numpy() for key in keys}
+        return Observed({**y.columns, **of_groups}, y.weights), offset
 
     def _check(self, table: Table, moments: Array) -> None:
         if not np.isfinite(moments).all():

@@ -9,33 +9,43 @@ from bayeslin.objective.layout import Layout
 from bayeslin.postfit.predict.parameter_distribution import moved_share
 
 _MOST_NAMED = 3
+_SCALES = {"log": ("positive", "non-negative"), "logit": ("share",), "Fisher z": ("correlation",)}
 
 
 def wald_table(
-    layout: Layout, kind: str, estimate: Array, se: Array, df: float, level: float
+    layout: Layout, kind: str, estimate: Array, se: Array, df: Array, level: float, entries: Array
 ) -> pd.DataFrame:
-    """Return the table of an "MLE" or a "MAP". An interval is symmetric on an unbounded scale."""
+    """Return some entries of an "MLE" or a "MAP". Intervals are symmetric on an unbounded scale."""
+    estimate, se, df = estimate[entries], se[entries], df[entries]
     reach = np.outer([-1, 1], special.stdtrit(df, (1 + level) / 2) * se)
-    logged, shares = layout.having("positive", "non-negative"), layout.having("share")
+    logged, shares, correlations = (layout.having(*kinds)[entries] for kinds in _SCALES.values())
     with np.errstate(all="ignore"):
-        lower, upper = np.where(logged, estimate * np.exp(reach / estimate), estimate + reach)
-        lower[shares], upper[shares] = moved_share(estimate[shares], reach[:, shares])
+        ends = np.where(logged, estimate * np.exp(reach / estimate), estimate + reach)
+        ends[:, shares] = moved_share(estimate[shares], reach[:, shares])
+        # Fisher's z is the logit of (1 + r) / 2.
+        halved = moved_share((1 + estimate[correlations]) / 2, reach[:, correlations] / 2)
+        ends[:, correlations] = 2 * halved - 1
         ratio = estimate / se
-    columns = {kind: estimate, "se": se, "lower": lower, "upper": upper}
-    if kind == "MLE":
-        ratio[layout.spans["coef"].stop :] = np.nan  # A test of 0 means nothing for an extra.
-        columns["t" if np.isfinite(df) else "z"] = ratio
+    columns = {kind: estimate, "se": se, "lower": ends[0], "upper": ends[1]}
+    tested = entries < layout.spans["coef"].stop  # A test of 0 means nothing for an extra.
+    if kind == "MLE" and (tested.any() or not layout.groups):
+        ratio[~tested] = np.nan
+        if np.isfinite(df).any() and layout.groups:
+            columns["df"] = np.where(tested, df, np.nan)
+        columns["t" if np.isfinite(df).any() else "z"] = ratio
         columns["p"] = 2 * special.stdtr(df, -np.abs(ratio))
-    return pd.DataFrame(columns, layout.labels)
+    return pd.DataFrame(columns, layout.labels_of(entries))
 
 
 def interval_scales(layout: Layout) -> str:
-    """Say which intervals are symmetric on the log or the logit scale, as clauses to append."""
-    masks = {"log": layout.having("positive", "non-negative"), "logit": layout.having("share")}
+    """Say which intervals are symmetric on another scale, as clauses to append."""
+    entries = {
+        scale: layout.shown[layout.having(*kinds)[layout.shown]] for scale, kinds in _SCALES.items()
+    }
     return "".join(
-        f"; for {_few(np.array(layout.labels)[mask].tolist())} on the {scale} scale"
-        for scale, mask in masks.items()
-        if mask.any()
+        f"; for {_few(layout.labels_of(some))} on the {scale} scale"
+        for scale, some in entries.items()
+        if len(some)
     )
 
 

@@ -77,7 +77,7 @@ class LinearInfo(ModelInfo):
     @cached_property
     def predictor(self) -> Predictor:
         """Turns reported vectors into the likelihood's arguments."""
-        return Predictor(self.likelihood, self.layout)
+        return Predictor(self.likelihood, self.layout, self.encoder.groupings)
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -257,7 +257,9 @@ class LinearInfo(ModelInfo):
     @classmethod
     def restore(cls, plain: Mapping[str, Any]) -> dict[str, Any]:
         common, likelihood = super().restore(plain), Likelihood.parse(plain["likelihood"])
-        at = Predictor(likelihood.predicted("latent"), common["layout"])
+        at = Predictor(
+            likelihood.predicted("latent"), common["layout"], common["encoder"].groupings
+        )
         return common | {
             "spec": Spec.from_dict(plain["spec"]),
             "likelihood": likelihood,

@@ -4,12 +4,14 @@ Vectors are (points, entries), and results are (points, rows) or (points, classe
 likelihoods have them. In memory the points run fastest, since they are what is summed and sorted.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin.data.design.grouping import UNSEEN, Grouping
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.objective.layout import Layout
@@ -22,6 +24,7 @@ class Predictor:
 
     likelihood: Likelihood
     layout: Layout
+    groupings: tuple[Grouping, ...] = ()
 
     def product(self, vectors: Array, features: Any) -> Array:
         """Return X w, which is linear in the vectors. The reference class's is zero."""
@@ -42,9 +45,27 @@ class Predictor:
             vectors[:, : self.layout.spans["coef"].stop : terms] = 0
         return self.product(vectors, features)
 
+    def linear(self, vectors: Array, features: Any, roles: Mapping[str, Any]) -> Array:
+        """Return X w + Z u, which is linear in the vectors. An unseen level has no effect."""
+        eta = self.product(vectors, features)
+        for grouping in self.groupings:
+            effects = vectors[:, self.layout.spans[f"effects_{grouping.name}"]]
+            columns = grouping.columns(roles)
+            if grouping.is_basis:
+                by_class = effects.reshape(len(vectors), -1, len(columns)) @ columns
+            else:
+                codes = grouping.codes(roles)
+                own = effects.reshape(len(vectors), -1, len(columns), len(grouping.levels))
+                by_class = np.einsum("scjn,jn->scn", own[..., codes], columns * (codes != UNSEEN))
+            if self.likelihood.predictor_shape:
+                eta += np.insert(by_class, self.likelihood.reference_class, 0, axis=1)
+            else:
+                eta += by_class[:, 0]
+        return eta
+
     def eta(self, vectors: Array, block: Block) -> Array:
-        """Return X w plus the offset."""
-        eta = self.product(vectors, block.features)
+        """Return `linear` plus the offset."""
+        eta = self.linear(vectors, block.features, block.roles)
         if "offset" in block.roles:
             eta += block.offset
         return eta

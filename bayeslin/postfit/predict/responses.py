@@ -38,7 +38,7 @@ class Linear(Forecast):
 
     def se(self, block: Block) -> Array:
         assert self.distribution.ellipse is not None
-        parts = self.predictor.product(self.distribution.ellipse.root, block.features)
+        parts = self.predictor.linear(self.distribution.ellipse.root, block.features, block.roles)
         return np.sqrt(np.einsum("sn,sn->n", parts, parts))
 
 

@@ -49,8 +49,8 @@ def require_row_densities(info: ModelInfo, problem: Problem | None, purpose: str
 
 def arguments(problem: Problem, layout: Layout, vectors: Array, rows: Rows) -> tuple[Any, ...]:
     """Return the likelihood's (eta, y, extras) on some training rows."""
-    at = Predictor(problem.likelihood, layout)
-    eta = at.product(vectors, features_as_given(rows, problem.parameters.columns))
+    at = Predictor(problem.likelihood, layout, problem.groupings)
+    eta = at.linear(vectors, features_as_given(rows, problem.parameters.columns), rows.y.columns)
     if rows.offset is not None:
         eta += rows.offset
     return eta, rows.y, at.extras(vectors)

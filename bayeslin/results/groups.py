@@ -1,0 +1,152 @@
+"""What a fit says of one grouping factor: how its levels vary, and each one's effects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin import plots
+from bayeslin._utils.arguments import check_choice, check_level
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.report import Report, Shown
+from bayeslin.objective.layout import Layout
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupEffects(Shown):
+    """One grouping factor of a fit, as ``fit.groups[name]`` gives it.
+
+    A point fit's effects are their modes given the estimates, and a posterior's are their means.
+
+    Attributes
+    ----------
+    name
+        The factor's name, such as "school" or "school:class".
+
+    Examples
+    --------
+    >>> voters = bl.datasets.load("anes96")
+    >>> fit = bl.Model("income ~ age + (1 | education)", voters).mle(reml=True)
+    >>> fit.groups["education"].effects.shape
+    (7, 1)
+    """
+
+    name: str
+    _layout: Layout
+    _estimate: Array
+    _table: Callable[[float, Array], pd.DataFrame]
+
+    @property
+    def sd(self) -> pd.Series:
+        """The standard deviation of each term's effects between the levels."""
+        return pd.Series(self._part("sd"), self._terms, name="sd")
+
+    @property
+    def corr(self) -> pd.DataFrame:
+        """The correlations between the terms' effects. One with an sd of 0 is given as 0."""
+        correlated = f"corr_{self.name}" in self._layout.dims
+        corr = self._part("corr") if correlated else np.eye(len(self._terms))
+        return pd.DataFrame(corr, self._terms, self._terms)
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        """Each level's distance from the population's coefficients, by term."""
+        return pd.DataFrame(self._part("effects"), self._levels, self._terms)
+
+    def summary(self, level: float = 0.95) -> Report:
+        """Return the standard deviations and the correlations, with their uncertainty.
+
+        Parameters
+        ----------
+        level
+            The coverage of the intervals.
+
+        Returns
+        -------
+        Report
+            The rows that the fit's own summary has for this factor.
+
+        Examples
+        --------
+        >>> fit = bl.Model("income ~ (1 | education)", bl.datasets.load("anes96")).mle()
+        >>> list(fit.groups["education"].summary().to_frame().index)
+        ['sd_education[Intercept]']
+        """
+        entries = np.intersect1d(
+            np.r_[self._entries("sd"), self._entries("corr")], self._layout.shown
+        )
+        note = f"{100 * level:g}% intervals. `effects` and to_frame() have each level's own."
+        heading = f"{len(self._levels):,} levels of {self.name}"
+        return Report(heading, self._table(check_level(level), entries), (note,))
+
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """Return each effect with its uncertainty.
+
+        Parameters
+        ----------
+        level
+            The coverage of the intervals. A point fit's allow for the error in the parameters too.
+
+        Returns
+        -------
+        DataFrame
+            One row for each term and level, with the columns of the fit's own summary.
+
+        Examples
+        --------
+        >>> fit = bl.Model("income ~ (1 | education)", bl.datasets.load("anes96")).mle()
+        >>> list(fit.groups["education"].to_frame().columns)
+        ['MLE', 'se', 'lower', 'upper']
+        """
+        index = pd.MultiIndex.from_product([self._terms, self._levels])
+        return self._table(check_level(level), self._entries("effects")).set_axis(index)
+
+    def plot(self, term: str | None = None, level: float = 0.95, ax: Any = None) -> Any:
+        """Draw a caterpillar plot: one term's effects in order of size, with their intervals.
+
+        Parameters
+        ----------
+        term
+            By default the first.
+        level
+            The coverage of the intervals.
+        ax
+            The axes to draw on, or None for new ones.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> fit = bl.Model("income ~ (1 | education)", bl.datasets.load("anes96")).mle()
+        >>> fit.groups["education"].plot().get_ylabel()
+        'education'
+        """
+        term = self._terms[0] if term is None else term
+        check_choice("term", term, list(self._terms))
+        table = self.to_frame(level).xs(term, level="term")
+        table = table.assign(estimate=table.iloc[:, 0]).sort_values("estimate")
+        return plots.caterpillar(table, self.name, term, level, ax)
+
+    def _report(self) -> Report:
+        return self.summary()
+
+    def _part(self, kind: str) -> Array:
+        return self._layout.split(self._estimate)[f"{kind}_{self.name}"].copy()
+
+    def _entries(self, kind: str) -> Array:
+        span = self._layout.spans.get(f"{kind}_{self.name}", slice(0, 0))
+        return np.arange(span.start, span.stop)
+
+    @property
+    def _levels(self) -> pd.Index:
+        return pd.Index(
+            self._layout.coords[self._layout.dims[f"effects_{self.name}"][0]], name=self.name
+        )
+
+    @property
+    def _terms(self) -> pd.Index:
+        return pd.Index(self._layout.coords[self._layout.dims[f"sd_{self.name}"][0]], name="term")

@@ -1,0 +1,137 @@
+"""Coordinates for a factor's effects that stay nearly standard normal whatever their covariance.
+
+Suppose that a level's rows gave the log likelihood g'u - u'hu / 2. With u = Λ b, the posterior of b
+would be normal, with precision P = I + Λ'hΛ and mean P⁻¹ Λ'g. So the coordinates v are given by
+
+    b = Q'(Q Λ'g + v),   where Q'Q = P⁻¹.
+
+A level with few rows is then non-centred and one with many is centred, each to the degree that it
+needs (Papaspiliopoulos, Roberts and Sköld, 2007). The true likelihood still judges every draw, so a
+poor h or g costs only speed.
+
+Arrays hold the entries of a small matrix or vector first, then the levels, and last the points.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslin._utils import small_matrices as small
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import Blocked, FactoredHessian, by_level
+from bayeslin.objective.multilevel.problem import MultilevelProblem
+from bayeslin.solvers.marginal.laplace import level_blocks
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """The stand-in for one factor's log likelihood, with larger factors' effects integrated out.
+
+    Attributes
+    ----------
+    information
+        Each level's h.
+    linear, cross
+        g = linear - cross · x, where x is the smaller factors' effects and then the values.
+    """
+
+    information: Array
+    linear: Array
+    cross: Any
+
+
+def eliminate(
+    problem: MultilevelProblem, hessian: Blocked, linear: Array, roots: Sequence[Array]
+) -> tuple[list[Quadratic], Array]:
+    """Integrate the factors out of linear'w - w'Gw / 2, the largest first, under these roots.
+
+    Return each one's quadratic, and the Hessian that is left among the values.
+    """
+    quadratics, matrix = [], hessian.bordered(linear[:, None], np.zeros((1, 1)))
+    for prior, root in zip(problem.priors, roots, strict=True):
+        size = prior.width * prior.levels
+        information = _positive_part(level_blocks(matrix, 0, prior))
+        scale = np.broadcast_to(root.T[..., None], information.shape)
+        if matrix.split:
+            cross, rest = matrix.border, matrix.corner
+            own = small.product(small.product(scale, information), small.transposed(scale))
+            own += np.eye(prior.width)[..., None]
+            rest = FactoredHessian(Blocked(own, by_level(scale, cross), rest)).schur_complement
+        else:
+            cross, rest = matrix.corner[:size, size:], matrix.corner[size:, size:]
+            own = by_level(scale, by_level(scale, matrix.corner[:size, :size]).T) + np.eye(size)
+            if (factor := FactoredHessian(Blocked.dense(own))).definite:
+                explained = factor.whiten(by_level(scale, cross))
+                rest = rest - explained.T @ explained
+        last = np.eye(1, cross.shape[1], cross.shape[1] - 1)[0]
+        quadratics.append(Quadratic(information[..., None], cross @ last, cross[:, :-1]))
+        matrix = Blocked.dense(rest)
+    return quadratics, matrix.corner[:-1, :-1]
+
+
+def _positive_part(blocks: Array) -> Array:
+    """Take out any negative curvature, which a likelihood that is not log-concave can have."""
+    values, axes = np.linalg.eigh(np.moveaxis(blocks, -1, 0))
+    return np.einsum("lij,lj,lkj->ikl", axes, values.clip(0), axes)
+
+
+class Conditional:
+    """The map from v to the effects u at a batch of points, with its derivatives.
+
+    Parameters
+    ----------
+    root
+        Λ, as (width, width, 1, points).
+    later, precision
+        The x of `Quadratic`, and what its log likelihood is multiplied by as the noise changes.
+    """
+
+    def __init__(self, quadratic: Quadratic, root: Array, later: Array, precision: Any) -> None:
+        self._quadratic, self._root, self._precision = quadratic, root, precision
+        linear = quadratic.linear[:, None] - quadratic.cross @ later
+        self._g = linear.reshape(len(root), -1, later.shape[-1]) * precision
+        self._h_root = small.product(quadratic.information, root * precision)
+        inner = small.product(small.transposed(root), self._h_root)
+        small.diagonal(inner)[...] += 1
+        self._q = small.inverse_cholesky(inner)
+        self._mean = small.apply(self._q, small.apply(small.transposed(root), self._g))
+
+    def effects(self, v: Array) -> Array:
+        """Return u, and remember the way for `log_density` and `pull_back`."""
+        self._s = self._mean + v.reshape(self._mean.shape)
+        self._b = small.apply(small.transposed(self._q), self._s)
+        return small.apply(self._root, self._b).reshape(v.shape)
+
+    def coordinates(self, u: Array) -> Array:
+        """Invert `effects`."""
+        forward = small.product(self._root, small.transposed(self._q)).transpose(2, 3, 0, 1)
+        s = np.linalg.solve(forward, u.reshape(self._mean.shape).transpose(1, 2, 0)[..., None])
+        return (s[..., 0].transpose(2, 0, 1) - self._mean).reshape(u.shape)
+
+    def log_density(self) -> Array:
+        """Return the effects' log prior as a density of v."""
+        terms = np.log(small.diagonal(self._q)) - self._b**2 / 2 - np.log(2 * np.pi) / 2
+        return terms.sum(axis=(0, 1))
+
+    def pull_back(self, by_u: Array) -> tuple[Array, Array, Array, Array]:
+        """Return the gradient of `log_density` plus a function of u whose gradient is `by_u`.
+
+        It comes in four parts: in v, in Λ, in the later entries, and in the precision's log.
+        """
+        q, root, by_effects = self._q, self._root, by_u.reshape(self._b.shape)
+        by_v = small.apply(q, small.apply(small.transposed(root), by_effects) - self._b)
+        by_pull = small.apply(small.transposed(q), by_v)
+        # A change dP gives dQ = -Φ(Q dP Q') Q, where Φ keeps the lower triangle and half of the
+        # diagonal (Murray, 2016).
+        identity = np.eye(len(q))[..., None, None]
+        lower = np.tri(len(q))[..., None, None] - identity / 2
+        inner = (self._s[:, None] * by_v + by_v[:, None] * self._mean + identity) * -lower
+        half = small.product(small.transposed(q), small.product(inner, q))
+        by_data = small.product(self._h_root, half + small.transposed(half))
+        by_linear = self._g[:, None] * by_pull
+        by_root = (by_effects[:, None] * self._b + by_linear + by_data).sum(axis=2)
+        by_precision = ((by_linear + by_data / 2) * root).sum(axis=(0, 1, 2))
+        by_g = small.apply(root * self._precision, by_pull).reshape(by_u.shape)
+        return by_v.reshape(by_u.shape), by_root, -(self._quadratic.cross.T @ by_g), by_precision

@@ -1,0 +1,133 @@
+"""Fits the joint target's coordinates: at first about the marginal mode, and then to draws."""
+
+from contextlib import suppress
+
+import numpy as np
+from scipy import linalg
+
+from bayeslin._utils import small_matrices as small
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import Blocked
+from bayeslin.errors import ConvergenceError
+from bayeslin.objective.multilevel.problem import MultilevelProblem, end_to_end
+from bayeslin.samplers.multilevel.effects import Quadratic, eliminate
+from bayeslin.samplers.multilevel.scales import LogScales, Stretch
+from bayeslin.samplers.multilevel.target import JointTarget, PopulationTarget
+from bayeslin.samplers.target.normal import Normal, normal_at
+from bayeslin.solvers.marginal.descent import quasi_newton
+from bayeslin.solvers.marginal.objective import MarginalObjective
+from bayeslin.solvers.marginal.starts import moment_start
+
+_ROUGH = 0.05  # The squared distance from the marginal mode that is near enough, in posterior sds.
+_FEW_LEVELS = 60  # With more, an sd is known well enough that the coefficients need no stretch.
+_GROWTH = 1.05  # The factor on an sd, by which the coefficients' covariance is differentiated.
+
+
+def first_target(problem: MultilevelProblem) -> tuple[JointTarget, Normal]:
+    """Return the target about the marginal mode, and a normal approximation to its head."""
+    population = PopulationTarget(problem.population)
+    plain = problem
+    if problem.penalty.hierarchical:
+        plain = MultilevelProblem.of(population.fixed.on(problem.rows), problem.priors)
+    theta, w, covariances = _rough_mode(plain, population.near_mode.centre)
+    roots = [np.linalg.cholesky(covariance) for covariance in covariances]
+    quadratics, information = eliminate(plain, *_averaged(plain, w[None]), roots)
+    population.near_mode = _population_normal(plain, theta, information)
+    guess = population.first_guess
+    scales = [LogScales(prior) for prior in problem.priors]
+    logs = [each.at(covariance) for each, covariance in zip(scales, covariances, strict=True)]
+    spreads = map(_scale_spreads, scales, quadratics, roots)
+    root = linalg.block_diag(guess.root, np.diag(np.concatenate(list(spreads))))
+    normal = Normal(np.concatenate([guess.centre, *logs]), root)
+    w = np.r_[w[: problem.effect_count], population.values(guess.centre)]
+    return fitted_target(problem, population, normal.centre[None], w[None]), normal
+
+
+def fitted_target(
+    problem: MultilevelProblem, population: PopulationTarget, heads: Array, ws: Array
+) -> JointTarget:
+    """Return the target whose coordinates suit some points, given as `JointTarget.joint` does."""
+    spans = end_to_end([prior.size for prior in problem.priors], len(population))
+    scales = [(LogScales(prior), span) for prior, span in zip(problem.priors, spans, strict=True)]
+    centre, (hessian, linear) = heads.mean(axis=0), _averaged(problem, ws)
+    parameters = problem.parameters
+
+    def eliminated(head: Array) -> tuple[list[Quadratic], Array]:
+        return eliminate(problem, hessian, linear, [each.root(head[at]) for each, at in scales])
+
+    def covariance(information: Array) -> Array:
+        theta = parameters.theta(population.values(centre[: len(population)]))
+        root = _population_normal(problem, theta, information).root
+        return root.T @ root
+
+    quadratics, information = eliminated(centre)
+    before, growth = covariance(information), {}
+    for each, span in scales:
+        for at in range(
+            span.start, span.start + each.prior.width * (each.prior.levels <= _FEW_LEVELS)
+        ):
+            wider = centre + np.log(_GROWTH) * (np.arange(len(centre)) == at)
+            growth[at] = (covariance(eliminated(wider)[1]) - before) / (_GROWTH**2 - 1)
+    stretch = Stretch.fitted(centre, _linear_coordinates(problem), before, growth)
+    noise = None
+    if (scale := parameters.scale_position) is not None:
+        noise = float(np.mean(ws[:, problem.effect_count + scale] ** -2) ** -0.5)
+    return JointTarget(problem, population, scales, quadratics, stretch, noise)
+
+
+def _rough_mode(problem: MultilevelProblem, theta: Array) -> tuple[Array, Array, list[Array]]:
+    """Return theta, w and the covariances at the marginal mode, or else at a start for it."""
+    values = problem.parameters.values(theta)
+    covariances = moment_start(problem, values)
+    objective = MarginalObjective(problem, kind=LogScales)
+    smooth = not problem.likelihood.piecewise_linear
+    if smooth and (start := objective.at(objective.join(theta, covariances))):
+        with suppress(ConvergenceError, np.linalg.LinAlgError):
+            if (found := quasi_newton(start, _ROUGH)).distance < _ROUGH:
+                return found.at.point[: len(theta)], found.at.mode.local.w, found.at.covariances
+    return theta, np.r_[np.zeros(problem.effect_count), values], covariances
+
+
+def _averaged(problem: MultilevelProblem, ws: Array) -> tuple[Blocked, Array]:
+    """Return G and the linear term of the quadratic that best follows the loss over the points."""
+    total, linear, scale = None, np.zeros(ws.shape[1]), problem.parameters.scale_position
+    for w in ws:
+        local = problem.joint_loss.expand(w)
+        hessian = local.hessian()
+        if scale is not None:  # It multiplies the quadratic, and is not one of its variables.
+            hessian = hessian.uncoupled(problem.effect_count + scale)
+        total = hessian if total is None else total + hessian
+        linear += hessian @ w - local.gradient
+    assert total is not None
+    return total * (1 / len(ws)), linear / len(ws)
+
+
+def _population_normal(problem: MultilevelProblem, theta: Array, information: Array) -> Normal:
+    population = problem.population
+    values, hessian = population.parameters.values(theta), information.copy()
+    population.penalty.add_curvature(values, hessian)
+    stretch = population.parameters.stretch(values)
+    # Theta is of order 1, so a little more curvature only tames what nothing else confines.
+    return normal_at(
+        population, theta, hessian * np.outer(stretch, stretch) + 1e-2 * np.eye(len(theta))
+    )
+
+
+def _scale_spreads(scales: LogScales, quadratic: Quadratic, root: Array) -> Array:
+    """Return rough posterior sds. A level counts by the square of its effect's reliability."""
+    signal = small.diagonal(quadratic.information)[..., 0] * (root**2).sum(axis=1)[:, None]
+    reliability, (rows, columns) = signal / (1 + signal), scales.prior.pairs
+    levels = np.r_[2 * (reliability**2).sum(1), (reliability[rows] * reliability[columns]).sum(1)]
+    return (2 + levels) ** -0.5
+
+
+def _linear_coordinates(problem: MultilevelProblem) -> Array:
+    """Return the coordinates that are plain coefficients, or the first of some thresholds."""
+    parameters = problem.parameters
+    linear = np.zeros(len(parameters), bool)
+    linear[parameters.coefs] = ~parameters.bounded[parameters.coefs]
+    for placed in problem.penalty.hierarchical:
+        linear[placed.index] = False
+    for extra in parameters.extras:
+        linear[parameters.spans[extra.name].start] = extra.support == "ordered"
+    return np.flatnonzero(linear)

@@ -1,0 +1,95 @@
+"""HMC on the joint posterior, with a warm-up that refits the coordinates as well as the metric."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from bayeslin._utils.arrays import Array, slices
+from bayeslin.errors import NoEstimateError
+from bayeslin.objective.multilevel.problem import MultilevelProblem
+from bayeslin.samplers import hmc, running
+from bayeslin.samplers.base import Draws, Request
+from bayeslin.samplers.multilevel.fitting import first_target, fitted_target
+from bayeslin.samplers.multilevel.metric import ArrowNormal
+from bayeslin.samplers.multilevel.target import JointTarget
+from bayeslin.samplers.target.normal import Normal
+from bayeslin.solvers.marginal.search import require_smooth_priors
+
+_MOST_DENSE = 150  # A smaller factor's effects join the dense part of the metric up to this size.
+_CHAINS, _GRADIENT_ROWS = (16, 64), 6e4  # As many chains as score this many rows at each step.
+_THREADED_ROWS = 1e5
+_CURVATURES = 12  # Draws at which the loss's curvature is averaged.
+
+
+class JointChains(hmc.Chains):
+    """Chains on a `JointTarget`."""
+
+    target: Any
+    normal: Any
+
+    def __init__(self, problem: MultilevelProblem, request: Request) -> None:
+        target, head = first_target(problem)
+        ends = [target.head_size, *(span.stop for span in target.effect_spans[1:])]
+        extra = max(end for end in ends if end <= max(_MOST_DENSE, ends[0])) - ends[0]
+        head = Normal(
+            np.r_[head.centre, np.zeros(extra)], linalg.block_diag(head.root, np.eye(extra))
+        )
+        tail = len(target) - len(head.centre)
+        normal = ArrowNormal(
+            head, np.zeros(tail), np.zeros((len(head.centre), tail)), np.ones(tail)
+        )
+        # An effect's coordinates take about as long as five rows, and Gaussian noise reads no row.
+        rows = len(problem.rows) * (not problem.likelihood.quadratic)
+        work = rows + 5 * problem.effect_count
+        count = running.chain_count(request, np.clip(_GRADIENT_ROWS / work, *_CHAINS))
+        self.target, self.normal = target, normal
+        self.start(self.target, self.normal, count, request.rng, count * work > _THREADED_ROWS)
+
+    def advance(self, count: int, thin: int) -> running.Record:
+        kept = running.record(self.move, count, thin, "HMC")
+        reported = np.stack([self.target.report(chain) for chain in kept.pop("points")])
+        return {"reported": reported, **kept}
+
+    def refit(self, window: int, points: Array, gradients: Array) -> Array:
+        old: JointTarget = self.target
+        parts = slices(len(points), len(self.points))
+        if window < hmc.REFITS:
+            heads, ws = (
+                np.vstack(each)
+                for each in zip(*(old.joint(points[at]) for at in parts), strict=True)
+            )
+            population: Any = old.population
+            size = len(population)
+            if population.problem.penalty.hierarchical:
+                population, heads[:, :size] = population.refitted(heads[:, :size])
+            few = self.rng.choice(len(ws), _CURVATURES, replace=False)
+            self.target = fitted_target(old.multilevel, population, heads, ws[few])
+            points = np.vstack([self.target.points(heads[at], ws[at]) for at in parts])
+            gradients = np.vstack([self.target.gradient(points[at]) for at in parts])
+        self.normal = self.normal.matching_gradients(points, gradients)
+        return points
+
+
+def run(problem: MultilevelProblem, request: Request) -> Draws:
+    """Warm up and sample."""
+    require_smooth_priors(problem)
+    _require_proper(problem)
+    chains = JointChains(problem, request)
+    return chains.sample(request, "HMC on partly centred effects")
+
+
+def _require_proper(problem: MultilevelProblem) -> None:
+    """Refuse a flat prior on an sd that too few levels inform.
+
+    The likelihood falls as sd^-(levels - flat coefficients that are constant within levels), and
+    where the response is discrete, a level that is all one class does not count.
+    """
+    for prior in problem.priors:
+        if not all(density.proper for density in prior.densities):
+            few = prior.levels <= len(problem.flat_coefs) + 2 * prior.width
+            if few or problem.can_recede:
+                raise NoEstimateError(
+                    f"A flat prior on 'sd_{prior.name}' can leave this posterior improper. Keep "
+                    "its default, or give it a 'gaussian' or 'student' prior."
+                )

@@ -1,0 +1,160 @@
+"""The joint posterior of a multilevel model, as a batched log density on unbounded coordinates.
+
+A point holds the population's coordinates, then each covariance's, and then the effects' with the
+largest factor last. The first two parts are its head.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslin._utils.arrays import Array
+from bayeslin.objective.multilevel.problem import MultilevelProblem, end_to_end
+from bayeslin.samplers.multilevel.effects import Conditional, Quadratic
+from bayeslin.samplers.multilevel.scales import LogScales, Stretch
+from bayeslin.samplers.target.density import Target
+
+
+class PopulationTarget(Target):
+    """The population's coordinates and priors, for a loss that is computed elsewhere."""
+
+    def values(self, points: Array) -> Array:
+        """Return the values at the points."""
+        return self.problem.parameters.values(self._place(points).theta)
+
+    def opened(self, points: Array) -> tuple[Array, Callable[[Any, Array], tuple[Array, Array]]]:
+        """Return the values, and what turns a loss and its gradient there into the target's."""
+        at, parameters, penalty = self._place(points), self.problem.parameters, self._rest.penalty
+        values = parameters.values(at.theta)
+
+        def close(loss: Any, by_values: Array) -> tuple[Array, Array]:
+            by_theta = (by_values + penalty.gradient(values)) * parameters.stretch(values)
+            gradient = self._gradient(at, by_theta)
+            if loss is None:
+                return np.zeros(len(points)), gradient
+            objective = np.where(parameters.outside(at.theta), np.inf, loss + penalty.value(values))
+            return self._log_density(at, objective), gradient
+
+        return values, close
+
+
+class _Place(NamedTuple):
+    """Some points, and each stage of their way to w, which is held as (entries, points)."""
+
+    head: Array
+    close: Callable[[Any, Array], tuple[Array, Array]]
+    conditionals: list[Conditional]
+    w: Array
+
+
+@dataclass(frozen=True, eq=False)
+class JointTarget:
+    """The posterior, in coordinates that are fitted about one typical point.
+
+    Attributes
+    ----------
+    quadratics, stretch
+        What the effects' coordinates and the coefficients' are built from.
+    noise
+        The noise's scale at which the quadratics hold, if the likelihood has a free one.
+    """
+
+    multilevel: MultilevelProblem
+    population: PopulationTarget
+    scales: list[tuple[LogScales, slice]]
+    quadratics: list[Quadratic]
+    stretch: Stretch
+    noise: float | None
+
+    # The moves that HMC adds for cones and separate modes are not used here.
+    conical, jumps, modes = False, (), None
+
+    def __len__(self) -> int:
+        return self.head_size + self.multilevel.effect_count
+
+    @property
+    def head_size(self) -> int:
+        """The number of coordinates that are not effects'."""
+        return self.scales[-1][1].stop
+
+    @property
+    def effect_spans(self) -> list[slice]:
+        """Where each factor's effects lie in a point."""
+        sizes = [span.stop - span.start for span in self.multilevel.spans]
+        return end_to_end(sizes[::-1], self.head_size)[::-1]
+
+    def joint(self, points: Array) -> tuple[Array, Array]:
+        """Return the head with its stretch applied, and w."""
+        at = self._place(points)
+        return at.head, at.w.T
+
+    def points(self, head: Array, w: Array) -> Array:
+        """Invert `joint`."""
+        parts = [
+            self._conditional(which, head, w.T).coordinates(w.T[span]).T
+            for which, span in enumerate(self.multilevel.spans)
+        ]
+        return np.hstack([self.stretch.applied(head, -1), *parts[::-1]])
+
+    def report(self, points: Array) -> Array:
+        """Return the reported vectors at the points."""
+        (head, w), count = self.joint(points), self.multilevel.effect_count
+        covariances = [scales.covariance(head[:, span]) for scales, span in self.scales]
+        return self.multilevel.report(w[:, count:], covariances, w[:, :count])
+
+    def log_density(self, points: Array) -> Array:
+        """Return log(prior × likelihood) with every constant."""
+        return self.log_density_and_gradient(points)[0]
+
+    def gradient(self, points: Array) -> Array:
+        """Return the gradient of `log_density`."""
+        return self.log_density_and_gradient(points, value=False)[1]
+
+    def log_density_and_gradient(self, points: Array, value: bool = True) -> tuple[Array, Array]:
+        """Return both from one pass over the rows. Without `value`, the first is left at zero."""
+        at, problem = self._place(points), self.multilevel
+        loss, by_w = problem.joint_loss.value_and_gradient(at.w.T, value)
+        by_w, count, gradient = -by_w.T, problem.effect_count, np.empty_like(points)
+        parts = zip(at.conditionals, problem.spans, self.effect_spans, self.scales, strict=True)
+        for conditional, span, place, (scales, own) in parts:
+            by_v, by_root, by_later, by_precision = conditional.pull_back(by_w[span])
+            by_w[span.stop :] += by_later
+            gradient[:, place] = by_v.T
+            gradient[:, own] = scales.pull_back(at.head[:, own], by_root.transpose(2, 0, 1))
+            if self.noise is not None:
+                by_w[self._noise_at] -= 2 * by_precision / at.w[self._noise_at]
+            if value:
+                loss = loss + scales.penalty(at.head[:, own]) - conditional.log_density()
+        if value:
+            loss -= np.log(self.stretch.factors(points)[0]).sum(axis=1)
+        size = len(self.population)
+        total, gradient[:, :size] = at.close(loss if value else None, -by_w[count:].T)
+        self.stretch.pull_back(points, gradient)
+        return total, gradient
+
+    def missed_mode(self, reported: Array) -> None:
+        """Return nothing, since no modes are searched for."""
+
+    @property
+    def _noise_at(self) -> int:
+        position = self.multilevel.parameters.scale_position
+        assert position is not None
+        return self.multilevel.effect_count + position
+
+    def _place(self, points: Array) -> _Place:
+        problem, head = self.multilevel, self.stretch.applied(points[:, : self.head_size])
+        values, close = self.population.opened(head[:, : len(self.population)])
+        w = np.empty((problem.effect_count + values.shape[1], len(points)))
+        w[problem.effect_count :], conditionals = values.T, list[Conditional]()
+        for which, place in reversed(list(enumerate(self.effect_spans))):
+            conditionals.insert(0, self._conditional(which, head, w))
+            w[problem.spans[which]] = conditionals[0].effects(points[:, place].T)
+        return _Place(head, close, conditionals, w)
+
+    def _conditional(self, which: int, head: Array, w: Array) -> Conditional:
+        (scales, own), later = self.scales[which], w[self.multilevel.spans[which].stop :]
+        root = np.ascontiguousarray(scales.root(head[:, own]).transpose(1, 2, 0))[:, :, None]
+        precision = 1.0 if self.noise is None else (self.noise / w[self._noise_at]) ** 2
+        return Conditional(self.quadratics[which], root, later, precision)

@@ -1,0 +1,164 @@
+"""A quasi-Newton search on the marginal objective, which ends at a singular covariance if it must.
+
+Each step uses the average information, plus a correction that is learnt from the gradients seen so
+far (Dennis, Gay and Welsch, 1981). With few levels that can be slow, and the search then turns to
+the exact Hessian, which takes one more gradient for each parameter.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslin._utils.arrays import Array
+from bayeslin.solvers.marginal.objective import Evaluation
+from bayeslin.solvers.newton import subproblem
+
+TOLERANCE = 1e-9  # The squared distance to the minimum, in standard errors.
+_ROUNDING_LEVEL = 1e-6  # Below this distance, a step that fails has met the objective's rounding.
+_QUASI_STEPS, _MOST_STEPS, _MOST_HALVINGS = 15, 100, 25
+_LONGEST_LOG_STEP = 2.0
+_DIFFERENCE_STEP = 1e-4  # In standard errors, for the exact Hessian.
+# A variance counts as near zero, and as zero, below these shares of a level's sampling variance.
+_NEAR_ZERO, _ZERO = 1e-3, 1e-7
+
+
+class Descent(NamedTuple):
+    """Where a search ended, and its squared distance from the minimum in standard errors."""
+
+    at: Evaluation
+    distance: float
+
+    @property
+    def converged(self) -> bool:
+        """Whether the point is a minimum, to within rounding."""
+        return self.distance < _ROUNDING_LEVEL
+
+
+def descend(at: Evaluation, tolerance: float = TOLERANCE) -> Descent:
+    """Go downhill to a point from which no variance gains by leaving zero."""
+    found = quasi_newton(at, tolerance)
+    while (lower := _off_the_boundary(found.at)) is not None:
+        found = quasi_newton(lower, tolerance)
+    return found
+
+
+def hessian_rows(at: Evaluation, entries: Array) -> Array:
+    """Return some rows of the exact Hessian, by differences of the gradient."""
+    rows = at.curvature.hessian[entries]
+    for row, entry in enumerate(entries):
+        step, point = _DIFFERENCE_STEP / np.sqrt(abs(rows[row, entry]) + 1e-2), at.point.copy()
+        point[entry] += step
+        if moved := at.moved_to(point):
+            rows[row] = (moved.gradient - at.gradient) / step
+    return rows
+
+
+def free_entries(at: Evaluation) -> Array:
+    """Return the entries of the point that are in use, and not held at a kink or a bound."""
+    l1, bounded = _kinks(at)
+    smooth = at.gradient - l1 * np.sign(at.point)
+    free = (at.point != 0) | (subproblem.kkt_residual(smooth, at.point, l1, bounded) != 0)
+    free |= ~bounded & (l1 == 0)
+    return at.objective.moving.start + np.flatnonzero(free[at.objective.moving])
+
+
+def rounded_covariances(at: Evaluation) -> list[Array]:
+    """Return the covariances, made exactly singular where they are so to within the tolerance."""
+    rounded = []
+    for covariance, noise in zip(at.covariances, at.mode.sampling_variances, strict=True):
+        kept = covariance.diagonal() > _ZERO * noise
+        variances, axes = np.linalg.eigh(covariance)
+        small = (axes * variances * (variances < _ZERO * noise)) @ axes.T
+        rounded.append((covariance - small * (covariance != 0)) * np.outer(kept, kept))
+    return rounded
+
+
+def _kinks(at: Evaluation) -> tuple[Array, Array]:
+    population = at.objective.problem.population
+    l1, bounded = np.zeros(len(at.point)), np.zeros(len(at.point), bool)
+    l1[: len(population)], bounded[: len(population)] = population.l1, population.parameters.bounded
+    return l1, bounded
+
+
+def quasi_newton(at: Evaluation, tolerance: float) -> Descent:
+    """Go downhill until the gradient in the coordinates vanishes."""
+    l1, bounded = _kinks(at)
+    correction, distance, exact = np.zeros((len(l1), len(l1))), np.inf, False
+    for taken in range(_MOST_STEPS):
+        free, exact = free_entries(at), exact or taken >= _QUASI_STEPS
+        gradient = at.gradient - l1 * np.sign(at.point)
+        if not np.isfinite(at.curvature.hessian).all() or not np.isfinite(gradient).all():
+            return Descent(at, np.inf)
+        among = np.ix_(free, free)
+        hessian = (hessian_rows(at, free) if exact else (at.curvature.hessian + correction)[free])[
+            :, free
+        ]
+        hessian, factor, definite = subproblem.positive_definite((hessian + hessian.T) / 2)
+        if not definite and not exact:
+            correction[...] = 0
+            hessian, factor, _ = subproblem.positive_definite(at.curvature.hessian[among])
+        target = at.point.copy()
+        target[free] = subproblem.minimise(
+            hessian, factor, gradient[free], at.point[free], l1[free], bounded[free]
+        )
+        distance = float(np.sum((factor @ (target - at.point)[free]) ** 2))
+        if distance < tolerance:
+            break
+        reached = _line_search(at, target - at.point, distance)
+        if reached is None:
+            if exact or distance < _ROUNDING_LEVEL:
+                break
+            exact = True
+            continue
+        # The symmetric rank-one update makes the model match the change in the gradient.
+        step = reached.point - at.point
+        change = reached.gradient - l1 * np.sign(reached.point) - gradient
+        modelled = (reached.curvature.hessian + at.curvature.hessian) / 2 + correction
+        miss = change - modelled @ step
+        sizes = np.sqrt(np.abs(modelled.diagonal()) + 1e-12)
+        if distance > 9:  # From so far away, the correction would be that of another place.
+            correction[...] = 0
+        elif abs(miss @ step) > 1e-2 * np.linalg.norm(miss / sizes) * np.linalg.norm(step * sizes):
+            correction += np.outer(miss, miss) / (miss @ step)
+        at = reached
+    return Descent(at, distance)
+
+
+def _line_search(at: Evaluation, step: Array, distance: float) -> Evaluation | None:
+    """Return the first of ever shorter steps that lowers the objective."""
+    parameters = at.objective.problem.parameters
+    longest = np.full(len(step), np.inf)
+    longest[: len(parameters)][parameters.logged] = _LONGEST_LOG_STEP
+    for (_, span), noise in zip(at.objective.coordinates, at.mode.sampling_variances, strict=True):
+        longest[span] = np.abs(at.point[span]).max() + np.sqrt(noise)
+    length = min(1.0, float((longest / np.abs(step)).min()))
+    rounding = 1e-12 * abs(at.value) + 1e-9 + at.objective.order_error
+    for _ in range(_MOST_HALVINGS if distance > _ROUNDING_LEVEL else 1):
+        trial = at.moved_to(at.point + length * step)
+        if trial and trial.value < at.value - 1e-4 * length * distance + rounding:
+            return trial
+        length /= 2
+    return None
+
+
+def _off_the_boundary(at: Evaluation) -> Evaluation | None:
+    """Return a lower point with a larger covariance, if a singular one is no minimum.
+
+    The coordinates' gradient vanishes wherever a variance does, so only that in Σ can tell.
+    """
+    objective = at.objective
+    theta = at.point[: len(objective.problem)]
+    for which, prior in enumerate(objective.problem.priors):
+        noise = at.mode.sampling_variances[which]
+        for block in prior.blocks:
+            among = np.ix_(block, block)
+            if np.linalg.eigvalsh(at.covariances[which][among])[0] > _NEAR_ZERO * noise:
+                continue
+            slopes, axes = np.linalg.eigh(at.by_covariances[which][among])
+            for share in (1, 0.1, 0.01, 0.001) if slopes[0] * noise < -1e-4 else ():
+                covariances = [covariance.copy() for covariance in at.covariances]
+                covariances[which][among] += share * noise * np.outer(axes[:, 0], axes[:, 0])
+                trial = objective.at(objective.join(theta, covariances), at.integrated)
+                if trial and trial.value < at.value - 1e-7:
+                    return trial
+    return None

@@ -1,0 +1,76 @@
+"""Refuses the point estimates of a multilevel model that the data cannot determine."""
+
+import numpy as np
+
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import Blocked, FactoredHessian
+from bayeslin.errors import NoEstimateError
+from bayeslin.objective.multilevel.problem import MultilevelProblem
+from bayeslin.solvers.marginal.objective import Evaluation
+
+_WAY_OUT = "or use sample(), whose priors keep the posterior proper"
+_LARGEST_SD_ON_LINK = 30.0  # Effects this far apart put every probability at 0 or 1.
+_SMALLEST_NOISE = 1e-6  # Of the response's spread. Cross products keep no digit of a smaller one.
+
+
+def require_identified(problem: MultilevelProblem) -> None:
+    """Refuse a factor with one level, or with so many that its effects are the noise."""
+    population, likelihood = problem.population, problem.likelihood
+    free_noise = population.parameters.scale_position is not None
+    for prior in (prior for prior in problem.priors if not prior.grouping.is_basis):
+        term = f"The group term on '{prior.name}'"
+        if prior.levels < 2:
+            raise NoEstimateError(
+                f"{term} has one level, so nothing shows how levels vary. Drop it, {_WAY_OUT}."
+            )
+        effects = prior.levels * (prior.width if free_noise else 1)
+        if (free_noise or likelihood.classes) and effects >= population.rows.count:
+            raise NoEstimateError(
+                f"{term} has {effects:,} effects for {population.rows.count:,.0f} rows, so they "
+                f"cannot be told from the noise. Drop or simplify it, {_WAY_OUT}."
+            )
+
+
+def require_noise(theta: Array) -> None:
+    """Refuse a start at which the population's terms alone fit exactly."""
+    if not np.isfinite(theta).all():
+        raise NoEstimateError("The fit is exact without the group terms. Drop them.")
+
+
+def refuse_runaway(at: Evaluation) -> None:
+    """Refuse a point at which the noise is vanishing, or an sd is growing without limit."""
+    problem = at.objective.problem
+    parameters, names = problem.parameters, [prior.name for prior in problem.priors]
+    if (scale := parameters.scale_position) is not None and at.point[scale] < np.log(
+        _SMALLEST_NOISE
+    ):
+        raise NoEstimateError(
+            f"The group terms on {names} fit the response exactly, so '{parameters.names[scale]}' "
+            "runs to 0. Fit the levels' own values, with one row for each."
+        )
+    for prior, covariance in zip(problem.priors, at.covariances, strict=True):
+        on_link = not parameters.likelihood.location and not prior.densities
+        if on_link and covariance.diagonal().max() > _LARGEST_SD_ON_LINK**2:
+            raise NoEstimateError(
+                f"The levels of '{prior.name}' separate the response, so their sd runs to "
+                "infinity. Use map() or sample(), whose priors hold it."
+            )
+
+
+def require_determined(at: Evaluation) -> None:
+    """Refuse a column whose effects the flat coefficients can reproduce, or that no row has."""
+    problem = at.objective.problem
+    flat = problem.flat_coefs
+    cross, corner = at.mode.local.values_hessian
+    left = own = at.mode.local.effects_hessian.diagonal()
+    if (factor := FactoredHessian(Blocked.dense(corner[np.ix_(flat, flat)]))).definite:
+        left = own - (factor.whiten(cross[:, flat].T) ** 2).sum(axis=0)
+    for prior, span in zip(problem.priors, problem.spans, strict=True):
+        remaining, whole = (
+            np.abs(part[span]).reshape(prior.width, -1).sum(1) for part in (left, own)
+        )
+        for term in np.array(prior.terms)[remaining <= 1e-8 * whole]:
+            raise NoEstimateError(
+                f"The population's terms already give each level of '{prior.name}' its own "
+                f"'{term}', so the variance of those effects is not determined. Drop one of them."
+            )

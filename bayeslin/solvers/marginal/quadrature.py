@@ -1,0 +1,85 @@
+"""The marginal loss of one factor by adaptive Gauss-Hermite quadrature (Liu and Pierce, 1994).
+
+The levels are independent given the other parameters, so each has an integral of its own, over
+nodes that are centred and scaled by its Laplace approximation. The gradient is the mean of the
+score over the same nodes, which is Fisher's identity.
+"""
+
+from functools import cache
+
+import numpy as np
+from scipy import sparse, special
+
+from bayeslin._utils import small_matrices as small
+from bayeslin._utils.arrays import Array, slices
+from bayeslin._utils.threads import parallel_reduce
+from bayeslin.data.design.rows import add
+from bayeslin.objective.multilevel.problem import MultilevelProblem
+from bayeslin.solvers.marginal.laplace import Mode
+
+# The nodes along each axis that are tried in turn, for one column and for two.
+ORDERS = {1: (3, 7, 15, 31, 63, 127, 255, 511, 1023), 2: (3, 7, 15, 31, 63, 127)}
+_CHUNK_ELEMENTS = 1 << 16  # Predictors scored at a time, so that temporaries stay in the cache.
+_LEAST_LOG_WEIGHT = -60.0  # Nodes beyond this lie eleven standard deviations out.
+
+
+def suits(problem: MultilevelProblem) -> bool:
+    """Whether the integral splits into one of few dimensions for each level."""
+    (first, *others), likelihood = problem.priors, problem.likelihood
+    separate = likelihood.independent_rows and not likelihood.predictor_shape
+    alone = not others and not first.grouping.is_basis and first.width in ORDERS
+    return separate and alone and not likelihood.quadratic
+
+
+@cache
+def _rule(order: int, width: int) -> tuple[Array, Array]:
+    """Return nodes as (width, nodes), and the logs of their weights over the normal's kernel."""
+    nodes, weights = special.roots_hermitenorm(order)
+    index = np.indices([order] * width).reshape(width, -1)
+    log_weights = np.log(weights / np.sqrt(2 * np.pi))[index].sum(axis=0)
+    kept = log_weights > _LEAST_LOG_WEIGHT * max(1, order / 31)
+    return nodes[index][:, kept], (log_weights + (nodes[index] ** 2).sum(axis=0) / 2)[kept]
+
+
+def integrate(mode: Mode, order: int) -> tuple[float, Array, list[Array]]:
+    """Return the marginal loss, and its gradients in the values and in Σ."""
+    loss, (root,), (undo,) = mode.problem.whole_loss, mode.roots.each, mode.roots.inverses
+    factor, likelihood, width = loss.design.factors[0], loss.likelihood, len(root)
+    eta, y, extras = loss.arguments(mode.local.w)
+    rows, centre = len(y), mode.standard.reshape(width, -1)
+    spread = np.linalg.cholesky(np.moveaxis(mode.factor.inverse.blocks, -1, 0)).transpose(1, 2, 0)
+    # How far each row's predictor moves along each of its level's standardised axes.
+    reach = small.apply(small.transposed(spread).take(factor.codes, -1), root.T @ factor.columns)
+    members = sparse.csc_array((y.frequencies, factor.codes, np.arange(rows + 1)))
+    peak = members @ likelihood.log_density(eta, y, extras) - (centre**2).sum(axis=0) / 2
+    nodes, log_weights = _rule(order, width)
+
+    def over(span: slice) -> tuple[Array, ...]:
+        z = nodes[:, span]
+        at = eta + z.T @ reach, y, extras
+        b = centre[:, None] + np.einsum("ijl,jn->inl", spread, z)
+        heights = (members @ likelihood.log_density(*at).T).T - (b**2).sum(axis=0) / 2
+        mass = np.exp(heights - peak + log_weights[span, None])
+        of_rows, score = mass.take(factor.codes, axis=1), likelihood.score(*at)
+        # A node so far out that its score overflows has no mass.
+        weighted = {
+            name: np.nan_to_num((part.swapaxes(0, -2) * of_rows).swapaxes(0, -2), copy=False)
+            for name, part in score.items()
+        }
+        sums = (weighted[name].sum(axis=0) for name in names)
+        return mass.sum(axis=0), z @ weighted["eta"], *sums
+
+    names = ["eta", *(extra.name for extra in likelihood.extras)]
+    chunks = slices(len(log_weights), max(1, _CHUNK_ELEMENTS // rows))
+    mass, with_nodes, *scores = parallel_reduce(over, add, chunks)
+    share = -y.weigh(1 / mass[factor.codes])
+    by_eta, with_nodes = scores[0] * share, with_nodes * share
+    by_extras = {name: score @ share for name, score in zip(names[1:], scores[1:], strict=True)}
+    by_values = loss.pull_back({"eta": by_eta} | by_extras)[loss.count :]
+    # The gradient in Λ is the mean of (the gradient in u) · b', where b = centre + spread · z.
+    with_b = by_eta * centre.take(factor.codes, -1) + small.apply(
+        spread.take(factor.codes, -1), with_nodes
+    )
+    half = factor.columns @ with_b.T @ undo / 4
+    value = mode.factor.log_determinant / 2 - (peak + np.log(mass)).sum()
+    return float(value), by_values, [half + half.T]

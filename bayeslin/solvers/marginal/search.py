@@ -1,0 +1,115 @@
+"""Finds and certifies the minimum of the marginal objective."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.threads import computing
+from bayeslin.errors import ConvergenceError, SpecError
+from bayeslin.objective.multilevel.problem import MultilevelProblem
+from bayeslin.objective.problem import Problem
+from bayeslin.solvers.base import Solution
+from bayeslin.solvers.marginal import existence, quadrature
+from bayeslin.solvers.marginal.descent import TOLERANCE, Descent, descend
+from bayeslin.solvers.marginal.objective import Evaluation, MarginalObjective
+from bayeslin.solvers.marginal.solution import MarginalSolution
+from bayeslin.solvers.marginal.starts import moment_start, other_starts
+
+# Two orders of quadrature agree when their log likelihoods differ by less than this, or by this
+# much for each hundred levels.
+_QUADRATURE_TOLERANCE = 1e-4
+_ROUGH = 0.1  # Laplace's minimum is wanted only this closely when quadrature will move it.
+_SAME_MINIMUM = 1e-3
+
+
+class Marginal(NamedTuple):
+    """Whether the coefficients are integrated out too, and whether quadrature may be used."""
+
+    reml: bool = False
+    adaptive: bool = True
+
+
+def solve(
+    problem: MultilevelProblem, marginal: Marginal, solve_plain: Callable[[Problem], Solution]
+) -> MarginalSolution:
+    """Return the certified minimum, starting from that of the model without its group terms."""
+    require_smooth_priors(problem)
+    if problem.likelihood.piecewise_linear:
+        raise SpecError(
+            f"The {problem.likelihood.name} likelihood has kinks, so its group effects cannot be "
+            "integrated out about their mode. Use sample(), or a smooth likelihood."
+        )
+    existence.require_identified(problem)
+    adaptive = marginal.adaptive and not marginal.reml and quadrature.suits(problem)
+    with computing():
+        theta = solve_plain(problem.population).theta
+        objective = MarginalObjective(problem, marginal.reml)
+        found = _by_laplace(objective, theta, _ROUGH if adaptive else TOLERANCE)
+        if adaptive:
+            found = _by_quadrature(found.at)
+        existence.refuse_runaway(found.at)
+        if not found.converged:
+            raise ConvergenceError(
+                f"The search for the group terms' covariance stopped {np.sqrt(found.distance):.2g} "
+                "standard errors from a minimum. Simplify the group terms, or use sample()."
+            )
+        existence.require_determined(found.at)
+        return MarginalSolution.of(found)
+
+
+def require_smooth_priors(problem: MultilevelProblem) -> None:
+    """Refuse the priors that need more of a likelihood than its derivatives."""
+    if problem.penalty.selected.any() or problem.penalty.joint:
+        raise SpecError(
+            "The 'l0' and 'jeffreys' priors take no group terms. Use 'laplace' or 'horseshoe' to "
+            "select columns, and the default prior for separated classes."
+        )
+
+
+def _by_laplace(objective: MarginalObjective, theta: Array, tolerance: float) -> Descent:
+    """Return the lowest minimum that is found from the population's parameters theta."""
+    problem = objective.problem
+    existence.require_noise(theta)
+    values = problem.parameters.values(theta)
+    first = objective.at(objective.join(theta, moment_start(problem, values)))
+    if first is None:
+        raise ConvergenceError("The group effects have no mode to start from. Use sample().")
+    best = descend(first, tolerance)
+    for near, covariances in other_starts(best.at):
+        if start := objective.at(objective.join(near, covariances), best.at.integrated):
+            # Most starts lead back to the same minimum, which a rough search already shows.
+            other = descend(start, max(tolerance, _SAME_MINIMUM))
+            if other.at.value < best.at.value + _SAME_MINIMUM and not _same(other.at, best.at):
+                other = descend(other.at, tolerance)
+            if other.distance < max(tolerance, 1e-6) and other.at.value < best.at.value - 1e-7:
+                best = other
+    return best
+
+
+def _same(one: Evaluation, other: Evaluation) -> bool:
+    """Whether two points have nearly the same covariances, beside a level's sampling variance."""
+    parts = zip(one.covariances, other.covariances, other.mode.sampling_variances, strict=True)
+    return all(np.abs(a - b).max() < 0.05 * (noise + np.abs(b).max()) for a, b, noise in parts)
+
+
+def _by_quadrature(at: Evaluation) -> Descent:
+    """Raise the order until it agrees with the next, move to the minimum, and check it again."""
+    (prior,) = at.objective.problem.priors
+    orders, found = quadrature.ORDERS[prior.width], None
+    tolerance = _QUADRATURE_TOLERANCE * max(1, prior.levels / 100)
+    at = replace(at, objective=replace(at.objective, order=orders[0]))
+    for order in orders[1:]:
+        finer = replace(at, objective=replace(at.objective, order=order))
+        while (error := abs(finer.loss - at.loss)) < tolerance:
+            if found and found.at.point is at.point:
+                return found
+            found = descend(replace(at, objective=replace(at.objective, order_error=10 * error)))
+            at, finer = found.at, replace(found.at, objective=finer.objective)
+        at, found = finer, None
+    raise ConvergenceError(
+        f"Quadrature over the levels of '{prior.name}' had not converged at {orders[-1]} nodes. "
+        "Use sample(), or accept an approximation with integration='laplace'."
+    )
