@@ -334,7 +334,7 @@ def test_pymc_keeps_the_strata_of_cox_apart():
 def test_parameters_round_trip_and_are_validated(family):
     likelihood = point(family)[0]
     assert Likelihood.parse(json.loads(json.dumps(likelihood.to_dict()))) == likelihood
-    for field in fields(likelihood):
+    for field in fields(likelihood.predicted("latent")):
         if field.name in likelihood.role_fields:
             continue
         is_label = field.name in ("event", "reference")
