@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin.objective.problem import Problem
 
 
@@ -41,6 +44,20 @@ class Solution:
     root: Array | None = None
     notes: tuple[str, ...] = ()
     trace: Array | None = None
+
+    @property
+    def curvature(self) -> Array:
+        """The objective's Hessian at theta, which is formed if the solver did not have it."""
+        return self.problem.expand(self.theta).hessian if self.hessian is None else self.hessian
+
+    def covariance_root(self) -> Array:
+        """Return A with A'A the inverse Hessian. What lies at a bound is held there."""
+        if self.root is not None:
+            return self.root
+        moving = ~(self.problem.parameters.bounded & (self.theta == 0))
+        root = np.zeros((moving.sum(), len(moving)))
+        root[:, moving] = positive_definite(self.curvature[moving][:, moving]).root
+        return root
 
 
 @dataclass(frozen=True)

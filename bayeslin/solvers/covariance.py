@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import Blocked, BlockElimination, positive_definite
 from bayeslin._utils.threads import computing
 from bayeslin.data.design.r_factor import r_factor, stays_sparse
 from bayeslin.data.design.rows import Rows
@@ -14,7 +15,6 @@ from bayeslin.objective.firth import FirthProblem
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.existence.estimates import TIES
-from bayeslin.solvers.newton import subproblem
 from bayeslin.solvers.newton.hessian_products import HessianProducts
 
 _MOST_COUNTED = 2000  # Parameters, beyond which their effective number costs too much to find.
@@ -108,8 +108,7 @@ def shrinkage(solution: Solution) -> float:
             return _redundant(problem, moving) if TIES in solution.notes else 0.0
         if len(theta) > _MOST_COUNTED:
             return np.nan
-        hessian = problem.expand(theta).hessian if solution.hessian is None else solution.hessian
-        taken = float(np.sum(subproblem.covariance_root(hessian[moving][:, moving]) ** 2 @ own))
+        taken = float(positive_definite(solution.curvature[moving][:, moving]).variances @ own)
         # With a vector for every class, only contrasts were counted to begin with.
         surplus = len(theta) - held.sum() - len(problem.parameters.report(values))
         return max(taken - max(int(surplus), 0), 0.0)
@@ -145,15 +144,10 @@ def _root(solution: Solution, levels: Array) -> Array:
         return problem.covariance_root(theta)
     if not np.isfinite(theta).all():
         return np.zeros((1, len(theta)))
+    if not levels.any():
+        return solution.covariance_root()
     moving = ~(problem.parameters.bounded & (theta == 0))
-    if levels.any():
-        return _beside_levels(problem, theta, levels & moving, np.flatnonzero(moving & ~levels))
-    if solution.root is not None:
-        return solution.root
-    hessian = problem.expand(theta).hessian if solution.hessian is None else solution.hessian
-    root = np.zeros((moving.sum(), len(theta)))
-    root[:, moving] = subproblem.covariance_root(hessian[moving][:, moving])
-    return root
+    return _beside_levels(problem, theta, levels & moving, np.flatnonzero(moving & ~levels))
 
 
 def _beside_levels(problem: Problem, theta: Array, levels: Array, others: Array) -> Array:
@@ -176,10 +170,13 @@ def _beside_levels(problem: Problem, theta: Array, levels: Array, others: Array)
 
     pivots = times(1.0 * levels)[levels] - coupling(np.ones(levels.sum()))
     rows = np.reshape([times(1.0 * (positions == at)) for at in others], (len(others), len(theta)))
-    ratios = rows[:, levels] / pivots
-    for ratio in ratios:  # The coupling is as weak as a prior, so one correction is enough.
-        ratio[:] -= coupling(ratio) / pivots
-    inner = subproblem.covariance_root(rows[:, others] - ratios @ rows[:, levels].T)
+    parts = BlockElimination(Blocked.beside_diagonal(pivots, rows[:, levels].T, rows[:, others]))
+    ratios, schur_complement = parts.ratios().T, parts.schur_complement
+    del rows, parts  # Each is as large as the root.
+    # The coupling K is as weak as a prior, so (D + K)⁻¹ is D⁻¹ - D⁻¹ K D⁻¹.
+    coupled = np.reshape([coupling(ratio) for ratio in ratios], ratios.shape)
+    inner = positive_definite(schur_complement + coupled @ ratios.T).root
+    ratios -= coupled / pivots
     root = np.zeros((len(others) + 1, len(theta)))
     root[:-1, others], root[:-1, levels], root[-1, levels] = inner, -inner @ ratios, pivots**-0.5
     return root

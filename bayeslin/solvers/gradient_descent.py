@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin.errors import ConvergenceError
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.base import Solution, Solver
@@ -97,11 +98,10 @@ def _solve(
     themselves owe it nothing.
     """
     optimum = smooth_loss.solve(problem, start)
-    hessian = optimum.problem.expand(optimum.theta).hessian
-    covariance, trace = np.linalg.pinv(hessian, hermitian=True), []
+    factor, trace = positive_definite(optimum.curvature), []
     for theta, value, gradient in method(problem, problem.start if start is None else start):
         trace.append(value)
-        left = np.sqrt(abs(gradient @ covariance @ gradient))
+        left = np.linalg.norm(factor.whiten(gradient))
         if left <= distance:
             if value > optimum.value + 1e-3 + 1e-9 * abs(value):
                 raise ConvergenceError(
@@ -109,15 +109,8 @@ def _solve(
                     "above the lowest. Use solver='auto'."
                 )
             at = optimum.problem.expand(theta)
-            found = (
-                theta,
-                value,
-                name,
-                full_hessian.optimality(problem, at),
-                "gradient",
-                at.hessian,
-            )
-            return Solution(optimum.problem, *found, trace=np.array(trace))
+            found = theta, value, name, full_hessian.optimality(problem, at), "gradient"
+            return Solution(optimum.problem, *found, at.hessian, trace=np.array(trace))
     raise ConvergenceError(
         f"After {len(trace):,} iterations, {name} is still {left:.1e} standard errors from the "
         "optimum: it is slow on strongly correlated columns. Use solver='auto'."

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from bayeslin._utils.arrays import Array, slices
+from bayeslin._utils.hessian import cholesky
 from bayeslin._utils.threads import parallel_reduce
 from bayeslin.data.design.rows import Rows, add
 from bayeslin.objective.problem import Problem
@@ -53,18 +54,19 @@ class BatchedFolds:
         done, going = np.zeros(len(folds), bool), np.arange(len(folds))
         if not np.isfinite(hessian).all():
             return done
-        _, factor, definite = subproblem.positive_definite(hessian)
-        if not definite or (hessian.diagonal() > _LARGEST_INFLATION * factor.diagonal() ** 2).any():
+        factor = cholesky(hessian)
+        pivots = factor.upper.diagonal() ** 2
+        if not factor.definite or (hessian.diagonal() > _LARGEST_INFLATION * pivots).any():
             return done
         tolerance = full_hessian.scaled_tolerance(problem, full_hessian.TOLERANCE)
         bounded = problem.parameters.bounded
-        minimum = partial(subproblem.minimise, hessian, factor, l1=problem.l1, bounded=bounded)
+        minimum = partial(subproblem.minimum, factor, l1=problem.l1, bounded=bounded)
         previous = np.full(len(folds), np.inf)
         while len(going):
             gradients = self._gradients(problem, folds[going], thetas[going])
             models = zip(gradients, thetas[going], strict=True)
             targets = np.array([minimum(gradient, theta) for gradient, theta in models])
-            decrements = np.sum(((targets - thetas[going]) @ factor.T) ** 2, axis=1)
+            decrements = factor.quadratic_form((targets - thetas[going]).T)
             done[going] = decrements <= tolerance
             on = ~done[going] & (decrements < _SLOWEST * previous)
             going, previous = going[on], decrements[on]

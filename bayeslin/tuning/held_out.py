@@ -10,6 +10,7 @@ import numpy as np
 
 from bayeslin import solvers
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin._utils.threads import parallel_map
 from bayeslin.data.design.rows import Rows
 from bayeslin.errors import ConvergenceError, NoEstimateError
@@ -20,9 +21,7 @@ from bayeslin.tuning.batched_folds import BatchedFolds
 from bayeslin.tuning.folds import Folds
 from bayeslin.tuning.lambda_grid import LambdaGrid, at_scale, next_start
 
-_MOST_CROSS_PRODUCTS = (
-    1 << 22
-)  # Folds times columns squared, which is 32 MiB for each block of rows.
+_MOST_CROSS_PRODUCTS = 1 << 22  # Folds times columns squared: 32 MiB for each block of rows.
 
 
 class Refits:
@@ -157,10 +156,10 @@ class CrossProducts:
         for strength in np.where(lam_grid.tuned, lams[:, None], 1.0):
             if hessian_varies or not path:
                 precision = strength * lam_grid.precision
-                hessian, factor, _ = subproblem.positive_definite(gram + np.diag(precision))
+                factor = positive_definite(gram + np.diag(precision))
                 gradient_at_zero = -gram @ problem.start - cross - precision * centre
-            gradient, l1 = gradient_at_zero + hessian @ theta, strength * problem.l1
-            theta = subproblem.minimise(hessian, factor, gradient, theta, l1, bounded)
+            gradient, l1 = gradient_at_zero + factor.matrix @ theta, strength * problem.l1
+            theta = subproblem.minimum(factor, gradient, theta, l1, bounded)
             path.append(theta)
         self._thetas[fold] = theta
         return np.array(path)

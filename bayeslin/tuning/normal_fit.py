@@ -17,10 +17,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from bayeslin import solvers
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin.data.design.rows import Rows
 from bayeslin.errors import ConvergenceError
 from bayeslin.likelihoods.base import Likelihood
@@ -29,7 +30,6 @@ from bayeslin.objective.problem import Problem
 from bayeslin.priors.gaussian import NormalDensity
 from bayeslin.solvers.existence import estimates
 from bayeslin.solvers.gaussian.reduction import reduced
-from bayeslin.solvers.newton import subproblem
 from bayeslin.tuning.lambda_grid import LambdaGrid, at_scale, precisions
 
 _TOLERANCE = 1e-3  # Of the log evidence, and of the log of the scale.
@@ -129,10 +129,8 @@ def _covariance(
     one_weight_a_row = likelihood.independent_rows and integrated.sum() == parameters.free.shape[-1]
     if not (one_weight_a_row and likelihood.has_intercept and len(problem.rows) < len(precision)):
         hessian = replace(problem, penalty=Penalty((), len(problem))).expand(theta).hessian
-        total = hessian[np.ix_(integrated, integrated)] + np.diag(precision)
-        factor = subproblem.positive_definite(total)[1]
-        variance = np.sum(subproblem.inverse_root(factor) ** 2, axis=0)
-        return variance, 2 * np.log(np.abs(np.diag(factor))).sum()
+        factor = positive_definite(hessian[np.ix_(integrated, integrated)] + np.diag(precision))
+        return factor.variances, factor.log_determinant
 
     # More columns than rows: H = A'A, and Woodbury's identity needs only a rows × rows matrix.
     rows = problem.rows.collect("The evidence of more columns than rows")
@@ -142,7 +140,7 @@ def _covariance(
     root *= parameters.unit[integrated]
     precision = np.maximum(precision, 1e-9 * np.sum(root**2, axis=0))
     root /= np.sqrt(precision)
-    factor = linalg.cholesky(np.eye(len(root)) + root @ root.T, lower=True)
-    explained = np.sum(linalg.solve_triangular(factor, root, lower=True) ** 2, axis=0)
-    log_determinant = np.log(precision).sum() + 2 * np.log(np.diag(factor)).sum()
+    factor = positive_definite(np.eye(len(root)) + root @ root.T)
+    explained = np.sum(factor.whiten(root) ** 2, axis=0)
+    log_determinant = np.log(precision).sum() + factor.log_determinant
     return np.maximum(1 - explained, 1e-14) / precision, log_determinant

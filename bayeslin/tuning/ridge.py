@@ -5,17 +5,14 @@ Throughout, t is the effective penalty lam · sigma².
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy  # It loads its slow `optimize` on first use.
-from scipy import special
 
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.rows import Rows
 from bayeslin.errors import NoEstimateError
 from bayeslin.solvers.existence import estimates
-from bayeslin.solvers.gaussian.reduction import log_precision
 from bayeslin.solvers.gaussian.ridge import Ridge
 from bayeslin.tuning.lambda_grid import LambdaGrid
 
@@ -33,28 +30,25 @@ class RidgeCurves:
     ----------
     penalties
         Falling values of t, from one that removes the coefficients to one that frees them.
-    spare
-        The rows that the flat coefficients leave over.
     """
 
     def __init__(self, lam_grid: LambdaGrid, *, whole_rows: bool = False) -> None:
         problem = self._problem = lam_grid.base
         estimates.require_full_rank(problem)
         algebra = self._algebra = Ridge(problem)
-        self.spare = problem.rows.count - len(algebra.flat)
         kept = algebra.singular > _NEGLIGIBLE * algebra.singular.max(initial=0)
         squares = algebra.singular[kept] ** 2
         signal = np.sum(algebra.projection[kept] ** 2 / squares)
-        if not (signal > 0 and self.spare > 1):
+        if not (signal > 0 and algebra.spare > 1):
             raise NoEstimateError(
                 "The data cannot choose lam: the rows are too few, or the response or every column "
                 "is constant. Give 'lam' a number."
             )
-        spare = min(self.spare, len(problem.rows) - len(algebra.flat)) if whole_rows else self.spare
+        spare = min(algebra.spare, len(problem.rows) - len(algebra.flat) if whole_rows else np.inf)
         if len(squares) + 1 > spare:  # Stop where about one row is left to measure the noise.
             bottom = 1 / np.sum(1 / squares)
         else:  # Stop well below the best penalty, which is near the ratio of noise to signal.
-            noise_to_signal = algebra.unexplained / self.spare / signal
+            noise_to_signal = algebra.unexplained / algebra.spare / signal
             bottom = np.clip(noise_to_signal / 100, squares[-1] * 1e-14, squares[-1] * 1e-3)
         self.penalties = np.geomspace(1e3 * squares[0], bottom, _POINTS)
 
@@ -73,7 +67,7 @@ class RidgeCurves:
         width = len(algebra.flat) + len(algebra.shrunk)
         flat, rotated = np.zeros((len(algebra.flat), width)), np.zeros((len(algebra.right), width))
         flat[:, algebra.flat] = algebra.flat_inverse.T
-        rotated[:, algebra.shrunk] = algebra.right * algebra.prior_sd
+        rotated[:, algebra.shrunk] = algebra.right * algebra.scale
         rotated -= algebra.right @ algebra.flat_overlap.T @ flat
         coef = algebra.coef(algebra.rotated_mean(np.sqrt(t)) @ algebra.right)
         return _Hat(coef, flat, rotated, 1 / (t + algebra.singular**2))
@@ -81,34 +75,21 @@ class RidgeCurves:
     def residual_sigma(self, t: float) -> float:
         """Return sqrt(RSS / (n - the effective number of coefficients))."""
         algebra, root = self._algebra, np.sqrt(t)
-        return float(np.sqrt(algebra.rss(root) / (self.spare - np.sum(1 - algebra.kept(root)))))
+        return float(np.sqrt(algebra.rss(root) / (algebra.spare - np.sum(1 - algebra.kept(root)))))
 
     def likeliest_sigma(self, t: Array) -> Array:
         """Return the sigma that maximises the evidence at each t."""
-        return np.sqrt(self._algebra.minimum(np.sqrt(t)[:, None]) / self.spare)
+        return np.sqrt(self._algebra.minimum(np.sqrt(t)[:, None]) / self._algebra.spare)
 
     def log_evidence(self, t: Array, sigma: Array | float) -> Array:
         """Return log p(y | sigma), with the coefficients integrated out."""
-        misfit = self._algebra.minimum(np.sqrt(t)[:, None]) / (2 * sigma**2)
-        return self._occam(t) - self.spare * np.log(sigma) - misfit
+        algebra, root = self._algebra, np.sqrt(t)[:, None]
+        return algebra.log_likelihood(algebra.log_det(root), algebra.minimum(root), sigma)
 
     def conjugate_log_evidence(self, t: Array, shape: float, rate: float) -> Array:
         """Return log p(y), with 1 / sigma² ~ Gamma(shape, rate) integrated out too."""
-        updated = shape + self.spare / 2
-        misfit = updated * np.log(rate + self._algebra.minimum(np.sqrt(t)[:, None]) / 2)
-        gammas = special.gammaln(updated) - special.gammaln(shape) + shape * np.log(rate)
-        return self._occam(t) + gammas - misfit
-
-    def _occam(self, t: Array) -> Array:
-        """Return the terms of the log evidence that do not involve sigma."""
-        algebra = self._algebra
-        shrinkage = np.log(algebra.kept(np.sqrt(t)[:, None])).sum(axis=-1)
-        flat = np.log(np.abs(np.diag(algebra.flat_factor))).sum()
-        return (shrinkage + self._log_precision - self.spare * np.log(2 * np.pi)) / 2 - flat
-
-    @cached_property
-    def _log_precision(self) -> float:
-        return log_precision(self._problem)
+        algebra, root = self._algebra, np.sqrt(t)[:, None]
+        return algebra.log_evidence(algebra.log_det(root), algebra.minimum(root), shape, rate)
 
     def maximise(self, curve: Callable[[Array], Array]) -> float:
         """Return the t that maximises a curve: the grid's best, refined between its neighbours."""

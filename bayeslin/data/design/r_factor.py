@@ -16,6 +16,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import cholesky
 from bayeslin.data.design.matrix import Columns, Design
 from bayeslin.data.design.rows import Dataset, Rows
 from bayeslin.data.design.schur_complement import SchurComplement
@@ -104,10 +105,10 @@ class RFactor:
             # A few more columns than rows usually fit exactly, at a small part of the cost of all.
             some = np.linspace(0, width - 1, 5 * height // 4 + 10).astype(int)
             scaled = self.matrix[:, some] / size[some]
-            factor, condition = cholesky(scaled @ scaled.T)
-            if condition < _REFINABLE_CONDITION:
+            factor = cholesky(scaled @ scaled.T)
+            if factor.condition < _REFINABLE_CONDITION:
                 for _ in range(2):  # The second round wins back the digits that squaring lost.
-                    dual = linalg.cho_solve((factor, False), self.target - self.matrix @ coef)
+                    dual = factor.solve(self.target - self.matrix @ coef)
                     coef[some] += dual @ scaled / size[some]
                 return coef, height
         coef, _, rank, _ = linalg.lstsq(
@@ -129,10 +130,8 @@ class _SparseRFactor(RFactor):
     """Answers from the sparse rows themselves, and forms the dense factor only if it is read."""
 
     def __init__(self, rows: Rows, columns: Columns) -> None:
-        self.columns, self._rows = (
-            columns,
-            replace(rows),
-        )  # A copy, so that the cache's weak key can die.
+        # The rows are copied, so that the cache's weak key can die.
+        self.columns, self._rows = columns, replace(rows)
 
     @cached_property
     def _factor(self) -> tuple[Array, Array]:  # type: ignore[override]
@@ -253,25 +252,17 @@ def _factor(rows: Dataset, level: float, width: int, products: Array | None) -> 
     """Return R by Cholesky, CholeskyQR2 or a tall-skinny QR, as the conditioning demands."""
     if len(rows) > max(width, FEW_ROWS):
         products = rows.fold(partial(cross_products, level)) if products is None else products
-        first, condition = cholesky(products)
+        first = cholesky(products)
+        condition = first.condition
         if condition < _ONE_PASS_CONDITION:
-            return first
+            return first.upper
         if condition < _TWO_PASS_CONDITION:
             # A R^-1 is all but orthogonal, so its own Cholesky factor is exact to rounding.
-            inverse = linalg.solve_triangular(first, np.eye(width))
+            inverse = first.root.T
             near_identity = rows.fold(
                 lambda block: Design(_augmented(block, level) @ inverse).gram()
             )
-            return linalg.cholesky(near_identity) @ first
+            return cholesky(near_identity).upper @ first.upper
     return rows.fold(
         lambda block: _qr(_augmented(block, level)), lambda top, bottom: _qr(np.r_[top, bottom])
     )
-
-
-def cholesky(gram: Array) -> tuple[Array, float]:
-    """Return the upper factor, and its condition number once its columns have unit length."""
-    factor, failed = linalg.lapack.dpotrf(gram)
-    if failed:
-        return factor, np.inf
-    reciprocal, _ = linalg.lapack.dtrcon(factor / np.sqrt(gram.diagonal()))
-    return factor, 1 / reciprocal if reciprocal > 0 else np.inf

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import Blocked, BlockElimination
 from bayeslin.data.design.matrix import Design
 from bayeslin.limits import require_memory
 
@@ -22,23 +23,19 @@ class SchurComplement:
     """A sparse design, with each column divided by its `size`, split at its disjoint columns."""
 
     def __init__(self, design: Design, size: Array) -> None:
-        self._disjoint = disjoint = design.disjoint_columns
+        disjoint = design.disjoint_columns
         width = int(np.sum(~disjoint))
         require_memory(32 * width**2, f"The rank of {width:,} columns", "Use fewer columns.")
         self._levels, self._others = _split(sparse.csr_array(design.matrix), disjoint, size)
         self._squares = self._levels.gram_diagonal(np.ones(len(design)))
         overlap, gram = self._levels.matrix.T @ self._others.matrix, self._others.gram()
-        self._means = sparse.diags_array(1 / self._squares) @ overlap
-        values, vectors = np.linalg.eigh(gram - Design(overlap.T @ self._means).dense())
+        border = sparse.csr_array(overlap) if sparse.issparse(overlap) else overlap
+        self._elimination = BlockElimination(Blocked.beside_diagonal(self._squares, border, gram))
+        # The levels come first in the elimination, and this puts each column back in its place.
+        self._disjoint, self._order = disjoint, np.argsort(np.argsort(~disjoint, kind="stable"))
+        values, vectors = np.linalg.eigh(self._elimination.schur_complement)
         kept = values > _ZERO_EIGENVALUE * np.diag(gram).max(initial=0)
         self._values, self._range, self._null = values[kept], vectors[:, kept], vectors[:, ~kept]
-
-    def _complete(self, on_others: Array, on_levels: Array | float = 0.0) -> Array:
-        """Return all the coefficients, by back-substitution from those of the other columns."""
-        coef = np.empty((*on_others.shape[:-1], len(self._disjoint)))
-        coef[..., ~self._disjoint] = on_others
-        coef[..., self._disjoint] = on_levels - on_others @ self._means.T
-        return coef
 
     def _fitted(self, coef: Array) -> Array:
         on_levels, on_others = coef[self._disjoint], coef[~self._disjoint]
@@ -46,7 +43,7 @@ class SchurComplement:
 
     def null_space(self) -> Array:
         """Return the combinations that vanish, judged on the rows since the Gram lacks digits."""
-        candidates = self._complete(self._null.T)
+        candidates = self._elimination.backward(0.0, self._null)[self._order].T
         lengths = np.array([np.linalg.norm(self._fitted(each)) for each in candidates])
         return candidates[lengths < _ZERO_LENGTH * np.sqrt(self._squares.mean())]
 
@@ -57,11 +54,10 @@ class SchurComplement:
         return coef + self._solve(target - self._fitted(coef)), rank
 
     def _solve(self, target: Array) -> Array:
-        level_sums = self._levels.rmatvec(target)
-        left = self._others.rmatvec(target) - level_sums @ self._means
-        return self._complete(
-            self._range @ (left @ self._range / self._values), level_sums / self._squares
-        )
+        sums = np.r_[self._levels.rmatvec(target), self._others.rmatvec(target)]
+        head, left = self._elimination.forward(sums)
+        on_others = self._range @ (left @ self._range / self._values)
+        return self._elimination.backward(head, on_others)[self._order]
 
 
 def _split(X: sparse.csr_array, disjoint: Array, size: Array) -> tuple[Design, Design]:

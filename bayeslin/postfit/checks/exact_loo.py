@@ -17,7 +17,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.rows import Rows
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.predict import training_rows
-from bayeslin.solvers.gaussian.ridge import Ridge, recentred
+from bayeslin.solvers.gaussian.ridge import Ridge
 
 _NEGLIGIBLE = 45.0  # The fall in log density at which a grid ends.
 _COVERED = 23.0  # A row whose integrand falls by less at the ends gets a grid of its own.
@@ -35,7 +35,7 @@ def densities(problem: Problem) -> Array:
     The first is NaN where no posterior is left without the row.
     """
     algebra = Ridge(problem)
-    grid = _Grid(algebra, _nodes(algebra, partial(_log_posterior, algebra)))
+    grid = _Grid(algebra, _nodes(algebra, algebra.log_joint))
     depth = max(len(grid.sigma), problem.parameters.coefs.stop)
     return training_rows.by_row(problem.rows, partial(_on_rows, grid), 2 * depth)
 
@@ -49,8 +49,8 @@ class _Grid:
 
     @cached_property
     def log_weights(self) -> Array:
-        """Sigma's log posterior, as a column."""
-        return _log_posterior(self.algebra, self.sigma)
+        """The log posterior of log sigma up to a constant, as a column."""
+        return self.algebra.log_joint(self.sigma)[:, None]
 
     def integrands(self, rows: Rows) -> tuple[Array, Array, Array]:
         """Return, by node and row, sigma's log posterior without the row, and the row's two."""
@@ -73,10 +73,10 @@ def _residuals(algebra: Ridge, sigma: Array, rows: Rows, weight: Array) -> tuple
     Each is its value under least squares plus what the prior adds. Where least squares interpolates
     a row, the first is exactly 0, and so both keep their digits however small sigma is.
     """
-    X = recentred(rows.design.dense(), algebra.leaning)
+    X = algebra.recentred(rows.design.dense())
     singular, kept = algebra.singular, algebra.kept(sigma)
     flat = X[:, algebra.flat] @ algebra.flat_inverse
-    shrunk = X[:, algebra.shrunk] * algebra.prior_sd - flat @ algebra.flat_overlap
+    shrunk = X[:, algebra.shrunk] * algebra.scale - flat @ algebra.flat_overlap
     # Collinear columns leave directions that are rounding beside both the data and the prior.
     prior = np.sqrt(algebra.t(algebra.problem.parameters.unit[-1]))
     inverse = np.where(
@@ -106,11 +106,11 @@ def _on_own_grid(shared: _Grid, row: Rows) -> float:
     algebra = shared.algebra
 
     def without(sigma: Array) -> Array:
-        return _Grid(algebra, sigma).integrands(row)[0]
+        return _Grid(algebra, sigma).integrands(row)[0][:, 0]
 
     sigma = _nodes(algebra, without, depth=_LOG_DEPTH_WITHOUT_ROW)
     weights = without(sigma)
-    if weights[-1, 0] > weights.max() - _COVERED:
+    if weights[-1] > weights.max() - _COVERED:
         return np.nan
     # The numerator lies where sigma does with the row, so one grid must cover both.
     logs = np.log([sigma[:, 0], shared.sigma[:, 0]])
@@ -129,18 +129,6 @@ def _log_sum(logs: Array) -> Array:
     return top + np.log(np.exp(logs - top).sum(axis=0))
 
 
-def _log_posterior(algebra: Ridge, sigma: Array) -> Array:
-    """Return the log density of log sigma as a column, up to a constant."""
-    problem = algebra.problem
-    if problem.parameters.scale_position is None:
-        return np.zeros((1, 1))
-    prior = problem.penalty.covering(problem.parameters.scale_position)
-    power = prior.power - (problem.rows.count - len(algebra.flat))
-    occam = np.log(algebra.kept(sigma)).sum(axis=1, keepdims=True) / 2
-    misfit = algebra.minimum(sigma)[:, None] / (2 * sigma**2)
-    return power * np.log(sigma) + occam - misfit - prior.penalty(sigma)
-
-
 def _nodes(algebra: Ridge, log_density: Callable[[Array], Any], depth: float = _LOG_REACH) -> Array:
     """Return a column of sigmas that covers a density of log sigma, or the one that is fixed."""
     problem = algebra.problem
@@ -150,10 +138,9 @@ def _nodes(algebra: Ridge, log_density: Callable[[Array], Any], depth: float = _
     low, high = typical - depth, typical + _LOG_REACH
     for _ in range(3):
         grid, step = np.linspace(low, high, 256, retstep=True)
-        heights = np.nan_to_num(log_density(np.exp(grid)[:, None])[:, 0], nan=-np.inf)
+        heights = np.nan_to_num(log_density(np.exp(grid)[:, None]), nan=-np.inf)
         live = grid[heights >= heights.max() - _NEGLIGIBLE]
         low, high = live[0] - step, live[-1] + step
     spare = problem.rows.count - problem.parameters.coefs.stop
-    return np.exp(np.linspace(low, high, _FEW_NODES if spare > _MANY_ROWS else _MANY_NODES))[
-        :, None
-    ]
+    count = _FEW_NODES if spare > _MANY_ROWS else _MANY_NODES
+    return np.exp(np.linspace(low, high, count))[:, None]

@@ -13,12 +13,12 @@ from scipy import linalg, special
 
 from bayeslin._utils.arguments import check_level
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin._utils.threads import computing
 from bayeslin.errors import ConvergenceError, SpecError
 from bayeslin.objective.layout import Layout
 from bayeslin.postfit.inference.regularity import Fitted, require_errors
 from bayeslin.solvers.base import Solution
-from bayeslin.solvers.newton import subproblem
 
 _MOST_STEPS = 200  # Of Newton's method on one plane.
 _MOST_DOUBLINGS = 40  # A limit beyond 2^40 standard errors is taken as infinite.
@@ -91,8 +91,8 @@ class _Profile:
     def limit(self, cutoff: float) -> float:
         """Return the normal · theta at which the root of the deviance reaches `cutoff`."""
         problem, normal, theta = self.problem, self.normal, self.solution.theta
-        hessian = problem.expand(theta).hessian
-        reach = cutoff * np.sqrt(normal @ subproblem.solve(_factor(hessian), normal))
+        factor = positive_definite(problem.expand(theta).hessian)
+        reach = cutoff * np.linalg.norm(factor.whiten(normal))
         centre, involved = float(normal @ theta), normal != 0
         furthest, beyond = np.inf, np.inf
         if problem.parameters.bounded[involved].all() and (normal <= 0).all():
@@ -147,7 +147,7 @@ class _Profile:
 
     def _shifted(self, theta: Array, change: float) -> Array:
         """Return a point on the plane `change` further on: along the valley if that is allowed."""
-        along = subproblem.solve(_factor(self.problem.expand(theta).hessian), self.normal)
+        along = positive_definite(self.problem.expand(theta).hessian).solve(self.normal)
         points = [theta + change * way / (self.normal @ way) for way in (along, self.normal)]
         return min(
             map(self._clipped, points), key=lambda point: float(self.problem.objective(point))
@@ -159,7 +159,7 @@ class _Profile:
         held = outwards * gradient < 0
         while True:
             plane = np.eye(len(theta))[:, ~held] @ linalg.null_space(self.normal[None, ~held])
-            step = -plane @ subproblem.solve(_factor(plane.T @ hessian @ plane), gradient @ plane)
+            step = -plane @ positive_definite(plane.T @ hessian @ plane).solve(gradient @ plane)
             blocked = outwards * step > 0
             if not blocked.any():
                 return step
@@ -176,7 +176,3 @@ class _Profile:
 
     def _clipped(self, theta: Array) -> Array:
         return np.clip(theta, self.floor, self.ceiling)
-
-
-def _factor(hessian: Array) -> Array:
-    return subproblem.positive_definite(hessian)[1] if len(hessian) else hessian

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin._utils.threads import computing
 from bayeslin.errors import BayeslinError, NoEstimateError, SpecError
 from bayeslin.likelihoods.base import Likelihood
@@ -27,7 +28,6 @@ from bayeslin.postfit.inference.scores import Scores, has_leverage, matrix_root
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.covariance import Wald, wald
-from bayeslin.solvers.newton import subproblem
 
 _LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}  # u is divided by (1 - h)^this.
 
@@ -115,13 +115,11 @@ def _checked_kind(likelihood: Likelihood, kind: str | None, clustered: bool) -> 
 
 def _bread(problem: Problem, solution: Solution, sampling: bool) -> Array:
     """Return A with A'A the inverse Hessian in the values. What lies at a bound is held there."""
-    parameters, theta, root = solution.problem.parameters, solution.theta, solution.root
+    parameters, theta = solution.problem.parameters, solution.theta
     if problem.likelihood.piecewise_linear:
-        root = subproblem.covariance_root(smoothed_hessian(problem, theta, sampling))
-    elif root is None:
-        moving = np.eye(len(theta))[~(parameters.bounded & (theta == 0))]
-        hessian = moving @ solution.problem.expand(theta).hessian @ moving.T
-        root = subproblem.covariance_root(hessian) @ moving
+        root = positive_definite(smoothed_hessian(problem, theta, sampling)).root
+    else:
+        root = solution.covariance_root()
     return root * parameters.stretch(parameters.values(theta))
 
 

@@ -1,30 +1,27 @@
 """A quadratic likelihood under independent normal priors whose variances change at every step.
 
-QR takes out the flat columns once, which leaves b = A w + noise. With V the priors' variances, the
-work is one Cholesky factor of I + V½ A'A V½ / sigma², or of I + A V A' / sigma² if there are more
-columns than rows. Every method takes a batch: one row of `sd` and of `sigma` for each chain.
+Taking out the flat columns leaves b = A w + noise. With V the priors' variances, the work is one
+Cholesky factor of I + V½ A'A V½ / sigma², or of I + A V A' / sigma² if there are more columns than
+rows. Every method takes a batch: one row of `sd` and of `sigma` for each chain.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import lapack
 
 from bayeslin._utils.arrays import Array
-from bayeslin.data.design.r_factor import r_factor
+from bayeslin._utils.hessian import Cholesky, cholesky
 from bayeslin.objective.problem import Problem
-from bayeslin.solvers.gaussian.ridge import intercept_leaning, recentred
+from bayeslin.solvers.gaussian.projection import Projection
 
 
 @dataclass
 class Factored:
-    """The priors' sds, sigma, the upper Cholesky factors, and log p(y | both) up to a constant."""
+    """The priors' sds, sigma, the factor for each chain, and log p(y | both)."""
 
     sd: Array
     sigma: Array
-    factors: list[Array]
+    factors: list[Cholesky]
     log_likelihood: Array
 
     def take_from(self, other: "Factored", chains: Array) -> None:
@@ -35,29 +32,20 @@ class Factored:
             self.factors[chain] = other.factors[chain]
 
 
-class Conditional:
+class Conditional(Projection):
     """The coefficients' normal posterior, and the marginal likelihood, given the variances.
 
     Attributes
     ----------
-    shrunk
-        The coefficients that have a prior.
     A, b
-        Their columns, and the response less their prior means' effect, off the flat columns.
+        The projected columns and response, in a basis of what the flat columns leave.
     """
 
     def __init__(self, problem: Problem) -> None:
-        factor, self._flat = r_factor(problem.rows, problem.parameters.columns), problem.flat_coefs
-        self.shrunk = np.flatnonzero(~problem.penalty.flat[problem.parameters.coefs])
-        self._leaning = intercept_leaning(problem)
-        matrix = recentred(factor.matrix, self._leaning)
-        self._centre, columns = problem.penalty.centre[self.shrunk], matrix[:, self.shrunk]
-        basis, upper = np.linalg.qr(matrix[:, self._flat], mode="complete")
-        rotated = basis.T @ np.c_[columns, factor.target - columns @ self._centre]
-        flat = len(self._flat)
-        self._flat_inverse, self._flat_rows = linalg.inv(upper[:flat]), rotated[:flat]
-        self.A, self.b = np.ascontiguousarray(rotated[flat:, :-1]), rotated[flat:, -1].copy()
-        self._count, self._wide = problem.rows.count - flat, len(self.A) < len(self.shrunk)
+        super().__init__(problem)
+        rest = np.linalg.qr(self.matrix[:, self.flat], mode="complete")[0][:, len(self.flat) :]
+        self.A, self.b = rest.T @ self.columns(), self.target @ rest
+        self._wide = len(self.A) < len(self.shrunk)
         self._gram = np.empty(0) if self._wide else self.A.T @ self.A
 
     def factor(self, sd: Array, sigma: Array) -> Factored:
@@ -68,21 +56,17 @@ class Conditional:
         else:
             matrices = self._gram * relative[:, :, None] * relative[:, None, :]
         np.einsum("wii->wi", matrices)[:] += 1
-        factors, failed = zip(
-            *(lapack.dpotrf(matrix.T, clean=False, overwrite_a=True) for matrix in matrices),
-            strict=True,
-        )
+        factors = [cholesky(matrix.T) for matrix in matrices]  # LAPACK reads by columns.
         target = np.broadcast_to(self.b, (len(sd), len(self.b)))
         if self._wide:
             misfit = _solve(factors, target) @ self.b
         else:  # The penalised sum of squares at its minimum, in which nothing cancels.
             fit = _solve(factors, relative * (self.b @ self.A))
             misfit = np.sum((target - (relative * fit) @ self.A.T) ** 2, axis=1) + (fit**2).sum(1)
-        diagonals = [factor.diagonal() for factor in factors]
-        log_likelihood = -np.log(diagonals).sum(axis=1) - self._count * np.log(sigma[:, 0])
-        log_likelihood -= misfit / (2 * sigma[:, 0] ** 2)
-        log_likelihood[np.array(failed, bool) | np.isnan(log_likelihood)] = -np.inf
-        return Factored(sd, sigma, list(factors), log_likelihood)
+        log_det = 2 * np.log([factor.upper.diagonal() for factor in factors]).sum(axis=1)
+        log_likelihood = self.log_likelihood(log_det, misfit, sigma[:, 0])
+        log_likelihood[np.isnan(log_likelihood) | [not f.definite for f in factors]] = -np.inf
+        return Factored(sd, sigma, factors, log_likelihood)
 
     def draw(self, given: Factored, rng: np.random.Generator) -> Array:
         """Draw the shrunk coefficients, less their centres: a fit to noisy data and prior."""
@@ -94,16 +78,6 @@ class Conditional:
             return given.sd * (prior + relative * (pull @ self.A))
         return given.sd * _solve(given.factors, prior + relative * (data @ self.A))
 
-    def complete(self, offsets: Array, sigma: Array, rng: np.random.Generator) -> Array:
-        """Return all the coefficients, drawing the flat ones given the others."""
-        coef = np.empty((len(offsets), len(self._flat) + len(self.shrunk)))
-        coef[:, self.shrunk] = self._centre + offsets
-        noise = sigma * rng.standard_normal((len(offsets), len(self._flat)))
-        remainder = self._flat_rows[:, -1] - offsets @ self._flat_rows[:, :-1].T + noise
-        coef[:, self._flat] = remainder @ self._flat_inverse.T
-        coef[:, 0] -= coef @ self._leaning
-        return coef
 
-
-def _solve(factors: Sequence[Array], targets: Array) -> Array:
-    return np.array([lapack.dpotrs(*pair)[0] for pair in zip(factors, targets, strict=True)])
+def _solve(factors: list[Cholesky], targets: Array) -> Array:
+    return np.array(list(map(Cholesky.solve, factors, targets)))

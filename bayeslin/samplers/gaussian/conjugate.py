@@ -5,7 +5,6 @@ inverse gamma under the Gauss-Gamma prior and under flat priors; under any other
 curve in one dimension, which is integrated and inverted on a fine grid.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,8 +12,6 @@ import numpy as np
 from scipy import special
 
 from bayeslin._utils.arrays import Array
-from bayeslin.data.design.rows import Rows
-from bayeslin.likelihoods.base import Likelihood
 from bayeslin.limits import require_memory
 from bayeslin.objective.basis import with_first_row
 from bayeslin.samplers.base import Draws, Evidence, Request, Sampler
@@ -23,12 +20,7 @@ from bayeslin.solvers.existence import propriety
 from bayeslin.solvers.gaussian import ridge
 from bayeslin.solvers.gaussian.ridge import Ridge
 
-_GRID_SIZES = (
-    1280,
-    256,
-    256,
-    2048,
-)  # Three grids close in on the mass, and the last integrates it.
+_GRID_SIZES = (1280, 256, 256, 2048)  # Three close in on the mass, and the last integrates it.
 _LOG_REACH = 80.0  # The first grid's half-width in log sigma, which is beyond any rounding level.
 _NEGLIGIBLE = 36.0  # A fall in log density that leaves less than rounding.
 
@@ -85,75 +77,39 @@ def run(target: Target, request: Request) -> Draws:
     )
 
 
-def _log_likelihood(algebra: Ridge, sigma: Array) -> Array:
-    """Return log p(y | sigma) for a column of sigmas, with the coefficients integrated out."""
-    problem, flat = algebra.problem, len(algebra.flat)
-    constant = flat * np.log(2 * np.pi) / 2 - problem.rows.fold(
-        partial(_least_loss, problem.likelihood)
-    )
-    constant -= np.log(np.abs(np.diag(algebra.flat_factor))).sum()
-    spread = -(problem.rows.count - flat) * np.log(sigma[:, 0])
-    occam = np.log(algebra.kept(sigma)).sum(axis=-1) / 2
-    return constant + spread + occam - algebra.minimum(sigma) / (2 * sigma[:, 0] ** 2)
-
-
-def _least_loss(likelihood: Likelihood, block: Rows) -> Array:
-    """Return the loss of an exact fit at a sigma of 1, which is the likelihood's constant."""
-    return likelihood.loss(block.y["y"], block.y, {likelihood.parameters[0].name: np.ones(1)})
-
-
 def _sigma_marginal(algebra: Ridge, rng: np.random.Generator, total: int) -> _Marginal:
     problem = algebra.problem
     if problem.parameters.scale_position is None:
         (sigma,) = problem.likelihood.fixed.values()
-        node = np.array([[sigma]])
-        return _Marginal(
-            np.full(total, sigma),
-            node,
-            np.ones(1),
-            sigma**2,
-            sigma,
-            _log_likelihood(algebra, node)[0],
-        )
+        node, draws = np.array([[sigma]]), np.full(total, sigma)
+        return _Marginal(draws, node, np.ones(1), sigma**2, sigma, algebra.log_joint(node)[0])
 
     prior = problem.penalty.covering(len(problem) - 1)
-
-    def log_joint(log_sigma: Array) -> Array:
-        """The log of prior × likelihood, as a density of log sigma."""
-        sigma = np.exp(log_sigma)[:, None]
-        jacobian = prior.power * log_sigma + np.log(abs(prior.power))
-        return (
-            _log_likelihood(algebra, sigma)
-            + jacobian
-            + (prior.log_constant(True) - prior.penalty(sigma))[:, 0]
-        )
-
     if prior.precision_gamma is None or (len(algebra.shrunk) and not algebra.conjugate):
-        return _on_grid(log_joint, np.log(problem.parameters.unit[-1]), rng, total)
-    shape = prior.precision_gamma[0] + (problem.rows.count - len(algebra.flat)) / 2
+        return _on_grid(algebra, rng, total)
+    shape = prior.precision_gamma[0] + algebra.spare / 2
     rate = prior.precision_gamma[1] + float(algebra.minimum(np.ones(1))) / 2
     # The evidence is the joint density over the posterior's, at any point: here tau = shape / rate.
-    log_sigma = np.log([rate / shape]) / 2
+    node = np.sqrt([[rate / shape]])
     log_posterior = shape * np.log(shape) - shape - special.gammaln(shape) + np.log(2)
     return _Marginal(
         np.sqrt(rate / rng.standard_gamma(shape, total)),
-        np.exp(log_sigma)[:, None],
+        node,
         np.ones(1),
         rate / (shape - 1) if shape > 1 else np.inf,
         np.sqrt(rate) / special.poch(shape - 0.5, 0.5) if shape > 0.5 else np.inf,
-        log_joint(log_sigma)[0] - log_posterior,
+        algebra.log_joint(node)[0] - log_posterior,
         (shape, rate),
     )
 
 
-def _on_grid(
-    log_joint: Callable[[Array], Array], typical: float, rng: np.random.Generator, total: int
-) -> _Marginal:
+def _on_grid(algebra: Ridge, rng: np.random.Generator, total: int) -> _Marginal:
     """Narrow a grid on log sigma to where the mass is, and integrate by the trapezium rule."""
+    typical = np.log(algebra.problem.parameters.unit[-1])
     low, high = typical - _LOG_REACH, typical + _LOG_REACH
     for size in _GRID_SIZES:
         grid, step = np.linspace(low, high, size, retstep=True)
-        log_density = log_joint(grid)
+        log_density = algebra.log_joint(np.exp(grid)[:, None])
         live = grid[log_density > log_density.max() - _NEGLIGIBLE]
         low, high = live[0] - step, live[-1] + step
     weights = special.softmax(log_density)
@@ -183,7 +139,7 @@ def _moments(algebra: Ridge, marginal: _Marginal) -> tuple[Array, Array]:
     # The reported coefficients are linear in the shrunk ones and the flat ones. Each flat one is
     # itself linear in the shrunk ones, plus noise of its own.
     to_reported = parameters.to_given @ with_first_row(-algebra.leaning)
-    by_shrunk = to_reported[:, algebra.shrunk] * algebra.prior_sd
+    by_shrunk = to_reported[:, algebra.shrunk] * algebra.scale
     by_flat = to_reported[:, algebra.flat] @ algebra.flat_inverse
     overlap, directions = algebra.flat_overlap, algebra.right
     inside = by_shrunk @ directions.T - by_flat @ (overlap @ directions.T)
@@ -205,7 +161,7 @@ def _closed_form(algebra: Ridge, marginal: _Marginal) -> dict[str, Array | float
     )
     from_reported = with_first_row(algebra.leaning) @ parameters.from_given
     of_data = algebra.matrix @ from_reported
-    of_prior = from_reported[algebra.shrunk] / algebra.prior_sd[:, None]
+    of_prior = from_reported[algebra.shrunk] / np.reshape(algebra.scale, (-1, 1))
     precision = of_data.T @ of_data + algebra.t(sigma) * (of_prior.T @ of_prior).toarray()
     mean = parameters.report(parameters.pack(algebra.mean(sigma), {}))[parameters.coefs]
     if marginal.gamma is None:

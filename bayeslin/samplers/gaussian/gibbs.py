@@ -36,11 +36,8 @@ class _GibbsChains:
 
     def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
         self.problem = problem = target.problem
-        self.rng, self.algebra, self.first = (
-            rng,
-            Conditional(problem),
-            problem.parameters.coefs.stop,
-        )
+        self.rng, self.algebra = rng, Conditional(problem)
+        self.first = problem.parameters.coefs.stop
         self.priors = _on_coefs(problem)
         self.locals = [np.ones((count, len(placed.index))) for placed in self.priors]
         others = tuple(placed for placed in problem.penalty.proper if placed not in self.priors)
@@ -59,7 +56,8 @@ class _GibbsChains:
         if not np.isfinite(given.log_likelihood).all():
             raise DeclinedError("the columns are too nearly dependent for its Cholesky factors")
         values, offsets = self._values(self.scales), self.algebra.draw(given, self.rng)
-        values[:, parameters.coefs] = self.algebra.complete(offsets, given.sigma, self.rng)
+        noise = given.sigma * self.rng.standard_normal((len(offsets), len(self.algebra.flat)))
+        values[:, parameters.coefs] = self.algebra.coef(offsets, noise)
         self.locals = [
             p.density.draw_local(self.rng, values[:, p.index], local, p.stretch(values))
             for p, local in zip(self.priors, self.locals, strict=True)

@@ -8,25 +8,11 @@ residual variance on all the columns. A fixed sigma takes the place of s.
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from bayeslin._utils.arrays import Array
-from bayeslin.data.design.r_factor import r_factor
 from bayeslin.objective.problem import Problem
 from bayeslin.priors.l0 import SpikeDensity
 from bayeslin.solvers.best_subset.subset_algebra import Candidates, Subset, SubsetFit
-
-
-def _loss_constant(problem: Problem) -> float:
-    """Return the loss of an exact fit at a sigma of 1."""
-    parameters = problem.parameters
-    factor = r_factor(problem.rows, parameters.columns)
-    # At a sigma this large, taking the squares back out of the loss costs no digits.
-    sigma = next(iter(problem.likelihood.fixed.values()), problem.response_size)
-    coef = factor.least_squares()[0]
-    theta = parameters.theta(parameters.pack(coef, dict.fromkeys(parameters.spans, sigma)))
-    varying = factor.rss(coef) / (2 * sigma**2) + problem.rows.count * np.log(sigma)
-    return float(problem.loss(theta)) - varying
 
 
 class Slab:
@@ -38,22 +24,15 @@ class Slab:
         self.problem, self._lam = problem, spike.lam
         self._noise = spike.noise() if spike.noise else None
         self._s = self._noise.variance**0.5 if self._noise else problem.likelihood.fixed["sigma"]
-        self.candidates = candidates = Candidates(problem, spike.weak / self._s)
-        self._spare = problem.rows.count - len(candidates.flat)
-        self._constant = (
-            len(candidates.flat) * np.log(2 * np.pi) / 2
-            - np.log(np.abs(candidates.flat_factor.diagonal())).sum()
-            - _loss_constant(problem)
-            - len(candidates) * np.log1p(np.exp(-spike.lam))
-        )
+        self.candidates = Candidates(problem, spike.weak / self._s)
+        self._log_prior_of_none = -len(self.candidates) * np.log1p(np.exp(-spike.lam))
 
     def log_joint(self, size: Any, log_det: Any, minimum: Any) -> Array:
         """Return log p(y, subset), from its size and its `SubsetFit`'s numbers."""
-        total = self._constant - self._lam * size - log_det / 2
+        log_prior = self._log_prior_of_none - self._lam * size
         if self._noise is None:
-            return total - self._spare * np.log(self._s) - minimum / (2 * self._s**2)
-        shape, rate = 1 + self._spare / 2, self._rate(size)
-        return total + np.log(rate) + special.gammaln(shape) - shape * np.log(rate + minimum / 2)
+            return log_prior + self.candidates.log_likelihood(log_det, minimum, self._s)
+        return log_prior + self.candidates.log_evidence(log_det, minimum, 1, self._rate(size))
 
     def _rate(self, size: Any) -> Any:
         assert self._noise is not None
@@ -91,20 +70,15 @@ class Slab:
         places: dict[Subset, list[int]] = {}
         for at, subset in enumerate(subsets):
             places.setdefault(subset, []).append(at)
-        scaled, sigma = (
-            np.zeros((len(subsets), len(candidates))),
-            np.full((len(subsets), 1), self._s),
-        )
+        scaled = np.zeros((len(subsets), len(candidates)))
+        sigma, shape = np.full((len(subsets), 1), self._s), 1 + candidates.spare / 2
         for subset, rows in places.items():
             fit = SubsetFit(candidates, subset)
             if self._noise:
                 rate = self._rate(len(subset)) + fit.minimum / 2
-                sigma[rows, 0] = np.sqrt(rate / rng.standard_gamma(1 + self._spare / 2, len(rows)))
+                sigma[rows, 0] = np.sqrt(rate / rng.standard_gamma(shape, len(rows)))
             noise = sigma[rows] * rng.standard_normal((len(rows), len(subset)))
             scaled[np.ix_(rows, np.array(subset, int))] = fit.coef + noise @ fit.root.T
-        left = candidates.overlap[:, -1] - scaled @ candidates.overlap[:, :-1].T
-        left += sigma * rng.standard_normal(left.shape)
-        coef = np.empty((len(subsets), parameters.coefs.stop))
-        coef[:, candidates.index] = scaled * candidates.scale
-        coef[:, candidates.flat] = np.linalg.solve(candidates.flat_factor, left.T).T
+        flat_noise = sigma * rng.standard_normal((len(subsets), len(candidates.flat)))
+        coef = candidates.coef(scaled, flat_noise)
         return parameters.report(parameters.pack(coef, dict.fromkeys(parameters.spans, sigma)))

@@ -55,7 +55,7 @@ def enumerated(slab: Slab, request: Request) -> Draws:
     subsets = [tuple(j for j in bits if code >> j & 1) for code in codes.tolist()]
     reported = slab.draw(subsets, request.rng).reshape(request.chains, request.draws, -1)
     inclusion = np.ones(reported.shape[-1])
-    inclusion[slab.candidates.index] = [
+    inclusion[slab.candidates.shrunk] = [
         probability.reshape(-1, 2, 1 << j)[:, 1].sum() for j in bits
     ]
     return Draws(
@@ -72,7 +72,7 @@ def by_gibbs(slab: Slab, request: Request) -> Draws:
     chains = _Chains(slab, running.checked_shape(request)[0], request.rng)
     done = running.until_mixed(chains.advance, len(chains.subsets), request, 1, _MOST_THINNING)
     draws = done.draws(request, _NAME, "Collapsed Gibbs over subsets, with swaps", None)
-    included = done.chains["reported"][..., slab.candidates.index] != 0
+    included = done.chains["reported"][..., slab.candidates.shrunk] != 0
     return replace(draws, evidence=partial(_evidence, slab, included))
 
 

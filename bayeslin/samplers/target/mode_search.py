@@ -15,12 +15,13 @@ import numpy as np
 from scipy.special import softmax
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin.errors import ConvergenceError
 from bayeslin.objective.penalty import Penalty
 from bayeslin.objective.problem import Problem
 from bayeslin.samplers.target.modes import Jump, Modes
 from bayeslin.samplers.target.normal import Normal, normal_at
-from bayeslin.solvers.newton import capture, starts, subproblem
+from bayeslin.solvers.newton import capture, starts
 from bayeslin.solvers.newton.descent import descend
 
 _NEGLIGIBLE = -np.log(1e-4)  # A mode with a log mass this far below the largest is left out.
@@ -172,13 +173,13 @@ def _subset_fits(problem: Problem, known: Array) -> list[Array]:
     if not peak.any():
         return []
     rest = replace(problem, penalty=Penalty(light, len(problem))).expand(known)
-    hessian = subproblem.positive_definite(rest.hessian[coefs, coefs])[0]
+    hessian = positive_definite(rest.hessian[coefs, coefs]).matrix
     hessian += _FAINT_PRECISION * np.eye(coefs.stop)
     # A Student prior's most negative curvature is an eighth of that at its peak.
-    contested = np.flatnonzero(peak / 8 * np.linalg.inv(hessian).diagonal() > 1)
+    contested = np.flatnonzero(peak / 8 * positive_definite(hessian).variances > 1)
     offset = known[coefs] - centre
     held = peak * offset**2 < 2
-    covariance = np.linalg.inv(hessian + np.diag(peak * held))
+    covariance = positive_definite(hessian + np.diag(peak * held)).inverse
     fitted = offset - covariance @ (rest.gradient[coefs] + peak * held * offset)
 
     # The sets that differ least from `known`'s come first, and every single change is among them.

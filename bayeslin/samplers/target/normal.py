@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.base import Solution
-from bayeslin.solvers.newton import subproblem
 
 _MOST_ROTATED = 600  # Beyond this many dimensions, refitting only rescales the axes.
 _MOST_RESCALING = 100  # One refit changes no axis by more, so that a wild gradient does no harm.
@@ -96,8 +96,7 @@ def normal_at(problem: Problem, theta: Array, hessian: Array | None = None) -> N
     stand_in = problem.l1**2 / 2
     if (at_bound := problem.parameters.bounded & (theta == 0)).any():
         stand_in += at_bound * problem.gradient(theta) ** 2
-    factor = subproblem.positive_definite(hessian + np.diag(stand_in))[1]
-    return Normal(theta, subproblem.inverse_root(factor))
+    return Normal(theta, positive_definite(hessian + np.diag(stand_in)).root)
 
 
 def _covariance(points: Array, caution: float) -> Array:

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayeslin._utils.arrays import Array
-from bayeslin.data.design.r_factor import r_factor
+from bayeslin._utils.hessian import inverse_root
 from bayeslin.objective.problem import Problem
+from bayeslin.solvers.gaussian.projection import Projection
 
 Subset = tuple[int, ...]
 
@@ -22,23 +23,19 @@ def _upper_mask(size: int) -> Array:
     return np.tri(size, dtype=bool).T
 
 
-class Candidates:
-    """A quadratic problem's selectable columns, with its other, flat, columns projected out.
+class Candidates(Projection):
+    """The columns of a quadratic problem in which each is either selectable or flat.
 
-    Each column is multiplied by its `scale`, and its coefficient then costs its square.
+    Each selectable one is multiplied by its `scale`, and its coefficient then costs its square.
     """
 
     def __init__(self, problem: Problem, scale: Array) -> None:
-        factor, self.scale = r_factor(problem.rows, problem.parameters.columns), scale
-        self.index, self.flat = np.flatnonzero(problem.penalty.selected), problem.flat_coefs
-        basis, self.flat_factor = np.linalg.qr(factor.matrix[:, self.flat])
-        stacked = np.column_stack([factor.matrix[:, self.index] * scale, factor.target])
-        self.overlap = basis.T @ stacked
-        self.stacked = np.asfortranarray(stacked - basis @ self.overlap)
+        super().__init__(problem, scale)
+        self.stacked = np.asfortranarray(np.column_stack([self.columns(), self.target]))
         self.lengths = np.sum(self.stacked**2, axis=0)
 
     def __len__(self) -> int:
-        return len(self.index)
+        return len(self.shrunk)
 
     def augmented(self, subset: Subset) -> Array:
         """Return [A y; I 0] for a subset A of the columns."""
@@ -76,7 +73,7 @@ class SubsetFit:
     @cached_property
     def root(self) -> Array:
         """S with S S' the inverse of A'A + I."""
-        return lapack.dtrtri(self.upper[:-1, :-1])[0] if self.subset else np.empty((0, 0))
+        return inverse_root(self.upper[:-1, :-1]).T
 
     @property
     def coef(self) -> Array:

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin.data.design.r_factor import r_factor
 from bayeslin.errors import ConvergenceError, NoEstimateError
 from bayeslin.objective.problem import Problem
@@ -15,7 +16,6 @@ from bayeslin.priors.gaussian import NormalDensity
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.best_subset.subset_algebra import Candidates, Subset, SubsetFit
 from bayeslin.solvers.existence import estimates
-from bayeslin.solvers.newton import subproblem
 
 Solve = Callable[[Problem], Solution]
 
@@ -92,8 +92,8 @@ class Losses:
         loss, theta = self._point(tuple(sorted(subset)))
         used = np.flatnonzero(theta)
         hessian = np.nan_to_num(self.flat.expand(theta).hessian[used][:, used], posinf=0, neginf=0)
-        root, wald = subproblem.covariance_root(hessian), 0 * theta
-        wald[used] = theta[used] ** 2 / np.sum(root**2, axis=0)
+        wald = np.zeros(len(theta))
+        wald[used] = theta[used] ** 2 / positive_definite(hessian).variances
         usefulness = np.bincount(self._owner, wald[self._placed.index])[self.columns]
         return usefulness[list(subset[first:])], np.full(len(subset) - first, loss)
 

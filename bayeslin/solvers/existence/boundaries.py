@@ -13,6 +13,7 @@ from bayeslin.solvers.existence import estimates
 DIVERGING_LOG = 10.0  # An extra that is suspect or unconverged this far out is running to a limit.
 # An extra with so large a log in theta, or so large a value, was stopped only by rounding.
 _ROUNDING_LOG, _ROUNDING_VALUE = 27.0, 1e13
+_NEAR_LOWEST = 1e-2  # A stalled power this near to 1 is fitting spikes at the whole numbers.
 _AT_BOUND = 1e-5  # A row is at a link's bound within this share of the furthest row's distance.
 
 
@@ -70,14 +71,20 @@ def _widest(one: tuple[float, float], other: tuple[float, float]) -> tuple[float
 def refuse_stalled_extras(problem: Problem, theta: Array) -> None:
     """Explain a run that did not converge by a positive extra that falls, or a scale that grows."""
     for extra in problem.parameters.extras:
-        log = theta[problem.parameters.spans[extra.name].start]
-        if extra.support == "positive" and not extra.is_scale and log < -DIVERGING_LOG:
+        at = theta[problem.parameters.spans[extra.name].start]
+        if extra.support == "positive" and not extra.is_scale and at < -DIVERGING_LOG:
             raise estimates.CollapseError(
                 f"No estimate exists: the fit keeps improving as '{extra.name}' falls to 0, as "
                 "when the columns fit the response exactly. Fix it at a number."
             )
+        if extra.lowest and at < _NEAR_LOWEST:
+            raise estimates.CollapseError(
+                f"No estimate exists: the fit keeps improving as '{extra.name}' nears "
+                f"{extra.lowest:g}, as when the response holds only whole multiples of one number. "
+                "Fix it at a number, or use a family of counts."
+            )
         # A scale starts at the response's whole spread, so far less growth is already suspect.
-        if extra.is_scale and log > DIVERGING_LOG / 2:
+        if extra.is_scale and at > DIVERGING_LOG / 2:
             raise NoEstimateError(
                 f"No finite estimate exists: the fit keeps improving as '{extra.name}' grows, as "
                 "when a truncated response has a longer tail than the family. Fix "

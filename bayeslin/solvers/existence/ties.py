@@ -7,8 +7,9 @@ some mixture of the coefficients whose pull reaches their L1 weight, as between 
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin.objective.problem import Problem
-from bayeslin.solvers.newton import full_hessian, subproblem
+from bayeslin.solvers.newton import full_hessian
 from bayeslin.solvers.newton.full_hessian import Descent
 from bayeslin.solvers.newton.hessian_products import HessianProducts, conjugate_gradients
 
@@ -29,8 +30,8 @@ def has_ties(problem: Problem, run: Descent) -> bool:
     among = tied(problem, run)
     if run.hessian is not None:
         block = run.hessian[among][:, among]
-        factor = subproblem.positive_definite(block)[1]
-        return bool((factor.diagonal() ** 2 < _LEVEL * block.diagonal()).any())
+        pivots = positive_definite(block).upper.diagonal() ** 2
+        return bool((pivots < _LEVEL * block.diagonal()).any())
     if run.unique or not problem.l1[among].any():
         return False
     parameters = problem.parameters

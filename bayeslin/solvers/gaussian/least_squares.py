@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import inverse_root
 from bayeslin.data.design.r_factor import r_factor, stays_sparse
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.base import Solution, Solver
@@ -14,7 +15,6 @@ from bayeslin.solvers.gaussian import ridge
 from bayeslin.solvers.gaussian.reduction import reduced
 from bayeslin.solvers.gaussian.ridge import Ridge
 from bayeslin.solvers.gaussian.scale import best_scale
-from bayeslin.solvers.newton import subproblem
 
 
 def unsupported_reason(problem: Problem) -> str | None:
@@ -51,7 +51,7 @@ def _unpenalised(problem: Problem) -> Solution:
         rss = float(upper[width:, -1] @ upper[width:, -1])
         # R^-1 has twice the digits of the Hessian's inverse.
         root = np.eye(len(problem)) / np.sqrt(2 * count)
-        root[:width, :width] = subproblem.inverse_root(upper[:width, :-1]) / parameters.unit[:width]
+        root[:width, :width] = inverse_root(upper[:width, :-1]) / parameters.unit[:width]
 
     sigma = next(iter(problem.likelihood.fixed.values()), np.sqrt(rss / count))
     if parameters.spans and sigma <= estimates.rounding_level(problem, coef):

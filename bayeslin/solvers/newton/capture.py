@@ -15,10 +15,10 @@ from functools import partial
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin.data.design.matrix import Design
 from bayeslin.data.design.rows import Observed, Rows
 from bayeslin.objective.problem import Problem
-from bayeslin.solvers.newton import subproblem
 
 RIDGE = 0.1  # Two points lie in separate basins if the objective between them rises by this much.
 _MOST_COLUMNS = 2000  # Beyond this the dense Gram matrix would cost more than the fit.
@@ -55,7 +55,7 @@ class Capture:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         gram = problem.rows.fold(_gram)
-        self._whitener = subproblem.covariance_root(gram)
+        self._whitener = positive_definite(gram).root
         count = max(_KEPT_ROWS, 4 * len(gram))
         highest = partial(_highest_leverage, self._whitener, count)
         self.rows = problem.rows.fold(highest, partial(_merge, count))[1]

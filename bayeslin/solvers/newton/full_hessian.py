@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import Cholesky, positive_definite
 from bayeslin.data.design.rows import Rows
 from bayeslin.objective.problem import Expansion, Problem
 from bayeslin.solvers.newton import subproblem
@@ -51,7 +52,7 @@ class Descent:
     hessian, fresh
         The last Hessian that was formed, if any was, and whether it is that of the last point.
     factor
-        Its Cholesky factor on the `moving` parameters, if it is positive definite there.
+        Its factor on the `moving` parameters.
     moving
         The parameters that are not held at a kink or a bound.
     unique
@@ -66,7 +67,7 @@ class Descent:
     trace: list[float]
     hessian: Array | None = None
     fresh: bool = False
-    factor: Array | None = None
+    factor: Cholesky | None = None
     moving: Array | None = None
     unique: bool = False
 
@@ -84,7 +85,7 @@ class _Step(NamedTuple):
 
     target: Array
     decrement: float
-    factor: Array | None
+    factor: Cholesky | None
     moving: Array
 
 
@@ -184,28 +185,24 @@ def _model_minimum(problem: Problem, at: Expansion) -> _Step:
     theta, l1, bounded = at.theta, problem.l1, problem.parameters.bounded
     kinks = theta[problem.kinked]
     if kinks.all():  # Away from every kink and bound, the plain step serves if it reaches none.
-        _, factor, definite = subproblem.positive_definite(at.hessian)
-        step = subproblem.solve(factor, at.gradient)
+        factor = positive_definite(at.hessian)
+        step = factor.solve(at.gradient)
         if not len(kinks) or (step[problem.kinked] / kinks < 1).all():
             moving = np.ones(len(theta), bool)
-            return _Step(
-                theta - step, float(step @ at.gradient), factor if definite else None, moving
-            )
+            return _Step(theta - step, float(step @ at.gradient), factor, moving)
     gradient, target = smooth_gradient(problem, theta, at.gradient), theta.copy()
     pulled = shortest_subgradient(problem, theta, at.gradient) != 0
     moving = (theta != 0) | ~problem.kinked | pulled
-    if not moving.any():
-        return _Step(target, 0.0, np.empty((0, 0)), moving)
-    hessian, factor, definite = subproblem.positive_definite(at.hessian[moving][:, moving])
-    target[moving] = subproblem.minimise(
-        hessian, factor, gradient[moving], theta[moving], l1[moving], bounded[moving]
+    factor = positive_definite(at.hessian[moving][:, moving])
+    target[moving] = subproblem.minimum(
+        factor, gradient[moving], theta[moving], l1[moving], bounded[moving]
     )
     # Between copies of a column a step meets no curvature, and only the kinks' fall shows it.
     step = target - theta
     fall = -gradient @ step - l1 @ (np.abs(target) - np.abs(theta))
     rounding = ROUNDING * l1 @ np.abs(theta)
-    decrement = max(float(np.sum((factor @ step[moving]) ** 2)), fall - rounding)
-    return _Step(target, decrement, factor if definite else None, moving)
+    decrement = max(float(factor.quadratic_form(step[moving])), fall - rounding)
+    return _Step(target, decrement, factor, moving)
 
 
 def _corrected(problem: Problem, at: Expansion, planned: _Step) -> _Step:

@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import Cholesky, positive_definite
 from bayeslin.objective.problem import Problem
-from bayeslin.solvers.newton import subproblem
 from bayeslin.solvers.newton.hessian_products import HessianProducts
 
 _MOST_COLUMNS = 1000  # With more, the K factorisations cost more than the products that they save.
@@ -44,16 +44,16 @@ class Kronecker:
         # Moving all the predictors alike changes no loss. A flat column is pinned against it.
         pinned = (prior == 0) * self._gram.diagonal() * curvatures[-1]
         factors = [
-            subproblem.positive_definite(
+            positive_definite(
                 abs(curvature) * self._gram
                 + np.diag(prior + pinned * (curvature < _NULL * curvatures[-1]))
-            )[1]
+            )
             for curvature in curvatures
         ]
 
         def inverse(residual: Array) -> Array:
             rotated = axes.T @ parameters.coef(residual / parameters.unit)
-            solved = np.array(list(map(subproblem.solve, factors, rotated)))
+            solved = np.array(list(map(Cholesky.solve, factors, rotated)))
             return parameters.pack(axes @ solved, {}) / parameters.unit
 
         return inverse

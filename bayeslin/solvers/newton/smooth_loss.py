@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin.data.design.r_factor import r_factor, stays_sparse
 from bayeslin.data.design.rows import Rows
 from bayeslin.errors import ConvergenceError, NoEstimateError, listing
@@ -18,7 +19,7 @@ from bayeslin.solvers.base import Solution, Solver
 from bayeslin.solvers.existence import boundaries, estimates
 from bayeslin.solvers.existence.ties import has_ties
 from bayeslin.solvers.gaussian.reduction import reduced
-from bayeslin.solvers.newton import capture, full_hessian, starts, subproblem
+from bayeslin.solvers.newton import capture, full_hessian, starts
 from bayeslin.solvers.newton.descent import descend
 from bayeslin.solvers.newton.full_hessian import Descent
 from bayeslin.solvers.newton.hessian_products import HessianProducts
@@ -138,9 +139,9 @@ def _doubtful(problem: Problem, run: Descent, largest: float = _SUSPECT_VARIANCE
         return True
     if run.hessian is None:
         return _doubtful_rows(problem, run)
-    if run.factor is None:
+    if not (run.factor and run.factor.definite):
         return True
-    variance = (subproblem.inverse_root(run.factor) ** 2).sum(axis=0)
+    variance = run.factor.variances
     flat = problem.penalty.flat[run.moving]
     inflation = variance * run.hessian.diagonal()[run.moving]
     return not ((variance[flat] < largest).all() and (inflation < _SUSPECT_INFLATION).all())
@@ -186,8 +187,8 @@ def _whitened_descent(problem: Problem, run: Descent) -> tuple[Descent, Array | 
     if again.converged:
         hessian = white.expand(again.theta).hessian
         _refuse_level_direction(problem, hessian, again, basis)
-        if again.factor is not None and not problem.kinked.any():
-            root = subproblem.covariance_root(hessian) @ basis.T
+        if again.factor and again.factor.definite and not problem.kinked.any():
+            root = positive_definite(hessian).root @ basis.T
     gradient, trace = np.linalg.solve(basis.T, again.gradient), run.trace + again.trace[1:]
     moved = replace(again, theta=basis @ again.theta, gradient=gradient, trace=trace)
     return replace(moved, hessian=run.hessian, fresh=False), root

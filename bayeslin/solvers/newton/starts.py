@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin.data.design.matrix import Design
 from bayeslin.errors import BayeslinError
 from bayeslin.likelihoods.base import Likelihood
@@ -13,7 +14,6 @@ from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.penalty import Penalty
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.existence import estimates
-from bayeslin.solvers.newton import subproblem
 from bayeslin.solvers.newton.descent import descend
 from bayeslin.solvers.newton.full_hessian import Descent
 from bayeslin.solvers.piecewise import piecewise_loss
@@ -84,9 +84,8 @@ def tempered(sample: Problem, run: Descent) -> Descent:
     # The rows are weighted to stand for all, so the prior is too.
     precision[parameters.coefs] = slopes * np.maximum(size, 1) / 4 * rows.count / len(rows)
     free, theta = ~sample.kinked, run.theta.copy()
-    if free.any():
-        factor = subproblem.positive_definite((hessian + np.diag(precision))[free][:, free])[1]
-        theta[free] -= subproblem.solve(factor, (precision * (theta - sample.start))[free])
+    factor = positive_definite((hessian + np.diag(precision))[free][:, free])
+    theta[free] -= factor.solve((precision * (theta - sample.start))[free])
     return replace(run, theta=theta) if np.isfinite(sample.objective(theta)) else run
 
 

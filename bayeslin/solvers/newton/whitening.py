@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-from scipy import linalg
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import inverse_root
 from bayeslin.data.design.matrix import Design
 from bayeslin.data.design.r_factor import r_factor
 from bayeslin.data.design.rows import Rows
@@ -56,7 +56,7 @@ def whitened(problem: Problem) -> tuple[Problem, Array]:
         group = np.flatnonzero(mixed & (free.all(axis=0) == for_every_class))
         stacked = np.r_[factor[:, group], np.diag(np.sqrt(precision[group]))] / np.sqrt(count)
         upper = np.linalg.qr(stacked, mode="r")
-        on_columns[np.ix_(group, group)] = linalg.solve_triangular(upper, np.eye(len(group)))
+        on_columns[np.ix_(group, group)] = inverse_root(upper).T
 
     basis, block = np.eye(len(problem)), np.ix_(parameters.positions, parameters.positions)
     basis[coefs, coefs] = np.kron(np.eye(len(free)), on_columns)[block]

@@ -7,15 +7,15 @@ Absolute error, any quantile, the hinges and the L1 penalty are all sums of maxi
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import Blocked, FactoredHessian, positive_definite
 from bayeslin.data.design.matrix import Design
 from bayeslin.likelihoods.curvature import RowBlocks
-from bayeslin.solvers.newton import subproblem
 
 _MANY_LEVELS = 300  # A factor with more levels is eliminated, in place of a dense factorisation.
 _BLOCK_ROWS = 1 << 15  # The temporaries of so many rows fit the cache.
@@ -187,12 +187,16 @@ class Program:
     def solver(self, blocks: Array, diagonal: Array) -> Callable[[Array], Array]:
         """Factorise `gram` plus a diagonal."""
         if self.disjoint is None:
-            factor = subproblem.positive_definite(self.gram(blocks) + np.diag(diagonal))[1]
-            return partial(subproblem.solve, factor)
+            return positive_definite(self.gram(blocks) + np.diag(diagonal)).solve
         scaling = sparse.diags_array(self.coef(np.ones(len(diagonal)))[0], format="csr")
         root = self.design.scaled(np.sqrt(blocks[0, 0])).matrix @ scaling[:, self.column]
         matrix = sparse.csr_array(root.T @ root + sparse.diags_array(diagonal))
-        return subproblem.sparse_solver(matrix, self.disjoint)
+        levels, others = np.flatnonzero(self.disjoint), np.flatnonzero(~self.disjoint)
+        border, corner = matrix[levels][:, others], matrix[others][:, others].toarray()
+        blocked = Blocked.beside_diagonal(matrix.diagonal()[levels], border, corner)
+        factor, order = FactoredHessian(blocked, positive_definite), np.r_[levels, others]
+        back = np.argsort(order)
+        return lambda target: factor.solve(target[order])[back]
 
     def smooth_value(self, theta: Array) -> float:
         """Return the part of the objective that has no kinks."""

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin._utils.threads import parallel_map, parallel_reduce
 from bayeslin.data.design.rows import add
 from bayeslin.solvers.newton import subproblem
@@ -118,16 +119,13 @@ def _pilot(program: Program, theta: Array, band: int) -> _Sides:
         if not (width > 0 and len(few.weights) < count / 2 and np.isfinite(hessian).all()):
             break
         hessian += np.diag(program.precision + 1e-3 * hessian.diagonal().mean())
-        hessian, factor, _ = subproblem.positive_definite(hessian)
+        factor = positive_definite(hessian)
         gradient = at.gradient + program.smooth_gradient(at.theta)
-        step = (
-            subproblem.minimise(hessian, factor, gradient, at.theta, program.l1, unbounded)
-            - at.theta
-        )
+        step = subproblem.minimum(factor, gradient, at.theta, program.l1, unbounded) - at.theta
         tries = (_Sides(program, at.theta + step / 3**shorter) for shorter in range(5))
         lower = next((each for each in tries if each.value < at.value), None)
         at = lower or at
         # The near rows' mean squared move, in widths: what is left is a fraction of this step.
-        if lower is None or 2 * step @ hessian @ step / (few.weights.sum() * width) < 0.1:
+        if lower is None or 2 * factor.quadratic_form(step) / (few.weights.sum() * width) < 0.1:
             break
     return at
