@@ -25,7 +25,8 @@ from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.parameter_distribution import Ellipse, ParameterDistribution, tails
 from bayeslin.results import updating
 from bayeslin.results.diagnostics import Diagnostics
-from bayeslin.results.fit import Fit, with_response
+from bayeslin.results.fit import Fit
+from bayeslin.results.methods.estimate import with_response
 from bayeslin.results.storage import archive, lone_rows, posteriors
 from bayeslin.samplers import diagnostics
 from bayeslin.samplers.base import Draws, Evidence, Request

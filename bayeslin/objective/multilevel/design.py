@@ -97,7 +97,7 @@ class EffectsDesign:
             weighted = self._others.scaled(weights).matrix
             border = self._first_transposed @ weighted
             border = dense(border) if np.prod(border.shape) <= SMALL_MATRIX else border
-            gram = Blocked(gram.blocks, border, (self._others.matrix.T @ weighted).toarray())
+            gram = Blocked(gram.blocks, border, dense(self._others.matrix.T @ weighted))
         if self._bases.shape[1]:
             cross = _cross(self._levels, self._bases.scaled(weights))
             gram = gram.bordered(cross, self._bases.gram(weights))

@@ -1,0 +1,152 @@
+"""A fit's plots."""
+
+from functools import partial
+from typing import Any
+
+from bayeslin import plots
+from bayeslin.postfit.checks import diagnostic_plots
+from bayeslin.results.methods.estimate import with_response
+from bayeslin.results.methods.predicting import Predicting
+
+
+class Plotting(Predicting):
+    """The methods that draw."""
+
+    def plot(self, terms: Any = None, level: float = 0.95, ax: Any = None) -> Any:
+        """Draw the coefficients with their intervals.
+
+        Parameters
+        ----------
+        terms
+            The terms to draw: by default all but the intercept, or the 250 largest.
+        level, ax
+            The intervals' coverage, and the axes to draw on.
+
+        Returns
+        -------
+        Axes
+            The Matplotlib axes.
+
+        Examples
+        --------
+        >>> voters = bl.datasets.load("anes96")
+        >>> fit = bl.Model("vote ~ age + income", voters, likelihood="bernoulli").mle()
+        >>> ax = fit.plot()
+        """
+        tables = {"": self._coefficient_table(level)}
+        return plots.forest(tables, terms, level, self._info.heading, ax)
+
+    def plot_residuals(
+        self, data: Any = None, y: Any = None, *, kind: str = "fitted", ax: Any = None, **roles: Any
+    ) -> Any:
+        """Draw randomised quantile residuals, which are standard normal if the model is right.
+
+        Parameters
+        ----------
+        data, y, **roles
+            Rows as for `score`; by default the training rows. At most 5,000 are drawn.
+        kind
+            "fitted" for residuals against fitted values, or "qq" against normal quantiles.
+        ax
+            The axes to draw on.
+
+        Returns
+        -------
+        Axes
+            The Matplotlib axes.
+
+        Examples
+        --------
+        >>> fit = bl.Model("stack_loss ~ air_flow", bl.datasets.load("stackloss")).mle()
+        >>> ax = fit.plot_residuals(kind="qq")
+        """
+        rows = diagnostic_plots.Known(self._problem, data, with_response(roles, y))
+        return diagnostic_plots.residuals(self._forecasting, self._vector, rows, kind, ax)
+
+    def plot_calibration(
+        self, data: Any = None, y: Any = None, *, bins: int = 10, ax: Any = None, **roles: Any
+    ) -> Any:
+        """Draw each class's observed share against its predicted probability.
+
+        Parameters
+        ----------
+        data, y, **roles
+            Rows as for `score`; by default the training rows. Held-out ones make the fairer test.
+        bins, ax
+            How many bins of equal count the rows are put in, and the axes to draw on.
+
+        Returns
+        -------
+        Axes
+            The Matplotlib axes.
+
+        Examples
+        --------
+        >>> voters = bl.datasets.load("anes96")
+        >>> fit = bl.Model("vote ~ age + income", voters, likelihood="bernoulli").mle()
+        >>> ax = fit.plot_calibration(bins=5)
+        """
+        rows = diagnostic_plots.Known(self._problem, data, with_response(roles, y))
+        return diagnostic_plots.calibration(self._info, self._distribution().points, rows, bins, ax)
+
+    def plot_boundary(
+        self, data: Any, y: Any = None, *, features: Any = None, cost: Any = None, ax: Any = None
+    ) -> Any:
+        """Draw the regions of `classify` over two numeric features, under some rows.
+
+        Parameters
+        ----------
+        data, y
+            The rows, as for `score`.
+        features
+            The two features, if the model has more. The others are held at typical values.
+        cost, ax
+            As for `classify`, and the axes to draw on.
+
+        Returns
+        -------
+        Axes
+            The Matplotlib axes.
+
+        Examples
+        --------
+        >>> voters = bl.datasets.load("anes96")
+        >>> fit = bl.Model("vote ~ age + income", voters, likelihood="bernoulli").mle()
+        >>> ax = fit.plot_boundary(voters)
+        """
+        classify = partial(self.classify, cost=cost)
+        return diagnostic_plots.boundary(self._info, classify, data, y, features, ax)
+
+    def plot_survival(
+        self,
+        new: Any,
+        times: Any = None,
+        ax: Any = None,
+        *,
+        level: float | None = None,
+        **roles: Any,
+    ) -> Any:
+        """Draw a survival curve for each new row, named by its index.
+
+        Parameters
+        ----------
+        new, times, level, **roles
+            As for `predict_survival`.
+        ax
+            The axes to draw on.
+
+        Returns
+        -------
+        Axes
+            The Matplotlib axes.
+
+        Examples
+        --------
+        >>> strikes = bl.datasets.load("strikes")
+        >>> fit = bl.Model("duration ~ 1", strikes, likelihood="weibull").mle()
+        >>> ax = fit.plot_survival(strikes.head(1), level=0.95)
+        """
+        table, model = self.predict_survival(new, times, level=level, **roles), self._info
+        return plots.survival(
+            table, str(model.response), model.heading, steps=table.attrs["steps"], ax=ax
+        )
