@@ -14,6 +14,7 @@ from scipy.special import logit
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.data.design.rows import Observed, Rows
+from bayeslin.errors import SpecError
 from bayeslin.likelihoods.base import Extra, Likelihood
 from bayeslin.likelihoods.information import trials
 from bayeslin.limits import require_memory
@@ -58,6 +59,8 @@ class Compiled:
     """
 
     def __init__(self, problem: Problem, response: str = "y") -> None:
+        if problem.groupings:
+            raise SpecError("The PyMC model takes no group terms or smooths. Use sample().")
         rows = problem.rows.collect("A PyMC model")
         parameters, columns = problem.parameters, problem.parameters.columns
         require_memory(

@@ -23,6 +23,8 @@ def find_map(problem: Problem, core: Solution) -> Solution:
     find_MAP must then converge. At a kink or a bound it cannot, and its optimality is the amount
     by which its objective exceeds the core's.
     """
+    if problem.groupings:
+        raise SpecError("find_MAP takes no group terms or smooths. Use map().")
     if problem.penalty.selected.any():
         raise SpecError(
             "find_MAP follows gradients, and a count of non-zero coefficients has none. Use map()."
