@@ -100,6 +100,12 @@ class DaskFrameReader:
         expansion = expand_on(text, frame, roles)
         response = expansion.formula.response
         assert response is not None
+        if expansion.smooths:
+            raise SpecError(
+                f"'{expansion.smooths[0].factor.name}' learns its basis from all the rows at once, "
+                "and these are in Dask partitions. Call .compute() on the columns that the formula "
+                "uses, or write cr() with its knots=, lower_bound= and upper_bound=."
+            )
         grouped = expansion.formula.group_terms
         used = [response, *expansion.factors, *(f for term in grouped for f in term.factors)]
         used += [role_expression(role, source, frame) for role, source in roles.items()]

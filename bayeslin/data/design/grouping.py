@@ -32,6 +32,8 @@ class Grouping:
     is_basis
         Whether this is a smooth. Its levels are then basis functions, of which every row has a
         value, and their effects share one sd.
+    variables
+        The names of what a smooth is a function of. Their values travel with the rows too.
     """
 
     name: str
@@ -39,6 +41,7 @@ class Grouping:
     terms: tuple[str, ...]
     blocks: tuple[tuple[int, ...], ...]
     is_basis: bool = False
+    variables: tuple[str, ...] = ()
 
     @property
     def code_key(self) -> str:
@@ -53,17 +56,23 @@ class Grouping:
     def keys(self) -> list[str]:
         """The names of all its vectors."""
         if self.is_basis:
-            return [self.column_key(str(level)) for level in self.levels]
+            own = [*self.levels, *(f"at {name}" for name in self.variables), "by"]
+            return [self.column_key(str(name)) for name in own]
         return [self.code_key, *(self.column_key(t) for t in self.terms if t != INTERCEPT)]
 
     def codes(self, vectors: Mapping[str, Any]) -> Array:
         """Return each row's position among the levels."""
         return np.asarray(vectors[self.code_key], np.intp)
 
+    def positions(self, vectors: Mapping[str, Any]) -> tuple[Array, Array]:
+        """Return a smooth's variables as (rows, variables), and what multiplies it in each row."""
+        *variables, by = (np.asarray(vectors[key], float) for key in self.keys[len(self.levels) :])
+        return np.column_stack(variables), by
+
     def columns(self, vectors: Mapping[str, Any]) -> Array:
         """Return the columns as (terms, rows), or a smooth's basis as (levels, rows)."""
         if self.is_basis:
-            return np.array([vectors[key] for key in self.keys], float)
+            return np.array([vectors[key] for key in self.keys[: len(self.levels)]], float)
         columns = np.ones((len(self.terms), len(vectors[self.code_key])))
         for at, term in enumerate(self.terms):
             if term != INTERCEPT:

@@ -1,15 +1,16 @@
 """Learns a formula's levels and transforms from a frame, and encodes rows with them."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress, zip_longest
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayeslin import limits
 from bayeslin._utils.arrays import Array
@@ -20,6 +21,7 @@ from bayeslin.data.formula.expressions import Call
 from bayeslin.data.formula.factors import FormulaState
 from bayeslin.data.formula.group_coding import Unseen, group_codings, learn_levels
 from bayeslin.data.formula.reading import Reading, expand_on, read
+from bayeslin.data.formula.smooth_coding import Curve, SmoothCoding, learn_smooth
 from bayeslin.data.formula.states import pack, unpack
 from bayeslin.data.formula.syntax import Word
 from bayeslin.data.formula.terms import ExpandedTerms, expand, parse_formula
@@ -27,7 +29,7 @@ from bayeslin.data.formula.transforms import State
 from bayeslin.data.frames.conversion import Frame
 from bayeslin.data.frames.selection import check_missing
 from bayeslin.data.frames.table import Features, Table
-from bayeslin.errors import SpecError
+from bayeslin.errors import SpecError, listing
 
 
 class FormulaReader:
@@ -42,7 +44,9 @@ class FormulaReader:
     memory
         The levels of its factors and the states of its transforms.
     groupings
-        The factors of its group terms.
+        The factors of its group terms, and then the penalised parts of its smooths.
+    curves
+        Its smooths by name, with one for each level of a factor in `by`.
     """
 
     kind = "formula"
@@ -57,8 +61,19 @@ class FormulaReader:
         self.memory = memory
         self.expansion = expansion
         self._group_codings = group_codings(expansion.formula.group_terms, memory)
-        self.groupings: tuple[Grouping, ...] = tuple(each.grouping for each in self._group_codings)
+        self._set_smooths()
         self._unseen: Unseen = "refuse"
+
+    def _set_smooths(self) -> None:
+        self._smooths = [SmoothCoding(term, self.memory) for term in self.expansion.smooths]
+        curves = [curve for smooth in self._smooths for curve in smooth.curves]
+        self.curves: Mapping[str, Curve] = {curve.name: curve for curve in curves}
+        if twice := [curve.name for curve in curves if self.curves[curve.name] is not curve]:
+            raise SpecError(f"The formula has the smooth {listing(twice)} twice. Keep one.")
+        self.groupings: tuple[Grouping, ...] = (
+            *(coding.grouping for coding in self._group_codings),
+            *(curve.grouping for curve in curves),
+        )
 
     def with_unseen(self, unseen: Unseen) -> Self:
         """Return the encoder with another rule for the levels that no training row had."""
@@ -98,11 +113,13 @@ class FormulaReader:
         )
         values = memory.values(expansion.factors, reading.scope)
         learn_levels(expansion.formula.group_terms, reading.scope, memory)
+        weights = reading.scope.weights
+        bases = [learn_smooth(term, values, weights, memory) for term in expansion.smooths]
         intercept = expansion.intercept if intercept is None else intercept
         encoder = cls(expansion, memory, missing, intercept)
         if not keep_aliased:
             encoder._leave_out_aliased(values)
-        return encoder, encoder._table(reading, values)
+        return encoder, encoder._table(reading, values, bases)
 
     def encode(self, new: Any, roles: Mapping[str, Any], *, response: bool = False) -> Table:
         """Encode new rows as the training rows were. Nothing is learned from them."""
@@ -122,12 +139,25 @@ class FormulaReader:
             values = {factor.name: np.empty(0) for factor in factors}
         return self._table(reading, values)
 
-    def _table(self, reading: Reading, values: Mapping[str, Array]) -> Table:
-        """Return the encoded rows, with the group terms' vectors among their roles."""
-        roles = dict(reading.roles)
+    def _table(
+        self, reading: Reading, values: Mapping[str, Array], bases: Sequence[Array] = ()
+    ) -> Table:
+        """Return the encoded rows, with the vectors of group terms and smooths among their roles.
+
+        `bases` holds the smooths' splines on these rows, if learning has computed them.
+        """
+        roles, index = dict(reading.roles), reading.scope.index
+        features = self._features(values, index)
         for coding in self._group_codings:
             roles |= coding.vectors(values, reading.scope, self._unseen)
-        return replace(reading, roles=roles).table(self._features(values, reading.scope.index))
+        for smooth, basis in zip_longest(self._smooths, bases):
+            columns, vectors = smooth.vectors(values, basis)
+            roles |= {key: pd.Series(v, index, name=key, copy=False) for key, v in vectors.items()}
+            if isinstance(features, list):
+                features = features + columns
+            elif columns:
+                features = sparse.hstack([features, np.column_stack(columns)], format="csr")
+        return replace(reading, roles=roles).table(features)
 
     def _leave_out_aliased(self, values: Mapping[str, Array]) -> None:
         """Learn from the factors' values which columns have no estimate. By default none."""
@@ -186,6 +216,7 @@ class FormulaEncoder(FormulaReader):
         super().__init__(expansion, memory, missing, intercept)
         self._coding = Coding(expansion.terms, intercept, memory)
         self.term_of = dict(zip(self._coding.groups, expansion.terms, strict=True))
+        self.term_of |= {name: (curve.coding.term.factor,) for name, curve in self.curves.items()}
         self._set_aliasing(())
         if not self.terms and not intercept:
             raise SpecError(f"The formula '{self.formula}' has no term and no intercept.")
@@ -200,12 +231,13 @@ class FormulaEncoder(FormulaReader):
         self._kept = np.ones(len(coding.names), dtype=bool)
         for each in aliasing:
             self._kept[each.aliased] = False
-        self.terms = tuple(compress(coding.names, self._kept))
+        linear = {name: tuple(curve.linear) for name, curve in self.curves.items()}
+        self.terms = (*compress(coding.names, self._kept), *chain.from_iterable(linear.values()))
         self.aliased = tuple(compress(coding.names, ~self._kept))
         lost = set(self.aliased)
         self.groups: Mapping[str, tuple[str, ...]] = {
             name: left
-            for name, columns in coding.groups.items()
+            for name, columns in (coding.groups | linear).items()
             if (left := tuple(column for column in columns if column not in lost))
         }
         self.isotropic: tuple[str, ...] = tuple(
@@ -232,6 +264,7 @@ class FormulaEncoder(FormulaReader):
         terms, place = self.expansion.terms, {name: at for at, name in enumerate(self.terms)}
         every = [
             *terms,
+            *(smooth.factors for smooth in self.expansion.smooths),
             *(
                 t
                 for group in self.expansion.formula.group_terms

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._utils.arrays import Array
-from bayeslin.data.formula.expressions import Call, Expression, Node
+from bayeslin.data.formula.expressions import SMOOTH, Call, Expression, Node
 from bayeslin.data.formula.functions import ELEMENTWISE
 from bayeslin.data.formula.syntax import Word
 from bayeslin.data.formula.transforms import STATEFUL, Basis, State, TransformInput
@@ -69,6 +69,8 @@ class Scope:
             return LabelColumn(np.zeros(len(self.index), dtype=np.intp), (node,))
         if not isinstance(node, Call):
             return np.broadcast_to(node if abs(node) < 2**63 else float(node), len(self.index))
+        if node.function == SMOOTH:
+            raise SpecError(f"The smooth '{term}' can only be a term on the right of a formula.")
         values = [self._value(argument, term) for argument in node.arguments]
         if node.function == "in":
             return _is_among(term, values[0], node.options["among"])

@@ -15,6 +15,7 @@ from bayeslin.data.formula.syntax import Word, read_tree
 from bayeslin.data.formula.transforms import BASES, MULTIVARIATE, STATEFUL, check_options
 from bayeslin.errors import SpecError, unknown
 
+SMOOTH = "s"
 _FACTOR_FUNCTIONS = ("C", "factor", "as.factor")
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -113,6 +114,8 @@ class _Checker:
             return self.factor(name, tree)
         if isinstance(tree, ast.Call) and self.word(tree.func) == "relevel":
             return self.releveled(name, tree)
+        if isinstance(tree, ast.Call) and self.word(tree.func) == SMOOTH:
+            return self.smooth(name, tree)
         node = self.call(tree, outermost=True) if isinstance(tree, ast.Call) else self.node(tree)
         is_column = isinstance(tree, ast.Name) and isinstance(node, Word)
         return column(self.word(tree)) if is_column else Expression(name, node)
@@ -159,14 +162,14 @@ class _Checker:
     def call(self, tree: ast.Call, *, outermost: bool) -> Node:
         written = self.word(tree.func) or ast.unparse(tree.func)
         function = written.removeprefix("np.").removeprefix("numpy.")
-        if written in (*_FACTOR_FUNCTIONS, "relevel", *BASES) and not outermost:
+        if written in (*_FACTOR_FUNCTIONS, "relevel", SMOOTH, *BASES) and not outermost:
             raise SpecError(f"{written}() makes several columns, so nothing can be applied to it.")
         if written in STATEFUL:
             return self.transform(written, tree)
         if written not in ("I", "Q") and function not in ELEMENTWISE:
             if advice := ADVICE.get(written.rpartition(".")[2]):
                 raise SpecError(f"'{ast.unparse(tree)[:80]}' is not allowed here. {advice}")
-            known = ["I", "C", "Q", *STATEFUL, *ELEMENTWISE]
+            known = ["I", "C", "Q", SMOOTH, *STATEFUL, *ELEMENTWISE]
             raise SpecError(unknown("formula function", written[:80], known))
         counts = ELEMENTWISE[function][1] if function in ELEMENTWISE else (1,)
         if tree.keywords or len(tree.args) not in counts:
@@ -187,6 +190,23 @@ class _Checker:
             raise SpecError(f"{function}() takes columns first, and then options by name.")
         options = check_options(function, *self.literals(tree, skip=count))
         return Call(function, arguments, options, ast.unparse(tree))
+
+    def smooth(self, name: str, tree: ast.Call) -> Expression:
+        """Read s(), whose options hold its variables and `by` as expressions of their own."""
+        by = [self.expression(each.value) for each in tree.keywords if each.arg == "by"]
+        others = [each for each in tree.keywords if each.arg != "by"]
+        _, options = self.literals(ast.Call(tree.func, [], others), skip=0)
+        arguments = tuple(self.expression(argument) for argument in tree.args)
+        nodes = tuple(each.node for each in (*arguments, *by))
+        nested = any(isinstance(node, Call) and node.function == SMOOTH for node in nodes)
+        constant = not all(each.variables for each in (*arguments, *by))
+        if nested or constant or len(by) > 1 or "arguments" in options:
+            raise SpecError(
+                f"Cannot read '{name[:80]}'. Give columns first and then options by name, as in "
+                "s(x, k=20, by=g)."
+            )
+        options |= {"arguments": arguments, "by": by[0] if by else None}
+        return Expression(name, Call(SMOOTH, nodes, options, name))
 
     def factor(self, name: str, tree: ast.Call) -> Expression:
         given = dict(zip(("data", "contrasts"), tree.args, strict=False))

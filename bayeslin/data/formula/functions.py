@@ -72,5 +72,5 @@ ADVICE = {
     "ordered": "Write C(x, contr.poly), or C(x, levels=[...]) for an ordinal response.",
     **dict.fromkeys(("numeric", "integer", "astype"), "Convert the column in the data."),
     "ns": "Write cr(x, df=...) for a natural cubic spline.",
-    "s": "Write cr(x, df=...) or bs(x, df=...) for a spline.",
+    **dict.fromkeys(("te", "ti", "t2"), "Write s(scale(x), scale(z)) for a smooth surface."),
 }

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 from bayeslin import limits
 from bayeslin.data.formula.expressions import Expression, column, parse_expression
 from bayeslin.data.formula.group_terms import GroupText, split_group_terms
+from bayeslin.data.formula.smooth_terms import SmoothTerm, is_smooth
 from bayeslin.data.formula.syntax import QUOTED, check_size
 from bayeslin.errors import SpecError
 
@@ -69,18 +70,23 @@ class Formula:
 
 @dataclass(frozen=True, eq=False)
 class ExpandedTerms:
-    """A formula's terms, lowest order first, once `.` is known to stand for `others`."""
+    """A formula's terms, lowest order first, once `.` is known to stand for `others`.
+
+    The smooths are not among `terms`.
+    """
 
     formula: Formula
     others: tuple[str, ...]
     terms: tuple[Term, ...]
     intercept: bool
+    smooths: tuple[SmoothTerm, ...] = ()
 
     @cached_property
     def factors(self) -> tuple[Expression, ...]:
-        """The distinct factors of the terms, and of the group terms' columns."""
+        """The distinct factors of the terms, of the group terms' columns and of the smooths."""
         varying = (term.columns for term in self.formula.group_terms)
-        return tuple(dict.fromkeys(chain.from_iterable(chain(self.terms, *varying))))
+        smoothed = (smooth.factors for smooth in self.smooths)
+        return tuple(dict.fromkeys(chain.from_iterable(chain(self.terms, *varying, smoothed))))
 
     @cached_property
     def feature_variables(self) -> tuple[str, ...]:
@@ -137,6 +143,8 @@ def _group_terms(written: GroupText, response: Expression | None) -> list[GroupT
     """Return one term for each factor on the right of the bar, where a/b is a and a:b."""
     sides = [_parse(f"~ {side}") for side in written[:2]]
     columns, factors = (expand(side, ()) for side in sides)
+    if columns.smooths or factors.smooths:
+        raise SpecError("A group term cannot hold a smooth. Write s(x, by=g) for a curve a level.")
     nested = any(side.has_dot or side.group_terms for side in sides)
     if nested or not factors.terms or not (columns.terms or columns.intercept):
         raise SpecError(
@@ -210,7 +218,23 @@ def expand(formula: Formula, others: tuple[str, ...]) -> ExpandedTerms:
     intercept = terms.pop(frozenset(), None) is not None
     if formula.response and frozenset([formula.response]) in terms:
         raise SpecError(f"The response '{formula.response.name}' is also on the right side.")
-    return ExpandedTerms(formula, others, tuple(sorted(terms.values(), key=len)), intercept)
+    smooths = tuple(
+        _smooth(terms.pop(key), formula) for key in list(terms) if any(map(is_smooth, key))
+    )
+    ordered = tuple(sorted(terms.values(), key=len))
+    return ExpandedTerms(formula, others, ordered, intercept, smooths)
+
+
+def _smooth(term: Term, formula: Formula) -> SmoothTerm:
+    if len(term) > 1:
+        raise SpecError(
+            f"'{':'.join(factor.name for factor in term)[:80]}' crosses a smooth with another "
+            "term. Write g + s(x, by=g) for a curve a level, or s(x, z) for a surface."
+        )
+    smooth = SmoothTerm.of(term[0])
+    if formula.response and formula.response.name in (each.name for each in smooth.factors):
+        raise SpecError(f"The response '{formula.response.name}' is also in '{smooth.name}'.")
+    return smooth
 
 
 def spelling_among(text: str, terms: Collection[str]) -> str:

@@ -33,7 +33,8 @@ class VariableEncoder(FormulaReader):
         super().__init__(expansion, memory, missing, intercept)
         crossed = [":".join(f.name for f in term) for term in expansion.terms if len(term) > 1]
         grouped = [f"a group term on {term.name}" for term in expansion.formula.group_terms]
-        if refused := [*crossed, *memory.bases, *grouped]:
+        smooths = [smooth.name for smooth in expansion.smooths]
+        if refused := [*crossed, *memory.bases, *grouped, *smooths]:
             raise SpecError(
                 f"This model takes each variable on its own, so it cannot use {listing(refused)}. "
                 "Join plain variables with '+'."
