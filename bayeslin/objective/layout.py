@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, pairwise, product
+from itertools import pairwise, product
 from math import prod
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._utils.arrays import Array
+from bayeslin.objective.blocks import ParameterBlock, ParameterBlocks
 from bayeslin.objective.parameters import Parameters
 
 
@@ -88,16 +89,21 @@ class Layout:
         }
 
     @cached_property
+    def blocks(self) -> ParameterBlocks:
+        """The vector's blocks, one for each array."""
+        sizes = {name: prod(len(self.coords[d]) for d in dims) for name, dims in self.dims.items()}
+        supports = dict.fromkeys(sizes, "real") | dict(self.supports)
+        return ParameterBlocks(tuple(ParameterBlock(n, sizes[n], supports[n]) for n in sizes))
+
+    @property
     def spans(self) -> dict[str, slice]:
         """Where each array lies in the vector."""
-        sizes = (prod(len(self.coords[dim]) for dim in dims) for dims in self.dims.values())
-        edges = pairwise(accumulate(sizes, initial=0))
-        return {name: slice(*ends) for name, ends in zip(self.dims, edges, strict=True)}
+        return self.blocks.spans
 
     @property
     def size(self) -> int:
         """The length of the vector."""
-        return max(span.stop for span in self.spans.values())
+        return self.blocks.size
 
     @cached_property
     def labels(self) -> list[str]:
@@ -126,10 +132,7 @@ class Layout:
 
     def having(self, *supports: str) -> Array:
         """Mark the entries of the vector whose support is one of these."""
-        mask = np.zeros(self.size, bool)
-        for name, support in self.supports.items():
-            mask[self.spans[name]] = support in supports
-        return mask
+        return self.blocks.having(*supports)
 
     def split(self, vectors: Array) -> dict[str, Array]:
         """Cut (..., entries) into arrays of shape (..., *dimensions), by name."""

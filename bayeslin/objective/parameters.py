@@ -13,7 +13,6 @@ reported
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
 
@@ -24,12 +23,13 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.matrix import Columns
 from bayeslin.likelihoods.base import Extra, Likelihood
 from bayeslin.objective.basis import MixedColumns, given_coef, with_first_row
+from bayeslin.objective.blocks import ParameterBlock, ParameterBlocks, end_to_end
 
 
 def spans(extras: tuple[Extra, ...], first: int) -> dict[str, slice]:
     """Return where each extra lies in a vector that holds them in order from `first`."""
-    edges = pairwise(accumulate((extra.size for extra in extras), initial=first))
-    return {extra.name: slice(*ends) for extra, ends in zip(extras, edges, strict=True)}
+    edges = end_to_end((extra.size for extra in extras), first)
+    return {extra.name: span for extra, span in zip(extras, edges, strict=True)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +69,26 @@ class Parameters:
         return self.positions % max(self.free.shape[-1], 1)
 
     @cached_property
+    def blocks(self) -> ParameterBlocks:
+        """The blocks of theta: "coef", and then one for each extra."""
+        support = "non-negative" if self.likelihood.non_negative else "real"
+        extras = (ParameterBlock(e.name, e.size, e.support, e.lowest) for e in self.extras)
+        return ParameterBlocks((ParameterBlock("coef", len(self.positions), support), *extras))
+
+    @cached_property
+    def extra_blocks(self) -> ParameterBlocks:
+        """The blocks of a vector that holds the extras alone."""
+        return self.blocks.after_first()
+
+    @cached_property
     def coefs(self) -> slice:
         """The part of theta that holds coefficients."""
-        return slice(0, len(self.positions))
+        return self.blocks.spans["coef"]
 
     @cached_property
     def spans(self) -> dict[str, slice]:
         """The part of theta that holds each extra."""
-        return spans(self.extras, self.coefs.stop)
+        return {extra.name: self.blocks.spans[extra.name] for extra in self.extras}
 
     @cached_property
     def scale_position(self) -> int | None:
@@ -89,36 +101,25 @@ class Parameters:
         extras = [extra.name for extra in self.extras for _ in range(extra.size)]
         return [self.columns.terms[column] for column in self.column] + extras
 
-    def _having(self, support: str) -> Array:
-        mask = np.zeros(len(self), bool)
-        for extra in self.extras:
-            mask[self.spans[extra.name]] = extra.support == support
-        return mask
-
     @cached_property
     def logged(self) -> Array:
         """Which entries of theta are logs."""
-        return self._having("positive")
+        return self.blocks.by_entry(block.link == "log" for block in self.blocks)
 
     @cached_property
     def shares(self) -> Array:
         """Which entries of theta lie in [0, 1)."""
-        return self._having("share")
+        return self.blocks.having("share")
 
     @cached_property
     def bounded(self) -> Array:
         """Which entries of theta must not be negative."""
-        mask = self._having("non-negative") | self.shares
-        mask[self.coefs] = self.likelihood.non_negative
-        return mask
+        return self.blocks.having("non-negative", "share")
 
     @cached_property
     def _origin(self) -> Array:
         """The value at which each entry of theta that is not a log is 0."""
-        origin = np.zeros(len(self))
-        for extra in self.extras:
-            origin[self.spans[extra.name]] = extra.lowest
-        return origin
+        return self.blocks.by_entry(block.lowest for block in self.blocks)
 
     @cached_property
     def reported_alone(self) -> Array:
@@ -209,9 +210,8 @@ class Parameters:
         )
         if self.columns.intercept:
             coef[..., 0] -= coef @ self.columns.shift  # (x - shift) w = x w - shift w
-            for extra, span in zip(self.extras, spans(self.extras, 0).values(), strict=True):
-                if extra.support == "ordered":
-                    extras[..., span] -= coef[..., :1]  # Thresholds absorb the constant.
+            if (thresholds := self.extra_blocks.having("ordered")).any():
+                extras[..., thresholds] -= coef[..., :1]  # Thresholds absorb the constant.
             coef = coef if likelihood.has_intercept else coef[..., 1:]
         if likelihood.predictor_shape:
             reference = likelihood.reference_class

@@ -19,7 +19,7 @@ from bayeslin.data.design.rows import Dataset, Observed, Rows
 from bayeslin.likelihoods.base import Likelihood, SecondOrder
 from bayeslin.limits import require_memory
 from bayeslin.objective.layout import Layout
-from bayeslin.objective.parameters import Parameters, spans
+from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.penalty import Penalty
 
 _CHUNK_ELEMENTS = 1 << 17  # Predictors scored at a time, so that temporaries stay in the cache.
@@ -272,7 +272,7 @@ def block_hessian(parameters: Parameters, block: Rows, second: SecondOrder) -> A
 
 def extras_hessian(parameters: Parameters, block: Rows, second: SecondOrder) -> Array:
     """Return the extras' rows of one block's Hessian of the loss, in the values."""
-    own, every = spans(parameters.extras, 0), parameters.spans
+    own, every = parameters.extra_blocks.spans, parameters.spans
     hessian = np.zeros((len(parameters) - parameters.coefs.stop, len(parameters)))
     for name in own.keys() & second.cross.keys():
         cross = block.design.rmatvec(second.cross[name])
