@@ -1,7 +1,7 @@
 """The labels of a reported vector: which entry is which term, class or extra."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise, product
 from math import prod
@@ -30,12 +30,15 @@ class Layout:
         Others are unbounded.
     groups
         For each grouping factor, which entries of its correlation matrix are parameters.
+    smooths
+        For each of `groups` that is a smooth, the labels of its unpenalised columns.
     """
 
     dims: Mapping[str, tuple[str, ...]]
     coords: Mapping[str, tuple[Any, ...]]
     supports: Mapping[str, str] = field(default_factory=dict)
     groups: Mapping[str, tuple[int, ...]] = field(default_factory=dict, kw_only=True)
+    smooths: Mapping[str, tuple[str, ...]] = field(default_factory=dict, kw_only=True)
 
     @classmethod
     def of(cls, parameters: Parameters) -> "Layout":
@@ -71,7 +74,12 @@ class Layout:
             supports[f"corr_{name}"] = "correlation"
         dims[f"effects_{name}"] = level, term
         free = tuple((pairs[1] + len(terms) * pairs[0]).tolist())
-        return Layout(dims, coords, supports, groups={**self.groups, name: free})
+        groups = {**self.groups, name: free}
+        return replace(self, dims=dims, coords=coords, supports=supports, groups=groups)
+
+    def with_smooth(self, name: str, linear: tuple[str, ...]) -> "Layout":
+        """Mark a factor as a smooth, whose unpenalised columns have these labels."""
+        return replace(self, smooths={**self.smooths, name: linear})
 
     @classmethod
     def from_dict(cls, plain: Mapping[str, Any]) -> "Layout":
@@ -79,14 +87,16 @@ class Layout:
         dims, coords = (
             {name: tuple(items) for name, items in plain[key].items()} for key in ("dims", "coords")
         )
-        groups = {name: tuple(free) for name, free in plain.get("groups", {}).items()}
-        return cls(dims, coords, dict(plain["supports"]), groups=groups)
+        groups, smooths = (
+            {name: tuple(items) for name, items in plain.get(key, {}).items()}
+            for key in ("groups", "smooths")
+        )
+        return cls(dims, coords, dict(plain["supports"]), groups=groups, smooths=smooths)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the layout as JSON values."""
-        return {
-            name: dict(getattr(self, name)) for name in ("dims", "coords", "supports", "groups")
-        }
+        names = "dims", "coords", "supports", "groups", "smooths"
+        return {name: dict(getattr(self, name)) for name in names}
 
     @cached_property
     def blocks(self) -> ParameterBlocks:
@@ -121,13 +131,17 @@ class Layout:
 
     @cached_property
     def shown(self) -> Array:
-        """The entries of a fit's table: all but the effects and the implied correlations."""
+        """The entries of a fit's table: no effects, implied correlations or parts of a smooth."""
         listed = np.ones(self.size, bool)
         for name, free in self.groups.items():
             listed[self.spans[f"effects_{name}"]] = False
             if free:
                 listed[self.spans[f"corr_{name}"]] = False
                 listed[self.spans[f"corr_{name}"].start + np.array(free)] = True
+        for name, linear in self.smooths.items():
+            listed[self.spans[f"sd_{name}"]] = False
+            self.split(listed)["coef"][np.isin(self.coords["term"], linear)] = False
+            listed[np.isin(self.labels, linear)] = False
         return np.flatnonzero(listed)
 
     def having(self, *supports: str) -> Array:
