@@ -12,6 +12,7 @@ from bayeslin.errors import SpecError, listing
 from bayeslin.limits import require_memory
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.checks import prior_draws
+from bayeslin.postfit.checks.new_levels import with_new_levels
 from bayeslin.postfit.predict import training_rows
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
@@ -130,7 +131,9 @@ def on_new_rows(
         raise SpecError(f"This model ({info.title}) cannot simulate new rows. Use predict().")
     rows, at = info.read(new, arrays, "observation"), info.predictor
     table = rows.table()
-    block, kept = Block.of(table), table.kept
+    block, kept, rng = Block.of(table), table.kept, generator(seed)
+    if at.averages:
+        at, draws, block = with_new_levels(info, draws, block, new, kept, rng)
 
     def simulate(stream: np.random.Generator, vectors: Array, span: slice) -> Array:
         usable = kept[span]
@@ -140,7 +143,7 @@ def on_new_rows(
         return drawn
 
     place, kind = np.cumsum(kept) - 1, int if at.likelihood.discrete and kept.all() else float
-    return {_name(info): _by_spans(simulate, draws, len(kept), kind, generator(seed))}
+    return {_name(info): _by_spans(simulate, draws, len(kept), kind, rng)}
 
 
 def prior_groups(

@@ -77,7 +77,12 @@ class Forecast:
 
     def __call__(self, block: Block) -> Any:
         """Return one array for each of `columns`."""
-        return self.summarise(self.quantity(self.distribution.points, block), block)
+        values = self.quantity(self.distribution.points, block)
+        return [*self.summarise(values, block), *self.extra_values(block)]
+
+    def extra_values(self, block: Block) -> list[Array]:
+        """Return one array for each of `extra_columns`."""
+        return []
 
     def summarise(self, values: Array, block: Block) -> list[Array]:
         """Return the mean of the quantity's values at each point, and the intervals."""
@@ -88,11 +93,16 @@ class Forecast:
             # The noise alone would leave out the estimate's error, and its scale is overfitted too.
             return [mean, *unknown(block), *unknown(block)]
         if distribution.ellipse:
-            reach = distribution.ellipse.reach(self.level)
+            reach = self.reach(block, self.level)
             bounds = np.sort(self.at_errors([-reach, reach], block), axis=0)
         else:
             bounds = tails(values, self.level)
         return [mean, *bounds, *self.predictive(mean, bounds, block, self.level)]
+
+    def reach(self, block: Block, level: float) -> Any:
+        """Return how many standard errors the mean's interval reaches, for all rows or for each."""
+        assert self.distribution.ellipse is not None
+        return self.distribution.ellipse.reach(level)
 
     def average(self, values: Array) -> Array:
         """Return the mean over the points, or NaN where the posterior has none."""
@@ -104,7 +114,7 @@ class Forecast:
     def at_errors(self, errors: Any, block: Block) -> Array:
         """Return the quantity so many standard errors of `linked` from its estimate."""
         centre = self.linked(self.distribution.centre[None], block)
-        return self.unlinked(centre + np.outer(errors, self.se(block)), block)
+        return self.unlinked(centre + np.reshape(errors, (len(errors), -1)) * self.se(block), block)
 
     def quantity(self, vectors: Array, block: Block) -> Array:
         """Return the quantity as (points, rows)."""

@@ -13,13 +13,15 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.building import glimpse
 from bayeslin.data.design.matrix import Columns
 from bayeslin.data.design.rows import Observed, Rows
+from bayeslin.data.formula.encoder import FormulaEncoder
 from bayeslin.errors import DataError
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.survival import Survival
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.predict import forecasts, pit_residuals, responses, survival
-from bayeslin.postfit.predict.model_info import ModelInfo, Need
+from bayeslin.postfit.predict.model_info import GROUPS, ModelInfo, Need
+from bayeslin.postfit.predict.new_groups import PopulationMean
 from bayeslin.postfit.predict.new_rows import Block, features_as_given
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution
 from bayeslin.postfit.predict.predictor import Predictor
@@ -44,6 +46,12 @@ _FORECASTS: dict[Predicts, tuple[type[forecasts.Forecast], str]] = {
         "the hazard, relative to the training rows' mean features",
     ),
 }
+_WHOSE = {
+    "known": "",
+    "new": ", averaged over the population of groups",
+    "either": ", averaged over the population of groups where the level is unseen",
+    "zero": ", in the typical group",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +70,10 @@ class LinearInfo(ModelInfo):
         Whether every coefficient has a Gaussian prior of a fixed scale, once `for_forecasts`.
     which_response
         "latent" or "observed", where `predicted` chose between the two.
+    which_groups
+        How new rows' groups are taken, as `for_groups` set it.
+    scaled_by_sd
+        Whether a prior with no number means what it does in a saved file of format 1.
     """
 
     spec: Spec
@@ -70,6 +82,8 @@ class LinearInfo(ModelInfo):
     hazards: survival.Hazards | None = field(default=None, kw_only=True)
     normal_priors: bool = field(default=False, kw_only=True)
     which_response: str = field(default="", kw_only=True)
+    which_groups: str = field(default="known", kw_only=True)
+    scaled_by_sd: bool = field(default=False, kw_only=True)
 
     kind: ClassVar[str] = "linear"
     why_no_rows = "An updated fit has none, and a loaded one only if it was saved with data=True."
@@ -77,7 +91,8 @@ class LinearInfo(ModelInfo):
     @cached_property
     def predictor(self) -> Predictor:
         """Turns reported vectors into the likelihood's arguments."""
-        return Predictor(self.likelihood, self.layout, self.encoder.groupings)
+        averages = GROUPS[self.which_groups][1]
+        return Predictor(self.likelihood, self.layout, self.encoder.groupings, averages)
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -123,7 +138,7 @@ class LinearInfo(ModelInfo):
         """A bounded quantity has one. So has exp(eta) under normal priors, but not eta / shape."""
         bounded = self.predicts is Predicts.SHARE or bool(self.classes and self.probabilistic)
         divided = self.predicts is Predicts.LIFETIME and bool(self.likelihood.extras)
-        return bounded or (self.normal_priors and not divided)
+        return bounded or (self.normal_priors and not divided and not self.predictor.factors)
 
     @property
     def mean_needs(self) -> Need:
@@ -136,6 +151,17 @@ class LinearInfo(ModelInfo):
             self.likelihood.predicted_text(response),
         )
         return replace(self, likelihood=likelihood, which_response=which) if which else self
+
+    def for_groups(self, groups: str) -> Self:
+        super().for_groups(groups)
+        if groups == self.which_groups or not self.predictor.factors:
+            return self
+        assert isinstance(self.encoder, FormulaEncoder)
+        (unseen, averages), hazards = GROUPS[groups], self.hazards
+        if hazards:
+            hazards = replace(hazards, predictor=replace(hazards.predictor, averages=averages))
+        encoder = self.encoder.with_unseen(unseen)
+        return replace(self, encoder=encoder, hazards=hazards, which_groups=groups)
 
     def for_forecasts(self, problem: Problem | None, vector: Array) -> Self:
         if problem is None:
@@ -190,7 +216,8 @@ class LinearInfo(ModelInfo):
 
     def probabilities(self, vectors: Array, block: Block) -> Array:
         at = self.predictor
-        return self.likelihood.probabilities(at.eta(vectors, block), at.extras(vectors))
+        of_eta = partial(self.likelihood.probabilities, extras=at.extras(vectors))
+        return at.new_effects(vectors, block.roles).mean(of_eta, at.eta(vectors, block))
 
     def scores(self, vectors: Array, block: Block) -> Array:
         """Return each class's predictor less the best of the others'."""
@@ -202,8 +229,10 @@ class LinearInfo(ModelInfo):
 
     def log_density(self, vectors: Array, block: Block) -> Array:
         at = self.predictor
-        eta, y = at.eta(vectors, block), at.observed(block)
-        return self.likelihood.log_density(eta, y, at.extras(vectors))
+        y, extras = at.observed(block), at.extras(vectors)
+        return at.new_effects(vectors, block.roles).log_mean(
+            lambda eta: self.likelihood.log_density(eta, y, extras), at.eta(vectors, block)
+        )
 
     def joint_loss(self, vector: Array, block: Block) -> float:
         at, point = self.predictor, vector[None]
@@ -217,7 +246,12 @@ class LinearInfo(ModelInfo):
         response = f"{self.which_response} {self.response}".lstrip()
         event = self.classes[1] if len(self.classes) == 2 else None
         meaning = meaning.format(response=response, event=event)
-        return kind.of(self, distribution, level, meaning if self.response else "the item's score")
+        meaning = (meaning if self.response else "the item's score") + _WHOSE[self.which_groups]
+        forecast = kind.of(self, distribution, level, meaning)
+        # A linear mean needs no average, and classes and hazards take their own.
+        if self.predictor.averages and isinstance(forecast, responses.Mean | responses.General):
+            return PopulationMean.around(forecast)
+        return forecast
 
     def training(self, problem: Problem, most: int) -> Block:
         return Block.recovered(
@@ -252,7 +286,8 @@ class LinearInfo(ModelInfo):
     def to_dict(self) -> dict[str, Any]:
         parts = {"spec": self.spec.to_dict(), "likelihood": self.likelihood.to_dict()}
         learned = {"shares": self.shares, "hazards": self.hazards and self.hazards.to_dict()}
-        return super().to_dict() | parts | learned | {"normal_priors": self.normal_priors}
+        priors = {"normal_priors": self.normal_priors, "scaled_by_sd": self.scaled_by_sd}
+        return super().to_dict() | parts | learned | priors
 
     @classmethod
     def restore(cls, plain: Mapping[str, Any]) -> dict[str, Any]:
@@ -266,6 +301,7 @@ class LinearInfo(ModelInfo):
             "hazards": plain["hazards"] and survival.Hazards.from_dict(at, plain["hazards"]),
             "shares": tuple(plain["shares"]),
             "normal_priors": bool(plain.get("normal_priors")),
+            "scaled_by_sd": bool(plain.get("scaled_by_sd")),
         }
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.arrays import Array
 from bayeslin.data import encoders
+from bayeslin.data.formula.group_coding import Unseen
 from bayeslin.data.frames.conversion import Frame
 from bayeslin.data.frames.table import Encoder
 from bayeslin.errors import SpecError
@@ -24,6 +25,14 @@ from bayeslin.spec import ARRAY
 # What is read beside the features: what the predictor needs, what a new observation needs too, or
 # also the response, its weights and its censoring.
 Need = Literal["predictor", "observation", "everything"]
+
+# What `groups=` takes: the encoder's rule for unseen levels, and whether they are averaged over.
+GROUPS: dict[str, tuple[Unseen, bool]] = {
+    "known": ("refuse", False),
+    "new": ("all", True),
+    "either": ("allow", True),
+    "zero": ("all", False),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +135,11 @@ class ModelInfo:
     def predicted(self, response: str | None) -> Self:
         """Return the model of the "latent" or the "observed" response, or of the default one."""
         check_choice("response", response or "latent", ("latent", "observed"))
+        return self
+
+    def for_groups(self, groups: str) -> Self:
+        """Return the model that takes new rows' groups as "known", "new", "either" or "zero"."""
+        check_choice("groups", groups, list(GROUPS))
         return self
 
     def for_forecasts(self, problem: Problem | None, vector: Array) -> Self:

@@ -28,11 +28,15 @@ class Ellipse:
         Student's degrees of freedom, or inf.
     noise
         The scale of Gaussian noise that goes with `df`, if that is finite.
+    covariance_changes
+        In a Gaussian multilevel fit, how the coefficients' covariance moves along each of the rows
+        of `root` that follow the coefficients' own, for Satterthwaite's degrees of freedom.
     """
 
     root: Array
     df: float = np.inf
     noise: float | None = None
+    covariance_changes: Array | None = None
 
     @classmethod
     def conjugate(cls, form: Mapping[str, Any]) -> "Ellipse | None":
@@ -117,6 +121,8 @@ class ParameterDistribution:
         vectors[:, logged] = centre[logged] * np.exp(steps[:, logged] / centre[logged])
         bounded = self.layout.having("non-negative")
         vectors[:, bounded] = np.abs(vectors[:, bounded])
+        correlations = self.layout.having("correlation")
+        vectors[:, correlations] = vectors[:, correlations].clip(-1, 1)
         shares = self.layout.having("share") & (centre > 0)
         vectors[:, shares] = moved_share(centre[shares], steps[:, shares])
         for name, support in self.layout.supports.items():

@@ -15,16 +15,46 @@ from bayeslin.data.design.grouping import UNSEEN, Grouping
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.objective.layout import Layout
+from bayeslin.postfit.predict.new_effects import NewEffects, added_covariance
 from bayeslin.postfit.predict.new_rows import Block
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """Turns reported vectors into the arguments of a bound likelihood."""
+    """Turns reported vectors into the arguments of a bound likelihood.
+
+    Attributes
+    ----------
+    averages
+        Whether an unseen level stands for the population of groups, and not for the typical one.
+    """
 
     likelihood: Likelihood
     layout: Layout
     groupings: tuple[Grouping, ...] = ()
+    averages: bool = False
+
+    @property
+    def factors(self) -> list[Grouping]:
+        """The groupings that have levels, which are all but the smooths."""
+        return [grouping for grouping in self.groupings if not grouping.is_basis]
+
+    def unseen(self, roles: Mapping[str, Any]) -> Array:
+        """Mark the rows that have an unseen level of some factor."""
+        return np.any([factor.codes(roles) == UNSEEN for factor in self.factors], axis=0)
+
+    def new_effects(self, vectors: Array, roles: Mapping[str, Any]) -> NewEffects:
+        """Return what the rows' unseen levels add to `linear`, if they are averaged over."""
+        if not (self.averages and self.unseen(roles).any()):
+            return NewEffects()
+        likelihood, unit = self.likelihood, 1.0
+        for extra in likelihood.parameters:
+            if extra.is_scale or extra.name == "sigma":  # The lognormal's is on the predictor too.
+                span = self.layout.spans.get(extra.name)
+                unit = np.median(vectors[:, span]) if span else likelihood.fixed.get(extra.name, 1)
+        reference = likelihood.reference_class if likelihood.predictor_shape else None
+        added = added_covariance(self.layout, self.factors, vectors, roles)
+        return NewEffects(added, reference, float(unit))
 
     def product(self, vectors: Array, features: Any) -> Array:
         """Return X w, which is linear in the vectors. The reference class's is zero."""

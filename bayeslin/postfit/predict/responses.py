@@ -9,6 +9,7 @@ from scipy import special
 
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.rows import Observed
+from bayeslin.postfit.predict import satterthwaite
 from bayeslin.postfit.predict.forecasts import Forecast
 from bayeslin.postfit.predict.heavy_tails import lacks_mean
 from bayeslin.postfit.predict.new_rows import Block
@@ -40,6 +41,17 @@ class Linear(Forecast):
         assert self.distribution.ellipse is not None
         parts = self.predictor.linear(self.distribution.ellipse.root, block.features, block.roles)
         return np.sqrt(np.einsum("sn,sn->n", parts, parts))
+
+    def new_group(self, block: Block) -> Any:
+        """Return one draw of what unseen levels add to the predictor, for each scenario and row."""
+        new = self.predictor.new_effects(self.distribution.scenarios, block.roles)
+        return np.sqrt(new.variance) * self._normal
+
+    @cached_property
+    def _normal(self) -> Array:
+        """Equally likely values of a standard normal, one for each scenario, as a column."""
+        count = len(self.distribution.scenarios)
+        return special.ndtri((np.random.default_rng(1).permutation(count)[:, None] + 0.5) / count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +140,22 @@ class Location(Score):
             return np.inf
         return max(self.count - distribution.fitted + len(extras), 1)
 
+    def reach(self, block: Block, level: float) -> Any:
+        if not self._is_mixed:
+            return super().reach(block, level)
+        df = satterthwaite.of_mean(self.predictor, self.distribution, block, self.se(block))
+        return special.stdtrit(df, (1 + level) / 2)
+
+    @property
+    def _is_mixed(self) -> bool:
+        """Whether this is a point fit with Gaussian noise and group terms."""
+        at = self.predictor
+        return bool(self.distribution.ellipse and at.groupings and at.likelihood.quadratic)
+
     def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
+        if self._is_mixed:
+            sd, df = satterthwaite.of_row(self.predictor, self.distribution, block, self.se(block))
+            return mean + np.outer([-1, 1], sd * special.stdtrit(df, (1 + level) / 2))
         distribution, ellipse, spare = (
             self.distribution,
             self.distribution.ellipse,
@@ -139,6 +166,8 @@ class Location(Score):
         widening = np.sqrt(max(self.count / spare, 1))
         if self._simulates:
             eta = self.predictor.eta(distribution.scenarios, block)
+            if self.predictor.averages:
+                eta += self.new_group(block)
             interval = tails(np.add(eta, self.noise * stretch, out=eta), level)
             return interval + (widening - 1) * (interval - mean)
         assert ellipse is not None
@@ -242,11 +271,6 @@ class Simulated(Mean):
         conditions = Observed({name: np.array([at]) for name, at in zip(names, given, strict=True)})
         interval = self._simulated(self.eta(centre + spread * self._normal), conditions, level)
         return self._nodes.setdefault(tuple(key), interval)
-
-    @cached_property
-    def _normal(self) -> Array:
-        count = len(self.distribution.scenarios)
-        return special.ndtri((np.random.default_rng(1).permutation(count)[:, None] + 0.5) / count)
 
     def _simulated(self, eta: Array, conditions: Observed, level: float) -> Array:
         at, rng = self.predictor, np.random.default_rng(0)

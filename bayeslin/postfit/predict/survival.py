@@ -9,16 +9,20 @@ import numpy as np
 
 from bayeslin._utils.arrays import Array
 from bayeslin.errors import SpecError
-from bayeslin.likelihoods.survival import Baseline, Survival
+from bayeslin.likelihoods import Lognormal
+from bayeslin.likelihoods.survival import LOG_HAZARD_AT_MEDIAN, Baseline, Survival
 from bayeslin.objective.basis import unmixed
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.predict.forecasts import Forecast
+from bayeslin.postfit.predict.new_effects import NewEffects
 from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.predictor import Predictor
 from bayeslin.postfit.predict.responses import LogLinear
 
 _SAMPLE = 100_000  # Rows enough to find the longest time to two digits.
 _JUST_BEFORE = 1 - 1e-7  # A time this much shorter is earlier by more than round-off.
+_CERTAIN = 10.0  # At this log cumulative hazard, survival has underflowed to 0.
+_NEWTON_STEPS = 3  # They find the population's median to ten digits, from within 0.22 of it.
 _PIT_DEPTH = 2048  # Each row's curve is taken at every row's time, so blocks must be short.
 
 
@@ -85,23 +89,38 @@ class Hazards:
         return points.mean(axis=0, keepdims=True) if self.baseline else points
 
     def log_cumulative(self, points: Array, times: Array, block: Block) -> Array:
-        """Return the log of the cumulative hazard, as (points, rows, times)."""
-        eta, conditions, extras = self.predictor.arguments(points, block)
-        with np.errstate(divide="ignore"):
-            return self._likelihood.log_cumulative_hazard(
-                eta, times, conditions, extras, self.baseline
-            )
+        """Return the log of minus the log of the survival curve, as (points, rows, times)."""
+        eta, *given = self.predictor.arguments(points, block)
+        return self.over_groups(self.predictor.new_effects(points, block.roles), times, eta, *given)
+
+    def over_groups(self, new: NewEffects, times: Array, eta: Array, *given: Any) -> Array:
+        """Return `log_cumulative` from the likelihood's arguments, and what new groups add."""
+
+        def log_hazard(eta: Array) -> Array:
+            return self._likelihood.log_cumulative_hazard(eta, times, *given, self.baseline)
+
+        with np.errstate(divide="ignore", over="ignore"):
+            if new.covariance is None:
+                return log_hazard(eta)
+            ended = new.mean(lambda moved: -np.expm1(-np.exp(log_hazard(moved))), eta)
+            return np.log(-np.log1p(-ended.clip(max=1)))
 
     def curves(self, points: Array, times: Array, block: Block) -> Array:
         """Return P(T > t) as (times, rows), averaged over the points."""
-        eta, conditions, extras = self.predictor.arguments(points, block)
-        log = self._likelihood.log_survival(eta, times, conditions, extras, self.baseline)
-        return np.exp(log).mean(axis=0).T
+        eta, *given = self.predictor.arguments(points, block)
+
+        def survival(eta: Array) -> Array:
+            return np.exp(self._likelihood.log_survival(eta, times, *given, self.baseline))
+
+        return self.predictor.new_effects(points, block.roles).mean(survival, eta).mean(axis=0).T
 
     def median(self, points: Array, block: Block) -> Array:
         """Return each row's median time, as (points, rows)."""
-        arguments = self.predictor.arguments(self.points(points), block)
-        return self._likelihood.median(*arguments, self.baseline)
+        points = self.points(points)
+        eta, *given = self.predictor.arguments(points, block)
+        if not isinstance(self._likelihood, Lognormal):  # Its log times stay symmetric.
+            eta += _median_shift(self.predictor.new_effects(points, block.roles))
+        return self._likelihood.median(eta, *given, self.baseline)
 
     def pit_residuals(self, vector: Array, block: Block, rng: np.random.Generator) -> Array:
         """Return P(T <= t) for each row. A censored row's is drawn from all that lies beyond."""
@@ -120,6 +139,22 @@ class Hazards:
         return 1 - lowest - rng.random(len(block)) * (highest - lowest)
 
 
+def _median_shift(new: NewEffects) -> Any:
+    """Return the log hazard ratio of the group whose median time is the population's."""
+    if new.covariance is None:
+        return 0.0
+
+    def survival_and_density(log_hazard: Array) -> Array:
+        hazard = np.exp(log_hazard.clip(max=_CERTAIN))
+        return np.exp(-hazard) * np.stack([np.ones_like(hazard), hazard])
+
+    level = np.full_like(new.variance, LOG_HAZARD_AT_MEDIAN)
+    for _ in range(_NEWTON_STEPS):
+        survival, density = new.mean(survival_and_density, level)
+        level += (survival - 0.5) / density
+    return LOG_HAZARD_AT_MEDIAN - level
+
+
 @dataclass(frozen=True, eq=False)
 class Hazard(Forecast):
     """A positive quantity of a survival model, beside the median time."""
@@ -132,9 +167,8 @@ class Hazard(Forecast):
     def parts(cls, info: Any) -> dict[str, Any]:
         return super().parts(info) | {"hazards": info.hazards}
 
-    def __call__(self, block: Block) -> Any:
-        median = self.average(self.hazards.median(self.distribution.points, block))
-        return [*super().__call__(block), median]
+    def extra_values(self, block: Block) -> list[Array]:
+        return [self.average(self.hazards.median(self.distribution.points, block))]
 
     def unlinked(self, values: Array, block: Block) -> Array:
         return np.exp(values)
@@ -146,7 +180,8 @@ class RelativeHazard(Hazard):
 
     def linked(self, vectors: Array, block: Block) -> Array:
         at = self.hazards.predictor
-        return at.eta(vectors, block) - at.product(vectors, self.hazards.typical[None])
+        relative = at.eta(vectors, block) - at.product(vectors, self.hazards.typical[None])
+        return relative + at.new_effects(vectors, block.roles).variance / 2  # A lognormal's mean.
 
 
 @dataclass(frozen=True, eq=False)

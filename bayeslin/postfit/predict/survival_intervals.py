@@ -17,6 +17,8 @@ from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.parameter_distribution import Ellipse, ParameterDistribution, tails
 from bayeslin.postfit.predict.survival import Hazards
 
+_STEP = 1e-5  # Of finite differences: in a log hazard, its variance, or standard errors.
+
 
 @dataclass(frozen=True, eq=False)
 class SurvivalIntervals:
@@ -91,7 +93,8 @@ class CoxIntervals(SurvivalIntervals):
         sets, (eta,) = rows.y.derived(at.likelihood.risk_sets), at.eta(distribution.points, block)
         risk = rows.y.weigh(np.exp(eta - (eta.max() + eta.min()) / 2))
         totals = sets.at_terms(risk)
-        means = sets.at_terms(risk * at.product(distribution.ellipse.root, block.features)) / totals
+        moves = at.linear(distribution.ellipse.root, block.features, block.roles)
+        means = sets.at_terms(risk * moves) / totals
         terms = np.vstack([np.ones_like(totals), 1 / totals, -means]) * sets.multiplicity / totals
         sums = sets.accumulate(sets.per_step(terms), backwards=True)
         sums[1:] /= sums[0]
@@ -102,7 +105,18 @@ class CoxIntervals(SurvivalIntervals):
 
     def _se(self, log_hazard: Array, block: Block) -> Array:
         assert self.distribution.ellipse is not None
-        at = self.hazards.predictor
-        own = np.pad(at.product(self.distribution.ellipse.root, block.features), [(1, 0), (0, 0)])
+        at, root = self.hazards.predictor, self.distribution.ellipse.root
+        own = np.pad(at.linear(root, block.features, block.roles), [(1, 0), (0, 0)])
         parts = self.errors.log_hazard(own, self.times, at.conditions(block).columns.get("label"))
+        centre = self.distribution.centre[None]
+        new = at.new_effects(centre, block.roles)
+        if new.covariance is not None:
+            # The population's curve moves with a group's own, and with the variance between groups.
+            (eta, *given), averaged = at.arguments(centre, block), self.hazards.over_groups
+            rate = (averaged(new, self.times, eta + _STEP, *given) - log_hazard)[0] / _STEP
+            wider = replace(new, covariance=new.covariance + _STEP)
+            by_variance = (averaged(wider, self.times, eta, *given) - log_hazard) / _STEP
+            moved = at.new_effects(centre + _STEP * root, block.roles).variance - new.variance
+            parts[0] *= rate**2
+            parts[1:] = rate * parts[1:] + by_variance * moved[..., None] / _STEP
         return np.sqrt(parts[0] + np.square(parts[1:]).sum(axis=0))

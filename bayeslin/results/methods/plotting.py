@@ -124,13 +124,14 @@ class Plotting(Predicting):
         ax: Any = None,
         *,
         level: float | None = None,
+        groups: str = "known",
         **roles: Any,
     ) -> Any:
         """Draw a survival curve for each new row, named by its index.
 
         Parameters
         ----------
-        new, times, level, **roles
+        new, times, level, groups, **roles
             As for `predict_survival`.
         ax
             The axes to draw on.
@@ -146,7 +147,8 @@ class Plotting(Predicting):
         >>> fit = bl.Model("duration ~ 1", strikes, likelihood="weibull").mle()
         >>> ax = fit.plot_survival(strikes.head(1), level=0.95)
         """
-        table, model = self.predict_survival(new, times, level=level, **roles), self._info
+        table = self.predict_survival(new, times, level=level, groups=groups, **roles)
+        model = self._info
         return plots.survival(
             table, str(model.response), model.heading, steps=table.attrs["steps"], ax=ax
         )

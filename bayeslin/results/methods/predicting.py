@@ -17,7 +17,13 @@ class Predicting(Estimate):
     """The methods that take new rows."""
 
     def predict(
-        self, new: Any, level: float | None = 0.95, *, response: str | None = None, **roles: Any
+        self,
+        new: Any,
+        level: float | None = 0.95,
+        *,
+        response: str | None = None,
+        groups: str = "known",
+        **roles: Any,
     ) -> pd.DataFrame:
         """Predict new rows, which need no response.
 
@@ -29,6 +35,11 @@ class Predicting(Estimate):
             The coverage of the equal-tailed intervals. None skips them, which is far quicker.
         response
             Under censoring or truncation, "latent" or "observed".
+        groups
+            Under group terms, "known" uses each row's own effects, and refuses an unseen level.
+            "new" averages over the population of groups, and widens a new observation's interval by
+            their spread. "either" does so for unseen levels only. "zero" is the typical group,
+            whose effects are 0. "new" and "zero" need no grouping column.
         **roles
             An array, a number or a column for ``offset``, ``trials``, ``precision`` or ``strata``.
             By default they are read from the columns that the model names.
@@ -49,17 +60,23 @@ class Predicting(Estimate):
         """
         level = None if level is None else check_level(level)
         distribution = self._distribution(spread=level is not None)
-        info = self._forecasting.predicted(response)
+        info = self._forecasting.predicted(response).for_groups(groups)
         return eagerly_or_lazily(partial(predict, info, distribution, level), roles, new, info)
 
     def predict_survival(
-        self, new: Any, times: Any = None, *, level: float | None = None, **roles: Any
+        self,
+        new: Any,
+        times: Any = None,
+        *,
+        level: float | None = None,
+        groups: str = "known",
+        **roles: Any,
     ) -> pd.DataFrame:
         """Return each new row's probability of surviving past each of some times.
 
         Parameters
         ----------
-        new, **roles
+        new, groups, **roles
             As for `predict`.
         times
             By default Cox's event times, or else an even grid over the training rows' times.
@@ -83,16 +100,18 @@ class Predicting(Estimate):
         level = None if level is None else check_level(level)
         distribution = self._distribution(spread=level is not None)
         with computing():
-            info = self._forecasting.predicted("latent")
+            info = self._forecasting.predicted("latent").for_groups(groups)
             table = survival_curves(info, self._problem, distribution, times, level)
-        return eagerly_or_lazily(table, roles, new, self._info)
+        return eagerly_or_lazily(table, roles, new, info)
 
-    def predict_proba(self, new: Any, *, class_shares: Any = None, **roles: Any) -> pd.DataFrame:
+    def predict_proba(
+        self, new: Any, *, class_shares: Any = None, groups: str = "known", **roles: Any
+    ) -> pd.DataFrame:
         """Return each class's probability. A posterior averages over its draws.
 
         Parameters
         ----------
-        new, class_shares, **roles
+        new, class_shares, groups, **roles
             As for `classify`.
 
         Returns
@@ -109,18 +128,25 @@ class Predicting(Estimate):
         0     0.54  0.46
         """
         info = self._forecasting if class_shares is None else self._trained_info
+        info = info.for_groups(groups)
         points = self._distribution().points
         probabilities = partial(decisions.probabilities, info, points, class_shares)
-        return eagerly_or_lazily(probabilities, roles, new, self._info)
+        return eagerly_or_lazily(probabilities, roles, new, info)
 
     def classify(
-        self, new: Any, cost: Any = None, class_shares: Any = None, **roles: Any
+        self,
+        new: Any,
+        cost: Any = None,
+        class_shares: Any = None,
+        *,
+        groups: str = "known",
+        **roles: Any,
     ) -> pd.Series:
         """Return the decision of least expected cost for each row: by default the likeliest class.
 
         Parameters
         ----------
-        new, **roles
+        new, groups, **roles
             As for `predict`.
         cost
             A table of truth (rows) by decision (columns). A decision need not be a class.
@@ -141,15 +167,24 @@ class Predicting(Estimate):
         ['Clinton', 'Dole']
         """
         info = self._forecasting if class_shares is None else self._trained_info
+        info = info.for_groups(groups)
         decide = partial(decisions.classify, info, self._distribution().points, cost, class_shares)
-        return eagerly_or_lazily(decide, roles, new, self._info)
+        return eagerly_or_lazily(decide, roles, new, info)
 
-    def score(self, new: Any, y: Any = None, *, metric: str | None = None, **roles: Any) -> float:
+    def score(
+        self,
+        new: Any,
+        y: Any = None,
+        *,
+        metric: str | None = None,
+        groups: str = "known",
+        **roles: Any,
+    ) -> float:
         """Measure the predictions on rows whose response is known.
 
         Parameters
         ----------
-        new, **roles
+        new, groups, **roles
             As for `predict`, and ``weights`` and ``event`` too.
         y
             The response, for a model made from arrays.
@@ -169,5 +204,5 @@ class Predicting(Estimate):
         >>> round(fit.score(voters, metric="error_rate"), 2)
         0.4
         """
-        arrays = with_response(roles, y)
-        return scoring.score(self._forecasting, self._distribution(), metric, arrays, new)
+        arrays, info = with_response(roles, y), self._forecasting.for_groups(groups)
+        return scoring.score(info, self._distribution(), metric, arrays, new)
