@@ -34,6 +34,10 @@ class Grouping:
         value, and their effects share one sd.
     variables
         The names of what a smooth is a function of. Their values travel with the rows too.
+    linear
+        The names of a smooth's unpenalised columns, which are among the ordinary ones.
+    extra
+        The extra whose predictor the effects add to, or "" for the main predictor.
     """
 
     name: str
@@ -42,6 +46,8 @@ class Grouping:
     blocks: tuple[tuple[int, ...], ...]
     is_basis: bool = False
     variables: tuple[str, ...] = ()
+    linear: tuple[str, ...] = ()
+    extra: str = ""
 
     @property
     def code_key(self) -> str:

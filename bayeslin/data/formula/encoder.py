@@ -111,6 +111,19 @@ class FormulaReader:
             learning=True,
             weight_type=weight_type,
         )
+        return cls.from_reading(expansion, reading, memory, missing, intercept, keep_aliased)
+
+    @classmethod
+    def from_reading(
+        cls,
+        expansion: ExpandedTerms,
+        reading: Reading,
+        memory: FormulaState,
+        missing: str,
+        intercept: bool | None,
+        keep_aliased: bool,
+    ) -> tuple[Self, Table]:
+        """Do as `learn` does, on rows that have been read already."""
         values = memory.values(expansion.factors, reading.scope)
         learn_levels(expansion.formula.group_terms, reading.scope, memory)
         weights = reading.scope.weights
@@ -119,6 +132,8 @@ class FormulaReader:
         encoder = cls(expansion, memory, missing, intercept)
         if not keep_aliased:
             encoder._leave_out_aliased(values)
+        if expansion.smooths:
+            encoder._leave_out_spanned(values, reading.scope.index)
         return encoder, encoder._table(reading, values, bases)
 
     def encode(self, new: Any, roles: Mapping[str, Any], *, response: bool = False) -> Table:
@@ -132,6 +147,10 @@ class FormulaReader:
             states=self.memory.states,
             learning=False,
         )
+        return self.table_of(reading)
+
+    def table_of(self, reading: Reading) -> Table:
+        """Encode rows that have been read already."""
         factors, index = self.expansion.factors, reading.scope.index
         if len(index):
             values = self.memory.values(factors, reading.scope)
@@ -161,6 +180,9 @@ class FormulaReader:
 
     def _leave_out_aliased(self, values: Mapping[str, Array]) -> None:
         """Learn from the factors' values which columns have no estimate. By default none."""
+
+    def _leave_out_spanned(self, values: Mapping[str, Array], index: pd.Index) -> None:
+        """Learn which of the smooths' unpenalised columns other terms hold. By default none."""
 
     def _features(self, values: Mapping[str, Array], index: pd.Index) -> Features:
         """Return the columns, for factors evaluated on the rows `index`."""
@@ -224,6 +246,20 @@ class FormulaEncoder(FormulaReader):
     def _leave_out_aliased(self, values: Mapping[str, Array]) -> None:
         if found := find_aliasing(self._coding, values, self.memory.levels, self.intercept):
             self._set_aliasing(found)
+
+    def _leave_out_spanned(self, values: Mapping[str, Array], index: pd.Index) -> None:
+        """In x + s(x), or s(x) + s(x, z), the earlier term keeps the line that both hold."""
+        earlier: list[tuple[set[str], list[Array]]] = []
+        for smooth in self._smooths:
+            variables = set(smooth.term.factor.variables)
+            within = [t for t in self.expansion.terms if all(variables & {*f.variables} for f in t)]
+            plain = Coding(within, self.intercept, self.memory).build(values, index)
+            others = plain if isinstance(plain, list) else list(plain.toarray().T)
+            others += [column for read, own in earlier if read & variables for column in own]
+            constant = self.intercept or bool(self.memory.levels)
+            earlier.append((variables, smooth.leave_out_spanned(values, others, constant)))
+        self._set_smooths()
+        self._set_aliasing(self._aliasing)
 
     def _set_aliasing(self, aliasing: tuple[Aliasing, ...]) -> None:
         """Name the columns that remain. A term that has none left is in no group."""

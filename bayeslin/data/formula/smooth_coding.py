@@ -8,6 +8,7 @@ changes the penalty's form, so the effects u are independent with one standard d
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from bayeslin.errors import DataError, listing
 WIGGLE = "wiggle"  # The one term of a smooth's grouping.
 # Rows show no curvature if less than this share of the basis's sum of squares is off their line.
 _STRAIGHT = 1e-20
+_SPANNED = 1e-7  # A column counts as made of others if this share of its length is left.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ class Curve:
         The matrix that takes [1, x, z, B] to Z.
     root
         The R factor of its unpenalised and penalised columns over the training rows.
+    ranges
+        The least and the greatest value of each variable in its rows, as (2, variables).
     """
 
     coding: "SmoothCoding"
@@ -51,6 +55,7 @@ class Curve:
     linear: Mapping[str, int]
     transform: Array
     root: Array
+    ranges: Array
 
     @property
     def name(self) -> str:
@@ -74,6 +79,8 @@ class SmoothCoding:
         One for each level of a factor in `by`, and otherwise one.
     k
         The dimension of the basis, which is at most the number of distinct points.
+    can_grow
+        Whether there are enough distinct points for a larger basis.
     """
 
     def __init__(self, term: SmoothTerm, memory: FormulaState) -> None:
@@ -82,21 +89,39 @@ class SmoothCoding:
         self._spline = splines.Spline(term.kind, state["knots"], state["weights"])
         count = self._spline.weights.shape[1]
         self.k = count + len(variables) + 1
+        self.can_grow = bool(state["distinct"] > self.k)
         functions, labels = tuple(range(1, count + 1)), ("1", *variables)
         self.curves: list[Curve] = []
         for at, (name, level) in enumerate(_curve_names(term, memory).items()):
-            grouping = Grouping(name, functions, (WIGGLE,), ((0,),), True, variables)
             possible = _unpenalised(term, memory)
             kept = [j for j in possible if [at, j] not in state["spanned"]]
             columns = [possible.index(j) for j in kept] + [len(possible) + j for j in range(count)]
             linear = {f"{name}[{labels[j]}]": j for j in kept}
+            grouping = Grouping(name, functions, (WIGGLE,), ((0,),), True, variables, (*linear,))
             root = state["roots"][at][:, columns]
-            self.curves.append(Curve(self, grouping, level, linear, state["transforms"][at], root))
+            transform, limits_seen = state["transforms"][at], state["ranges"][at]
+            self.curves.append(Curve(self, grouping, level, linear, transform, root, limits_seen))
 
-    @property
-    def ranges(self) -> Array:
-        """The least and the greatest training value of each variable, for each curve."""
-        return self._state["ranges"]
+    def leave_out_spanned(
+        self, values: Mapping[str, Array], others: list[Array], constant: bool
+    ) -> list[Array]:
+        """Note in the state which unpenalised columns the `others` span, and return them all."""
+        centred = _points(self.term, values) - self._state["center"]
+        lines = [np.ones(len(centred)), *centred.T]
+        own = {
+            (at, j): lines[j] * _multiplier(self.term, values, curve.level)
+            for at, curve in enumerate(self.curves)
+            for j in curve.linear.values()
+        }
+        if own and (others or self.term.by):
+            columns = np.array([*others, *own.values()])
+            sizes = np.linalg.norm(columns[len(others) :], axis=1)
+            columns -= constant * columns.mean(axis=1, keepdims=True)
+            left = np.zeros(len(columns))
+            left[: len(centred)] = np.abs(np.linalg.qr(columns.T, mode="r").diagonal())
+            spanned = left[len(others) :] <= _SPANNED * sizes
+            self._state["spanned"] = [list(place) for place in compress(own, spanned)]
+        return list(own.values())
 
     def raw(self, points: Array) -> Array:
         """Return [1, x, z, B] at some points, as (columns, points)."""
@@ -137,7 +162,7 @@ def learn_smooth(
     centred = points - center
     scale = float(np.abs(centred).max()) or 1.0
     try:
-        spline = _spline(term, centred / scale, center, scale)
+        spline, distinct = _spline(term, centred / scale, center, scale)
     except DataError as error:
         raise DataError(f"Cannot compute '{term.factor.name}'. {error}") from None
     raw, possible = _raw(spline, centred, scale), _unpenalised(term, memory)
@@ -151,15 +176,17 @@ def learn_smooth(
         transforms.append(transform)
         roots.append(root)
         ranges.append([points[rows].min(axis=0), points[rows].max(axis=0)])
-    state: State = {"center": center, "scale": scale, "spanned": []}
+    state: State = {"center": center, "scale": scale, "distinct": distinct, "spanned": []}
     state |= {"knots": spline.knots, "weights": spline.weights, "ranges": np.array(ranges)}
     state |= {"transforms": np.array(transforms), "roots": np.array(roots)}
     memory.states[term.factor.name] = state
     return raw
 
 
-def _spline(term: SmoothTerm, points: Array, center: Array, scale: float) -> splines.Spline:
-    """Learn the spline on standardised points. Few distinct points lower its dimension."""
+def _spline(
+    term: SmoothTerm, points: Array, center: Array, scale: float
+) -> tuple[splines.Spline, int]:
+    """Learn the spline on standardised points, and count the distinct ones, which bound its k."""
     if term.period:
         ends = (np.array(term.period)[:, None] - center) / scale
         if points.min() < ends[0] or points.max() > ends[1]:
@@ -175,10 +202,10 @@ def _spline(term: SmoothTerm, points: Array, center: Array, scale: float) -> spl
         )
     k = min(term.k, len(distinct))
     if term.kind != "tp":
-        return splines.cubic(term.kind, distinct, k)
+        return splines.cubic(term.kind, distinct, k), len(distinct)
     if points.shape[1] == 2 and np.linalg.matrix_rank(distinct - distinct[0]) < 2:
         raise DataError("Its points lie on one line. Use a smooth of one of the variables.")
-    return splines.thin_plate(distinct, k)
+    return splines.thin_plate(distinct, k), len(distinct)
 
 
 def _decorrelated(

@@ -190,7 +190,6 @@ def test_transforms_learn_from_weights_as_from_copies(term):
 @pytest.mark.parametrize(
     ("formula", "error", "message"),
     [
-        ("y ~ x + (1|g)", SpecError, "not supported yet"),
         ("y ~ x + x^2", SpecError, r"I\(x\*\*2\)"),
         ("y ~ I(x - x.mean())", SpecError, "center"),
         ("y ~ I(x / np.std(x))", SpecError, "center"),
