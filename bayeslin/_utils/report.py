@@ -18,6 +18,7 @@ _WRAPPER = textwrap.TextWrapper(
     _LINE_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
 )
 _FORMATS = {"r_hat": ".3f", "ess": ",.0f", "t": "#.3g", "z": "#.3g", "p": ".2g", "distance": ".1e"}
+_FORMATS |= {"edf": ".2f"}
 _SPREADS = ("se", "sd")  # These need no more digits, however narrow the interval is.
 _SMALLEST_P = 1e-300  # Near here a p value underflows, so it is shown as a bound.
 
@@ -44,6 +45,8 @@ class Report:
     ----------
     heading, frame, notes
         The line above the table, its numbers, and the sentences below it.
+    second
+        Another table to show under the first, such as that of a fit's smooths.
 
     Examples
     --------
@@ -54,6 +57,7 @@ class Report:
     heading: str
     frame: pd.DataFrame
     notes: tuple[str, ...] = ()
+    second: pd.DataFrame | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """Return the whole table, unrounded.
@@ -72,6 +76,15 @@ class Report:
         return self.frame.copy()
 
     def __repr__(self) -> str:
+        tables = (table._text_table() for table in self._tables)
+        notes = "\n".join(map(wrapped, self._notes))
+        return "\n\n".join(filter(None, [wrapped(self.heading), *tables, notes]))
+
+    @property
+    def _tables(self) -> list["Report"]:
+        return [self] if self.second is None else [self, Report("", self.second)]
+
+    def _text_table(self) -> str:
         rows = self._cells()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         pads = [str.ljust if text else str.rjust for text in self._is_text]
@@ -79,20 +92,20 @@ class Report:
             "  ".join(pad(cell, width) for cell, pad, width in zip(row, pads, widths, strict=True))
             for row in rows
         )
-        table = "\n".join(line.rstrip() for line in lines)
-        notes = "\n".join(map(wrapped, self._notes))
-        return "\n\n".join(filter(None, [wrapped(self.heading), table, notes]))
+        return "\n".join(line.rstrip() for line in lines)
 
     def _repr_html_(self) -> str:
-        header, *rows = self._cells()
-        body = "".join(self._html_row(row, "td") for row in rows)
+        tables = "".join(table._html_table() for table in self._tables)
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes)
         return (  # The last two classes stop MathJax from reading dollar signs as mathematics.
             f'{_STYLE}<div class="bayeslin tex2jax_ignore mathjax_ignore">'
-            f"<strong>{escape(self.heading)}</strong><table>"
-            f"<thead>{self._html_row(header, 'th')}</thead><tbody>{body}</tbody>"
-            f"</table>{notes}</div>"
+            f"<strong>{escape(self.heading)}</strong>{tables}{notes}</div>"
         )
+
+    def _html_table(self) -> str:
+        header, *rows = self._cells()
+        body = "".join(self._html_row(row, "td") for row in rows)
+        return f"<table><thead>{self._html_row(header, 'th')}</thead><tbody>{body}</tbody></table>"
 
     def _html_row(self, cells: list[str], tag: str) -> str:
         opening = (f'<{tag} class="text">' if text else f"<{tag}>" for text in self._is_text)

@@ -84,9 +84,9 @@ class GroupCoding:
 
 def group_codings(terms: Sequence[GroupTerm], memory: FormulaState) -> list[GroupCoding]:
     """Gather the terms by their factor, in which a:b is b:a."""
-    by_factor: dict[frozenset[object], list[GroupTerm]] = {}
+    by_factor: dict[frozenset[str], list[GroupTerm]] = {}
     for term in terms:
-        by_factor.setdefault(frozenset(term.factors), []).append(term)
+        by_factor.setdefault(frozenset(f.name for f in term.factors), []).append(term)
     return [GroupCoding(own, memory) for own in by_factor.values()]
 
 

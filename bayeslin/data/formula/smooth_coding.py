@@ -205,7 +205,7 @@ def _spline(
         return splines.cubic(term.kind, distinct, k), len(distinct)
     if points.shape[1] == 2 and np.linalg.matrix_rank(distinct - distinct[0]) < 2:
         raise DataError("Its points lie on one line. Use a smooth of one of the variables.")
-    return splines.thin_plate(distinct, k), len(distinct)
+    return splines.thin_plate(distinct, k, scale), len(distinct)
 
 
 def _decorrelated(

@@ -1,4 +1,4 @@
-"""Penalised spline bases, as mgcv defines them (Wood, Generalized Additive Models, 2017, chapter 5).
+"""Penalised spline bases, as in mgcv (Wood, Generalized Additive Models, 2017, chapter 5).
 
 Each is learned as some functions whose roughness penalty is the identity. The functions that have
 no roughness, a constant and usually a line or a plane, are left to the caller.
@@ -62,17 +62,20 @@ class Spline(NamedTuple):
         return _natural_pieces(knots, derivatives)(x)
 
 
-def thin_plate(distinct: Array, k: int) -> Spline:
+def thin_plate(distinct: Array, k: int, unit: float) -> Spline:
     """Return a thin-plate regression spline (Wood, 2003) of dimension k, less its linear functions.
 
     The full spline is Σ δ_j η(|x - x_j|), with the penalty δ'Eδ where E_ij = η(|x_i - x_j|). Here δ
     is kept to the k leading eigenvectors of E, and is orthogonal to the linear functions.
+
+    In the plane, a change of units adds a multiple of r² to η. That changes no function of the full
+    spline, but it moves the eigenvectors, so they are found in the data's own `unit` as in mgcv.
     """
     knots = distinct
     if len(distinct) > _MOST_KNOTS:
         count = min(max(_THINNED_KNOTS, _KNOTS_PER_FUNCTION * k), _MOST_KNOTS)
         knots = distinct[np.linspace(0, len(distinct) - 1, count).round().astype(int)]
-    values, vectors = _leading_eigenpairs(knots, k)
+    values, vectors = _leading_eigenpairs(knots, k, unit)
     linear = np.column_stack([np.ones(len(knots)), knots])
     free = linalg.qr(vectors.T @ linear)[0][:, linear.shape[1] :]
     penalty = free.T @ (values[:, None] * free)
@@ -131,23 +134,22 @@ def _radial(points: Array, knots: Array) -> Array:
     return squares
 
 
-def _leading_eigenpairs(knots: Array, k: int) -> tuple[Array, Array]:
+def _leading_eigenpairs(knots: Array, k: int, unit: float) -> tuple[Array, Array]:
     """Return the k eigenvalues of E that are largest in size, and their vectors."""
     from scipy.sparse.linalg import LinearOperator, eigsh
 
     count, x = len(knots), knots[:, 0]
-    if k >= _LANCZOS_SHARE * count:
-        E = _radial(knots, knots) if knots.shape[1] == 2 else np.abs(x[:, None] - x) ** 3
-        values, vectors = np.linalg.eigh(E)
-        leading = np.argsort(-np.abs(values))[:k]
-        return values[leading], vectors[:, leading]
     if knots.shape[1] == 2:
-        E = _radial(knots, knots)
+        E = _radial(unit * knots, unit * knots) / unit**2
     else:
         E = LinearOperator(
             (count, count), lambda v: _radial_derivatives(x, v.reshape(-1, 1))[0], dtype=float
         )
-    return eigsh(E, k, v0=np.random.default_rng(0).normal(size=count))
+    if k < _LANCZOS_SHARE * count:
+        return eigsh(E, k, v0=np.random.default_rng(0).normal(size=count))
+    values, vectors = np.linalg.eigh(E if knots.shape[1] == 2 else np.abs(x[:, None] - x) ** 3)
+    leading = np.argsort(-np.abs(values))[:k]
+    return values[leading], vectors[:, leading]
 
 
 def _inverse_root(penalty: Array, rank: int) -> Array:

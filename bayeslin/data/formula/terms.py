@@ -151,7 +151,7 @@ def _group_terms(written: GroupText, response: Expression | None) -> list[GroupT
             f"The group term ({written.columns[:40]} | {written.factors[:40]}) needs 1 or some "
             "columns on the left of its bar, and a column, a:b or a/b on the right."
         )
-    if response and response in (*columns.factors, *factors.factors):
+    if response and response.name in (f.name for f in (*columns.factors, *factors.factors)):
         raise SpecError(f"The response '{response.name}' is also in a group term.")
     return [
         GroupTerm(columns.terms, columns.intercept, term, written.independent)

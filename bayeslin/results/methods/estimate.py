@@ -1,7 +1,7 @@
 """What every fit holds: its model, its estimate, and the estimate's uncertainty."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from bayeslin.objective.problem import Problem
 from bayeslin.postfit.predict import training_rows
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution
+from bayeslin.results.smooths import Smooths
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +57,11 @@ class Estimate(Shown):
     def extras(self) -> dict[str, Any]:
         """The other estimated parameters, by name."""
         return self._info.layout.extras(self._vector)
+
+    @cached_property
+    def smooths(self) -> Smooths:
+        """Each smooth's effective degrees of freedom, test, curve and plot, by its name."""
+        return Smooths(self._info, self._problem, partial(self._distribution, spread=True))
 
     def _table(self, level: float, entries: Array) -> pd.DataFrame:
         """Return the columns of `to_frame` for any entries of the reported vector."""
@@ -155,8 +161,9 @@ class Estimate(Shown):
     def _coefficient_table(self, level: float = 0.95) -> pd.DataFrame:
         """Return each coefficient's "term", "estimate", "lower" and "upper"."""
         layout = self._info.layout
-        table = self.to_frame(level).iloc[layout.spans["coef"]]
-        terms = np.resize(np.array(layout.coords[layout.dims["coef"][0]], object), len(table))
+        entries = layout.shown[layout.shown < layout.spans["coef"].stop]
+        table = self.to_frame(level).iloc[: len(entries)]
+        terms = np.array(layout.coords[layout.dims["coef"][0]], object).take(entries, mode="wrap")
         return table[["lower", "upper"]].assign(term=terms, estimate=table.iloc[:, 0].to_numpy())
 
 

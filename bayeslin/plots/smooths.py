@@ -1,0 +1,69 @@
+"""Plots of a fitted smooth: a curve with its interval, or a surface."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.plots import canvas
+
+_MOST_DOTS = 2_000  # More would hide the curve.
+_TAIL = (
+    0.01  # This share of the residuals at each end may be cut off, so that the curve stays large.
+)
+_BANDS = 12  # Of colour in a surface.
+
+
+def curve(
+    tables: Mapping[Any, pd.DataFrame], dots: pd.DataFrame | None, title: str, label: str, ax: Any
+) -> Any:
+    """Draw tables of x, "estimate", "lower" and "upper", over dots of x and "partial"."""
+    x = next(iter(tables.values())).columns[0]
+    ax, handles = canvas.prepare(ax, title, x, label), {}
+    ax.axhline(0, **canvas.GUIDE)
+    for series, (name, table) in enumerate(tables.items()):
+        shade = {"color": canvas.colour(series), "alpha": 0.22, "linewidth": 0}
+        ax.fill_between(table.iloc[:, 0], table["lower"], table["upper"], **shade)
+        (handles[name],) = ax.plot(table.iloc[:, 0], table["estimate"], **canvas.line(series))
+    if dots is not None and len(dots):
+        dots, (low, high) = _thinned(dots), ax.get_ylim()
+        ax.plot(*dots.to_numpy().T, ".", color="#777777", markersize=3, alpha=0.6, zorder=1)
+        ends = np.quantile(dots["partial"], [_TAIL, 1 - _TAIL])
+        reach = np.ptp(ends) / 2
+        bottom, top = ax.get_ylim()
+        ax.set_ylim(min(low, max(bottom, ends[0] - reach)), max(high, min(top, ends[1] + reach)))
+    if len(tables) > 1:
+        canvas.legend(ax, handles)
+    return ax
+
+
+def surface(table: pd.DataFrame, dots: pd.DataFrame | None, title: str, label: str, ax: Any) -> Any:
+    """Draw a square grid of x, z, "estimate", "lower" and "upper", under dots of x, z, "partial".
+
+    The surface is veiled wherever its interval holds 0.
+    """
+    from matplotlib.ticker import MaxNLocator
+
+    ax = canvas.prepare(ax, title, *table.columns[:2], height=5)
+    side = round(np.sqrt(len(table)))
+    x, z = table.iloc[:, :2].to_numpy().T.reshape(2, side, side)
+    estimate, lower, upper = (
+        table[["estimate", "lower", "upper"]].to_numpy().T.reshape(3, side, side)
+    )
+    reach = np.abs(estimate).max() or 1.0
+    levels = MaxNLocator(_BANDS, symmetric=True).tick_values(-reach, reach)
+    filled = ax.contourf(x, z, estimate, levels, cmap="RdBu_r")
+    ax.figure.colorbar(filled, ax=ax, label=canvas.literal(label, 80))
+    unsure = np.minimum(-lower, upper)
+    if unsure.max() > 0:
+        ax.contourf(x, z, unsure, [0, np.inf], colors="white", alpha=0.55)
+    if dots is not None and len(dots):
+        *places, partial = _thinned(dots).to_numpy().T
+        colours = {"c": partial, "cmap": filled.cmap, "norm": filled.norm}
+        ax.scatter(*places, s=12, edgecolors="#333333", linewidths=0.3, **colours)
+    return ax
+
+
+def _thinned(dots: pd.DataFrame) -> pd.DataFrame:
+    return dots.sample(min(len(dots), _MOST_DOTS), random_state=0)
