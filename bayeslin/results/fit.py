@@ -16,7 +16,10 @@ class Fit(Plotting, Explaining):
         """Each grouping factor's standard deviations, correlations and effects, by its name."""
         layout, estimate = self._info.layout, self._vector
         factors = (name for name in layout.groups if name not in layout.smooths)
-        return {name: GroupEffects(name, layout, estimate, self._table) for name in factors}
+        return {
+            name: GroupEffects(name, layout, estimate, self._table, self._problem)
+            for name in factors
+        }
 
     def save(self, path: str | PathLike[str], data: bool = False) -> None:
         """Write the fit to one netCDF file, which `bl.load` reads and ArviZ opens.
