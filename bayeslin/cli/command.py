@@ -6,8 +6,11 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 import bayeslin as bl
 from bayeslin import datasets
@@ -15,6 +18,7 @@ from bayeslin._utils.files import same_file
 from bayeslin.cli import printing
 from bayeslin.cli.options import FILE_OPTIONS, FIT_OPTIONS, MODEL_OPTIONS, parse
 from bayeslin.data.files import readers
+from bayeslin.data.formula.terms import parse_formula
 from bayeslin.errors import BayeslinError, SpecError
 
 # Shells report death by a signal as 128 plus its number: SIGINT is 2 and SIGPIPE 13.
@@ -74,11 +78,19 @@ def _run(args: argparse.Namespace) -> None:
 def _fit(args: argparse.Namespace) -> None:
     _check_destinations(args)
     model = _model(args)
+    if "effects" in args and not parse_formula(model.spec.formula or "").group_terms:
+        raise SpecError("--effects needs a formula with a group term, such as (1 | g).")
     print(model, end="\n\n", flush=True)
     result = getattr(model, args.verb)(**_given(args, FIT_OPTIONS))
     if "output" in args:
         table = result if args.verb == "compare" else result.summary()
         printing.export(table.to_frame(), args.output)
+    if "effects" in args:
+        tables = {
+            name: each.to_frame().rename_axis(["term", "level"])
+            for name, each in result.groups.items()
+        }
+        printing.export(pd.concat(tables, names=["factor"]), args.effects)
     if "save" in args:
         result.save(args.save)
     print(result)
@@ -87,7 +99,10 @@ def _fit(args: argparse.Namespace) -> None:
 def _check_destinations(args: argparse.Namespace) -> None:
     """Refuse before the fit what would fail after it, or would overwrite another of its files."""
     inputs = [Path(path).expanduser() for path in _given(args, ("file", "spec")).values()]
-    outputs = {name: path.expanduser() for name, path in _given(args, ("output", "save")).items()}
+    outputs = {
+        name: path.expanduser()
+        for name, path in _given(args, ("output", "save", "effects")).items()
+    }
     for option, path in outputs.items():
         if path.is_dir():
             raise SpecError(f"--{option} names the folder '{path}'. Give a file's name.")
@@ -97,8 +112,9 @@ def _check_destinations(args: argparse.Namespace) -> None:
             raise SpecError(f"--{option} would overwrite the input '{path}'. Give another name.")
         if any(same_file(folder, source) for folder in path.resolve().parents for source in inputs):
             raise SpecError(f"--{option} lies in the input's folder of data. Write it elsewhere.")
-    if len(outputs) == 2 and same_file(*outputs.values()):
-        raise SpecError(f"--output and --save both name '{args.save}'. Give each its own file.")
+    for one, other in combinations(outputs, 2):
+        if same_file(outputs[one], path := outputs[other]):
+            raise SpecError(f"--{one} and --{other} both name '{path}'. Give each its own file.")
 
 
 def _model(args: argparse.Namespace) -> "bl.Model":

@@ -18,7 +18,7 @@ _VERBS = {
 # The options that are passed on, under the same names, to `Model`, the reader and the verb.
 MODEL_OPTIONS = ("likelihood", "prior", "weights", "weight_type", "offset", "missing")
 FILE_OPTIONS = ("sep", "decimal", "header_row", "last_row", "sheet", "na", "encoding")
-FIT_OPTIONS = ("draws", "chains", "seed", "find_map")
+FIT_OPTIONS = ("draws", "chains", "seed", "find_map", "reml", "integration")
 
 
 class _OneLineParser(argparse.ArgumentParser):
@@ -66,10 +66,14 @@ def _add_result_options(command: argparse.ArgumentParser, verb: str) -> None:
         add("--draws", type=int, metavar="N", help="draws in each chain")
         add("--chains", type=int, metavar="N", help="number of chains")
         add("--seed", type=int, metavar="N", help="makes the draws repeatable")
+    if verb == "mle":
+        add("--reml", action="store_true", help="under group terms, estimate the sds by REML")
+        add("--integration", choices=["auto", "laplace"], help="of the groups' effects")
     if verb == "compare":
         add("--no-find-map", dest="find_map", action="store_false", help="skip PyMC's optimiser")
     else:
         add("--save", type=Path, metavar="NC", help="write the fit, for bayeslin.load")
+        add("--effects", type=Path, metavar="CSV", help="write the effects of each group's levels")
     add("--output", type=Path, metavar="CSV", help="write the table of estimates")
 
 

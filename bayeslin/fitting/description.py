@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.data.design.matrix import INTERCEPT
+from bayeslin.data.formula.terms import parse_formula
 from bayeslin.objective.assembly import SLOPES
 from bayeslin.objective.basis import MixedColumns
 from bayeslin.objective.multilevel.covariance import GroupPrior
@@ -24,6 +25,9 @@ _STAND_IN = 987654  # A value for lam that is easy to find again in a penalty's 
 def title(spec: Spec, ranking: bool = False) -> str:
     """Return the model's statistical name."""
     likelihood, prior = spec.likelihood, spec.prior
+    if spec.formula and parse_formula(spec.formula).group_terms:
+        name = f"{'Linear regression' if likelihood.quadratic else likelihood.title} (multilevel)"
+        return f"{name}, {prior.name.capitalize()} prior" if prior.penalty_text else name
     if likelihood.quadratic and prior.weak and isinstance(prior, Gaussian):
         return "Linear regression, Gaussian prior"  # Too weak a prior to be called ridge.
     if likelihood.quadratic and prior.regression_name:
@@ -46,7 +50,9 @@ def objective(spec: Spec) -> str:
             spec.likelihood.has_intercept or bool(spec.likelihood.extras)
         )
     fixed = [f"{name} = {value:g}" for name, value in spec.likelihood.fixed.items()]
-    return " + ".join(filter(None, terms)) + (f", with {', '.join(fixed)}" if fixed else "")
+    text = " + ".join(filter(None, terms)) + (f", with {', '.join(fixed)}" if fixed else "")
+    grouped = spec.formula and parse_formula(spec.formula).group_terms
+    return f"{text}; the groups' effects are normal, and are integrated out" if grouped else text
 
 
 def _penalty(prior: Prior) -> str:

@@ -3,7 +3,7 @@
 from bayeslin.plots.checks import calibration, descent, normal_quantiles, residuals
 from bayeslin.plots.comparisons import curves, learning, pointwise, ranking
 from bayeslin.plots.estimates import forest
-from bayeslin.plots.groups import caterpillar
+from bayeslin.plots.groups import caterpillar, pooling
 from bayeslin.plots.predictions import boundary, survival
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "learning",
     "normal_quantiles",
     "pointwise",
+    "pooling",
     "ranking",
     "residuals",
     "survival",

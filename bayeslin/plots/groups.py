@@ -25,3 +25,39 @@ def caterpillar(table: pd.DataFrame, factor: str, term: str, level: float, ax: A
     ax.set_yticks(*((places, list(map(canvas.literal, table.index))) if named else ([],)))
     ax.tick_params(axis="y", labelsize=8)
     return ax
+
+
+def pooling(table: pd.DataFrame, factor: str, term: str, ax: Any) -> Any:
+    """Join each level's estimates under "none", "partial" and "complete" pooling by a line."""
+    title = f"{len(table):,} levels of {factor}, sized by their rows"
+    ax = canvas.prepare(ax, title, "", term, height=5.0)
+    values = table[["none", "partial", "complete"]].to_numpy(copy=True)
+    finite = values[np.isfinite(values)]
+    margin = 0.08 * np.ptp(finite) or 1
+    beyond = np.sign(values[:, 0]) * np.isinf(values[:, 0])
+    values = values.clip(finite.min() - margin, finite.max() + margin)
+    alpha = float(np.clip(6 / len(table) ** 0.5, 0.05, 0.7))
+    ax.plot(values.T, **canvas.GUIDE, alpha=alpha)
+    area = (90 * table["rows"] / table["rows"].max()).clip(6).to_numpy() * alpha
+    for marker, side in {"o": 0, "^": 1, "v": -1}.items():
+        shown = beyond == side
+        ax.scatter(0 * area[shown], values[shown, 0], area[shown], canvas.colour(1), marker)
+    ax.scatter(np.ones(len(area)), values[:, 1], area, canvas.colour(0), alpha=alpha)
+    ax.scatter([2], values[:1, 2], 90, canvas.colour(2))
+    if len(table) <= _MOST_NAMED:
+        _name_lines(ax, pd.Series(values[:, 0], table.index).dropna(), 0.45 * margin)
+    lacking = np.count_nonzero(~np.isfinite(table["none"]))
+    note = f"\n({lacking:,} with no finite estimate)" if lacking else ""
+    ax.set_xticks(range(3), ["No pooling" + note, "Partial pooling", "Complete pooling"])
+    ax.set_xlim(-0.6, 2.3)
+    return ax
+
+
+def _name_lines(ax: Any, heights: pd.Series, gap: float) -> None:
+    """Name each line at its left end, unless the name would cover the one below."""
+    last = -np.inf
+    for label, height in heights.sort_values().items():
+        if height - last >= gap:
+            ax.text(
+                -0.06, last := height, canvas.literal(label, 18), size=8, ha="right", va="center"
+            )

@@ -11,7 +11,10 @@ from bayeslin import plots
 from bayeslin._utils.arguments import check_choice, check_level
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report, Shown
+from bayeslin.errors import SpecError
 from bayeslin.objective.layout import Layout
+from bayeslin.objective.problem import Problem
+from bayeslin.postfit.checks.pooling import unpooled_and_pooled
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +40,7 @@ class GroupEffects(Shown):
     _layout: Layout
     _estimate: Array
     _table: Callable[[float, Array], pd.DataFrame]
+    _problem: Problem | None = None
 
     @property
     def sd(self) -> pd.Series:
@@ -130,6 +134,69 @@ class GroupEffects(Shown):
         table = self.to_frame(level).xs(term, level="term")
         table = table.assign(estimate=table.iloc[:, 0]).sort_values("estimate")
         return plots.caterpillar(table, self.name, term, level, ax)
+
+    def pooling(self, term: str | None = None) -> pd.DataFrame:
+        """Return each level's own coefficient under no, partial and complete pooling.
+
+        With no pooling a level's effects are fitted to its rows alone, and with complete pooling
+        all the levels share one set. The rest of the model stays at this fit's estimate.
+
+        Parameters
+        ----------
+        term
+            By default the first.
+
+        Returns
+        -------
+        DataFrame
+            By level: its "rows", and under "none", "partial" and "complete" its effect plus the
+            population's coefficient of that term. "none" is NaN where a level has too few rows, and
+            infinite where its response is separated.
+
+        Examples
+        --------
+        >>> fit = bl.Model("income ~ (1 | education)", bl.datasets.load("anes96")).mle()
+        >>> fit.groups["education"].pooling().loc[1].round(1).to_dict()
+        {'rows': 13.0, 'none': 8.2, 'partial': 9.6, 'complete': 16.3}
+        """
+        term = self._terms[0] if term is None else term
+        check_choice("term", term, list(self._terms))
+        if self._problem is None:
+            raise SpecError(
+                "Fitting each level alone needs the training rows, and a loaded fit has them only "
+                "if it was saved with data=True."
+            )
+        own, common, rows = unpooled_and_pooled(
+            self._problem, self._layout, self.name, self._estimate
+        )
+        at, shared = self._terms.get_loc(term), self._layout.coef(self._estimate).get(term, 0.0)
+        effects = {"none": own[:, at], "partial": self.effects[term], "complete": common[at]}
+        table = pd.DataFrame(effects, self._levels) + shared
+        return table.assign(rows=rows)[["rows", *effects]]
+
+    def plot_pooling(self, term: str | None = None, ax: Any = None) -> Any:
+        """Draw the table of `pooling`, with one line for each level.
+
+        Parameters
+        ----------
+        term
+            By default the first.
+        ax
+            The axes to draw on, or None for new ones.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            A level whose own estimate is infinite starts from a triangle at the edge.
+
+        Examples
+        --------
+        >>> fit = bl.Model("income ~ (1 | education)", bl.datasets.load("anes96")).mle()
+        >>> fit.groups["education"].plot_pooling().get_ylabel()
+        'Intercept'
+        """
+        term = self._terms[0] if term is None else term
+        return plots.pooling(self.pooling(term), self.name, term, ax)
 
     def _report(self) -> Report:
         return self.summary()

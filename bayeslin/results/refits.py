@@ -5,7 +5,7 @@ The exception is a tuned lam, which cross-validation chooses again without each 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from bayeslin._utils.arguments import check_count
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report
 from bayeslin._utils.threads import computing
+from bayeslin.data.design.grouping import UNSEEN
 from bayeslin.data.design.rows import Rows
 from bayeslin.errors import BayeslinError, ConvergenceError, NoEstimateError, SpecError
 from bayeslin.objective.problem import Problem
@@ -59,17 +60,20 @@ def cross_validate(
     metric: str | None,
     rng: np.random.Generator,
     retune: Retune | None = None,
+    by: str | None = None,
 ) -> Report:
-    """Return each estimator's mean loss on rows that it was not fitted on."""
+    """Return each estimator's mean loss on rows that it was not fitted on.
+
+    With `by`, each level of that grouping factor lies whole in one fold.
+    """
     check_count("folds", folds, least=2)
     info = list(fits.values())[-1]._info  # The MLE's, which comes first, names no prior.
     metric, notes, losses = scoring.choose(info, metric), {}, {}
     for name, fit in fits.items():
         problem, rows = _in_memory(fit, "Cross-validation")
-        dealt = Folds.stratified(rows, folds, problem.likelihood)
-        held_out, scores = [dealt.held_out(fold) for fold in range(len(dealt))], []
-        for fold, part in enumerate(held_out):
-            kept = dealt.training_positions(fold)
+        dealt, scores = _training_positions(problem, rows, folds, by), []
+        held_out = [rows.take(np.delete(np.arange(len(rows)), kept)) for kept in dealt]
+        for fold, (kept, part) in enumerate(zip(dealt, held_out, strict=True)):
             try:
                 if retune and fit.tuning:  # A lam that has seen the fold would flatter the fit.
                     again = _refit(fit, *retune(kept, name), rng)
@@ -80,8 +84,12 @@ def cross_validate(
                 scores = [np.nan] * len(dealt)
                 break
             block = Block.recovered(part, problem.parameters.columns, problem.likelihood.classes)
+            block, either = (
+                _with_unseen(block, problem, rows.take(kept)),
+                again._info.for_groups("either"),
+            )
             with computing():
-                scores.append(scoring.of_block(again._info, again._distribution(), metric, block))
+                scores.append(scoring.of_block(either, again._distribution(), metric, block))
         losses[name] = scores
     table, counts = pd.DataFrame(losses), np.array([part.count for part in held_out])
     mean = counts @ table / counts.sum()
@@ -94,7 +102,29 @@ def cross_validate(
         "and the standard errors are across folds. The columns and the prior's scale come from "
         "all the rows, and a tuned lam is chosen again in each fold."
     )
+    if by is not None:
+        meaning += f" Each level of '{by}' lies in one fold, and is predicted as a new group."
     return Report(info.heading, frame, (meaning, *notes.values()))
+
+
+def _training_positions(problem: Problem, rows: Rows, folds: int, by: str | None) -> list[Array]:
+    """Return the positions of the rows that each fold leaves to train on."""
+    if by is None:
+        dealt = Folds.stratified(rows, folds, problem.likelihood)
+        return [dealt.training_positions(fold) for fold in range(len(dealt))]
+    factor = training_rows.grouping_factor(problem, by)
+    of_level = np.random.default_rng(0).permutation(len(factor.levels)) % folds
+    of_row = of_level[factor.codes(rows.y.columns)]
+    return [np.flatnonzero(of_row != fold) for fold in np.unique(of_row)]
+
+
+def _with_unseen(block: Block, problem: Problem, training: Rows) -> Block:
+    """Code the levels that no training row has as unseen."""
+    roles = dict(block.roles)
+    for factor in (each for each in problem.groupings if not each.is_basis):
+        codes = roles[factor.code_key]
+        roles[factor.code_key] = codes.where(codes.isin(factor.codes(training.y.columns)), UNSEEN)
+    return replace(block, roles=roles)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,7 +166,8 @@ def learning_curve(
     first, last = next(iter(fits.values())), list(fits.values())[-1]
     problem, rows = _in_memory(first, "A learning curve")
     if sizes is None:
-        fewest = min(max(len(problem) + 2, 5), len(rows))
+        levels = max((len(each.levels) for each in problem.groupings), default=0)
+        fewest = min(max(len(problem) + 2, 5) + 2 * levels, len(rows))
         sizes = np.geomspace(fewest, len(rows), _SIZES).round().astype(int)
     sizes = np.atleast_1d(sizes)
     if sizes.dtype.kind not in "iu" or not ((sizes > 0) & (sizes <= len(rows))).all():

@@ -14,11 +14,12 @@ from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report, Shown
 from bayeslin._utils.threads import computing
 from bayeslin.data.design.rows import Rows
-from bayeslin.errors import NoEstimateError, listing
+from bayeslin.errors import NoEstimateError, SpecError, listing
 from bayeslin.objective.binding.recipe import UsedRows
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit import inference
 from bayeslin.postfit.checks import exact_loo, pareto
+from bayeslin.postfit.checks.group_likelihood import HeldOutLevel, nested_in
 from bayeslin.postfit.predict import training_rows
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.samplers.base import Draws, Request
@@ -42,6 +43,8 @@ class Loo(Shown):
         The largest Pareto k that can be trusted.
     sampling
         Whether the weights are sampling weights, so that each row was left out whole.
+    by
+        The grouping factor whose levels were left out in the place of rows, if any.
     """
 
     heading: str
@@ -49,6 +52,7 @@ class Loo(Shown):
     method: str
     good_k: float
     sampling: bool = False
+    by: str | None = None
 
     @property
     def elpd(self) -> float:
@@ -79,11 +83,14 @@ class Loo(Shown):
             return "Exact, from the conjugate posterior."
         worst, refits = self.pointwise["pareto_k"].max(), self.pointwise["refitted"].sum()
         text = f"Pareto-smoothed importance sampling; the largest k is {worst:.2f}."
+        units = "levels" if self.by else "rows"
+        if self.by:
+            text = f"Each level of '{self.by}' is predicted as a new group. {text}"
         if refits:
-            text += f" Rows refitted, for a k above {self.good_k:.2g}: {refits:,}."
+            text += f" {units.capitalize()} refitted, for a k above {self.good_k:.2g}: {refits:,}."
         if self.unreliable:
             text += (
-                f" UNRELIABLE, and likely too high: the rows {listing(self.unreliable)} have a "
+                f" UNRELIABLE, and likely too high: the {units} {listing(self.unreliable)} have a "
                 "bad k and were not refitted. Raise `refit`, or use Comparison.cross_validate()."
             )
         return text
@@ -95,10 +102,14 @@ class Loo(Shown):
     def plot(self, ax: Any = None) -> Any:
         """Draw each row's log predictive density, marking bad Pareto k, and return the axes."""
         bad = self.pointwise["pareto_k"].to_numpy() > self.good_k
-        return plots.pointwise(self.pointwise["elpd"].to_numpy(), bad, self.heading, ax)
+        ax = plots.pointwise(self.pointwise["elpd"].to_numpy(), bad, self.heading, ax)
+        if self.by:
+            ax.set_xlabel("Level, by position")
+        return ax
 
     def _report(self) -> Report:
-        frame = pd.DataFrame({"elpd": self.elpd, "se": self.se, "p_loo": self.p}, ["leave-one-out"])
+        name = "leave-one-group-out" if self.by else "leave-one-out"
+        frame = pd.DataFrame({"elpd": self.elpd, "se": self.se, "p_loo": self.p}, [name])
         meaning = (
             "elpd: the summed log predictive density. p_loo: the effective number of parameters."
         )
@@ -118,15 +129,18 @@ def leave_one_out(
     refit: int,
     unwidened: Draws | None = None,
     used: UsedRows | None = None,
+    by: str | None = None,
 ) -> Loo:
     """Leave out one copy of each row; or all of it, under a sampling weight or one below 1.
 
     Reweighting needs draws of `problem` itself. If `draws` were widened, those are `unwidened`,
-    which a loaded posterior lacks and draws again.
+    which a loaded posterior lacks and draws again. With `by`, whole levels are left out.
     """
     problem = training_rows.require_row_densities(info, problem, "Leave-one-out")
     if inference.is_generalised(info):
         draws = unwidened or _sampled_like(draws, problem, seed=0)
+    if by is not None:
+        return _leave_levels_out(info, problem, draws, refit, by)
     sampling = inference.has_sampling_weights(info)
     left_out = attrgetter("y.frequencies") if sampling else training_rows.one_copy
     labels = used.labels if used else pd.RangeIndex(len(problem.rows))
@@ -161,9 +175,47 @@ def leave_one_out(
     return Loo(info.heading, table, "exact" if exact else "psis", good_k, sampling)
 
 
+def _leave_levels_out(info: ModelInfo, problem: Problem, draws: Draws, refit: int, by: str) -> Loo:
+    """Predict all of each level's rows together, as those of a new group."""
+    factor = training_rows.grouping_factor(problem, by)
+    if inference.has_sampling_weights(info):
+        raise SpecError("Under sampling weights a level's rows have no likelihood. Leave out `by`.")
+    rows, vectors = (
+        problem.rows.collect("loo(by=...)"),
+        draws.reported.reshape(-1, info.layout.size),
+    )
+    codes, own = factor.codes(rows.y.columns), nested_in(factor, problem, rows)
+    members = pd.Series(codes).groupby(codes).indices
+    levels = [HeldOutLevel(problem, info.layout, own, rows.take(at)) for at in members.values()]
+    labels = pd.Index(factor.levels, name=by)[list(members)]
+    good_k, refitted = pareto.largest_good_k(max(len(vectors), 2)), np.zeros(len(levels), bool)
+    with computing():
+        smoothed = (_smoothed(each.log_likelihood(vectors, vectors)[None], 1) for each in levels)
+        elpd, fitted, k = np.hstack(list(smoothed))
+        bad = np.flatnonzero(k > good_k)
+        for at in bad[np.argsort(-k[bad])][:refit]:
+            others = problem.on(rows.take(np.flatnonzero(codes != list(members)[at])))
+            try:
+                again = _sampled_like(draws, others, int(at))
+            except NoEstimateError:
+                raise _improper(labels[[at]].tolist(), "level") from None
+            if not again.fault:
+                both = again.reported.reshape(vectors.shape), vectors
+                without, within = (levels[at].log_likelihood(each, vectors) for each in both)
+                elpd[at], refitted[at] = _by_both(without, within, 1), True
+    columns = {"elpd": elpd, "p": fitted - elpd, "pareto_k": k, "refitted": refitted, "weight": 1.0}
+    return Loo(info.heading, pd.DataFrame(columns, labels), "psis", good_k, by=by)
+
+
 def _by_importance(log_densities: Any, left_out: Any, rows: Rows) -> Array:
-    """Return each row's log predictive density without it and with it, and its Pareto k."""
-    logs = np.ascontiguousarray(log_densities(rows).T)
+    return _smoothed(np.ascontiguousarray(log_densities(rows).T), left_out(rows)[:, None])
+
+
+def _smoothed(logs: Array, shares: Any) -> Array:
+    """Return each row's log predictive density without it and with it, and its Pareto k.
+
+    `logs` are the log densities as (rows, draws), and are overwritten.
+    """
     tail = pareto.tail_length(logs.shape[1])
     # A draw's weight is its density to the power -share, so the densities alone need ordering.
     logs.partition(tail, axis=1)
@@ -172,7 +224,7 @@ def _by_importance(log_densities: Any, left_out: Any, rows: Rows) -> Array:
     densities = np.exp(logs - highest)
     fitted = np.log(densities.mean(axis=1)) + highest[:, 0]
     logs -= lowest
-    weights = np.exp(logs * -left_out(rows)[:, None])
+    weights = np.exp(logs * -shares)
     k = pareto.smooth(weights[:, tail::-1])
     held_out = np.log(np.einsum("ns,ns->n", weights, densities) / weights.sum(axis=1))
     # An average is no less than its least term, even where every product has underflowed.
@@ -211,8 +263,8 @@ def _sampled_like(draws: Draws, problem: Problem, seed: int) -> Draws:
     return samplers.sample(problem, Request(length, chains, np.random.default_rng(seed)))
 
 
-def _improper(rows: list[Any]) -> NoEstimateError:
+def _improper(labels: list[Any], unit: str = "row") -> NoEstimateError:
     return NoEstimateError(
-        f"Without the row {listing(rows)} the posterior is improper, so that row has "
+        f"Without the {unit} {listing(labels)} the posterior is improper, so that {unit} has "
         "no leave-one-out prediction. Give the model proper priors."
     )

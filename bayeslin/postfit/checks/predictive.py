@@ -161,11 +161,11 @@ def prior_groups(
     drawn = {name: part for name, part in parts.items() if not np.isnan(part).all()}
     groups = {"prior": drawn} if drawn else {}
     groups["prior_predictive"] = replicas.simulated(reported, rng)
-    flat = dict.fromkeys(np.array(problem.parameters.names)[problem.improper])
+    flat = prior_draws.flat_names(problem)
     note = (
         f"A flat prior cannot be drawn from, so these have no prior draws: {listing(flat)}. The "
         "responses are simulated with them held at their estimates in the intercept-only model: "
-        "an intercept at the level at the columns' means, and a slope at 0."
+        "an intercept at the level at the columns' means, and a slope or an sd at 0."
     )
     return groups | replicas.observed(), dict.fromkeys(groups if flat else (), note)
 

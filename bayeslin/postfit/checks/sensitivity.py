@@ -14,10 +14,13 @@ from bayeslin._utils.threads import computing
 from bayeslin.data.design.matrix import Design
 from bayeslin.errors import SpecError, listing
 from bayeslin.objective.layout import Layout
+from bayeslin.objective.multilevel.covariance import GroupPrior
+from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.checks import pareto
 from bayeslin.postfit.predict import training_rows
 from bayeslin.postfit.predict.model_info import ModelInfo
+from bayeslin.postfit.predict.new_effects import covariance
 
 _NOTICEABLE = 0.1  # Of `shift` and `stretch`. A normal prior with no data gives a stretch of -0.35.
 _POWERS = 2.0 ** (0.5 ** np.arange(7))  # 2, its square root, and so on.
@@ -32,6 +35,7 @@ def power_scaling(info: ModelInfo, problem: Problem | None, draws: Array) -> Rep
             sides = [pareto.smoothed_weights((to - 1) * log_prior) for to in (1 / power, power)]
             if (k := max(k for _, k in sides)) <= pareto.largest_good_k(len(draws)):
                 break
+        draws = draws[:, info.layout.shown]
         mean, sd = draws.mean(axis=0), draws.std(axis=0)
         z = np.nan_to_num((draws - mean) / sd)
         # The derivative of E[f] in the power's log is the covariance of f and the log prior.
@@ -41,9 +45,12 @@ def power_scaling(info: ModelInfo, problem: Problem | None, draws: Array) -> Rep
     driven = np.maximum(np.abs(shift), np.abs(stretch)) > max(_NOTICEABLE, noise)
     means = {"weaker": sides[0][0] @ draws, "stronger": sides[1][0] @ draws}
     moves = {"shift": shift, "stretch": stretch, "driven_by": np.where(driven, "prior", "data")}
-    frame = pd.DataFrame({"mean": mean, "sd": sd} | means | moves, info.layout.labels)
+    frame = pd.DataFrame(
+        {"mean": mean, "sd": sd} | means | moves, info.layout.labels_of(info.layout.shown)
+    )
     good = k <= pareto.largest_good_k(len(draws))
     learnt = [placed.density.scaled_by for placed in problem.penalty.hierarchical]
+    learnt += [f"sd_{grouping.name}" for grouping in problem.groupings]
     notes = (
         f"The prior drives {listing(frame.index[driven]) or 'no parameter'}.",
         f"weaker and stronger: the mean with the prior to the powers {1 / power:.3g} and "
@@ -72,7 +79,7 @@ def _require_densities(info: ModelInfo, problem: Problem | None) -> Problem:
             "The 'jeffreys' and 'l0' priors are no product of densities to raise to a power. "
             "Fit again under another prior, and compare the two."
         )
-    if not problem.penalty.proper:
+    if not (problem.penalty.proper or problem.groupings):
         raise SpecError("Every prior of this model is flat, and no power changes a flat prior.")
     return problem
 
@@ -101,4 +108,19 @@ def _log_prior(problem: Problem, layout: Layout, draws: Array) -> Array:
         # The contrasts' prior is that of all the classes' coefficients at their best common level.
         centre = parameters.coef(penalty.centre)
         coef += parameters.free.all(axis=0) * (centre - coef).mean(axis=1, keepdims=True)
-    return -replace(penalty, placements=tuple(top)).value(parameters.pack(coef, extras))
+    total = -replace(penalty, placements=tuple(top)).value(parameters.pack(coef, extras))
+    for prior in problem.priors if isinstance(problem, MultilevelProblem) else ():
+        total = total + _log_covariance_prior(prior, covariance(layout, prior.name, draws))
+    return total
+
+
+def _log_covariance_prior(prior: GroupPrior, given: Array) -> Array:
+    """Return the log density of a factor's sds and correlations, from its reported covariances."""
+    undo = np.linalg.inv(prior.basis)
+    standardised = undo @ given @ undo.T
+    sd = np.sqrt(np.einsum("sii->si", standardised))
+    log_density = -prior.penalty(sd, np.zeros((len(sd), 0)))
+    if prior.eta == 1:
+        return log_density
+    log_determinant = np.linalg.slogdet(standardised)[1] - 2 * np.log(sd).sum(axis=1)
+    return log_density + (prior.eta - 1) * log_determinant

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.arrays import Array, slices
+from bayeslin.data.design.grouping import Grouping
 from bayeslin.data.design.rows import Dataset, Rows
 from bayeslin.errors import SpecError
 from bayeslin.objective.layout import Layout
@@ -45,6 +47,15 @@ def require_row_densities(info: ModelInfo, problem: Problem | None, purpose: str
             "together. Use the 'weibull' likelihood, or score() on held-out rows."
         )
     return problem
+
+
+def grouping_factor(problem: Problem, by: str) -> Grouping:
+    """Return the grouping factor that a user named."""
+    factors = {each.name: each for each in problem.groupings if not each.is_basis}
+    if not factors:
+        raise SpecError(f"'by' names a grouping factor, and this model has no term (1 | {by}).")
+    check_choice("grouping factor", by, list(factors))
+    return factors[by]
 
 
 def arguments(problem: Problem, layout: Layout, vectors: Array, rows: Rows) -> tuple[Any, ...]:
