@@ -5,32 +5,26 @@ it was first resolved, the stack has the very likelihood of all the rows.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from bayeslin.data.dask.alignment import is_dask
 from bayeslin.data.dask.arrays import DaskArrayReader
 from bayeslin.data.dask.frames import DaskFrameReader
-from bayeslin.data.design.matrix import INTERCEPT, Columns, Design
+from bayeslin.data.design.matrix import Design
 from bayeslin.data.design.reservoir import joined
 from bayeslin.data.design.rows import Observed, Rows
 from bayeslin.data.frames.table import Table
 from bayeslin.errors import DataError
 from bayeslin.limits import require_memory
-from bayeslin.objective.basis import MixedColumns, mixed_rows
+from bayeslin.objective.basis import mixed_rows
 from bayeslin.objective.binding.recipe import Recipe
-from bayeslin.objective.parameters import Parameters
-from bayeslin.objective.penalty import Penalty, Placement
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.predict.linear_info import LinearInfo
-from bayeslin.priors.base import Density
 from bayeslin.solvers.gaussian.reduction import reduced
-
-_MOMENTS = ("shift", "mean", "sd")
 
 
 @dataclass(frozen=True)
@@ -112,56 +106,3 @@ def _join(problem: Problem, *batches: _Batch) -> _Batch:
     plain = replace(problem, parameters=replace(problem.parameters, columns=columns))
     rows = _few(plain, joined(*parts)) if parts else None
     return _Batch(rows, sum(b.length for b in batches), sum(b.dropped for b in batches))
-
-
-def pack(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the resolved priors as JSON values, and the R factor and the columns as arrays."""
-    parameters, rows = problem.parameters, condensed(problem).rows.collect("Saving")
-    record = {
-        "placements": [_plain(placed) for placed in problem.penalty.placements],
-        "response_size": problem.response_size,
-    }
-    arrays = {"matrix": rows.design.matrix, **rows.y.columns, "weights": rows.y.weights}
-    moments = {name: getattr(parameters.columns, name) for name in _MOMENTS}
-    if isinstance(columns := parameters.columns, MixedColumns):
-        moments |= {f"given_{name}": getattr(columns.given, name) for name in _MOMENTS}
-        moments |= {"basis": columns.basis.toarray(), "inverse": columns.inverse.toarray()}
-    return record, arrays | moments | {"unit": parameters.unit, "start": problem.start}
-
-
-def unpack(info: LinearInfo, record: Mapping[str, Any], arrays: Any) -> Problem:
-    """Undo `pack`."""
-    terms, likelihood = info.layout.coords["term"], info.likelihood
-    intercept = len(terms) > len(info.encoder.terms) and terms[0] == INTERCEPT
-    shift, mean, sd = (arrays[name] for name in _MOMENTS)
-    columns = Columns(terms, intercept, shift, mean, sd)
-    if "basis" in arrays:
-        given = Columns(terms, intercept, *(arrays[f"given_{name}"] for name in _MOMENTS))
-        basis, inverse = (sparse.csr_array(arrays[name]) for name in ("basis", "inverse"))
-        columns = MixedColumns(terms, intercept, shift, mean, sd, given, basis, inverse)
-    free = np.ones(len(terms), bool)
-    parameters = Parameters(likelihood, columns, free, likelihood.extras, arrays["unit"])
-    penalty = Penalty(tuple(map(_restored, record["placements"])), len(parameters))
-    y = Observed({name: arrays[name] for name in ("y", "precision")}, arrays["weights"])
-    rows = Rows(Design(arrays["matrix"]), y)
-    return Problem(parameters, rows, penalty, arrays["start"], float(record["response_size"]))
-
-
-def _plain(value: Any) -> Any:
-    if not is_dataclass(value):
-        return value
-    parts = {item.name: _plain(getattr(value, item.name)) for item in fields(value)}
-    return {"class": type(value).__name__, "fields": parts}
-
-
-def _restored(value: Any) -> Any:
-    """Undo `_plain`. A file can name no class but a placement or a density."""
-    if not isinstance(value, dict):
-        return np.array(value) if isinstance(value, list) else value
-    allowed: list[Any] = [Placement, *_with_subclasses(Density)]
-    classes = {cls.__name__: cls for cls in allowed}
-    return classes[value["class"]](**{name: _restored(at) for name, at in value["fields"].items()})
-
-
-def _with_subclasses(cls: type[Density]) -> list[type[Density]]:
-    return [cls, *(each for child in cls.__subclasses__() for each in _with_subclasses(child))]

@@ -38,6 +38,11 @@ def assemble_model(
     groupings = prepared.encoder.groupings if prepared.encoder else ()
     if not groupings:
         return assemble(prepared, prior, prior_on)
+    if prepared.likelihood.non_negative:
+        raise SpecError(
+            f"The {prepared.likelihood.name} likelihood needs a predictor above 0, which normal "
+            "effects cannot keep. Use 'bernoulli' with the 'cloglog' link."
+        )
     known = [name for each in groupings for name in _prior_names(each, prepared.likelihood)]
     others = {name: on for name, on in prior_on.items() if name not in known}
     for name in others.keys() - {*prepared.groups, *prepared.columns.terms}:

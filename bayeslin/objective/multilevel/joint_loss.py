@@ -198,18 +198,18 @@ class SummedLoss:
 
     def expand(self, w: Array) -> LocalModel:
         models = parallel_map(lambda part: part.expand(w), self.parts)
-
-        def summed(read: Callable[[Any], Any]) -> Any:
-            return reduce(add, parallel_map(read, models))
-
         return LocalModel(
             w,
             sum(model.value for model in models),
             reduce(add, (model.gradient for model in models)),
-            lambda: summed(lambda model: model.among_effects()),
-            lambda: summed(lambda model: model.with_values()),
-            lambda K: summed(lambda model: model.trace_gradient(K)),
+            partial(_summed, [model.among_effects for model in models]),
+            partial(_summed, [model.with_values for model in models]),
+            partial(_summed, [model.trace_gradient for model in models]),
         )
+
+
+def _summed(functions: Sequence[Any], *arguments: Any) -> Any:
+    return reduce(add, parallel_map(lambda function: function(*arguments), functions))
 
 
 class CoupledLoss(RowLoss):

@@ -83,6 +83,8 @@ class MultilevelProblem(Problem):
         layout = Layout.of(self.parameters)
         for prior in self.priors:
             layout = layout.with_group(prior.name, prior.grouping.levels, prior.terms, prior.pairs)
+            if prior.grouping.is_basis:
+                layout = layout.with_smooth(prior.name, prior.grouping.linear)
         return layout
 
     def _refuse(self, theta: Array) -> NoReturn:

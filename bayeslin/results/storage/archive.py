@@ -19,7 +19,7 @@ from bayeslin._utils.files import write_whole
 from bayeslin.errors import DataError
 from bayeslin.limits import require_memory
 
-FORMAT = 1
+FORMAT = 2
 _FORMAT_ATTRIBUTE = "bayeslin_format"
 
 Record: TypeAlias = dict[str, Any]
@@ -86,22 +86,31 @@ def _plain(value: Any) -> Any:
     raise DataError(f"A file cannot hold {value!r}. Use text, numbers or booleans as labels.")
 
 
+def _stored(name: str) -> str:
+    """Return a name that HDF5 does not read as a path. A group term's holds the user's text."""
+    return name.replace("%", "%25").replace("/", "%2F")
+
+
 def _write_group(target: Any, group: Group) -> None:
     import h5py
 
     for name, given in group.arrays.items():
         flags = np.asarray(given).dtype == bool  # netCDF has no bool.
         values = np.asarray(given, np.int8 if flags else None)
-        dims = group.dims.get(name, [f"{name}_{axis}" for axis in range(values.ndim)])
+        named = group.dims.get(name, [f"{name}_{axis}" for axis in range(values.ndim)])
+        dims = list(map(_stored, named))
         for dim, size in zip(dims, values.shape, strict=True):
             if dim not in target.dimensions:
                 target.dimensions[dim] = size
         checked = bool(values.ndim and values.size)
-        variable = target.create_variable(name, tuple(dims), data=values, fletcher32=checked)
+        variable = target.create_variable(
+            _stored(name), tuple(dims), data=values, fletcher32=checked
+        )
         if flags:
             variable.attrs["dtype"] = "bool"  # xarray restores the type from this.
-    for dim in group.coords.keys() & set(target.dimensions):
-        labels = np.asarray(group.coords[dim])
+    coords = {_stored(dim): labels for dim, labels in group.coords.items()}
+    for dim in coords.keys() & set(target.dimensions):
+        labels = np.asarray(coords[dim])
         if labels.dtype.kind in "iuf":
             target.create_variable(dim, (dim,), data=labels)
         else:
@@ -110,7 +119,7 @@ def _write_group(target: Any, group: Group) -> None:
 
 
 def read(path: str | PathLike[str]) -> tuple[Record, Arrays]:
-    """Return the record, and the arrays by group and name."""
+    """Return the record with the file's "format", and the arrays by group and name."""
     return _interruptibly(_read, path)
 
 
@@ -137,9 +146,9 @@ def _read(path: str | PathLike[str]) -> tuple[Record, Arrays]:
             )
         size = source.stat().st_size
         record = json.loads(_read_array(file["bayeslin/record"], size).tobytes())
-        return record, {
+        return record | {"format": version}, {
             group: {
-                name: _read_array(file[group][name], size).astype(dtype, copy=False)
+                name: _read_array(file[group][_stored(name)], size).astype(dtype, copy=False)
                 for name, dtype in names.items()
             }
             for group, names in record["arrays"].items()

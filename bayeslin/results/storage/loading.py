@@ -8,6 +8,7 @@ from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.storage import archive, point_fits, posteriors, training_rows
+from bayeslin.results.storage.migrations import migrate
 from bayeslin.tuning import Tuning
 
 
@@ -48,7 +49,8 @@ def load(path: str | PathLike[str]) -> PointFit | Posterior:
 
 
 def _restore(record: archive.Record, arrays: archive.Arrays) -> PointFit | Posterior:
-    info = ModelInfo.from_dict(record["blueprint"])
+    migrate(record, arrays)
+    info = ModelInfo.from_dict(record["model"])
     problem = training_rows.unpack(info, record, arrays) if "training_design" in arrays else None
     common: dict[str, Any] = {
         "tuning": Tuning.from_dict(record["tuning"]) if record["tuning"] else None,

@@ -11,8 +11,7 @@ from bayeslin.errors import SpecError
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
-from bayeslin.results import updating
-from bayeslin.results.storage import lone_rows
+from bayeslin.results.storage import lone_rows, r_factors
 from bayeslin.results.storage.archive import Arrays, Group, Packed, Record
 from bayeslin.samplers.base import Draws, Evidence
 from bayeslin.samplers.diagnostics import Mixing
@@ -59,13 +58,15 @@ def pack_r_factor(
     assert isinstance(info, LinearInfo)
     if info.spec._sampling:  # Such a posterior cannot be updated.
         return {}, {}
+    if not all(map(r_factors.holds, problem.penalty.placements)):
+        return {}, {}
     with computing():
         lone = lone_rows.find(problem, candidates)
     # The R factor of barely more rows than columns says nearly all there is to say of them.
     if not data and (len(lone) or info.rows <= size + 1):
         return {}, {}
-    record, arrays = updating.pack(problem)
-    return {"triangle": record}, {"triangle": Group(arrays | ({"lone": lone} if len(lone) else {}))}
+    record, arrays = r_factors.pack(problem)
+    return {"r_factor": record}, {"r_factor": Group(arrays | ({"lone": lone} if len(lone) else {}))}
 
 
 def unpack(info: ModelInfo, record: Record, arrays: Arrays) -> dict[str, Any]:
@@ -81,11 +82,11 @@ def unpack(info: ModelInfo, record: Record, arrays: Arrays) -> dict[str, Any]:
         closed_form=arrays["closed_form"].copy if "closed_form" in arrays else None,
         **{name: record["draws"][name] for name in _ACCOUNT},
     )
-    if "triangle" not in arrays or not isinstance(info, LinearInfo):
+    if "r_factor" not in arrays or not isinstance(info, LinearInfo):
         return {"_draws": draws}
-    stored = arrays["triangle"]
+    stored = arrays["r_factor"]
     return {
         "_draws": draws,
-        "_r_factor": updating.unpack(info, record["triangle"], stored),
+        "_r_factor": r_factors.unpack(info, record["r_factor"], stored),
         "_lone_rows": stored.get("lone", stored["matrix"][:0]),
     }

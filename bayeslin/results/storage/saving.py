@@ -32,14 +32,14 @@ def save(fit: Savable, path: str | PathLike[str], data: bool) -> None:
     """Write a fit, with its encoded training rows if `data`."""
     problem = fit._problem
     record, groups = fit._packed(data)
-    record["blueprint"] = fit._trained_info.to_dict()
+    record["model"] = fit._trained_info.to_dict()
     record["tuning"] = fit.tuning.to_dict() if fit.tuning else None
     # On Dask a fingerprint would cost a pass, so it is kept only if it is already known.
     at_hand = problem is None or isinstance(problem.rows, Rows) or "_fingerprint" in vars(fit)
     record["fingerprint"] = fit._fingerprint if at_hand else None
     # For an updated posterior, and for one on Dask, the R factor is all the data there is to keep.
     in_memory = problem is not None and isinstance(problem.rows, Rows)
-    if data and (in_memory or "triangle" not in groups):
+    if data and (in_memory or "r_factor" not in groups):
         if problem is None:
             raise SpecError("This fit holds no training rows. Save it with data=False.")
         record["labels"], training = training_rows.pack(problem)

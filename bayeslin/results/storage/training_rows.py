@@ -7,6 +7,7 @@ from bayeslin.data.design.matrix import INTERCEPT, Columns, Design
 from bayeslin.data.design.rows import Observed, Rows
 from bayeslin.objective.assembly import Prepared, assemble
 from bayeslin.objective.basis import unmixed
+from bayeslin.objective.multilevel.assembly import assemble_model
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
@@ -51,4 +52,6 @@ def unpack(info: ModelInfo, record: Record, arrays: Arrays) -> Problem:
         X.check_format(full_check=True)
     rows = Rows(Design(X), y, stored.get("offset"), coupled=not likelihood.independent_rows)
     prepared = Prepared(likelihood, rows, columns, encoder.groups, encoder.isotropic, encoder)
-    return assemble(prepared, info.spec.prior, info.spec.prior_on)
+    if info.scaled_by_sd:
+        return assemble(prepared, info.spec.prior, info.spec.prior_on, scaled_by_sd=True)
+    return assemble_model(prepared, info.spec.prior, info.spec.prior_on)

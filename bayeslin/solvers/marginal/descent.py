@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin.solvers.marginal.objective import Evaluation
 from bayeslin.solvers.newton import subproblem
 
@@ -93,15 +94,15 @@ def quasi_newton(at: Evaluation, tolerance: float) -> Descent:
         hessian = (hessian_rows(at, free) if exact else (at.curvature.hessian + correction)[free])[
             :, free
         ]
-        hessian, factor, definite = subproblem.positive_definite((hessian + hessian.T) / 2)
-        if not definite and not exact:
+        factor = positive_definite((hessian + hessian.T) / 2)
+        if not factor.definite and not exact:
             correction[...] = 0
-            hessian, factor, _ = subproblem.positive_definite(at.curvature.hessian[among])
+            factor = positive_definite(at.curvature.hessian[among])
         target = at.point.copy()
-        target[free] = subproblem.minimise(
-            hessian, factor, gradient[free], at.point[free], l1[free], bounded[free]
+        target[free] = subproblem.minimum(
+            factor, gradient[free], at.point[free], l1[free], bounded[free]
         )
-        distance = float(np.sum((factor @ (target - at.point)[free]) ** 2))
+        distance = float(factor.quadratic_form((target - at.point)[free]))
         if distance < tolerance:
             break
         reached = _line_search(at, target - at.point, distance)

@@ -1,10 +1,13 @@
 """Refuses the point estimates of a multilevel model that the data cannot determine."""
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.hessian import Blocked, FactoredHessian
-from bayeslin.errors import NoEstimateError
+from bayeslin.data.design.matrix import INTERCEPT
+from bayeslin.errors import NoEstimateError, listing
+from bayeslin.objective.multilevel.covariance import GroupPrior
 from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.solvers.marginal.objective import Evaluation
 
@@ -29,6 +32,30 @@ def require_identified(problem: MultilevelProblem) -> None:
                 f"{term} has {effects:,} effects for {population.rows.count:,.0f} rows, so they "
                 f"cannot be told from the noise. Drop or simplify it, {_WAY_OUT}."
             )
+        if not prior.densities and _separates(problem, prior):
+            raise _separated(prior)
+
+
+def _separates(problem: MultilevelProblem, prior: GroupPrior) -> bool:
+    """Whether every level's loss falls for ever as its intercept moves one way or the other."""
+    likelihood = problem.likelihood
+    by_row = likelihood.independent_rows and not likelihood.predictor_shape
+    if INTERCEPT not in prior.terms or not by_row or not problem.can_recede:
+        return False
+    y = problem.rows.collect("A model with group terms").y
+    cone, codes = likelihood.recession(y), prior.grouping.codes(y.columns)
+    assert cone is not None
+    members = sparse.csr_array((np.ones(len(y)), codes, np.arange(len(y) + 1)))
+    moves = (cone[:, : len(y)] @ members).tocoo()
+    held = (np.bincount(moves.col, side, prior.levels) for side in (moves.data > 0, moves.data < 0))
+    return not np.logical_and(*held).any()
+
+
+def _separated(prior: GroupPrior) -> NoEstimateError:
+    return NoEstimateError(
+        f"The levels of '{prior.name}' separate the response, so their sd runs to infinity. Use "
+        "map() or sample(), whose priors hold it."
+    )
 
 
 def require_noise(theta: Array) -> None:
@@ -45,16 +72,14 @@ def refuse_runaway(at: Evaluation) -> None:
         _SMALLEST_NOISE
     ):
         raise NoEstimateError(
-            f"The group terms on {names} fit the response exactly, so '{parameters.names[scale]}' "
+            f"The group terms on {listing(names)} fit the response exactly, so "
+            f"'{parameters.names[scale]}' "
             "runs to 0. Fit the levels' own values, with one row for each."
         )
     for prior, covariance in zip(problem.priors, at.covariances, strict=True):
         on_link = not parameters.likelihood.location and not prior.densities
         if on_link and covariance.diagonal().max() > _LARGEST_SD_ON_LINK**2:
-            raise NoEstimateError(
-                f"The levels of '{prior.name}' separate the response, so their sd runs to "
-                "infinity. Use map() or sample(), whose priors hold it."
-            )
+            raise _separated(prior)
 
 
 def require_determined(at: Evaluation) -> None:

@@ -59,7 +59,7 @@ def integrate(mode: Mode, order: int) -> tuple[float, Array, list[Array]]:
         at = eta + z.T @ reach, y, extras
         b = centre[:, None] + np.einsum("ijl,jn->inl", spread, z)
         heights = (members @ likelihood.log_density(*at).T).T - (b**2).sum(axis=0) / 2
-        mass = np.exp(heights - peak + log_weights[span, None])
+        mass = np.nan_to_num(np.exp(heights - peak + log_weights[span, None]), copy=False)
         of_rows, score = mass.take(factor.codes, axis=1), likelihood.score(*at)
         # A node so far out that its score overflows has no mass.
         weighted = {

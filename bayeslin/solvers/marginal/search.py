@@ -109,6 +109,7 @@ def _by_quadrature(at: Evaluation) -> Descent:
             found = descend(replace(at, objective=replace(at.objective, order_error=10 * error)))
             at, finer = found.at, replace(found.at, objective=finer.objective)
         at, found = finer, None
+    existence.refuse_runaway(at)
     raise ConvergenceError(
         f"Quadrature over the levels of '{prior.name}' had not converged at {orders[-1]} nodes. "
         "Use sample(), or accept an approximation with integration='laplace'."

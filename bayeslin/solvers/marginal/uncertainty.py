@@ -9,14 +9,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import positive_definite
 from bayeslin._utils.threads import computing
 from bayeslin.solvers.covariance import Wald
 from bayeslin.solvers.marginal.descent import free_entries, hessian_rows
 from bayeslin.solvers.marginal.laplace import Mode, level_blocks
 from bayeslin.solvers.marginal.objective import Evaluation
-from bayeslin.solvers.newton import subproblem
 
 _STEP = 1e-4  # Of finite differences, in standard errors.
 _ROOT_ELEMENTS = 1 << 22  # The size beyond which the largest factor's levels share rows of a root.
@@ -49,6 +50,13 @@ class MarginalWald(Wald):
         changes = np.vecdot(contrasts @ self.covariance_changes, contrasts)
         with np.errstate(divide="ignore", invalid="ignore"):
             return 2 * variances**2 / (changes**2).sum(axis=0)
+
+    @property
+    def conditional_root(self) -> sparse.csr_array:
+        """The rows of `root` that `conditional` gives."""
+        assert self.root is not None
+        assert self.shared is not None
+        return sparse.csr_array(self.root[len(self.shared) :])
 
     @cached_property
     def root(self) -> Array | None:
@@ -100,7 +108,7 @@ def _with_coefficients(found: Evaluation) -> Evaluation:
 
 def _root(hessian: Array, entries: Array, size: int) -> Array:
     root = np.zeros((len(entries), size))
-    root[:, entries] = subproblem.covariance_root((hessian + hessian.T) / 2)
+    root[:, entries] = positive_definite((hessian + hessian.T) / 2).root
     return root
 
 

@@ -147,7 +147,10 @@ def _write():
 
 def pytest_generate_tests(metafunc):
     answers = list(map(json.loads, (FOLDER / "answers.jsonl").read_text().splitlines()))
-    metafunc.parametrize("answer", answers, ids=lambda each: f"{each['fit']}:{each['question']}")
+    if "answer" in metafunc.fixturenames:
+        metafunc.parametrize(
+            "answer", answers, ids=lambda each: f"{each['fit']}:{each['question']}"
+        )
 
 
 def test_a_released_file_gives_the_released_answer(answer):
@@ -159,3 +162,11 @@ def test_a_released_file_gives_the_released_answer(answer):
 
 if __name__ == "__main__":
     _write()
+
+
+@pytest.mark.parametrize("name", ["sampled-rows", "conjugate-rows"])
+def test_a_released_file_keeps_its_prior_when_it_is_saved_again(name, tmp_path):
+    fit = bl.load(FOLDER / f"{name}.nc")
+    fit.save(tmp_path / "again.nc", data=True)
+    again = bl.load(tmp_path / "again.nc")
+    pd.testing.assert_frame_equal(again.sensitivity().to_frame(), fit.sensitivity().to_frame())

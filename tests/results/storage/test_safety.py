@@ -38,7 +38,7 @@ def sample(formula, data, **settings):
 
 def keeps_r_factor(fit, path, **options):
     fit.save(path, **options)
-    return "triangle" in archive.read(path)[1]
+    return "r_factor" in archive.read(path)[1]
 
 
 @pytest.mark.parametrize("count", [60, 9000])

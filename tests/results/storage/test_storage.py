@@ -124,7 +124,7 @@ def test_a_missing_foreign_or_newer_file_is_refused(path):
 def test_a_saved_formula_passes_the_allowlist(path):
     model_of("gaussian").mle().save(path)
     record = archive.read(path)[0]
-    record["blueprint"]["encoder"]["formula"] = "y ~ print(x0)"
+    record["model"]["encoder"]["formula"] = "y ~ print(x0)"
     archive.write(path, record, {})
     with pytest.raises(bl.SpecError, match="print"):
         bl.load(path)
