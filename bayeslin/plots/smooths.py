@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._utils.arrays import Array
 from bayeslin.plots import canvas
 
 _MOST_DOTS = 2_000  # More would hide the curve.
 _TAIL = (
     0.01  # This share of the residuals at each end may be cut off, so that the curve stays large.
 )
+_TOO_FAR = 0.1  # A surface is drawn within this share of the axes from the data, as in mgcv.
 _BANDS = 12  # Of colour in a surface.
 
 
@@ -38,12 +40,15 @@ def curve(
     return ax
 
 
-def surface(table: pd.DataFrame, dots: pd.DataFrame | None, title: str, label: str, ax: Any) -> Any:
+def surface(
+    table: pd.DataFrame, seen: Array, dots: pd.DataFrame | None, title: str, label: str, ax: Any
+) -> Any:
     """Draw a square grid of x, z, "estimate", "lower" and "upper", under dots of x, z, "partial".
 
-    The surface is veiled wherever its interval holds 0.
+    The surface is veiled where its interval holds 0, and left out far from the points `seen`.
     """
     from matplotlib.ticker import MaxNLocator
+    from scipy.spatial import KDTree
 
     ax = canvas.prepare(ax, title, *table.columns[:2], height=5)
     side = round(np.sqrt(len(table)))
@@ -51,6 +56,10 @@ def surface(table: pd.DataFrame, dots: pd.DataFrame | None, title: str, label: s
     estimate, lower, upper = (
         table[["estimate", "lower", "upper"]].to_numpy().T.reshape(3, side, side)
     )
+    grid = table.iloc[:, :2].to_numpy()
+    distances, _ = KDTree(seen / np.ptp(grid, axis=0)).query(grid / np.ptp(grid, axis=0))
+    far = distances.reshape(side, side) > _TOO_FAR
+    estimate = np.ma.masked_array(estimate, far)
     reach = np.abs(estimate).max() or 1.0
     levels = MaxNLocator(_BANDS, symmetric=True).tick_values(-reach, reach)
     filled = ax.contourf(x, z, estimate, levels, cmap="RdBu_r")

@@ -255,8 +255,9 @@ class Smooth(Shown):
             return plots.curve(tables, dots, f"{title}, {100 * level:g}% interval", self.name, ax)
         if len(tables) > 1:
             raise SpecError(f"'{self.name}' has a surface for each class. Draw from to_frame().")
+        (table,) = tables.values()
         title += f", veiled where the {100 * level:g}% interval holds 0"
-        return plots.surface(*tables.values(), dots, title, self.name, ax)
+        return plots.surface(table, self._entries.curve.coding.knots, dots, title, self.name, ax)
 
     def _report(self) -> Report:
         whole = self._all._report()

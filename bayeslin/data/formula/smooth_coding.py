@@ -123,6 +123,11 @@ class SmoothCoding:
             self._state["spanned"] = [list(place) for place in compress(own, spanned)]
         return list(own.values())
 
+    @property
+    def knots(self) -> Array:
+        """The knots in the data's units. Those of a surface are training points."""
+        return self._state["center"] + self._state["scale"] * self._spline.knots
+
     def raw(self, points: Array) -> Array:
         """Return [1, x, z, B] at some points, as (columns, points)."""
         return _raw(self._spline, points - self._state["center"], self._state["scale"])
@@ -132,8 +137,9 @@ class SmoothCoding:
     ) -> tuple[list[Array], dict[str, Array]]:
         """Return the rows' unpenalised columns, and their vectors under the groupings' keys."""
         points = _points(self.term, values)
-        _require_memory(self.term, len(points), self.k, len(self.curves))
-        raw = self.raw(points) if raw is None else raw
+        if raw is None:
+            _require_memory(self.term, len(points), self.k, len(self.curves))
+            raw = self.raw(points)
         columns, vectors = [], {}
         for curve in self.curves:
             by = _multiplier(self.term, values, curve.level)

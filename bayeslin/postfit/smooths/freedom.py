@@ -4,6 +4,8 @@ Write the penalised coefficients as b = u / sd, whose prior is standard normal, 
 covariance given the data and the sds. Then I - C is their part of the matrix F that shrinks the
 unpenalised estimate, and a smooth's edf is the trace of its block of F: each unpenalised column
 counts 1, and each b_j counts 1 - C_jj (Wood, Generalized Additive Models, 2017, section 6.1.2).
+
+The tests are those of Wood in Biometrika 100: pages 221-228 (2013a) and 1005-1010 (2013b).
 """
 
 from collections.abc import Mapping
@@ -28,7 +30,7 @@ class SmoothTest(NamedTuple):
     Attributes
     ----------
     df
-        The reference degrees of freedom, which are a little more than the edf.
+        The degrees of freedom of the statistic's reference distribution.
     statistic
         F under Gaussian noise, and else χ².
     p
@@ -99,28 +101,47 @@ class PointFreedom:
         return self._traces(smooth)[0]
 
     def test(self, smooth: SmoothEntries, residual_df: float) -> SmoothTest:
-        """Return Wood's (2013) Wald test, on the leading r directions of the curve's covariance.
+        """Test that a smooth is zero. `residual_df` is inf unless Gaussian noise is estimated."""
+        df, statistics = self._wald(smooth) if smooth.linear.size else self._as_effect(smooth)
+        if not df:
+            return SmoothTest(0.0, 0.0, 1.0)
+        if np.isinf(residual_df):
+            p = special.chdtrc(df, statistics)
+        else:
+            statistics = statistics / df
+            p = special.fdtrc(df, residual_df, statistics)
+        return SmoothTest(df, float(statistics.mean()), float(p.mean()))
 
-        A fractional r takes part of the next direction. The statistic then has the mean and the
-        variance of χ² on r degrees of freedom, which is taken for its distribution.
+    def _as_effect(self, smooth: SmoothEntries) -> tuple[float, Array]:
+        """Return the df and χ² of a smooth that is wholly penalised (Wood, 2013b).
+
+        With H = C⁻¹ - I the data's information, b'Hb is under the null a sum of χ²₁ weighted by the
+        squared eigenvalues of I - C. It is scaled to the χ² that has its mean and variance.
+        """
+        root = smooth.standardised(self._given_variances, self.estimate)
+        _, sds, axes = np.linalg.svd(root, full_matrices=False)
+        variances, b = sds[sds > 0] ** 2, axes[sds > 0] @ smooth.standardised(*[self.estimate] * 2)
+        if not (weights := (1 - variances) ** 2).any():
+            return 0.0, np.zeros(1)
+        scale = (weights**2).sum() / weights.sum()
+        return float(weights.sum() / scale), np.array([abs(1 / variances - 1) @ b**2 / scale])
+
+    def _wald(self, smooth: SmoothEntries) -> tuple[float, Array]:
+        """Return r, and Wald's χ² on the r leading axes of the curve's covariance (Wood, 2013a).
+
+        A fractional r takes part of the next axis, such that the statistic keeps the mean and the
+        variance of χ² on r degrees of freedom. That axis has no sign, so there are two statistics.
         """
         entries, rank = smooth.coefficients.ravel(), max(self._traces(smooth)[1], 1.0)
         to_rows = linalg.block_diag(*[smooth.curve.root] * len(smooth.sds))
         _, sds, axes = np.linalg.svd(self._given_variances[:, entries] @ to_rows.T, False)
         kept = sds**2 > _ROUNDING * sds[0] ** 2
         z = np.r_[(axes[kept] @ to_rows @ self.estimate[entries]) / sds[kept], 0.0]
-        if not kept.any():  # A cyclic smooth whose sd is 0 is exactly flat.
-            return SmoothTest(0.0, 0.0, 1.0)
         whole, part = divmod(rank := min(rank, float(kept.sum())), 1)
         last = int(whole) - 1
         plain = (z[: last + 1] ** 2).sum() + part * z[last + 1] ** 2
-        # The sign of the cross term is arbitrary, so the p values of both are averaged.
         cross = np.sqrt(2 * part * (1 - part)) * z[last] * z[last + 1]
-        both = np.maximum([plain - cross, plain + cross], 0)
-        if np.isinf(residual_df):
-            return SmoothTest(rank, float(plain), float(special.chdtrc(rank, both).mean()))
-        p = special.fdtrc(rank, residual_df, both / rank).mean()
-        return SmoothTest(rank, float(plain / rank), float(p))
+        return rank, np.maximum([plain - cross, plain + cross], 0)
 
     def conditional_loglik(self, marginal: float, reml: bool) -> float:
         """Return the log likelihood at the fitted curves, given the one that integrates them out.
