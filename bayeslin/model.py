@@ -13,7 +13,7 @@ from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.report import Report
 from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
 from bayeslin.fitting import description, weights
-from bayeslin.fitting.find_map import find_map
+from bayeslin.fitting.find_map import find_map, plain_find_map
 from bayeslin.fitting.stages import Stage, Stages
 from bayeslin.fitting.user_data import Binder, UserData
 from bayeslin.fitting.verbs import Estimable, Seed, checked
@@ -373,6 +373,12 @@ class Model(Estimable):
         fit = PointFit._of(stage.info, stage.problem, solution, "MAP")
         return self._finished(fit, tuning=self.tuning)
 
+    def _plain_find_map(self) -> PointFit:
+        stage = self._stages.for_mode
+        solution = plain_find_map(stage.problem, stage.solve("auto"))
+        fit = PointFit._of(stage.info, stage.problem, solution, "MAP")
+        return self._finished(fit, tuning=self.tuning)
+
     def sample(
         self, draws: int = 1000, chains: int = 4, seed: Seed = None, engine: str = "auto"
     ) -> Posterior:
@@ -415,13 +421,13 @@ class Model(Estimable):
             raise sampling_weights.refusal(
                 "A column's probability of inclusion", "Use 'horseshoe'."
             )
-        return self._posterior(stage, samplers.sample(stage.problem, request, engine))
+        return checked(self._posterior(stage, samplers.sample(stage.problem, request, engine)))
 
     def _posterior(self, stage: Stage, drawn: Draws) -> Posterior:
-        """Return the checked posterior that some draws of a stage's problem make."""
+        """Return the posterior that some draws of a stage's problem make."""
         draws = inference.widened(stage.info, stage.problem, drawn)
         fit = Posterior(stage.info, stage.problem, draws, _unwidened=drawn)
-        return checked(self._finished(fit, tuning=self._stages.tuning))
+        return self._finished(fit, tuning=self._stages.tuning)
 
     def _finished(self, fit: AnyFit, **changes: Any) -> AnyFit:
         """Return a fit with its rows' labels, and any remark on how it fits them."""
@@ -465,18 +471,80 @@ class Model(Estimable):
         Returns
         -------
         pymc.Model
-            The same density, with the coefficients in the data's units.
+            The same density. Its data ``X`` is in the data's units, and its free variables are
+            those of a posterior's `idata`: ``coef``, each extra, and each group term's.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> bl.Model("stack_loss ~ air_flow", plant).to_pymc().free_RVs
+        [coef, sigma]
+        """
+        from bayeslin.bridges.pymc_model import Compiled
+
+        stage = self._stages.for_posterior
+        copies = not stage.info.spec._sampling
+        return Compiled(stage.problem, stage.info.response, copies=copies).model
+
+    def pymc_data(self, new: Any, **roles: Any) -> dict[str, Any]:
+        """Return the arguments of `pm.set_data` that put new rows into `to_pymc`'s model.
+
+        Parameters
+        ----------
+        new
+            The rows, which are encoded as the fitted ones were. Unless every one of them has a
+            valid response, zeros stand in for it, which serve for predictions only.
+        **roles
+            As for `Fit.predict`.
+
+        Returns
+        -------
+        dict
+            ``new_data``, and ``coords`` with the position in `new` of each usable row.
 
         Examples
         --------
         >>> plant = bl.datasets.load("stackloss")
         >>> model = bl.Model("stack_loss ~ air_flow", plant)
-        >>> compiled = model.to_pymc()  # doctest: +SKIP
+        >>> model.pymc_data({"air_flow": [60]})["new_data"]["X"].tolist()
+        [[1.0, 60.0]]
         """
-        from bayeslin.bridges.pymc_model import Compiled
+        from bayeslin.fitting.pymc_exchange import new_data
 
-        problem = self._stages.for_posterior.problem
-        return Compiled(problem, self._bound.response or "preferred").model
+        return new_data(self._stages.for_posterior, new, roles)
+
+    def posterior_from(self, idata: Any) -> Posterior:
+        """Return draws that PyMC made from `to_pymc`'s model as a checked `Posterior`.
+
+        Parameters
+        ----------
+        idata
+            What `pm.sample` or nutpie returned. Variables that were added to the model are left
+            out, so predictions know nothing of them.
+
+        Returns
+        -------
+        Posterior
+            The draws, checked and, where `sample` would widen them, widened.
+
+        Raises
+        ------
+        ConvergenceError
+            If the chains fail the checks that our own must pass. The draws are attached.
+
+        Examples
+        --------
+        >>> plant = bl.datasets.load("stackloss")
+        >>> model = bl.Model("stack_loss ~ air_flow", plant)
+        >>> idata = model.sample(seed=1).idata  # Or pm.sample(model=model.to_pymc()).
+        >>> float(model.posterior_from(idata).coef["air_flow"].round(1))
+        1.0
+        """
+        from bayeslin.fitting.pymc_exchange import checked_draws
+
+        stage = self._stages.for_posterior
+        posterior = self._posterior(stage, checked_draws(stage, idata))
+        return checked(posterior, "Run more or longer chains, or raise target_accept")
 
     def describe(self) -> Report:
         """Return the model's name, objective and priors in the data's units, and the rows used.

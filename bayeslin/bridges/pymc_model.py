@@ -1,234 +1,249 @@
-"""Compiles a problem into an ordinary PyMC model. Importing this loads PyMC."""
+"""Compiles a problem into an ordinary PyMC model. Importing this loads PyMC.
+
+The model's free variables are exactly the arrays of `idata`, in the data's units. So our draws can
+drive it, its draws can come back, and `pm.do` on any of them reaches the response.
+"""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import Transform
-from pymc.pytensorf import floatX
-from scipy.special import logit
+from scipy import linalg
 
 from bayeslin._utils.arrays import Array, Tensor
-from bayeslin.data.design.matrix import INTERCEPT
-from bayeslin.data.design.rows import Observed, Rows
-from bayeslin.errors import SpecError
-from bayeslin.likelihoods.base import Extra, Likelihood
+from bayeslin.bridges.graphs import constant, interpreted, times
+from bayeslin.bridges.joint_prior import JointPrior
+from bayeslin.bridges.pymc_data import DataNames, allowed, fitted_rows
+from bayeslin.bridges.pymc_groups import GroupVariables, group_predictor
+from bayeslin.bridges.pymc_response import observe
+from bayeslin.data.design.rows import Rows
 from bayeslin.likelihoods.information import trials
 from bayeslin.limits import require_memory
-from bayeslin.objective.basis import MixedColumns
+from bayeslin.objective.basis import unmixed
 from bayeslin.objective.firth import FirthProblem, term_designs
-from bayeslin.objective.layout import Layout
+from bayeslin.objective.multilevel.covariance import GroupPrior
+from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.objective.penalty import Placement
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.newton.jeffreys import require_information
 
-_RESERVED = ("chain", "draw", "sample", "values", "")
-
-
-class Scaled(Transform):
-    """Lets PyMC move a variable in its typical units, so that its jitter of ±1 cannot overflow."""
-
-    name = "scaled"
-    ndim_supp = 0
-
-    def __init__(self, unit: Array) -> None:
-        self.unit = floatX(np.asarray(unit))
-
-    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return value / self.unit
-
-    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return value * self.unit
-
-    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return pt.zeros_like(value) + np.log(self.unit)
+_SQUARE_MATRICES = 6  # Of the parameters, that are held at once while the model is built.
+_RIDGE = 1e-8  # In theta's units. It keeps the axes finite where the columns are collinear.
 
 
 class Compiled:
     """A problem as a PyMC model, and the maps between their parameters.
 
+    Parameters
+    ----------
+    problem, response
+        The problem, and what the user calls its response.
+    copies
+        Whether the weights count copies of rows, of which a pointwise log likelihood is one's.
+    plain
+        Whether PyMC moves the coefficients in the data's units, as in a model written by hand.
+    roots
+        Each factor's Λ, to hold it there. The free variable is then b in u = Λ b.
+
     Attributes
     ----------
     model
         The model. Its joint density is the problem's prior × likelihood, with every constant.
-    values
-        The problem's vector of values, as a function of the model's variables.
     """
 
-    def __init__(self, problem: Problem, response: str = "y") -> None:
-        if problem.groupings:
-            raise SpecError("The PyMC model takes no group terms or smooths. Use sample().")
-        rows = problem.rows.collect("A PyMC model")
-        parameters, columns = problem.parameters, problem.parameters.columns
+    def __init__(
+        self,
+        problem: Problem,
+        response: str | None = "y",
+        *,
+        copies: bool = False,
+        plain: bool = False,
+        roots: Sequence[Array] | None = None,
+    ) -> None:
+        self._problem, self._plain, layout = problem, plain, problem.layout
+        self._rows = problem.rows.collect("A PyMC model")
         require_memory(
-            16 * len(rows) * len(columns.terms), "PyMC's dense design", "Use the other engines."
+            8 * _SQUARE_MATRICES * len(problem) ** 2,
+            f"A PyMC model of {len(problem):,} parameters",
+            "Use the other engines.",
         )
-        self._problem, layout = problem, Layout.of(parameters)
-        self._unconstrain: dict[str, Callable[[Array], Array]] = {}
-        self._declared: dict[str, Tensor] = {}
-        coords = {**layout.coords, "row": np.arange(len(rows)), "column": columns.terms}
+        names, rows = DataNames.of(problem, response, copies), fitted_rows(problem, copies)
+        given, columns = unmixed(rows, problem.parameters.columns)
+        features = given.design.shifted(columns.shift).matrix[:, int(columns.intercept) :]
+        arrays = names.arrays(features, rows.offset, rows.y, fitted=True)
+        coords = {**layout.coords, "row": np.arange(len(rows))}
+        coords |= {f"column_{g.name}": g.terms for g in problem.groupings if not g.is_basis}
+        self._variables: dict[str, Tensor] = {}
+        self._joint: dict[str, JointPrior] = {}
 
         with pm.Model(coords=coords, model=None) as self.model:
-            # Extras come first, since a prior on the coefficients can scale with one.
-            placements = problem.penalty.placements
-            on_coefs = [placed for placed in placements if placed.index[0] < parameters.coefs.stop]
-            for placed in sorted(placements, key=lambda placed: placed in on_coefs):
-                self._declared[placed.name] = self._declare(placed)
-            self._declared |= self._recovered()
-            self.values, coef = self._assemble(placements), self._assemble(on_coefs)
-            if not parameters.free.all():
-                coef = pt.set_subtensor(pt.zeros(parameters.free.size)[parameters.positions], coef)
-            coef = coef.reshape(parameters.free.shape) if parameters.free.ndim > 1 else coef
-            extras = {extra.name: self._extra(extra) for extra in problem.likelihood.extras}
-            self._report(coef, extras, layout)
-
-            design = (
-                "X_centred" if columns.shift.any() or isinstance(columns, MixedColumns) else "X"
-            )
-            X = pm.Data(design, rows.design.dense(), dims=("row", "column"))
-            eta = pt.dot(X, coef.T).T
-            if rows.offset is not None:
-                eta = eta + pm.Data("offset", rows.offset, dims="row")
-            extras |= {name: np.float64(at) for name, at in problem.likelihood.fixed.items()}
-            _observe(problem.likelihood, self._fresh(response, "_observed"), eta, rows.y, extras)
+            data = {
+                key: pm.Data(names.name(key), values, dims=dims or None)
+                for key, (values, dims) in arrays.items()
+            }
+            for name in self._owned:
+                self._declare(name)
+            eta = pt.dot(data["X"], self._variables["coef"])
+            priors = problem.priors if isinstance(problem, MultilevelProblem) else ()
+            for prior, root in zip(priors, roots or [None] * len(priors), strict=True):
+                Z, level = data[f"Z_{prior.name}"], data.get(f"index_{prior.name}")
+                part = group_predictor(prior, self._declare_group(prior, root), Z, level)
+                eta += part if eta.ndim == 2 else part[:, 0]
+            likelihood = problem.likelihood
+            if likelihood.predictor_shape:  # The reference class's predictor is 0.
+                at, zero = likelihood.reference_class, pt.zeros((1, eta.shape[0]))
+                eta = pt.concatenate([eta.T[:at], zero, eta.T[at:]])
+            if "offset" in data:
+                eta += data["offset"]
+            extras = {extra.name: self._variables[extra.name] for extra in likelihood.extras}
+            extras |= {name: np.float64(at) for name, at in likelihood.fixed.items()}
+            observe(names, eta, extras, data, rows.y, copies)
             if isinstance(problem, FirthProblem):
-                pm.Potential(self._fresh("jeffreys"), _log_jeffreys(problem, rows, eta))
+                pm.Potential(names.name("jeffreys"), _log_jeffreys(problem, rows, eta))
+
+    @property
+    def reported(self) -> Tensor:
+        """The reported vector, as a function of the model's variables."""
+        arrays = (self._variables[name] for name in self._problem.layout.dims)
+        return pt.concatenate([pt.atleast_1d(array.T).ravel() for array in arrays])
+
+    @property
+    def values(self) -> Tensor:
+        """The problem's vector of values, as a function of the model's value variables."""
+        parts = []
+        for name in self._owned:
+            variable = self._variables[name]
+            if joint := self._joint.get(name):
+                variable = joint.covered(self.model.rvs_to_values[variable], *variable.owner.inputs)
+            parts.append(pt.atleast_1d(variable))
+        return times(self._from_covered, pt.concatenate(parts))
 
     def point(self, values: Array) -> dict[str, Array]:
         """Return PyMC's own unbounded coordinates at the given values."""
-        return {
-            name: np.asarray(unconstrain(values)) for name, unconstrain in self._unconstrain.items()
-        }
+        names = (self.model.rvs_to_values[self._variables[name]].name for name in self._owned)
+        return dict(zip(names, self._coordinates(self._covered(values)), strict=True))
 
-    def _fresh(self, name: str, suffix: str = "_") -> str:
-        """Return a name that PyMC and ArviZ allow and that the model has not used."""
-        name = name.replace("/", "_").replace(":", "_")
-        taken = {*self.model.named_vars, *self.model.coords, *_RESERVED}
-        while name in taken:
-            name += suffix
-        return name
+    @cached_property
+    def _coordinates(self) -> Callable[[Array], list[Array]]:
+        covered, outputs = pt.vector(), []
+        reported, spans = times(self._to_reported, covered), self._problem.layout.spans
+        for name, own in self._owned.items():
+            variable = self._variables[name]
+            if joint := self._joint.get(name):
+                parents = [reported[spans[parent]] for parent in joint.parents]
+                outputs.append(joint.coordinates(covered[own], parents))
+                continue
+            value, transform = covered[own.start], self.model.rvs_to_transforms[variable]
+            outputs.append(transform.forward(value, *variable.owner.inputs) if transform else value)
+        return interpreted([covered], outputs)
 
-    def _assemble(self, placements: Sequence[Placement]) -> Tensor:
-        """Join the placements' variables into one vector, in the order of theta."""
+    @cached_property
+    def _owned(self) -> dict[str, slice]:
+        """The part of theta behind each reported array."""
+        parameters = self._problem.parameters
+        return {"coef": parameters.coefs, **parameters.spans}
+
+    def _covered(self, values: Array) -> Array:
+        """Return the quantities that the priors are on."""
+        covered = values.copy()
+        for placed in self._problem.penalty.leaning:
+            covered[placed.index] = placed.covered(values)
+        return covered
+
+    @cached_property
+    def _from_covered(self) -> Array:
+        """The matrix that undoes `_covered`."""
+        matrix = np.eye(len(self._problem))
+        for at, weights in self._problem.penalty.recovery().items():
+            matrix[at] = weights
+        return matrix
+
+    @cached_property
+    def _to_reported(self) -> Array:
+        """The matrix from the covered quantities to the reported vector."""
+        return self._problem.parameters.report(self._from_covered.T).T
+
+    def _declare(self, name: str) -> Tensor:
+        """Declare a reported array, after any that its prior depends on."""
+        if name in self._variables:
+            return self._variables[name]
+        problem, own, layout = self._problem, self._owned[name], self._problem.layout
+        placements = [p for p in problem.penalty.placements if own.start <= p.index[0] < own.stop]
+        dims, label = layout.dims[name], allowed(name)
         if not placements:
-            return pt.zeros(0)
-        joined = pt.concatenate([pt.atleast_1d(self._declared[p.name]) for p in placements])
-        order = np.argsort(np.concatenate([placed.index for placed in placements]))
-        return joined if (np.diff(order) > 0).all() else joined[order]
-
-    def _recovered(self) -> dict[str, Tensor]:
-        """Return the entries of each placement that leans, from the declared combinations."""
-        penalty, found = self._problem.penalty, {}
-        recovery = penalty.recovery()
-        for placed in penalty.leaning:
-            weights = np.array([recovery[at] for at in placed.index])
-            needed = [other for other in penalty.placements if weights[:, other.index].any()]
-            entries = np.sort(np.concatenate([other.index for other in needed]))
-            found[placed.name] = pt.dot(weights[:, entries], self._assemble(needed))
-        return found
-
-    def _extra(self, extra: Extra) -> Tensor:
-        """Return an extra, whose parts may have been declared apart."""
-        if extra.name in self._declared:
-            return self._declared[extra.name]
-        span, placements = (
-            self._problem.parameters.spans[extra.name],
-            self._problem.penalty.placements,
-        )
-        return self._assemble([p for p in placements if span.start <= p.index[0] < span.stop])
-
-    def _declare(self, placed: Placement) -> Tensor:
-        parameters, index, name = self._problem.parameters, placed.index, self._fresh(placed.name)
-        extra = next((extra for extra in parameters.extras if extra.name == placed.name), None)
-        if extra and extra.support == "ordered":
-            return self._declare_ordered(placed)
-        if extra and extra.support == "share":
-            share = pm.Uniform(name, extra.lowest, extra.lowest + 1)
-            self._track(lambda values: logit(values[placed.index[0]] - extra.lowest))
-            return share
-
-        density, options = placed.density, dict[str, Any]()
-        own: int | slice = slice(None)
-        if len(index) == 1 and (index[0] >= parameters.coefs.stop or name == INTERCEPT):
-            density, own = density.single(), 0
-        elif index[0] >= parameters.coefs.stop:
-            options["shape"] = len(index)
+            variable = pm.Deterministic(label, pt.zeros(self._shape(name)), dims=dims)
+        elif dims or placements[0].density.power != 1:
+            joint = self._joint[name] = self._joint_prior(name, placements)
+            variable = joint.declare({other: self._declare(other) for other in joint.parents}, dims)
+        elif layout.supports[name] == "share" and not placements[0].density.proper:
+            lowest = next(extra.lowest for extra in problem.parameters.extras if extra.name == name)
+            variable = pm.Uniform(label, lowest, lowest + 1)
         else:
-            options["dims"] = f"{name}_term"
-            self.model.add_coord(options["dims"], _labels(self._problem, index))
-        if name == INTERCEPT and (parameters.columns.shift.any() or placed.leans_on is not None):
-            name += "_centred"
-        stretch = self._declared[density.scaled_by] if density.scaled_by else 1
-        if density.hyperprior:  # Non-centred: NUTS cannot enter the funnel of a shrinking scale.
-            stretch = density.pymc_stretch(name, stretch, **options)
-            raw = density.pymc(
-                f"{name}_raw", placed.positive, 1, **options, **_in(density.width, placed)
-            )
-            stretched = density.centre + (raw - density.centre) * stretch
-            return pm.Deterministic(name, stretched, **options)
-        unit = parameters.unit[index[own]]
-        variable = density.pymc(name, placed.positive, stretch, **options, **_in(unit, placed))
-        if placed.positive:
-            self._track(lambda values: density.power * np.log(placed.covered(values)[own]))
-        else:
-            self._track(lambda values: placed.covered(values)[own] / unit)
+            variable = placements[0].density.single().pymc(label, placements[0].positive, 1)
+        self._variables[name] = variable
         return variable
 
-    def _declare_ordered(self, placed: Placement) -> Tensor:
-        """Declare the lowest threshold and the gaps above it, a map with unit Jacobian."""
-        index = placed.index
-        thresholds = pt.atleast_1d(pm.Flat(f"{placed.name}_lowest"))
-        self._track(lambda values: values[index[0]])
-        if len(index) > 1:
-            gaps = pm.HalfFlat(f"{placed.name}_gaps", shape=len(index) - 1)
-            self._track(lambda values: np.log(np.diff(values[index])))
-            thresholds = pt.cumsum(pt.concatenate([thresholds, gaps]))
-        if placed.density.proper:
-            with pm.Model(model=None):
-                prior = placed.density.pymc(placed.name, False, 1, shape=len(index))
-            pm.Potential(f"{placed.name}_prior", pm.logp(prior, thresholds).sum())
-        return thresholds
+    def _shape(self, name: str) -> tuple[int, ...]:
+        layout = self._problem.layout
+        return tuple(len(layout.coords[dim]) for dim in layout.dims[name])
 
-    def _track(self, unconstrain: Callable[[Array], Array]) -> None:
-        """Record how the variable that was just declared follows from the values."""
-        self._unconstrain[self.model.value_vars[-1].name] = unconstrain
+    def _joint_prior(self, name: str, placements: list[Placement]) -> JointPrior:
+        problem, own, spans = self._problem, self._owned[name], self._problem.layout.spans
+        matrix, leaning = self._to_reported[spans[name]], {}
+        for other, theirs in self._owned.items():
+            if other != name and matrix[:, theirs].any():
+                square = self._to_reported[spans[other], theirs]
+                leaning[other] = np.linalg.solve(square.T, matrix[:, theirs].T).T
+        rising = problem.layout.supports.get(name) == "ordered" and placements[0].name == name
+        joint = JointPrior(
+            allowed(name), self._shape(name), placements, own, matrix[:, own], leaning, rising
+        )
+        start, free = self._covered(problem.parameters.values(problem.start))[own], joint.unbounded
+        axes = np.diag(problem.parameters.unit[own][free])
+        if name == "coef" and self._plain:
+            square = joint.matrix.shape[0] == joint.matrix.shape[1]
+            axes = np.linalg.inv(joint.matrix[np.ix_(free, free)]) if square else np.eye(len(free))
+            start[free] = problem.penalty.centre[free]
+        elif name == "coef" and 0 < len(free) <= len(self._rows):
+            axes = self._whitening(free, placements)
+        joint.move_along(start, axes)
+        return joint
 
-    def _report(self, coef: Tensor, extras: dict[str, Tensor], layout: Layout) -> None:
-        """Add `coef`, and any thresholds, for the columns as the user gave them."""
-        likelihood, columns = self._problem.likelihood, self._problem.parameters.columns
-        if isinstance(columns, MixedColumns):
-            coef = pt.dot(coef, columns.basis.toarray().T)
-        if columns.intercept:
-            coef = pt.inc_subtensor(coef[..., 0], -pt.dot(coef, columns.shift))
-        level = coef[..., 0] if columns.intercept else 0
-        if columns.intercept and not likelihood.has_intercept:
-            coef = coef[..., 1:]
-        if likelihood.predictor_shape:
-            reference = likelihood.reference_class
-            others = np.delete(np.arange(len(likelihood.fitted_classes)), reference)
-            coef = (coef - coef[reference])[others].T
-        pm.Deterministic("coef", coef, dims=layout.dims["coef"])
-        for extra in likelihood.extras:
-            if extra.support == "ordered":
-                pm.Deterministic(
-                    extra.name, extras[extra.name] - level, dims=layout.dims[extra.name]
-                )
+    def _whitening(self, free: Array, placements: list[Placement]) -> Array:
+        """Return axes for some coefficients, along which least squares has no correlations.
 
+        A step of 1 along each moves the predictor by its typical size, so PyMC's jitter is safe.
+        """
+        parameters, rows = self._problem.parameters, self._rows
+        unit, coefs = parameters.unit, parameters.coefs
+        design = rows.design.dense() * np.sqrt(rows.y.frequencies)[:, None]
+        predictors = np.eye(int(np.prod(parameters.likelihood.predictor_shape)))
+        factor = np.kron(predictors, np.linalg.qr(design, mode="r"))[:, parameters.positions]
+        # Theta's units are those in which each column moves the predictor by that typical size.
+        factor /= np.linalg.norm(factor * unit[coefs], axis=0).max() / np.sqrt(rows.count)
+        precision = np.zeros(len(parameters))
+        for placed in placements:
+            if placed.density.proper and np.isin(placed.index, free).all():
+                stretch = 1 if placed.stretcher is None else unit[placed.stretcher]
+                with np.errstate(all="ignore"):
+                    precision[placed.index] = (placed.density.width * stretch) ** -2.0
+        precision = np.nan_to_num(precision, posinf=0) + _RIDGE / unit**2
+        factor = (factor @ self._from_covered[coefs, coefs])[:, free]
+        factor = np.linalg.qr(np.vstack([factor, np.diag(np.sqrt(precision[free]))]), mode="r")
+        return linalg.solve_triangular(factor, np.eye(len(free))) * np.sqrt(rows.count)
 
-def _in(unit: Array, placed: Placement) -> dict[str, Any]:
-    """Return the option that moves a variable in this unit. A positive one moves in logs anyway."""
-    return {} if placed.positive else {"default_transform": Scaled(unit)}
-
-
-def _labels(problem: Problem, index: Array) -> list[str]:
-    parameters, classes = problem.parameters, problem.likelihood.fitted_classes
-    if not problem.likelihood.predictor_shape:
-        return [parameters.names[at] for at in index]
-    predictor = parameters.positions // parameters.free.shape[-1]
-    return [f"{parameters.names[at]}, {classes[predictor[at]]}" for at in index]
+    def _declare_group(self, prior: GroupPrior, root: Array | None) -> Tensor:
+        """Declare a factor's variables, and return its effects."""
+        dims = self._problem.layout.dims
+        names = [n for part in ("sd", "corr", "effects") if (n := f"{part}_{prior.name}") in dims]
+        if root is not None:
+            standard = pm.Normal(allowed(f"b_{prior.name}"), shape=(prior.width, prior.levels))
+            return (constant(prior.basis @ root) @ standard).T
+        declared = GroupVariables(prior).declare([*map(allowed, names)], [dims[n] for n in names])
+        self._variables |= zip(names, declared, strict=True)
+        return declared[-1]
 
 
 def _log_jeffreys(problem: FirthProblem, rows: Rows, eta: Tensor) -> Tensor:
@@ -240,58 +255,3 @@ def _log_jeffreys(problem: FirthProblem, rows: Rows, eta: Tensor) -> Tensor:
     level = weights.sum()  # Taken out of every row, so that the determinant cannot overflow.
     log_det = pt.log(pt.abs(pt.linalg.det(pt.dot(D.T * (weights / level), D))))
     return (log_det + len(problem) * pt.log(level)) / 2 - np.log(parameters.unit).sum()
-
-
-def _observe(
-    likelihood: Likelihood, name: str, eta: Tensor, y: Observed, extras: dict[str, Any]
-) -> None:
-    """Add the likelihood: PyMC's own distribution if one will do, else a custom one in logs."""
-    if not (likelihood.independent_rows and likelihood.is_density):
-        pm.Potential(name, -likelihood.pymc_loss(eta, y, extras))
-        return
-    observed = y["y"].astype(int) if likelihood.discrete else y["y"]
-    native = likelihood.pymc_distribution(eta, y, extras) if y.weights is None else None
-    if native:
-        native[0](name, **native[1], observed=observed, dims="row")
-        return
-    # All rows are one draw, so that the parameters reach the functions below unbroadcast.
-    arguments = [pt.as_tensor(argument) for argument in (eta, *extras.values())]
-    shapes = [
-        "(k,n)" if eta.ndim == 2 else "(n)",
-        *("(c)" if a.ndim else "()" for a in arguments[1:]),
-    ]
-    pm.CustomDist(
-        name,
-        *arguments,
-        logp=partial(_log_density, likelihood, y, tuple(extras)),
-        random=partial(_simulate, likelihood, y, tuple(extras)),
-        signature=f"{','.join(shapes)}->(n)",
-        dtype="int64" if likelihood.discrete else "float64",
-        observed=observed,
-        dims="row",
-    )
-
-
-def _log_density(
-    likelihood: Likelihood,
-    y: Observed,
-    names: tuple[str, ...],
-    value: Tensor,
-    eta: Tensor,
-    *extras: Tensor,
-) -> Tensor:
-    return y.weigh(
-        likelihood.pymc_log_density(value, eta, y, dict(zip(names, extras, strict=True)))
-    )
-
-
-def _simulate(
-    likelihood: Likelihood,
-    y: Observed,
-    names: tuple[str, ...],
-    eta: Array,
-    *extras: Array,
-    rng: Any,
-    size: Any,
-) -> Array:
-    return likelihood.simulate(rng, eta, y, dict(zip(names, extras, strict=True)))

@@ -8,15 +8,17 @@ That moves neither the mode nor the posterior.
 
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
 from bayeslin._utils.arrays import Array, Tensor
+from bayeslin.bridges.graphs import interpreted
 from bayeslin.bridges.pymc_model import Compiled
 from bayeslin.objective.problem import Problem
 
@@ -35,7 +37,10 @@ def double_precision() -> Iterator[None]:
 
 @double_precision()
 def whitened(problem: Problem, centre: Array, root: Array, *, jacobian: bool) -> pm.Model:
-    """Return the compiled model in one variable z, in which theta is about centre + z @ root."""
+    """Return the compiled model in one variable z, in which theta is about centre + z @ root.
+
+    Its "values" are the reported vector if it is for sampling, with the `jacobian`.
+    """
     compiled, parameters = Compiled(problem), problem.parameters
     source = compiled.model
 
@@ -50,7 +55,8 @@ def whitened(problem: Problem, centre: Array, root: Array, *, jacobian: bool) ->
     axes = np.array(differences) / (2 * _STEP)
     shapes = {name: at.shape for name, at in compiled.point(parameters.values(centre)).items()}
     origin = unconstrained(centre)
-    return substituted(source, compiled.values, shapes, origin, axes, jacobian=jacobian)
+    recorded = compiled.reported if jacobian else compiled.values
+    return substituted(source, recorded, shapes, origin, axes, jacobian=jacobian)
 
 
 def substituted(
@@ -62,9 +68,13 @@ def substituted(
     *,
     jacobian: bool,
 ) -> pm.Model:
-    """Return a model of z, in which the source's unbounded coordinates are origin + z @ axes."""
+    """Return a model of z, in which the source's unbounded coordinates are origin + z @ axes.
+
+    Axes that are a vector stand for a diagonal matrix.
+    """
     with pm.Model(model=None) as model:
-        moved, replacements = origin + pm.Flat("z", shape=len(axes)) @ axes, {}
+        z = pm.Flat("z", shape=len(axes))
+        moved, replacements = origin + (z @ axes if axes.ndim == 2 else z * axes), {}
         for var in source.value_vars:
             size = int(np.prod(shapes[var.name]))
             replacements[var] = var.type.filter_variable(moved[:size].reshape(shapes[var.name]))
@@ -78,10 +88,52 @@ def substituted(
 
 @double_precision()
 def unwhitened(problem: Problem) -> pm.Model:
-    """Return the compiled model as it is, with "values" recorded as in `whitened`."""
+    """Return the compiled model as it is, with the reported vector recorded as "values"."""
     compiled = Compiled(problem)
-    pm.Deterministic("values", compiled.values, model=compiled.model)
+    pm.Deterministic("values", compiled.reported, model=compiled.model)
     return compiled.model
+
+
+@double_precision()
+def held(
+    problem: Problem, roots: Sequence[Array], values: Array, standard: Array, sd: Array
+) -> pm.Model:
+    """Return a multilevel model in which only the coefficients and the effects' b move, with z.
+
+    It is centred on `values` and on b = `standard`, which has about this `sd`. Its "values" are
+    b and then the problem's values.
+    """
+    compiled = Compiled(problem, roots=roots)
+    source, point = compiled.model, compiled.point(values)
+    # The coefficients' coordinates are whitened for one row.
+    scales = {name: np.zeros(at.shape) for name, at in point.items()}
+    if "coef" in source.named_vars and source["coef"] in source.free_RVs:
+        scales[source.rvs_to_values[source["coef"]].name] += problem.rows.count**-0.5
+    effects = source.free_RVs[-len(roots) :]
+    edges = np.cumsum([np.prod(b.type.shape) for b in effects])[:-1]
+    for b, at, spread in zip(effects, np.split(standard, edges), np.split(sd, edges), strict=True):
+        point[b.name], scales[b.name] = at.reshape(b.type.shape), spread
+    origin, axes = (
+        np.concatenate([np.ravel(part[var.name]) for var in source.value_vars])
+        for part in (point, scales)
+    )
+    recorded = pt.concatenate([*(b.ravel() for b in effects), compiled.values])
+    shapes = {name: at.shape for name, at in point.items()}
+    return substituted(source, recorded, shapes, origin, axes, jacobian=False)
+
+
+@double_precision()
+def plain_find_map(problem: Problem) -> Array:
+    """Return the values at which `pm.find_MAP` stops with its defaults, in the data's units."""
+    compiled = Compiled(problem, plain=True)
+    model = compiled.model
+    with _quietly():
+        if _BEFORE_PYMC_6:
+            point = pm.find_MAP(model=model, progressbar=False)
+        else:
+            point = pm.find_MAP(model=model, progressbar=False, jitter=False)
+    values = interpreted(model.value_vars, model.replace_rvs_by_values([compiled.values])[0])
+    return values(*(point[var.name] for var in model.value_vars))
 
 
 @double_precision()
@@ -133,6 +185,7 @@ def _quietly() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"pytensor|numba")
+            warnings.filterwarnings("ignore", ".*find_MAP", FutureWarning)
             # With no tolerance on the objective, the optimiser stops by failing to lower it.
             warnings.filterwarnings("ignore", ".*did not converge")
             yield

@@ -1,7 +1,8 @@
 """The verbs that every kind of model has, and `compare`, which calls them all."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from functools import partial
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class Estimable(Shown):
     def compare(
         self,
         *,
-        find_map: bool = True,
+        find_map: bool | Literal["plain"] = True,
         draws: int = 1000,
         chains: int = 4,
         seed: Seed = None,
@@ -61,7 +62,9 @@ class Estimable(Shown):
         Parameters
         ----------
         find_map
-            False skips `pm.find_MAP`, and with it the seconds that PyMC takes to compile.
+            True runs `pm.find_MAP` on a whitened model with tight tolerances, where it is right.
+            "plain" runs it with its own defaults in the data's units, where it often is not.
+            False skips it, and with it the seconds that PyMC takes to compile.
         draws
             The draws to keep in each chain.
         chains
@@ -83,8 +86,9 @@ class Estimable(Shown):
         ['MLE', 'MAP', 'posterior']
         """
         self._request(draws, chains, seed)
-        if not isinstance(find_map, bool | np.bool_):
-            raise SpecError(f"'find_map' must be True or False, not {find_map!r}.")
+        plain = isinstance(find_map, str) and find_map == "plain"
+        if not (plain or isinstance(find_map, bool | np.bool_)):
+            raise SpecError(f"'find_map' must be True or False, or 'plain', not {find_map!r}.")
         self._check_spec()
         reasons = {}
 
@@ -98,9 +102,14 @@ class Estimable(Shown):
                 return None
 
         mle, mode = attempt("MLE", self.mle), attempt("MAP", self.map)
-        found = attempt("find_MAP", lambda: self.map(engine="pymc")) if find_map and mode else None
+        find = self._plain_find_map if plain else partial(self.map, engine="pymc")
+        found = attempt("find_MAP", find) if find_map and mode else None
         posterior = attempt("posterior", lambda: self.sample(draws, chains, seed))
         return Comparison(self._info, mle, mode, found, posterior, reasons, self._retune)
+
+    def _plain_find_map(self) -> PointFit:
+        """Return where `pm.find_MAP` stops with its own defaults."""
+        raise SpecError("find_map='plain' is for a bl.Model. Use find_map=True.")
 
     @property
     def _retune(self) -> Retune | None:
@@ -115,12 +124,14 @@ class Estimable(Shown):
         return Request(check_count("draws", draws), check_count("chains", chains), generator(seed))
 
 
-def checked(posterior: Posterior) -> Posterior:
+def checked(
+    posterior: Posterior, remedy: str = "Use stronger priors or fewer columns"
+) -> Posterior:
     """Return a posterior whose draws passed their checks, or raise with it attached."""
     if posterior._draws.fault:
         raise ConvergenceError(
             f"The '{posterior.engine}' engine's draws failed their checks: "
-            f"{posterior._draws.fault}. Use stronger priors or fewer columns. The draws are in "
+            f"{posterior._draws.fault}. {remedy}. The draws are in "
             "this error's `posterior`.",
             posterior,
         )

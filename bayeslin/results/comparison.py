@@ -18,6 +18,7 @@ from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
 
 _POSTERIOR = ["mean", "sd", "lower", "upper", "r_hat", "ess"]
+_WHITENED = "find_MAP ran on a whitened model with tight tolerances, and not with its defaults."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,7 +135,9 @@ class Comparison(Shown):
             yield " ".join([f"{self.map._account}.", *self.map.notes])
         if self.find_map:
             gap = f"Its objective differs by {self.objective_gap or 0:.2g}."
-            yield " ".join(["distance is |find_MAP - MAP|.", *(self.find_map.notes or [gap])])
+            whitened = [_WHITENED] if self.find_map.engine == "pm.find_MAP" else []
+            notes = self.find_map.notes or [gap]
+            yield " ".join(["distance is |find_MAP - MAP|.", *whitened, *notes])
         if self.posterior:
             yield self.posterior._account
             yield f"lower and upper: the {100 * level:g}% {self.posterior._interval_kind} interval."

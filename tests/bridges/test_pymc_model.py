@@ -42,6 +42,7 @@ def small(family, rows=30):
     ],
 )
 def test_pymcs_workflow(family, settings):
+    rows = 60 if "weights" in settings else 30  # A row is repeated as often as its weight.
     with families.model_of(family, small(family), **settings).to_pymc() as model:
         pm.Deterministic("doubled", 2 * model["coef"])
         quiet = {"progressbar": False, "random_seed": 1}
@@ -57,8 +58,8 @@ def test_pymcs_workflow(family, settings):
         predicted = pm.sample_posterior_predictive(trace, **quiet)["posterior_predictive"]
         if settings:
             prior = pm.sample_prior_predictive(3, random_seed=1)["prior_predictive"]
-            assert prior["y"].shape == (1, 3, 30)
-    assert trace["log_likelihood"]["y"].shape == predicted["y"].shape == (1, 4, 30)
+            assert prior["y"].shape == (1, 3, rows)
+    assert trace["log_likelihood"]["y"].shape == predicted["y"].shape == (1, 4, rows)
     assert np.isfinite(trace["log_likelihood"]["y"]).all()
     np.testing.assert_allclose(trace["posterior"]["doubled"], 2 * trace["posterior"]["coef"])
 

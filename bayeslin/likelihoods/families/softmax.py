@@ -90,7 +90,8 @@ class Softmax(ManyClasses):
     def pymc_log_density(self, value: Tensor, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
         import pytensor.tensor as pt
 
-        return pt.special.log_softmax(eta, axis=0)[self.pymc_positions(value), pt.arange(len(y))]
+        rows = pt.arange(eta.shape[1])
+        return pt.special.log_softmax(eta, axis=0)[self.pymc_positions(value), rows]
 
 
 def _log_sum_exp(eta: Array) -> Array:
