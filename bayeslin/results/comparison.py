@@ -16,6 +16,7 @@ from bayeslin.results import refits
 from bayeslin.results.fit import Fit
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
+from bayeslin.results.smooths import add_compared
 
 _POSTERIOR = ["mean", "sd", "lower", "upper", "r_hat", "ess"]
 _WHITENED = "find_MAP ran on a whitened model with tight tolerances, and not with its defaults."
@@ -118,7 +119,9 @@ class Comparison(Shown):
         >>> compared.summary(level=0.9).to_frame().shape
         (3, 9)
         """
-        return Report(self._info.heading, self.to_frame(level), tuple(self._notes(level)))
+        report = Report(self._info.heading, self.to_frame(level), tuple(self._notes(level)))
+        smooths = {name: fit.smooths for name, fit in self.fits.items() if name != "find_MAP"}
+        return add_compared(report, smooths)
 
     def _notes(self, level: float) -> Iterator[str]:
         yield f"{self._info.rows_text}."

@@ -61,7 +61,7 @@ class Posterior(Fit):
     # The draws before any widening, and the rows' labels. A loaded posterior has neither.
     _unwidened: Draws | None = field(default=None, kw_only=True)
     _used: UsedRows | None = field(default=None, kw_only=True)
-    _loos: dict[int, Loo] = field(default_factory=dict, init=False)
+    _loos: dict[tuple[int, str | None], Loo] = field(default_factory=dict, init=False)
 
     @property
     def engine(self) -> str:
@@ -175,7 +175,9 @@ class Posterior(Fit):
             "sample_stats": {name: at.copy() for name, at in self._draws.statistics.items()},
         }
 
-    def posterior_predictive(self, new: Any = None, *, seed: Any = None, **roles: Any) -> Any:
+    def posterior_predictive(
+        self, new: Any = None, *, seed: Any = None, groups: str = "known", **roles: Any
+    ) -> Any:
         """Return ArviZ data with one simulated response for each draw and row.
 
         The training rows' are in ``posterior_predictive``, beside ``observed_data``. Those of `new`
@@ -187,8 +189,9 @@ class Posterior(Fit):
             Rows to simulate. By default the training rows.
         seed
             One seed gives one result.
-        **roles
-            As for `Fit.predict`.
+        groups, **roles
+            As for `Fit.predict`. Rows with the same unseen label share one new group, which is
+            drawn afresh at each draw.
 
         Returns
         -------
@@ -204,8 +207,12 @@ class Posterior(Fit):
         1000
         """
         if new is None and not roles:
+            if groups != "known":
+                raise SpecError("'groups' applies to new rows. Pass the training rows as `new`.")
             return self.to_arviz(predictive=True, seed=seed)
-        drawn = checks.on_new_rows(self._info, self._draws.reported, new, roles, seed)
+        drawn = checks.on_new_rows(
+            self._info.for_groups(groups), self._draws.reported, new, roles, seed
+        )
         return checks.to_arviz(self._info, self._groups() | {"predictions": drawn})
 
     def prior_predictive(self, draws: int = 500, seed: Any = None) -> Any:
@@ -250,13 +257,16 @@ class Posterior(Fit):
         """
         return sensitivity.power_scaling(self._info, self._r_factor or self._problem, self._pooled)
 
-    def loo(self, refit: int = 20) -> Loo:
+    def loo(self, refit: int = 20, *, by: str | None = None) -> Loo:
         """Return the leave-one-out predictive score: exact if conjugate, or else by reweighting.
 
         Parameters
         ----------
         refit
             The most rows with a bad Pareto k to sample again without, the worst first.
+        by
+            A grouping factor. Each of its levels is then left out whole, and is predicted as a new
+            group.
 
         Returns
         -------
@@ -272,11 +282,11 @@ class Posterior(Fit):
         """
         if not isinstance(refit, Integral) or isinstance(refit, bool) or refit < 0:
             raise SpecError(f"'refit' is the most rows to refit: a whole number, not {refit!r}.")
-        if refit not in self._loos:
-            self._loos[refit] = leave_one_out(
-                self._info, self._problem, self._draws, refit, self._unwidened, self._used
+        if (key := (refit, by)) not in self._loos:
+            self._loos[key] = leave_one_out(
+                self._info, self._problem, self._draws, refit, self._unwidened, self._used, by
             )
-        return replace(self._loos[refit], pointwise=self._loos[refit].to_frame())
+        return replace(self._loos[key], pointwise=self._loos[key].to_frame())
 
     def update(self, new: Any, y: Any = None, *, seed: Any = None, **roles: Any) -> "Posterior":
         """Return the exact posterior of a conjugate model after more rows. This one is unchanged.
@@ -476,7 +486,8 @@ class Posterior(Fit):
         """
         frame = self.to_frame(level)
         intervals = f"{100 * level:g}% intervals: {self._interval_kind}."
-        return Report(self._info.heading, frame, (*self._remarks, intervals, self._account))
+        report = Report(self._info.heading, frame, (*self._remarks, intervals, self._account))
+        return self.smooths._added_to(report)
 
     @property
     def _account(self) -> str:
