@@ -24,8 +24,8 @@ class Residuals(NamedTuple):
     ----------
     vectors
         The rows' vectors, among which are the smooths' variables.
-    score
-        The derivative of one copy's log density in the predictor.
+    score, curvature
+        The derivative of one copy's log density in the predictor, and minus its second derivative.
     working
         The change in the predictor that the row asks for: its score over its curvature.
     counts
@@ -34,6 +34,7 @@ class Residuals(NamedTuple):
 
     vectors: dict[str, Array]
     score: Array
+    curvature: Array
     working: Array
     counts: Array
 
@@ -43,15 +44,12 @@ def residuals(problem: Problem, layout: Layout, estimate: Array) -> Residuals:
     likelihood, rows = problem.likelihood, problem.rows.sample(_MOST_ROWS)
     eta, y, extras = training_rows.arguments(problem, layout, estimate[None], rows)
     at = eta[0], y, {name: each[0] if np.ndim(each) > 1 else each for name, each in extras.items()}
-    gradient = likelihood.first_order(*at)["eta"]
-    if likelihood.location:
-        working = y["y"] - eta[0]
-    else:
-        curvature = likelihood.second_order(*at).predictor.diagonal()
-        if not (curvature > 0).all():  # The variance of the score is the mean curvature.
-            curvature = y.frequencies * y.mean((gradient / y.frequencies) ** 2)
-        working = -gradient / curvature
-    return Residuals(dict(y.columns), -gradient / y.frequencies, working, y.frequencies)
+    score = -likelihood.first_order(*at)["eta"] / y.frequencies
+    curvature = likelihood.second_order(*at).predictor.diagonal() / y.frequencies
+    if not (curvature > 0).all():  # The variance of the score is the mean curvature.
+        curvature = np.full(len(score), y.mean(score**2) or 1.0)
+    working = y["y"] - eta[0] if likelihood.location else score / curvature
+    return Residuals(dict(y.columns), score, curvature, working, y.frequencies)
 
 
 def pattern_p(left: Residuals, grouping: Grouping, edf: float) -> float:
@@ -64,7 +62,10 @@ def pattern_p(left: Residuals, grouping: Grouping, edf: float) -> float:
     cells = np.zeros(len(score), np.intp)
     for x in points.T if len(score) else ():
         cells = each * cells + np.quantile(x, np.arange(1, each) / each).searchsorted(x)
-    sums, squares = np.bincount(cells, score), np.bincount(cells, score**2)
+    # The model's variance is too small for overdispersed rows, and the observed one where a bin's
+    # outcomes are all alike, so the larger is taken.
+    expected = np.bincount(cells, (left.curvature * by**2 * left.counts)[own])
+    sums, squares = np.bincount(cells, score), np.maximum(np.bincount(cells, score**2), expected)
     df = np.count_nonzero(squares) - edf
     statistic = (sums[squares > 0] ** 2 / squares[squares > 0]).sum()
     return float(special.chdtrc(df, statistic)) if df >= 1 else 1.0
