@@ -7,10 +7,12 @@ from bayeslin.data.formula.encoder import FormulaEncoder
 from bayeslin.data.formula.variables import VariableEncoder
 from bayeslin.data.frames.matrix import MatrixEncoder
 from bayeslin.data.frames.table import Encoder
+from bayeslin.data.submodels import JointEncoder
 from bayeslin.errors import BayeslinError, SpecError
 
 _READERS: dict[str, Callable[[Mapping[str, Any]], Encoder]] = {
     "formula": FormulaEncoder.from_dict,
+    "joint": JointEncoder.from_dict,
     "matrix": MatrixEncoder.from_dict,
     "variables": VariableEncoder.from_dict,
 }

@@ -10,7 +10,7 @@ result a row.
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,12 +20,16 @@ from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin._utils.choice import Choice
 from bayeslin.data.design.rows import Observed
+from bayeslin.data.frames.table import Encoder
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods import jets
 from bayeslin.likelihoods.curvature import Curvature, by_row
 from bayeslin.likelihoods.information import Information, unsuitable
 from bayeslin.likelihoods.jets import Jet
 from bayeslin.likelihoods.predicts import Predicts
+
+if TYPE_CHECKING:
+    from bayeslin.likelihoods.submodel import Submodel
 
 Extras: TypeAlias = Mapping[str, Any]
 Roles: TypeAlias = Mapping[str, pd.Series]
@@ -49,7 +53,8 @@ class Extra:
     support
         A "positive" extra is solved for on the log scale. A "non-negative" one is solved for as it
         is, and may end at 0. So is a "share", which also stays below 1 and is uniform a priori.
-        "ordered" thresholds on the predictor's scale replace the intercept.
+        "ordered" thresholds on the predictor's scale replace the intercept. A "real" one is
+        unbounded.
     size
         How many numbers it holds.
     is_scale
@@ -61,7 +66,7 @@ class Extra:
     """
 
     name: str
-    support: Literal["positive", "non-negative", "share", "ordered"] = "positive"
+    support: Literal["positive", "non-negative", "share", "ordered", "real"] = "positive"
     size: int = 1
     is_scale: bool = False
     default_prior: Any = "uniform"
@@ -159,12 +164,24 @@ class Likelihood(Choice, metaclass=_Constructed):
     separation: ClassVar[str] = "the likelihood rises without limit"  # Words for `recession`.
 
     @classmethod
+    def is_formula(cls, name: str, value: object) -> bool:
+        """Tell whether a parameter is given as a formula. In most roles, "~" means "not"."""
+        if not isinstance(value, str) or "~" not in value:
+            return False
+        extras = cls.parameters if isinstance(cls.parameters, tuple) else ()
+        return name in (*(extra.name for extra in extras), "precision")
+
+    @classmethod
     def construct(cls, *given: Any, **named: Any) -> "Likelihood":
-        """Return the family, inside the wrappers that any limits or link call for."""
+        """Return the family, inside the wrappers that any limits, link or formulas call for."""
         wrapping = [*CENSORING, *TRUNCATION, *(["link"] if cls.links else [])]
         for name in named:
             known = [*(field.name for field in fields(cls)), *wrapping]
             check_choice(f"{cls.name} {cls.kind} parameter", name, known)
+        if any(cls.is_formula(*each) for each in named.items()):
+            from bayeslin.likelihoods.modelled import with_formulas
+
+            return with_formulas(cls, given, named)
         settings = {name: at for name in wrapping if (at := named.pop(name, None)) is not None}
         family: Likelihood = type.__call__(cls, *given, **named)
         if not settings:
@@ -247,6 +264,11 @@ class Likelihood(Choice, metaclass=_Constructed):
         """The extras that are estimated: those that were not given a number."""
         return tuple(extra for extra in self.parameters if extra.name not in self.fixed)
 
+    @property
+    def submodels(self) -> tuple["Submodel", ...]:
+        """The linear model of each extra that has a formula."""
+        return ()
+
     @cached_property
     def fixed(self) -> dict[str, float]:
         """The extras that were given a number."""
@@ -279,6 +301,14 @@ class Likelihood(Choice, metaclass=_Constructed):
     def bind(self, response: pd.Series) -> Self:
         """Return the likelihood with what it learns from the response's distinct values."""
         return self
+
+    def encoded_by(self, encoder: Encoder) -> Self:
+        """Return the likelihood with the columns that the encoder gives any `submodels`."""
+        return self
+
+    def from_reported(self, blocks: Mapping[str, Array]) -> dict[str, Any]:
+        """Return all the extras, given the named blocks of some reported vectors."""
+        return self.fixed | {extra.name: blocks[extra.name] for extra in self.extras}
 
     def observe(self, response: pd.Series, roles: Roles) -> dict[str, Array]:
         """Check the response against the support; return it as "y", beside `conditions`."""

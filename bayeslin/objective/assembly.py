@@ -10,7 +10,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.errors import SpecError, unknown
 from bayeslin.likelihoods.base import Extra
-from bayeslin.objective import weak_priors
+from bayeslin.objective import submodels, weak_priors
 from bayeslin.objective.firth import FirthProblem
 from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.penalty import Penalty, Placement
@@ -42,6 +42,23 @@ def assemble(
     With `scaled_by_sd`, a prior that has no number is scaled by each column's sd alone, and covers
     no intercept or extra. That is what it means in a saved file of format 1.
     """
+    prior_on, on_submodels = submodels.share_out(prepared, prior, prior_on)
+    problem = _assemble_formula(prepared, prior, prior_on, scaled_by_sd)
+    parts = {
+        each.name: _assemble_formula(
+            submodels.prepare(prepared, each), prior, on_submodels[each.modelled.name]
+        )
+        for each in prepared.likelihood.submodels
+    }
+    if not scaled_by_sd:
+        _require_coverage(prior, [problem, *parts.values()])
+    return submodels.joined(problem, parts) if parts else problem
+
+
+def _assemble_formula(
+    prepared: Prepared, prior: Prior, prior_on: Mapping[str, Prior], scaled_by_sd: bool = False
+) -> Problem:
+    """Return the problem of one formula. The coefficients of any submodel have no prior yet."""
     likelihood = prepared.likelihood
     on_extras, on_terms = _sort_overrides(prepared, prior, prior_on)
     if prior.joint:
@@ -54,10 +71,7 @@ def assemble(
 
     covers_rest = prior.weak and prior.covers_rest and likelihood.is_density and not scaled_by_sd
     owners = list(_owners(prepared, prior, on_terms, covers_rest))
-    standard = None
-    if not scaled_by_sd:
-        _require_coverage(owners[-1])
-        standard = _standardised(prepared, owners, stated_level)
+    standard = None if scaled_by_sd else _standardised(prepared, owners, stated_level)
     mixed = standard.prepared if standard else prepared
 
     holder, densities = _resolve(prepared, owners, standard)
@@ -77,7 +91,7 @@ def assemble(
             "parameters, or use the 'gaussian' prior beside prior_on."
         )
     defaults = companions | hyperpriors
-    for extra in parameters.extras:
+    for extra in (extra for extra in parameters.extras if extra not in likelihood.submodels):
         unnamed = extra.name not in on_extras and extra.name not in defaults
         if covers_rest and unnamed and extra.default_prior == FLAT.name:
             placements += weak_priors.on_extra(prepared, parameters, extra)
@@ -159,12 +173,12 @@ def _owners(
     yield _Owner(SLOPES, prior, (~taken).nonzero()[0])
 
 
-def _require_coverage(main: _Owner) -> None:
+def _require_coverage(prior: Prior, parts: list[Problem]) -> None:
     """Refuse a main prior whose numbers would be ignored."""
-    assert main.prior is not None
-    if not len(main.columns) and main.prior.needs_slopes:
+    covers = any(placed.name == SLOPES for part in parts for placed in part.penalty.placements)
+    if prior.needs_slopes and not covers:
         raise SpecError(
-            f"The '{main.prior.name}' prior covers nothing: `prior` is for the coefficients other "
+            f"The '{prior.name}' prior covers nothing: `prior` is for the coefficients other "
             "than the intercept that prior_on does not name, and there are none. Leave it out, or "
             "state it as prior_on={'Intercept': ...}."
         )

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._utils.arrays import Array
+from bayeslin.data.submodels import label
 from bayeslin.objective.blocks import ParameterBlock, ParameterBlocks
 from bayeslin.objective.parameters import Parameters
 
@@ -57,6 +58,9 @@ class Layout:
                 coords["threshold"] = tuple(
                     f"{a}|{b}" for a, b in pairwise(likelihood.fitted_classes)
                 )
+        for submodel in likelihood.submodels:
+            dim = f"{submodel.modelled.name}_term"
+            dims[submodel.name], coords[dim] = (dim,), submodel.terms
         return cls(dims, coords, {extra.name: extra.support for extra in parameters.extras})
 
     def with_group(
@@ -116,10 +120,24 @@ class Layout:
         return self.blocks.size
 
     @cached_property
+    def submodels(self) -> dict[str, str]:
+        """The name of each modelled extra's array of coefficients, such as "coef_sigma"."""
+        return {name.removeprefix("coef_"): name for name in self.dims if name.startswith("coef_")}
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """Which entries are coefficients, of the main formula or of an extra's."""
+        names = "coef", *self.submodels.values()
+        return self.blocks.by_entry(block.name in names for block in self.blocks)
+
+    @cached_property
     def labels(self) -> list[str]:
-        """A name for each entry of the vector: "wt", "wt[virginica]", "sigma", "cutpoints[a|b]"."""
-        labels = []
+        """A name for each entry: "wt", "wt[virginica]", "sigma", "sigma: wt", "cutpoints[a|b]"."""
+        labels, extras = [], {name: extra for extra, name in self.submodels.items()}
         for name, dims in self.dims.items():
+            if name in extras:
+                labels += [label(extras[name], term) for term in self.coords[dims[0]]]
+                continue
             for backwards in product(*(self.coords[dim] for dim in reversed(dims))):
                 head, *rest = backwards[::-1] if name == "coef" else (name, *backwards[::-1])
                 labels.append(f"{head}[{', '.join(map(str, rest))}]" if rest else str(head))
@@ -177,7 +195,7 @@ class Layout:
         return {
             name: part.copy() if part.ndim else float(part)
             for name, part in parts
-            if name != "coef" and name not in others
+            if name not in {"coef", *self.submodels.values(), *others}
         }
 
     @cached_property

@@ -21,7 +21,9 @@ from scipy import sparse
 
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.matrix import Columns
+from bayeslin.data.submodels import label
 from bayeslin.likelihoods.base import Extra, Likelihood
+from bayeslin.likelihoods.submodel import Submodel
 from bayeslin.objective.basis import MixedColumns, given_coef, with_first_row
 from bayeslin.objective.blocks import ParameterBlock, ParameterBlocks, end_to_end
 
@@ -98,8 +100,18 @@ class Parameters:
     @cached_property
     def names(self) -> list[str]:
         """The term or extra that each entry of theta belongs to."""
-        extras = [extra.name for extra in self.extras for _ in range(extra.size)]
-        return [self.columns.terms[column] for column in self.column] + extras
+        names = [self.columns.terms[column] for column in self.column]
+        for extra in self.extras:
+            if isinstance(extra, Submodel):
+                names += [label(extra.modelled.name, term) for term in extra.terms]
+            else:
+                names += [extra.name] * extra.size
+        return names
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """Which entries of theta are coefficients, of the main formula or of an extra's."""
+        return self.blocks.by_entry([True, *(isinstance(e, Submodel) for e in self.extras)])
 
     @cached_property
     def logged(self) -> Array:
@@ -208,6 +220,9 @@ class Parameters:
             given_coef(self.coef(values), self.columns),
             values[..., self.coefs.stop :].copy(),
         )
+        for submodel in likelihood.submodels:
+            span = self.extra_blocks.spans[submodel.name]
+            extras[..., span] = submodel.to_given(extras[..., span])
         if self.columns.intercept:
             coef[..., 0] -= coef @ self.columns.shift  # (x - shift) w = x w - shift w
             if (thresholds := self.extra_blocks.having("ordered")).any():

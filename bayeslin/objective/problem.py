@@ -103,7 +103,12 @@ class Problem:
 
     @cached_property
     def unimodal(self) -> bool:
-        """Whether every local minimum is global. A penalty beside a free scale can make two."""
+        """Whether every local minimum is global.
+
+        A penalty beside a free scale can make two, and so can a formula for an extra.
+        """
+        if self.likelihood.submodels:
+            return False
         scale_meets_prior = (
             self.parameters.scale_position is not None and not self.penalty.flat.all()
         )

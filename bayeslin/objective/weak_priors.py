@@ -68,14 +68,18 @@ def on_slopes(prepared: Prepared, standard: Standardised) -> tuple[Array, Array]
 
 def on_level(prepared: Prepared, count: int) -> Density:
     """Return the density of `count` intercepts. Where the response has units, it follows them."""
-    likelihood, centre = prepared.likelihood, 0.0
+    likelihood, centre, width = prepared.likelihood, 0.0, _widths(prepared).level
     if likelihood.location:
         centre = prepared.response_moments[0]
     elif not (likelihood.non_negative or _models_probability(likelihood)):
         level, extras = prepared.start
-        shifts = likelihood.level_shifts(prepared.sample.y)
-        centre = level + sum(shift * extras[name] for name, shift in shifts.items())
-    return _normal(_widths(prepared).level, centre, count)
+        centre, modelled = level, [each.modelled.name for each in likelihood.submodels]
+        for name, shift in likelihood.level_shifts(prepared.sample.y).items():
+            if name in modelled:  # It differs between rows, so the level must be free to undo it.
+                width = np.hypot(width, _NON_NEGATIVE_MEAN * shift)
+            else:
+                centre += shift * extras[name]
+    return _normal(width, centre, count)
 
 
 def at_means(prepared: Prepared, parameters: Parameters, placed: Placement) -> Placement:
@@ -91,8 +95,9 @@ def at_means(prepared: Prepared, parameters: Parameters, placed: Placement) -> P
         np.repeat(each, len(placed.index) // len(each), 0) for each in (position, weight)
     )
     for name, shift in likelihood.level_shifts(prepared.sample.y).items():
-        position = np.c_[position, np.full(len(position), parameters.spans[name].start)]
-        weight = np.c_[weight, np.full(len(weight), shift)]
+        if name in parameters.spans:
+            position = np.c_[position, np.full(len(position), parameters.spans[name].start)]
+            weight = np.c_[weight, np.full(len(weight), shift)]
     return replace(placed, leans_on=position, leaning=weight) if weight.size else placed
 
 

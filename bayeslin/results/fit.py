@@ -2,10 +2,13 @@
 
 from os import PathLike
 
+from bayeslin.data.submodels import label
+from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.results.groups import GroupEffects
 from bayeslin.results.methods.explaining import Explaining
 from bayeslin.results.methods.plotting import Plotting
 from bayeslin.results.storage import archive, saving
+from bayeslin.results.submodels import SubmodelFit
 
 
 class Fit(Plotting, Explaining):
@@ -20,6 +23,22 @@ class Fit(Plotting, Explaining):
             name: GroupEffects(name, layout, estimate, self._table, self._problem)
             for name in factors
         }
+
+    @property
+    def submodels(self) -> dict[str, SubmodelFit]:
+        """The coefficients of each extra that has a formula, by the extra's name."""
+        info, found = self._info, {}
+        for submodel in info.likelihood.submodels if isinstance(info, LinearInfo) else ():
+            prefix = label(submodel.modelled.name, "")
+            groups = {
+                name.removeprefix(prefix): effects
+                for name, effects in self.groups.items()
+                if name.startswith(prefix)
+            }
+            found[submodel.modelled.name] = SubmodelFit(
+                groups, submodel, info.layout, self._vector, self._table
+            )
+        return found
 
     def save(self, path: str | PathLike[str], data: bool = False) -> None:
         """Write the fit to one netCDF file, which `bl.load` reads and ArviZ opens.

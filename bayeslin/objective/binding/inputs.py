@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bayeslin.data import submodels
 from bayeslin.data.dask.alignment import is_dask
 from bayeslin.data.dask.arrays import DaskArrayReader
 from bayeslin.data.dask.frames import DaskFrameReader
-from bayeslin.data.formula import encoder as formula
 from bayeslin.data.formula.terms import parse_formula
 from bayeslin.data.frames import matrix
 from bayeslin.data.frames.table import Encoder, Table
@@ -29,12 +29,14 @@ def bind_frame(spec: Spec, data: Any, arrays: Mapping[str, Any]) -> Bound:
         "weight_type": spec.weight_type,
         "keep_aliased": _determines_empty_cells(spec),
     }
+    if modelled := spec.likelihood.submodels:
+        settings["formulas"] = {each.modelled.name: each.formula for each in modelled}
     if is_dask(data):
         opened = DaskFrameReader.open(*given, classifies=_classifies(spec), **settings)
         return bind_partitions(spec, *opened)
     if lazy := [role for role, values in arrays.items() if is_dask(values)]:
         raise DataError(f"The frame is in memory, so call .compute() on {listing(lazy)} too.")
-    return bind_table(spec, *formula.learn(*given, **settings))
+    return bind_table(spec, *submodels.learn(*given, **settings))
 
 
 def bind_arrays(spec: Spec, data: tuple[Any, Any], arrays: Mapping[str, Any]) -> Bound:
@@ -42,6 +44,11 @@ def bind_arrays(spec: Spec, data: tuple[Any, Any], arrays: Mapping[str, Any]) ->
     X, y = data
     if y is None:
         raise DataError("The response y is missing.")
+    for submodel in spec.likelihood.submodels:
+        raise SpecError(
+            f"The formula for '{submodel.modelled.name}' needs named columns. Put them in a frame, "
+            "and use bl.Model('y ~ .', frame, ...)."
+        )
     given = X, y, roles_of(spec, arrays)
     intercept = spec.intercept or not spec.likelihood.has_intercept
     if any(map(is_dask, [X, y, *arrays.values()])):
@@ -73,16 +80,18 @@ def has_same_columns(bound: Bound, old: Spec, new: Spec) -> bool:
     """Tell whether data that was bound under one prior has the columns for another."""
     if _determines_empty_cells(old) == _determines_empty_cells(new):
         return True
+    encoders = [bound.encoder, *getattr(bound.encoder, "submodels", {}).values()]
     if _determines_empty_cells(old):
-        return not any(":" in term for term in bound.encoder.groups)
-    return not getattr(bound.encoder, "aliased", ())
+        return not any(":" in term for encoder in encoders for term in encoder.groups)
+    return not any(getattr(encoder, "aliased", ()) for encoder in encoders)
 
 
 def _determines_empty_cells(spec: Spec) -> bool:
     """Tell whether the user has stated or tuned a prior that gives an empty cell an estimate."""
     prior = spec.prior
     stated = prior.strength is not None or prior.is_tuned or prior.learns_scale
-    return stated or any(":" in name for name in spec.prior_on)
+    # In "sigma: age", the colon and its space name an extra's term, and no interaction.
+    return stated or any(":" in name.replace(": ", "", 1) for name in spec.prior_on)
 
 
 def _classifies(spec: Spec) -> bool:

@@ -92,7 +92,8 @@ class Recipe:
         intercept &= encoder.intercept
         with np.errstate(invalid="ignore", over="ignore"):
             shift = choose_shift(features, intercept)
-        return cls(likelihood.bind(response), encoder, str(response.name), intercept, shift)
+        likelihood = likelihood.bind(response).encoded_by(encoder)
+        return cls(likelihood, encoder, str(response.name), intercept, shift)
 
     def class_counts(self, table: Table) -> Array:
         """Return the number of a table's rows in each class."""
