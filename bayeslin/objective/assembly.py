@@ -279,7 +279,7 @@ def _place_extra(
     defaults: Mapping[Any, Density],
 ) -> Placement:
     index = np.arange(len(parameters))[parameters.spans[extra.name]]
-    positive = extra.support != "ordered"
+    positive = extra.support not in ("ordered", "real")
     if extra.name in defaults and extra.name not in given:
         return Placement(extra.name, defaults[extra.name], index, positive)
     prior = given.get(extra.name) or Prior.parse(extra.default_prior)
@@ -292,7 +292,7 @@ def _place_extra(
             "fix it at a number."
         )
     weak = weak_priors.ON_RESPONSE.sd * parameters.unit[index]
-    if not positive:  # A threshold, like the intercept, must be free to undo the slopes' effects.
+    if extra.support == "ordered":  # Like the intercept, it must be free to undo the slopes.
         columns = parameters.columns
         undoing = weak_priors.ON_LINK.sd * np.linalg.norm(columns.mean / columns.spread)
         weak = np.maximum(weak, undoing * parameters.unit[index])

@@ -120,6 +120,9 @@ def on_extra(prepared: Prepared, parameters: Parameters, extra: Extra) -> list[P
     index = np.arange(len(parameters))[parameters.spans[extra.name]]
     if extra.support == "ordered":
         return _on_thresholds(prepared, parameters, extra.name, index)
+    if extra.support == "real":
+        size = max(1, abs(prepared.start[1][extra.name]))
+        return [Placement(extra.name, _normal(ON_RESPONSE.sd * size), index)]
     density = Density()  # On a share, the flat prior is proper.
     if extra.is_scale:
         density = _on_scale(prepared)
