@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, compress, zip_longest
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from scipy import sparse
 
 from bayeslin import limits
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.threads import parallel_map
 from bayeslin.data.design.grouping import Grouping
 from bayeslin.data.formula.aliasing import Aliasing, find_aliasing
 from bayeslin.data.formula.coding import Coding
@@ -126,8 +127,12 @@ class FormulaReader:
         """Do as `learn` does, on rows that have been read already."""
         values = memory.values(expansion.factors, reading.scope)
         learn_levels(expansion.formula.group_terms, reading.scope, memory)
-        weights = reading.scope.weights
-        bases = [learn_smooth(term, values, weights, memory) for term in expansion.smooths]
+        learner = partial(learn_smooth, values=values, weights=reading.scope.weights, memory=memory)
+        learned = dict(
+            zip(expansion.smooths, parallel_map(learner, expansion.smooths), strict=True)
+        )
+        memory.states.update({term.factor.name: state for term, (state, _) in learned.items()})
+        bases = [basis for _, basis in learned.values()]
         intercept = expansion.intercept if intercept is None else intercept
         encoder = cls(expansion, memory, missing, intercept)
         if not keep_aliased:

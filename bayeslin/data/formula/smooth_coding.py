@@ -69,7 +69,7 @@ class Curve:
 
 
 class SmoothCoding:
-    """The columns of one s(), from the state that `learn_smooth` left.
+    """The columns of one s(), from the state that `learn_smooth` gave.
 
     Attributes
     ----------
@@ -152,8 +152,8 @@ class SmoothCoding:
 
 def learn_smooth(
     term: SmoothTerm, values: Mapping[str, Array], weights: Array | None, memory: FormulaState
-) -> Array:
-    """Put a smooth's state in `memory`, and return `SmoothCoding.raw` of the rows."""
+) -> tuple[State, Array]:
+    """Return a smooth's state, and `SmoothCoding.raw` of the rows."""
     for factor in term.factors:
         if factor.name in memory.bases or (factor.name in memory.levels and factor is not term.by):
             raise DataError(
@@ -185,8 +185,7 @@ def learn_smooth(
     state: State = {"center": center, "scale": scale, "distinct": distinct, "spanned": []}
     state |= {"knots": spline.knots, "weights": spline.weights, "ranges": np.array(ranges)}
     state |= {"transforms": np.array(transforms), "roots": np.array(roots)}
-    memory.states[term.factor.name] = state
-    return raw
+    return state, raw
 
 
 def _spline(
