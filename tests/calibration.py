@@ -98,7 +98,7 @@ def draw_model(case, rng):
             extras[extra.name] = np.sort(rng.normal(0, SCALE, extra.size))
             prior_on[extra.name] = NORMAL
         elif extra.support == "share":
-            extras[extra.name] = rng.random(1)
+            extras[extra.name] = extra.lowest + rng.random(1)
         else:
             rate = EXTRA_SHAPE / EXTRA_MEANS.get(extra.name, 1.0)
             extras[extra.name] = rng.gamma(EXTRA_SHAPE, 1 / rate, 1)

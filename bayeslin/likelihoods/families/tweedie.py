@@ -166,7 +166,8 @@ def _log_series(log_z: Jet, shape: Jet, peak: Array) -> Jet:
     peak = np.where(peak < _MOST_CLAIMS, peak, np.nan)
     usable = np.isfinite(peak + log_z.value) & (a > 0)
     peak = np.where(usable, peak, 1.0)
-    stride = np.maximum(np.floor(np.sqrt(peak / (1 + np.abs(a))) / _SDS_PER_STRIDE), 1)
+    # A diverging trajectory can make the shape NaN, and its stride must still be a number.
+    stride = np.fmax(np.floor(np.sqrt(peak / (1 + np.abs(a))) / _SDS_PER_STRIDE), 1)
     centre = np.maximum(np.floor(peak), 1)
     largest_j = (centre + (_MOST_TERMS + 1) * stride).max()
     log_divisor = _tabled(lambda j: gammaln(j + 1) + gammaln(j * a), a, largest_j, peak)

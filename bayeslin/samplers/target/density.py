@@ -112,7 +112,7 @@ class Target:
         at, steps = self._place(points), np.zeros_like(points)
         steps[:, : len(self.fixed)] = jump.steps(at.theta)
         for funnel, section in zip(self._funnels, at.sections, strict=True):
-            steps[:, funnel.covered] /= section.g
+            steps[:, funnel.placed.index] /= section.g
         return self._moved_to(points, at.bounded + steps)
 
     def _moved_to(self, points: Array, bounded: Array) -> tuple[Array, Array]:
@@ -211,7 +211,9 @@ class Target:
         thetas = theta[:: -(-len(points) // _PRECISIONS), : len(self.fixed)]
         other._funnels = hierarchy.funnels(self.problem, self.fixed, thetas)
         for funnel, old in zip(other._funnels, sections, strict=True):
-            bounded[..., funnel.covered] += old.offset * (old.g / funnel.section(bounded).g - 1)
+            bounded[..., funnel.placed.index] += old.offset * (
+                old.g / funnel.section(bounded).g - 1
+            )
         return other, self._bounds.points(bounded)
 
     def _objective(self, theta: Array) -> Array:
@@ -224,7 +226,7 @@ class Target:
         sections = [funnel.section(bounded) for funnel in self._funnels]
         theta = bounded[..., : len(self.problem)].copy() if sections else bounded
         for funnel, section in zip(self._funnels, sections, strict=True):
-            theta[..., funnel.covered] = funnel.coefficients(section)
+            theta[..., funnel.placed.index] = funnel.coefficients(section)
         return _Place(points, bounded, sections, theta)
 
     def _log_density(self, at: _Place, objective: Array) -> Array:

@@ -81,12 +81,6 @@ class Funnel:
     locals: slice
 
     @cached_property
-    def covered(self) -> slice | Array:
-        """Where its coefficients lie in a point: a span if they can be, which is far quicker."""
-        index = self.placed.index
-        return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
-
-    @cached_property
     def _balance(self) -> Array:
         """The squared stretch at which the prior is as precise as the data."""
         return (self.unit / self.placed.density.width) ** 2 / self.precision
@@ -116,7 +110,7 @@ class Funnel:
 
     def pull_back(self, points: Array, section: Section, gradient: Array) -> None:
         """Carry a gradient in theta over to the points, in place, and add `log_density`'s."""
-        density, index = self.placed.density, self.covered
+        density, index = self.placed.density, self.placed.index
         offset, g, stretch, elasticity = section
         to_standard = g / stretch * self.unit
         from_prior = density.gradient(density.centre + offset * to_standard) * to_standard
@@ -135,7 +129,7 @@ class Funnel:
             log_reach = log_reach + points[..., self.locals]
         stretch, elasticity = density.stretch(self.scale_unit * np.exp(log_reach))
         g = 1 / np.sqrt(1 + self._balance / stretch**2)
-        offset = points[..., self.covered] - density.centre / self.unit
+        offset = points[..., self.placed.index] - density.centre / self.unit
         return Section(offset, g, stretch, elasticity)
 
 

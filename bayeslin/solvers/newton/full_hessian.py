@@ -111,8 +111,6 @@ def optimality(problem: Problem, at: Expansion) -> float:
 
 def longest_length(problem: Problem, theta: Array, step: Array) -> float:
     """Return the share of a step, at most 1, that stays where a quadratic model can be trusted."""
-    if step @ step <= _LONGEST_LOG_STEP**2:
-        return 1.0
     longest = np.where(
         problem.parameters.logged, _LONGEST_LOG_STEP, _LONGEST_GROWTH * (1 + np.abs(theta).max())
     )

@@ -6,9 +6,8 @@ all the digits, however correlated the columns are.
 
 import numpy as np
 
-from bayeslin._utils import hessian as hessians
 from bayeslin._utils.arrays import Array
-from bayeslin._utils.hessian import Cholesky
+from bayeslin._utils.hessian import Cholesky, positive_definite
 
 _KKT_TOLERANCE = 1e-10  # An entry stays at zero if it is pulled by fewer standard errors than this.
 _MOST_ROUNDS, _SWEEPS_A_ROUND = 100, 50  # Sweeps only find the signs, which a few rounds settle.
@@ -55,26 +54,10 @@ def _descend_on_support(
     With the signs fixed, l1'|x| is linear, so the step solves H s = -(g + l1 · signs) on them.
     """
     moving, step = (point != 0) | ~kinked, np.zeros(len(point))
-    factor = hessians.positive_definite(hessian[moving][:, moving])
+    factor = positive_definite(hessian[moving][:, moving])
     step[moving] = -factor.solve((at_point + l1 * np.sign(point))[moving])
     reach = np.where(kinked & (point * step < 0), -point / step, np.inf)
     point += min(reach.min(), 1) * step
     if reach.min() <= 1:
         point[reach.argmin()] = 0
     return not reach.min() <= 1
-
-
-def positive_definite(hessian: Array) -> tuple[Array, Array, bool]:
-    """Return the parts of the factor, for the marginal solver."""
-    factor = hessians.positive_definite(hessian)
-    return factor.matrix, factor.upper, factor.definite
-
-
-def covariance_root(hessian: Array) -> Array:
-    """Return the factor's root, for the marginal solver."""
-    return hessians.positive_definite(hessian).root
-
-
-def minimise(hessian: Array, upper: Array, *model: Array) -> Array:
-    """Return the `minimum` from the parts of a factor, for the marginal solver."""
-    return minimum(Cholesky(hessian, upper, definite=True), *model)

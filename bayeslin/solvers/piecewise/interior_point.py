@@ -24,6 +24,9 @@ from bayeslin.solvers.piecewise.program import (
 )
 
 _TOLERANCE = 1e-13  # At so small a relative gap, the pieces that tie can be told from the others.
+# Beside a large factor, rounding can cut the steps short before that. After a step of less than the
+# first number, the second is a small enough gap.
+_STALLED_LENGTH, _STALLED_TOLERANCE = 0.1, 1e-10
 _FEASIBLE = 1e-9  # The share of the first stationarity residual that may be left at the end.
 _MOST_STEPS = 150  # The method usually takes 10 to 40.
 _TO_BOUNDARY = 0.9995  # A step goes this share of the way to where a slack or a multiplier is 0.
@@ -73,12 +76,14 @@ def minimise(program: Program, theta: Array) -> Vertex:
     """Minimise from theta. The gap is infinite if a linear term leaves the program unbounded."""
     states, value = [_State(kinks, theta) for kinks in program.sets], program.objective(theta)
     # An exact fit has no size of its own to be relative to.
-    floor, unmet = EXACT_FIT_SIZE * value, 1.0
+    floor, unmet, length = EXACT_FIT_SIZE * value, 1.0, 1.0
     for _ in range(_MOST_STEPS):
         terms = [state.linearise() for state in states]
         residual = program.smooth_gradient(theta) + sum(term for term, _ in terms)
         gap = sum(float(np.vdot(state.alpha, state.slack)) for state in states)
-        if not floor or (gap <= _TOLERANCE * max(value, floor) and unmet < _FEASIBLE):
+        stalled = program.disjoint is not None and length < _STALLED_LENGTH
+        tolerance = _STALLED_TOLERANCE if stalled else _TOLERANCE
+        if not floor or (gap <= tolerance * max(value, floor) and unmet < _FEASIBLE):
             break
         if not (value >= -floor and np.isfinite(terms[0][1]).all()):
             return Vertex(theta, np.inf, multipliers=states[0].alpha)
