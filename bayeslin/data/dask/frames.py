@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from bayeslin.data import submodels
 from bayeslin.data.dask import categories
 from bayeslin.data.dask.partitioned import Partitions
 from bayeslin.data.dask.representatives import Representatives, representatives, surveyed
 from bayeslin.data.design.spread import Spread
-from bayeslin.data.formula import encoder as formula
 from bayeslin.data.formula.expressions import Call, Expression
 from bayeslin.data.formula.group_coding import row_levels
 from bayeslin.data.formula.reading import Reading, expand_on, read, role_expression
@@ -47,8 +47,8 @@ class DaskFrameReader:
 
     Attributes
     ----------
-    text, roles, missing, intercept, weight_type, keep_aliased
-        As `formula.learn` takes them.
+    text, roles, missing, intercept, weight_type, keep_aliased, formulas
+        As `submodels.learn` takes them.
     columns, variables
         The labels of all the frame's columns, and the names of those that are read.
     terms, classes
@@ -67,6 +67,7 @@ class DaskFrameReader:
     intercept: bool | None
     weight_type: str
     keep_aliased: bool
+    formulas: Mapping[str, str]
     columns: pd.Index
     variables: tuple[str, ...]
     terms: tuple[Term, ...]
@@ -87,6 +88,7 @@ class DaskFrameReader:
         classifies: bool,
         weight_type: str = "auto",
         keep_aliased: bool = False,
+        formulas: Mapping[str, str] | None = None,
     ) -> tuple[Self, Partitions]:
         """Check a formula that has a response against the frame's columns. No row is read."""
         if not hasattr(data, "columns"):
@@ -100,14 +102,17 @@ class DaskFrameReader:
         expansion = expand_on(text, frame, roles)
         response = expansion.formula.response
         assert response is not None
-        if expansion.smooths:
+        formulas = formulas or {}
+        every = [expansion, *submodels.expand_submodels(formulas, expansion, frame, roles).values()]
+        if smooths := [smooth for each in every for smooth in each.smooths]:
             raise SpecError(
-                f"'{expansion.smooths[0].factor.name}' learns its basis from all the rows at once, "
+                f"'{smooths[0].factor.name}' learns its basis from all the rows at once, "
                 "and these are in Dask partitions. Call .compute() on the columns that the formula "
                 "uses, or write cr() with its knots=, lower_bound= and upper_bound=."
             )
-        grouped = expansion.formula.group_terms
-        used = [response, *expansion.factors, *(f for term in grouped for f in term.factors)]
+        grouped = [term for each in every for term in each.formula.group_terms]
+        used = [response, *(f for each in (*every, *grouped) for f in each.factors)]
+        terms = [term for each in every for term in each.terms]
         used += [role_expression(role, source, frame) for role, source in roles.items()]
         calls = [call for expression in used for call in expression.transforms]
         for call in calls:
@@ -121,9 +126,10 @@ class DaskFrameReader:
             intercept,
             weight_type,
             keep_aliased,
+            formulas,
             frame.data.columns,
             variables,
-            (*expansion.terms, *(columns for term in grouped for columns in term.columns)),
+            (*terms, *(columns for term in grouped for columns in term.columns)),
             response if classifies else None,
             {call.text: call for call in calls if call.function in SCALINGS},
             categories.unknown_columns(data._meta),
@@ -147,12 +153,13 @@ class DaskFrameReader:
                 return source.learn(survey)
 
     def learn(self, survey: _Survey) -> Representatives:
-        encoder, table = formula.learn(
+        encoder, table = submodels.learn(
             self.text,
             survey.rows.reindex(
                 columns=self.columns
             ),  # '.' and '- id' need the unread columns too.
             self.roles,
+            formulas=self.formulas,
             missing=self.missing,
             intercept=self.intercept,
             states=self.states,
@@ -215,7 +222,8 @@ class DaskFrameReader:
                     codes[factor] = np.where((values == 0) | (values == 1), values, 2)
         cells = {frozenset(codes.keys() & term) for term in (*self.terms, (self.classes,))}
         labelled = [[codes[factor] for factor in factors] for factors in cells if factors]
-        grouped = parse_formula(self.text).group_terms
+        texts = self.text, *self.formulas.values()
+        grouped = [term for text in texts for term in parse_formula(text).group_terms]
         labelled += [[row_levels(term.factors, reading.scope).codes] for term in grouped]
         usable = reading.selection.kept.nonzero()[0]
         return part.iloc[usable[representatives(len(usable), labelled)]]
