@@ -67,7 +67,7 @@ def _pending(prior: Any) -> str | None:
 
 
 def _override(spec: Spec, placement: str) -> Prior | None:
-    return spec.prior_on.get(placement) or spec.prior_on.get(placement.removeprefix("coef_"))
+    return spec.prior_on.get(placement) or spec.prior_on.get(placement.replace("coef_", "", 1))
 
 
 def _group_priors(prior: GroupPrior) -> Iterator[tuple[str, str]]:
@@ -87,11 +87,13 @@ def priors(problem: Problem, spec: Spec) -> Iterator[tuple[str, str]]:
     for placed in problem.penalty.placements:
         first = {names[at]: position for position, at in reversed(list(enumerate(placed.index)))}
         shown = sorted(first, key=first.__getitem__)[:_MOST_PRIORS_SHOWN]
-        prior = spec.prior if placed.name == SLOPES else _override(spec, placed.name)
+        prior = (
+            spec.prior if placed.name.split(": ")[-1] == SLOPES else _override(spec, placed.name)
+        )
         for name in shown:
             density = _pending(prior) or placed.density.describe(first[name])
             moved = name in mixed and placed.density.proper
-            label = name if placed.index[0] < parameters.coefs.stop else placed.name
+            label = name if parameters.coefficients[placed.index[0]] else placed.name
             yield label, density + _scope(parameters, placed, prior) + _DECORRELATED * moved
         if len(first) > len(shown):
             yield f"({len(first) - len(shown):,} more)", "likewise"

@@ -41,9 +41,11 @@ def pooling(table: pd.DataFrame, factor: str, term: str, ax: Any) -> Any:
     area = (90 * table["rows"] / table["rows"].max()).clip(6).to_numpy() * alpha
     for marker, side in {"o": 0, "^": 1, "v": -1}.items():
         shown = beyond == side
-        ax.scatter(0 * area[shown], values[shown, 0], area[shown], canvas.colour(1), marker)
-    ax.scatter(np.ones(len(area)), values[:, 1], area, canvas.colour(0), alpha=alpha)
-    ax.scatter([2], values[:1, 2], 90, canvas.colour(2))
+        ax.scatter(
+            0 * area[shown], values[shown, 0], area[shown], color=canvas.colour(1), marker=marker
+        )
+    ax.scatter(np.ones(len(area)), values[:, 1], area, color=canvas.colour(0), alpha=alpha)
+    ax.scatter([2], values[:1, 2], 90, color=canvas.colour(2))
     if len(table) <= _MOST_NAMED:
         _name_lines(ax, pd.Series(values[:, 0], table.index).dropna(), 0.45 * margin)
     lacking = np.count_nonzero(~np.isfinite(table["none"]))

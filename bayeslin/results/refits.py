@@ -84,10 +84,7 @@ def cross_validate(
                 scores = [np.nan] * len(dealt)
                 break
             block = Block.recovered(part, problem.parameters.columns, problem.likelihood.classes)
-            block, either = (
-                _with_unseen(block, problem, rows.take(kept)),
-                again._info.for_groups("either"),
-            )
+            either, block = _with_unseen(again._info, block, problem, rows.take(kept))
             with computing():
                 scores.append(scoring.of_block(either, again._distribution(), metric, block))
         losses[name] = scores
@@ -118,13 +115,16 @@ def _training_positions(problem: Problem, rows: Rows, folds: int, by: str | None
     return [np.flatnonzero(of_row != fold) for fold in np.unique(of_row)]
 
 
-def _with_unseen(block: Block, problem: Problem, training: Rows) -> Block:
-    """Code the levels that no training row has as unseen."""
+def _with_unseen(
+    info: ModelInfo, block: Block, problem: Problem, training: Rows
+) -> tuple[ModelInfo, Block]:
+    """Take the levels that no training row has as new groups."""
     roles = dict(block.roles)
     for factor in (each for each in problem.groupings if not each.is_basis):
         codes = roles[factor.code_key]
-        roles[factor.code_key] = codes.where(codes.isin(factor.codes(training.y.columns)), UNSEEN)
-    return replace(block, roles=roles)
+        if not (seen := codes.isin(factor.codes(training.y.columns))).all():
+            info, roles[factor.code_key] = info.for_groups("either"), codes.where(seen, UNSEEN)
+    return info, replace(block, roles=roles)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

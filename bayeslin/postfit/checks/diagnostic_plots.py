@@ -98,7 +98,8 @@ def boundary(
         raise SpecError(f"This model ({info.title}) has no class a row, so no boundary.")
     variables = list(info.encoder.variables)
     frame = to_pandas(data) if info.formula else pd.DataFrame(data).set_axis(variables, axis=1)
-    across, down = _two_features(frame, variables, features)
+    varying = list(info.for_groups("zero").encoder.variables)  # A group's number is no feature.
+    across, down = _two_features(frame, varying, features)
     table = info.read(data, {} if y is None else {"response": y}, "everything").table()
     frame = frame[table.kept]
     axes = [np.linspace(*_span(frame[name]), _GRID) for name in (across, down)]

@@ -38,7 +38,9 @@ def nested_in(outer: Grouping, problem: Problem, rows: Rows) -> list[Grouping]:
         owner[within] = codes
         return bool((owner[within] == codes).all())
 
-    return [each for each in problem.groupings if not each.is_basis and is_nested(each)]
+    return [
+        each for each in problem.groupings if not (each.is_basis or each.extra) and is_nested(each)
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +111,8 @@ class HeldOutLevel:
         for k, axis in enumerate(np.eye(len(reach))):
             move = (axis[:, None] * reach[k]).reshape(anchor.shape[1:])
             curvature = (score(anchor - move) - score(anchor + move)) / (2 * reach[k])
+            if likelihood.piecewise_linear:  # One draw's secants may all miss the kinks.
+                curvature[:] = curvature.mean(axis=0)
             curvature = curvature if len(reach) > 1 else curvature.clip(0)
             gradient += curvature * (anchor - rest).reshape(gradient.shape)[:, k, None]
             hessian += np.einsum("sln,lnq->sqn", curvature, design) @ design[k]

@@ -33,6 +33,8 @@ def unpooled_and_pooled(
             "Use plot() for their partly pooled effects."
         )
     factor = next(each for each in problem.groupings if each.name == name)
+    if factor.extra:
+        raise SpecError(f"'{name}' is in an extra's formula. Use plot() for its effects.")
     codes, columns = factor.codes(rows.y.columns), factor.columns(rows.y.columns).T
     without, fitted = vector.copy(), layout.split(vector)[f"effects_{name}"]
     without[layout.spans[f"effects_{name}"]] = 0

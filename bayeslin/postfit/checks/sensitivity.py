@@ -95,6 +95,8 @@ def _log_prior(problem: Problem, layout: Layout, draws: Array) -> Array:
     coef[..., coef.shape[-1] - given.shape[-1] :] = given
     coef = Design(parameters.from_given).matvec(coef)
     extras = {name: part.reshape(len(draws), -1) for name, part in parts.items()}
+    for each in likelihood.submodels:
+        extras[each.name] = each.from_given(extras[each.name])
     for extra in parameters.extras:
         if extra.support == "ordered" and parameters.columns.intercept:
             extras[extra.name] = extras[extra.name] - coef[:, :1]  # It absorbs the constant.

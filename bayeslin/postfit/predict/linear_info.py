@@ -7,19 +7,22 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.building import glimpse
+from bayeslin.data.design.grouping import UNSEEN
 from bayeslin.data.design.matrix import Columns
 from bayeslin.data.design.rows import Observed, Rows
 from bayeslin.data.formula.encoder import FormulaEncoder
-from bayeslin.errors import DataError
+from bayeslin.errors import DataError, SpecError
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.survival import Survival
 from bayeslin.objective.problem import Problem
-from bayeslin.postfit.predict import forecasts, pit_residuals, responses, survival
+from bayeslin.postfit.predict import forecasts, pit_residuals, responses, submodels, survival
 from bayeslin.postfit.predict.model_info import GROUPS, ModelInfo, Need
 from bayeslin.postfit.predict.new_groups import PopulationMean
 from bayeslin.postfit.predict.new_rows import Block, features_as_given
@@ -70,6 +73,8 @@ class LinearInfo(ModelInfo):
         Whether every coefficient has a Gaussian prior of a fixed scale, once `for_forecasts`.
     which_response
         "latent" or "observed", where `predicted` chose between the two.
+    which_extra
+        The modelled extra that is predicted in the response's place, as `of_extra` set it.
     which_groups
         How new rows' groups are taken, as `for_groups` set it.
     scaled_by_sd
@@ -82,6 +87,7 @@ class LinearInfo(ModelInfo):
     hazards: survival.Hazards | None = field(default=None, kw_only=True)
     normal_priors: bool = field(default=False, kw_only=True)
     which_response: str = field(default="", kw_only=True)
+    which_extra: str = field(default="", kw_only=True)
     which_groups: str = field(default="known", kw_only=True)
     scaled_by_sd: bool = field(default=False, kw_only=True)
 
@@ -138,6 +144,7 @@ class LinearInfo(ModelInfo):
         """A bounded quantity has one. So has exp(eta) under normal priors, but not eta / shape."""
         bounded = self.predicts is Predicts.SHARE or bool(self.classes and self.probabilistic)
         divided = self.predicts is Predicts.LIFETIME and bool(self.likelihood.extras)
+        divided |= bool(self.likelihood.submodels) and self.predicts is Predicts.GENERAL_MEAN
         return bounded or (self.normal_priors and not divided and not self.predictor.factors)
 
     @property
@@ -152,12 +159,23 @@ class LinearInfo(ModelInfo):
         )
         return replace(self, likelihood=likelihood, which_response=which) if which else self
 
+    def of_extra(self, extra: str | None) -> Self:
+        if extra is None or not self.layout.submodels:
+            return super().of_extra(extra)
+        check_choice("modelled extra", extra, self.layout.submodels)
+        return replace(self, which_extra=extra)
+
     def for_groups(self, groups: str) -> Self:
         super().for_groups(groups)
         if groups == self.which_groups or not self.predictor.factors:
             return self
         assert isinstance(self.encoder, FormulaEncoder)
         (unseen, averages), hazards = GROUPS[groups], self.hazards
+        for factor in (each for each in self.predictor.factors if averages and each.extra):
+            raise SpecError(
+                f"groups='{groups}' cannot average over '{factor.name}', which is in an extra's "
+                "formula. Use groups='zero' for the typical group."
+            )
         if hazards:
             hazards = replace(hazards, predictor=replace(hazards.predictor, averages=averages))
         encoder = self.encoder.with_unseen(unseen)
@@ -242,7 +260,13 @@ class LinearInfo(ModelInfo):
     def forecast(
         self, distribution: ParameterDistribution, level: float | None
     ) -> forecasts.Forecast:
+        for each in self.likelihood.submodels:
+            if each.modelled.name == self.which_extra:
+                given = distribution, level, self.which_extra + _WHOSE[self.which_groups]
+                return submodels.ModelledExtra(*given, self.predictor, each, has_mean=each.is_share)
         kind, meaning = _FORECASTS[self.predicts]
+        if kind is responses.Location and self.likelihood.submodels:
+            kind = submodels.UnequalNoise
         response = f"{self.which_response} {self.response}".lstrip()
         event = self.classes[1] if len(self.classes) == 2 else None
         meaning = meaning.format(response=response, event=event)
@@ -254,9 +278,14 @@ class LinearInfo(ModelInfo):
         return forecast
 
     def training(self, problem: Problem, most: int) -> Block:
-        return Block.recovered(
+        block = Block.recovered(
             problem.rows.sample(most), problem.parameters.columns, self.likelihood.classes
         )
+        if GROUPS[self.which_groups][0] != "all":
+            return block
+        unseen = pd.Series(np.full(len(block), UNSEEN))
+        codes = {factor.code_key: unseen for factor in self.predictor.factors}
+        return replace(block, roles={**block.roles, **codes})
 
     def outcomes(self, block: Block) -> Array:
         if self.likelihood.classes:
@@ -274,11 +303,12 @@ class LinearInfo(ModelInfo):
         if self.likelihood.classes:
             return super().pit_residuals(vector, block, rng)
         at, point = self.predictor, vector[None]
-        bounds = self.likelihood.cdf_bounds(
-            at.eta(point, block), at.observed(block), at.extras(point)
-        )
-        if bounds is not None:
-            return (bounds[0] + rng.random(len(block)) * (bounds[1] - bounds[0]))[0]
+        eta, given = at.eta(point, block), (at.observed(block), at.extras(point))
+        if self.likelihood.cdf_bounds(eta, *given) is not None:
+            low, high = at.new_effects(point, block.roles).mean(
+                lambda moved: np.array(self.likelihood.cdf_bounds(moved, *given)), eta
+            )
+            return (low + rng.random(len(block)) * (high - low))[0]
         if self.hazards:
             return self.hazards.pit_residuals(vector, block, rng)
         return pit_residuals.by_simulation(at, point, block, rng)
@@ -292,6 +322,7 @@ class LinearInfo(ModelInfo):
     @classmethod
     def restore(cls, plain: Mapping[str, Any]) -> dict[str, Any]:
         common, likelihood = super().restore(plain), Likelihood.parse(plain["likelihood"])
+        likelihood = likelihood.encoded_by(common["encoder"])
         at = Predictor(
             likelihood.predicted("latent"), common["layout"], common["encoder"].groupings
         )

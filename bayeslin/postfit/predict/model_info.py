@@ -137,6 +137,12 @@ class ModelInfo:
         check_choice("response", response or "latent", ("latent", "observed"))
         return self
 
+    def of_extra(self, extra: str | None) -> Self:
+        """Return the model that predicts an extra which has a formula, or else the response."""
+        if extra is not None:
+            raise SpecError(f"'{extra}' has no formula in this model. Any estimate is in `extras`.")
+        return self
+
     def for_groups(self, groups: str) -> Self:
         """Return the model that takes new rows' groups as "known", "new", "either" or "zero"."""
         check_choice("groups", groups, list(GROUPS))

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bayeslin._utils.arrays import Array
 from bayeslin.likelihoods.predicts import Predicts
+from bayeslin.postfit.predict import satterthwaite
 from bayeslin.postfit.predict.forecasts import Forecast
 from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.parameter_distribution import tails
@@ -66,6 +68,12 @@ class PopulationMean(Linear):
         if self.predictor.likelihood.support[0] < 0:
             return values
         return 1 / (np.exp(-values) + 1 / self._top(block))
+
+    def reach(self, block: Block, level: float) -> Any:
+        """Use Student's t, since the population's mean is learned from the levels, not the rows."""
+        df = satterthwaite.of_levels(self.predictor, self.distribution, block)
+        # A variance at the mode divides by all the levels, not by the spare ones.
+        return special.stdtrit(df, (1 + level) / 2) * np.sqrt(1 + 1 / df)
 
     def _top(self, block: Block) -> Any:
         """Return the bound above each row's mean, which may be infinite."""

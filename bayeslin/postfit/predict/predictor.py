@@ -52,6 +52,10 @@ class Predictor:
             if extra.is_scale or extra.name == "sigma":  # The lognormal's is on the predictor too.
                 span = self.layout.spans.get(extra.name)
                 unit = np.median(vectors[:, span]) if span else likelihood.fixed.get(extra.name, 1)
+        for each in likelihood.submodels:
+            if each.modelled.is_scale or each.modelled.name == "sigma":
+                own = each.predictor(each.vectors(roles), self.extras(vectors))
+                unit = each.inverse_link(np.median(own, axis=0).min())
         reference = likelihood.reference_class if likelihood.predictor_shape else None
         added = added_covariance(self.layout, self.factors, vectors, roles)
         return NewEffects(added, reference, float(unit))
@@ -78,7 +82,7 @@ class Predictor:
     def linear(self, vectors: Array, features: Any, roles: Mapping[str, Any]) -> Array:
         """Return X w + Z u, which is linear in the vectors. An unseen level has no effect."""
         eta = self.product(vectors, features)
-        for grouping in self.groupings:
+        for grouping in (each for each in self.groupings if not each.extra):
             effects = vectors[:, self.layout.spans[f"effects_{grouping.name}"]]
             columns = grouping.columns(roles)
             if grouping.is_basis:
@@ -102,10 +106,7 @@ class Predictor:
 
     def extras(self, vectors: Array) -> dict[str, Any]:
         """Return the fixed extras, and the estimated ones as (points, size)."""
-        names = (extra.name for extra in self.likelihood.extras)
-        return self.likelihood.fixed | {
-            name: vectors[..., self.layout.spans[name]] for name in names
-        }
+        return self.likelihood.from_reported(self.layout.blocks.split(vectors))
 
     def conditions(self, block: Block) -> Observed:
         """Return what the likelihood reads of rows that have no response."""

@@ -129,6 +129,10 @@ class Location(Score):
         ranks = pool[:, 0].argsort().argsort()
         return np.sort(pool, axis=None)[ranks * each + each // 2, None]
 
+    def noise_of(self, block: Block) -> Array:
+        """Return one draw of each row's noise for each scenario."""
+        return self.noise * self.predictor.conditions(block).precision ** -0.5
+
     @property
     def _spare_rows(self) -> float:
         """The residual degrees of freedom of a scale that is the mode; inf for any other scale."""
@@ -161,17 +165,16 @@ class Location(Score):
             self.distribution.ellipse,
             self._spare_rows,
         )
-        stretch = self.predictor.conditions(block).precision ** -0.5
         # A scale at the mode divides the residuals' squares by all the rows, not by the spare ones.
         widening = np.sqrt(max(self.count / spare, 1))
         if self._simulates:
             eta = self.predictor.eta(distribution.scenarios, block)
             if self.predictor.averages:
                 eta += self.new_group(block)
-            interval = tails(np.add(eta, self.noise * stretch, out=eta), level)
+            interval = tails(np.add(eta, self.noise_of(block), out=eta), level)
             return interval + (widening - 1) * (interval - mean)
         assert ellipse is not None
-        sigma = ellipse.noise
+        sigma, stretch = ellipse.noise, self.predictor.conditions(block).precision ** -0.5
         if sigma is None:
             sigma = self.predictor.extras(distribution.centre[None])["sigma"]
         reach = replace(ellipse, df=min(ellipse.df, spare)).reach(level) * widening

@@ -1,4 +1,4 @@
-"""Degrees of freedom for the predictions of a point fit with Gaussian noise and group terms.
+"""Degrees of freedom for the predictions of a point fit with group terms.
 
 An estimated variance v is taken to be a scaled χ², so df = 2 v² / var(v) (Satterthwaite, 1946).
 """
@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.grouping import UNSEEN
+from bayeslin.postfit.predict.new_effects import added_covariance
 from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution
 from bayeslin.postfit.predict.predictor import Predictor
@@ -35,6 +36,17 @@ def of_row(
     total, changes = added + se**2, _mean_changes(at, distribution, block)
     df = np.where(changes.any(axis=0), _df(total, moves + changes), _df(added, moves))
     return np.sqrt(total), df
+
+
+def of_levels(at: Predictor, distribution: ParameterDistribution, block: Block) -> Array:
+    """Return the degrees of freedom of a mean over new groups, under any likelihood.
+
+    A factor of J levels adds about its variance over J to the mean's, on J - 1 degrees of freedom.
+    """
+    centre, levels = distribution.centre[None], np.array([[len(f.levels)] for f in at.factors])
+    added = [added_covariance(at.layout, [f], centre, block.roles)[0, 0, 0] for f in at.factors]
+    parts = np.array(added) / levels
+    return _df(parts.sum(axis=0), parts * np.sqrt(2 / (levels - 1)))
 
 
 def _df(variance: Array, changes: Array) -> Array:

@@ -51,7 +51,7 @@ def require_row_densities(info: ModelInfo, problem: Problem | None, purpose: str
 
 def grouping_factor(problem: Problem, by: str) -> Grouping:
     """Return the grouping factor that a user named."""
-    factors = {each.name: each for each in problem.groupings if not each.is_basis}
+    factors = {each.name: each for each in problem.groupings if not (each.is_basis or each.extra)}
     if not factors:
         raise SpecError(f"'by' names a grouping factor, and this model has no term (1 | {by}).")
     check_choice("grouping factor", by, list(factors))

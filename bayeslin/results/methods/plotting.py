@@ -37,13 +37,20 @@ class Plotting(Predicting):
         return plots.forest(tables, terms, level, self._info.heading, ax)
 
     def plot_residuals(
-        self, data: Any = None, y: Any = None, *, kind: str = "fitted", ax: Any = None, **roles: Any
+        self,
+        data: Any = None,
+        y: Any = None,
+        *,
+        kind: str = "fitted",
+        groups: str = "known",
+        ax: Any = None,
+        **roles: Any,
     ) -> Any:
         """Draw randomised quantile residuals, which are standard normal if the model is right.
 
         Parameters
         ----------
-        data, y, **roles
+        data, y, groups, **roles
             Rows as for `score`; by default the training rows. At most 5,000 are drawn.
         kind
             "fitted" for residuals against fitted values, or "qq" against normal quantiles.
@@ -61,16 +68,24 @@ class Plotting(Predicting):
         >>> ax = fit.plot_residuals(kind="qq")
         """
         rows = diagnostic_plots.Known(self._problem, data, with_response(roles, y))
-        return diagnostic_plots.residuals(self._forecasting, self._vector, rows, kind, ax)
+        info = self._forecasting.for_groups(groups)
+        return diagnostic_plots.residuals(info, self._vector, rows, kind, ax)
 
     def plot_calibration(
-        self, data: Any = None, y: Any = None, *, bins: int = 10, ax: Any = None, **roles: Any
+        self,
+        data: Any = None,
+        y: Any = None,
+        *,
+        bins: int = 10,
+        groups: str = "known",
+        ax: Any = None,
+        **roles: Any,
     ) -> Any:
         """Draw each class's observed share against its predicted probability.
 
         Parameters
         ----------
-        data, y, **roles
+        data, y, groups, **roles
             Rows as for `score`; by default the training rows. Held-out ones make the fairer test.
         bins, ax
             How many bins of equal count the rows are put in, and the axes to draw on.
@@ -87,7 +102,8 @@ class Plotting(Predicting):
         >>> ax = fit.plot_calibration(bins=5)
         """
         rows = diagnostic_plots.Known(self._problem, data, with_response(roles, y))
-        return diagnostic_plots.calibration(self._info, self._distribution().points, rows, bins, ax)
+        info = self._info.for_groups(groups)
+        return diagnostic_plots.calibration(info, self._distribution().points, rows, bins, ax)
 
     def plot_boundary(
         self, data: Any, y: Any = None, *, features: Any = None, cost: Any = None, ax: Any = None

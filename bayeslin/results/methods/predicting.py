@@ -22,6 +22,7 @@ class Predicting(Estimate):
         level: float | None = 0.95,
         *,
         response: str | None = None,
+        extra: str | None = None,
         groups: str = "known",
         **roles: Any,
     ) -> pd.DataFrame:
@@ -35,6 +36,8 @@ class Predicting(Estimate):
             The coverage of the equal-tailed intervals. None skips them, which is far quicker.
         response
             Under censoring or truncation, "latent" or "observed".
+        extra
+            An extra that has a formula, such as "sigma", to predict in the response's place.
         groups
             Under group terms, "known" uses each row's own effects, and refuses an unseen level.
             "new" averages over the population of groups, and widens a new observation's interval by
@@ -60,7 +63,7 @@ class Predicting(Estimate):
         """
         level = None if level is None else check_level(level)
         distribution = self._distribution(spread=level is not None)
-        info = self._forecasting.predicted(response).for_groups(groups)
+        info = self._forecasting.predicted(response).of_extra(extra).for_groups(groups)
         return eagerly_or_lazily(partial(predict, info, distribution, level), roles, new, info)
 
     def predict_survival(
