@@ -16,8 +16,10 @@ from bayeslin.samplers.independence import evidence
 from bayeslin.samplers.independence.metropolis import METROPOLIS
 from bayeslin.samplers.laplace import LAPLACE
 from bayeslin.samplers.multilevel import hmc as multilevel
-from bayeslin.samplers.nuts import NUTS
+from bayeslin.samplers.nuts import NUTS, run_multilevel
 from bayeslin.samplers.target.density import Target
+from bayeslin.solvers.marginal.existence import require_proper
+from bayeslin.solvers.marginal.search import require_smooth_priors
 
 SAMPLERS = {
     sampler.name: sampler
@@ -59,10 +61,12 @@ def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
 
 
 def _sample_multilevel(problem: MultilevelProblem, request: Request, engine: str) -> Draws:
-    if engine not in ("auto", HMC.name):
+    if engine not in ("auto", HMC.name, NUTS.name):
         raise SpecError(f"The '{engine}' engine takes no group terms. Use engine='auto'.")
+    require_smooth_priors(problem)
+    require_proper(problem)
     with computing():
-        draws = multilevel.run(problem, request)
+        draws = (run_multilevel if engine == NUTS.name else multilevel.run)(problem, request)
     return replace(draws, account=draws.account + _caveat(problem))
 
 

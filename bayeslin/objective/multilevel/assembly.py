@@ -43,6 +43,11 @@ def assemble_model(
             f"The {prepared.likelihood.name} likelihood needs a predictor above 0, which normal "
             "effects cannot keep. Use 'bernoulli' with the 'cloglog' link."
         )
+    if getattr(prepared.likelihood, "quantile", 0.5) != 0.5:
+        raise SpecError(
+            "A quantile other than 0.5 takes no group terms, since its posterior is widened by a "
+            "sandwich that needs independent rows. Use mle().robust(cluster=...) without them."
+        )
     known = [name for each in groupings for name in _prior_names(each, prepared.likelihood)]
     others = {name: on for name, on in prior_on.items() if name not in known}
     for name in others.keys() - {*prepared.groups, *prepared.columns.terms}:

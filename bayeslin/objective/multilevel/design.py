@@ -61,8 +61,11 @@ class EffectsDesign:
     def __init__(self, priors: Sequence[GroupPrior], y: Observed) -> None:
         self.factors = [FactorRows.of(prior, y) for prior in priors if not prior.grouping.is_basis]
         smooths = [prior for prior in priors if prior.grouping.is_basis]
-        bases = [prior.basis * prior.grouping.columns(y.columns) for prior in smooths]
-        self._bases = Design(np.vstack([np.empty((0, len(y))), *bases]).T)
+        scaled = [(key, prior.basis[0, 0]) for prior in smooths for key in prior.grouping.keys]
+        bases = np.empty((len(scaled), len(y)))
+        for row, (key, scale) in zip(bases, scaled, strict=True):
+            np.multiply(y[key], scale, out=row)
+        self._bases = Design(bases.T)
         self._levels = _side_by_side([factor.matrix for factor in self.factors], len(y))
 
     @cached_property

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.grouping import Grouping
 from bayeslin.errors import SpecError
+from bayeslin.objective.blocks import end_to_end
 from bayeslin.objective.layout import Layout
 from bayeslin.objective.multilevel.covariance import GroupPrior
 from bayeslin.objective.multilevel.joint_loss import JointLoss, RowLoss, joint_loss
@@ -91,11 +91,6 @@ class MultilevelProblem(Problem):
         raise SpecError("This is not available for a model with group terms.")
 
     loss = gradient = value_and_gradient = expand = _refuse
-
-
-def end_to_end(sizes: Sequence[int], first: int = 0) -> list[slice]:
-    """Return the spans of parts with these sizes in one vector, starting from `first`."""
-    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=first))]
 
 
 def _fields(problem: Problem) -> dict[str, Any]:

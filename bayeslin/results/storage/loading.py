@@ -4,6 +4,7 @@ from os import PathLike
 from typing import Any
 
 from bayeslin.errors import BayeslinError, DataError
+from bayeslin.likelihoods import custom
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
@@ -12,13 +13,15 @@ from bayeslin.results.storage.migrations import migrate
 from bayeslin.tuning import Tuning
 
 
-def load(path: str | PathLike[str]) -> PointFit | Posterior:
+def load(path: str | PathLike[str], *, likelihood: Any = None) -> PointFit | Posterior:
     """Return the fit that ``fit.save(path)`` wrote. No code in the file is ever run.
 
     Parameters
     ----------
     path
         The file.
+    likelihood
+        The `bl.likelihoods.Custom` that the model was fitted with, since a file holds no code.
 
     Returns
     -------
@@ -39,7 +42,9 @@ def load(path: str | PathLike[str]) -> PointFit | Posterior:
     {'Intercept': -44.13, 'air_flow': 1.02}
     """
     try:
-        return _restore(*archive.read(path))
+        record, arrays = archive.read(path)
+        migrate(record, arrays)
+        return _restore(custom.supplied(record, likelihood), arrays)
     except (BayeslinError, PermissionError):
         raise
     except (OSError, RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
@@ -49,7 +54,6 @@ def load(path: str | PathLike[str]) -> PointFit | Posterior:
 
 
 def _restore(record: archive.Record, arrays: archive.Arrays) -> PointFit | Posterior:
-    migrate(record, arrays)
     info = ModelInfo.from_dict(record["model"])
     problem = training_rows.unpack(info, record, arrays) if "training_design" in arrays else None
     common: dict[str, Any] = {

@@ -9,7 +9,8 @@ from bayeslin._utils import small_matrices as small
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.hessian import Blocked
 from bayeslin.errors import ConvergenceError
-from bayeslin.objective.multilevel.problem import MultilevelProblem, end_to_end
+from bayeslin.objective.blocks import end_to_end
+from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.samplers.multilevel.effects import Quadratic, eliminate
 from bayeslin.samplers.multilevel.scales import LogScales, Stretch
 from bayeslin.samplers.multilevel.target import JointTarget, PopulationTarget

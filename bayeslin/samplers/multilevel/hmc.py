@@ -6,7 +6,6 @@ import numpy as np
 from scipy import linalg
 
 from bayeslin._utils.arrays import Array, slices
-from bayeslin.errors import NoEstimateError
 from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.samplers import hmc, running
 from bayeslin.samplers.base import Draws, Request
@@ -14,7 +13,6 @@ from bayeslin.samplers.multilevel.fitting import first_target, fitted_target
 from bayeslin.samplers.multilevel.metric import ArrowNormal
 from bayeslin.samplers.multilevel.target import JointTarget
 from bayeslin.samplers.target.normal import Normal
-from bayeslin.solvers.marginal.search import require_smooth_priors
 
 _MOST_DENSE = 150  # A smaller factor's effects join the dense part of the metric up to this size.
 _CHAINS, _GRADIENT_ROWS = (16, 64), 6e4  # As many chains as score this many rows at each step.
@@ -73,23 +71,5 @@ class JointChains(hmc.Chains):
 
 def run(problem: MultilevelProblem, request: Request) -> Draws:
     """Warm up and sample."""
-    require_smooth_priors(problem)
-    _require_proper(problem)
     chains = JointChains(problem, request)
     return chains.sample(request, "HMC on partly centred effects")
-
-
-def _require_proper(problem: MultilevelProblem) -> None:
-    """Refuse a flat prior on an sd that too few levels inform.
-
-    The likelihood falls as sd^-(levels - flat coefficients that are constant within levels), and
-    where the response is discrete, a level that is all one class does not count.
-    """
-    for prior in problem.priors:
-        if not all(density.proper for density in prior.densities):
-            few = prior.levels <= len(problem.flat_coefs) + 2 * prior.width
-            if few or problem.can_recede:
-                raise NoEstimateError(
-                    f"A flat prior on 'sd_{prior.name}' can leave this posterior improper. Keep "
-                    "its default, or give it a 'gaussian' or 'student' prior."
-                )

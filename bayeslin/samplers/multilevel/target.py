@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslin._utils.arrays import Array
-from bayeslin.objective.multilevel.problem import MultilevelProblem, end_to_end
+from bayeslin.objective.blocks import end_to_end
+from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.samplers.multilevel.effects import Conditional, Quadratic
 from bayeslin.samplers.multilevel.scales import LogScales, Stretch
 from bayeslin.samplers.target.density import Target

@@ -133,7 +133,7 @@ def _line_search(at: Evaluation, step: Array, distance: float) -> Evaluation | N
     for (_, span), noise in zip(at.objective.coordinates, at.mode.sampling_variances, strict=True):
         longest[span] = np.abs(at.point[span]).max() + np.sqrt(noise)
     length = min(1.0, float((longest / np.abs(step)).min()))
-    rounding = 1e-12 * abs(at.value) + 1e-9 + at.objective.order_error
+    rounding = 1e-12 * abs(at.value) + 1e-9 + 10 * at.objective.order_error
     for _ in range(_MOST_HALVINGS if distance > _ROUNDING_LEVEL else 1):
         trial = at.moved_to(at.point + length * step)
         if trial and trial.value < at.value - 1e-4 * length * distance + rounding:

@@ -52,16 +52,20 @@ def _separates(problem: MultilevelProblem, prior: GroupPrior) -> bool:
 
 
 def _separated(prior: GroupPrior) -> NoEstimateError:
+    what = "smooth '{}' separates" if prior.grouping.is_basis else "levels of '{}' separate"
     return NoEstimateError(
-        f"The levels of '{prior.name}' separate the response, so their sd runs to infinity. Use "
-        "map() or sample(), whose priors hold it."
+        f"The {what.format(prior.name)} the response, so the estimates run to infinity. Use map() "
+        "or sample(), whose priors hold them."
     )
 
 
-def require_noise(theta: Array) -> None:
+def require_noise(problem: MultilevelProblem, theta: Array) -> None:
     """Refuse a start at which the population's terms alone fit exactly."""
     if not np.isfinite(theta).all():
-        raise NoEstimateError("The fit is exact without the group terms. Drop them.")
+        raise NoEstimateError(
+            f"Straight lines and the other terms fit the response exactly, which leaves nothing "
+            f"for {listing(prior.name for prior in problem.priors)} to explain. Write plain terms."
+        )
 
 
 def refuse_runaway(at: Evaluation) -> None:
@@ -95,7 +99,25 @@ def require_determined(at: Evaluation) -> None:
             np.abs(part[span]).reshape(prior.width, -1).sum(1) for part in (left, own)
         )
         for term in np.array(prior.terms)[remaining <= 1e-8 * whole]:
+            cause = f"give each level of '{prior.name}' its own '{term}', so the effects' variance"
+            if prior.grouping.is_basis:
+                cause = f"fit every curve that '{prior.name}' could take, so its smoothness"
             raise NoEstimateError(
-                f"The population's terms already give each level of '{prior.name}' its own "
-                f"'{term}', so the variance of those effects is not determined. Drop one of them."
+                f"The other terms already {cause} is not determined. Drop one of them."
             )
+
+
+def require_proper(problem: MultilevelProblem) -> None:
+    """Refuse a flat prior on an sd that too few levels inform.
+
+    The likelihood falls as sd^-(levels - flat coefficients that are constant within levels), and
+    where the response is discrete, a level that is all one class does not count.
+    """
+    for prior in problem.priors:
+        if not all(density.proper for density in prior.densities):
+            few = prior.levels <= len(problem.flat_coefs) + 2 * prior.width
+            if few or problem.can_recede:
+                raise NoEstimateError(
+                    f"A flat prior on 'sd_{prior.name}' can leave this posterior improper. Keep "
+                    "its default, or give it a 'gaussian' or 'student' prior."
+                )

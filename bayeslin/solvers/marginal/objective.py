@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin.objective.blocks import end_to_end
 from bayeslin.objective.multilevel.covariance import GroupPrior
-from bayeslin.objective.multilevel.problem import MultilevelProblem, end_to_end
+from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.solvers.marginal import quadrature
 from bayeslin.solvers.marginal.coordinates import Derivatives, SymmetricRoot, coordinates_for
 from bayeslin.solvers.marginal.laplace import Mode, find_mode

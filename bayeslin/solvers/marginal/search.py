@@ -1,6 +1,7 @@
 """Finds and certifies the minimum of the marginal objective."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import computing
-from bayeslin.errors import ConvergenceError, SpecError
+from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
 from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.base import Solution
@@ -21,6 +22,9 @@ from bayeslin.solvers.marginal.starts import moment_start, other_starts
 # Two orders of quadrature agree when their log likelihoods differ by less than this, or by this
 # much for each hundred levels.
 _QUADRATURE_TOLERANCE = 1e-4
+# A density with a kink in its curvature, as Huber's has, converges slowly. The finest order may
+# miss the tolerance by this factor, and the fit then states its error.
+_LAST_RESORT = 100
 _ROUGH = 0.1  # Laplace's minimum is wanted only this closely when quadrature will move it.
 _SAME_MINIMUM = 1e-3
 
@@ -39,13 +43,13 @@ def solve(
     require_smooth_priors(problem)
     if problem.likelihood.piecewise_linear:
         raise SpecError(
-            f"The {problem.likelihood.name} likelihood has kinks, so its group effects cannot be "
-            "integrated out about their mode. Use sample(), or a smooth likelihood."
+            f"The {problem.likelihood.name} likelihood has kinks, so group terms and smooths "
+            "cannot be integrated out about their mode. Use sample(), or a smooth likelihood."
         )
     existence.require_identified(problem)
     adaptive = marginal.adaptive and not marginal.reml and quadrature.suits(problem)
     with computing():
-        theta = solve_plain(problem.population).theta
+        theta = _plain_start(problem.population, solve_plain)
         objective = MarginalObjective(problem, marginal.reml)
         found = _by_laplace(objective, theta, _ROUGH if adaptive else TOLERANCE)
         if adaptive:
@@ -60,19 +64,30 @@ def solve(
         return MarginalSolution.of(found)
 
 
+def _plain_start(population: Problem, solve_plain: Callable[[Problem], Solution]) -> Array:
+    """Fit the model without its group terms, which also refuses an estimate that cannot exist.
+
+    One that exists on some rows exists on them all, so on Dask the rows at hand save a pass.
+    """
+    if (some := population.subsampled(len(population.rows))) is not population:
+        with suppress(NoEstimateError):
+            return solve_plain(some).theta
+    return solve_plain(population).theta
+
+
 def require_smooth_priors(problem: MultilevelProblem) -> None:
     """Refuse the priors that need more of a likelihood than its derivatives."""
     if problem.penalty.selected.any() or problem.penalty.joint:
         raise SpecError(
-            "The 'l0' and 'jeffreys' priors take no group terms. Use 'laplace' or 'horseshoe' to "
-            "select columns, and the default prior for separated classes."
+            "The 'l0' and 'jeffreys' priors take no group terms or smooths. Use 'laplace' or "
+            "'horseshoe' to select columns, and the default prior for separated classes."
         )
 
 
 def _by_laplace(objective: MarginalObjective, theta: Array, tolerance: float) -> Descent:
     """Return the lowest minimum that is found from the population's parameters theta."""
     problem = objective.problem
-    existence.require_noise(theta)
+    existence.require_noise(problem, theta)
     values = problem.parameters.values(theta)
     first = objective.at(objective.join(theta, moment_start(problem, values)))
     if first is None:
@@ -102,15 +117,17 @@ def _by_quadrature(at: Evaluation) -> Descent:
     tolerance = _QUADRATURE_TOLERANCE * max(1, prior.levels / 100)
     at = replace(at, objective=replace(at.objective, order=orders[0]))
     for order in orders[1:]:
+        tolerance *= _LAST_RESORT if order == orders[-1] else 1
         finer = replace(at, objective=replace(at.objective, order=order))
         while (error := abs(finer.loss - at.loss)) < tolerance:
             if found and found.at.point is at.point:
                 return found
-            found = descend(replace(at, objective=replace(at.objective, order_error=10 * error)))
+            found = descend(replace(at, objective=replace(at.objective, order_error=error)))
             at, finer = found.at, replace(found.at, objective=finer.objective)
         at, found = finer, None
     existence.refuse_runaway(at)
     raise ConvergenceError(
         f"Quadrature over the levels of '{prior.name}' had not converged at {orders[-1]} nodes. "
-        "Use sample(), or accept an approximation with integration='laplace'."
+        "If the link bounds the predictor, as the identity and the inverse do, normal effects "
+        "reach that bound: use the log link. Otherwise use sample(), or integration='laplace'."
     )

@@ -13,6 +13,7 @@ from bayeslin.solvers.base import Solution
 from bayeslin.solvers.marginal.descent import Descent, rounded_covariances
 from bayeslin.solvers.marginal.objective import Evaluation
 
+_NOTABLE_ERROR = 1e-3  # A smaller one cannot show in a printed log likelihood.
 _PERFECT = 1 - 1e-9  # A correlation that is ±1 but for rounding.
 
 
@@ -75,6 +76,8 @@ def _method(at: Evaluation) -> str:
         method = "exact integration"
     elif objective.order > 1:
         method = f"adaptive quadrature on {objective.order} nodes"
+        if objective.order_error > _NOTABLE_ERROR:
+            method += f", to about {objective.order_error:.1g} in the log likelihood"
     return f"REML with {method}" if objective.reml else method
 
 

@@ -104,7 +104,7 @@ def test_levels_that_separate_the_classes_have_no_mle_but_a_map():
 
 @pytest.mark.parametrize("family", KINKED)
 def test_a_loss_with_kinks_names_the_verb_that_works(family):
-    with pytest.raises(bl.SpecError, match=r"Use sample\(\)"):
+    with pytest.raises(bl.SpecError, match="robust" if family == "quantile" else "Use sample"):
         model(family).mle()
 
 

@@ -1,0 +1,1 @@
+"""The tests and the benchmarks. As a package, this folder comes before any installed `tests`."""
