@@ -209,4 +209,5 @@ def _for_submodel(reading: Reading, memory: FormulaState) -> Reading:
 
 
 def _renamed(grouping: Grouping, extra: str) -> Grouping:
-    return replace(grouping, name=label(extra, grouping.name), extra=extra)
+    linear = tuple(label(extra, term) for term in grouping.linear)
+    return replace(grouping, name=label(extra, grouping.name), linear=linear, extra=extra)

@@ -164,6 +164,14 @@ class Likelihood(Choice, metaclass=_Constructed):
     separation: ClassVar[str] = "the likelihood rises without limit"  # Words for `recession`.
 
     @classmethod
+    def parse(cls, value: object) -> Any:
+        if isinstance(value, Mapping) and value.get("name") == "custom":
+            from bayeslin.likelihoods import custom  # It derives from this class.
+
+            return custom.from_dict(value)
+        return super().parse(value)
+
+    @classmethod
     def is_formula(cls, name: str, value: object) -> bool:
         """Tell whether a parameter is given as a formula. In most roles, "~" means "not"."""
         if not isinstance(value, str) or "~" not in value:
@@ -268,6 +276,11 @@ class Likelihood(Choice, metaclass=_Constructed):
     def submodels(self) -> tuple["Submodel", ...]:
         """The linear model of each extra that has a formula."""
         return ()
+
+    @property
+    def unmodelled(self) -> "Likelihood":
+        """The likelihood that takes each modelled extra's own values, and not its coefficients."""
+        return self
 
     @cached_property
     def fixed(self) -> dict[str, float]:

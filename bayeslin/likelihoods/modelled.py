@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeslin._utils.arrays import Array, Tensor
+from bayeslin._utils.arrays import Array
 from bayeslin.data.design.rows import Observed
 from bayeslin.data.formula.terms import parse_formula
 from bayeslin.data.frames.table import Encoder
@@ -81,6 +81,10 @@ class Modelled(Wrapper):
     @property
     def settings(self) -> dict[str, Any]:
         return {each.modelled.name: each.formula for each in self.submodels}
+
+    @property
+    def unmodelled(self) -> Likelihood:
+        return self.family
 
     @property
     def title(self) -> str:
@@ -229,16 +233,16 @@ class Modelled(Wrapper):
         terms = {pair: -y.weigh(term) for pair, term in hessian.items()}
         predictor, cross, between = by_row(terms.pop(("eta", "eta"))), {}, {}
         for (one, other), term in terms.items():
-            name, columns = self._block(other, y)
+            name, columns = self.block_of(other, y)
             if one == "eta":
                 cross[name] = columns * term
             else:
-                first, rows = self._block(one, y)
+                first, rows = self.block_of(one, y)
                 between[first, name] = (rows * term) @ columns.T
         second = SecondOrder(predictor, cross, between)
         return -y.total(log_density), self.summed_score(score, y), second
 
-    def _block(self, extra: str, y: Observed) -> tuple[str, Array]:
+    def block_of(self, extra: str, y: Observed) -> tuple[str, Array]:
         """Return the name of an extra's block of theta, and its columns as (size, rows)."""
         if each := self._by_extra.get(extra):
             return each.name, each.design(y).dense().T
@@ -254,23 +258,6 @@ class Modelled(Wrapper):
 
     def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
         return self.family.simulate(rng, *self.arguments(eta, y, extras))
-
-    def pymc_extras(self, y: Observed, extras: Extras) -> Extras:
-        """Return the family's extras as PyTensor graphs, given each submodel's coefficients."""
-        import pytensor.tensor as pt
-
-        own = {extra.name: extras.get(extra.name) for extra in self.family.parameters}
-        for name, each in self._by_extra.items():
-            own[name] = each.pymc_inverse_link(pt.dot(each.design(y).dense(), extras[each.name]))
-        return own
-
-    def pymc_distribution(
-        self, eta: Tensor, y: Observed, extras: Extras
-    ) -> tuple[Any, dict[str, Any]] | None:
-        return self.family.pymc_distribution(eta, y, self.pymc_extras(y, extras))
-
-    def pymc_log_density(self, value: Tensor, eta: Tensor, y: Observed, extras: Extras) -> Tensor:
-        return self.family.pymc_log_density(value, eta, y, self.pymc_extras(y, extras))
 
 
 class ModelledSurvival(Modelled, Survival):
