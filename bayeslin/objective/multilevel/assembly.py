@@ -87,6 +87,7 @@ def _group_prior(
     prior_on: Mapping[str, Prior] | None,
 ) -> GroupPrior:
     """Resolve a factor's priors. `unit` is the response's spread for a location family, else 1."""
+    unit = 1.0 if grouping.extra else unit  # An extra's predictor is a log or a logit.
     terms, width = _effect_terms(grouping, likelihood), len(grouping.terms)
     copies = len(terms) // width
     blocks = tuple(tuple(c * width + j for c in range(copies) for j in b) for b in grouping.blocks)

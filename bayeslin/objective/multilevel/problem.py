@@ -15,6 +15,7 @@ from bayeslin.objective.layout import Layout
 from bayeslin.objective.multilevel.covariance import GroupPrior
 from bayeslin.objective.multilevel.joint_loss import JointLoss, RowLoss, joint_loss
 from bayeslin.objective.problem import Problem
+from bayeslin.objective.submodel_loss import SubmodelLoss
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,8 @@ class MultilevelProblem(Problem):
     @cached_property
     def joint_loss(self) -> JointLoss:
         """Minus the log likelihood, given the effects."""
+        if any(grouping.extra for grouping in self.groupings):
+            return SubmodelLoss(self.population, self.priors)
         return joint_loss(self.population, self.priors)
 
     @cached_property

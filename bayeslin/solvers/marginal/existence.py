@@ -19,20 +19,21 @@ _SMALLEST_NOISE = 1e-6  # Of the response's spread. Cross products keep no digit
 def require_identified(problem: MultilevelProblem) -> None:
     """Refuse a factor with one level, or with so many that its effects are the noise."""
     population, likelihood = problem.population, problem.likelihood
-    free_noise = population.parameters.scale_position is not None
+    has_scale = any(extra.is_scale for extra in likelihood.unmodelled.extras)
     for prior in (prior for prior in problem.priors if not prior.grouping.is_basis):
         term = f"The group term on '{prior.name}'"
         if prior.levels < 2:
             raise NoEstimateError(
                 f"{term} has one level, so nothing shows how levels vary. Drop it, {_WAY_OUT}."
             )
+        free_noise = has_scale and not prior.grouping.extra
         effects = prior.levels * (prior.width if free_noise else 1)
         if (free_noise or likelihood.classes) and effects >= population.rows.count:
             raise NoEstimateError(
                 f"{term} has {effects:,} effects for {population.rows.count:,.0f} rows, so they "
                 f"cannot be told from the noise. Drop or simplify it, {_WAY_OUT}."
             )
-        if not prior.densities and _separates(problem, prior):
+        if not (prior.densities or prior.grouping.extra) and _separates(problem, prior):
             raise _separated(prior)
 
 
@@ -81,7 +82,8 @@ def refuse_runaway(at: Evaluation) -> None:
             "runs to 0. Fit the levels' own values, with one row for each."
         )
     for prior, covariance in zip(problem.priors, at.covariances, strict=True):
-        on_link = not parameters.likelihood.location and not prior.densities
+        in_units = parameters.likelihood.location and not prior.grouping.extra
+        on_link = not in_units and not prior.densities
         if on_link and covariance.diagonal().max() > _LARGEST_SD_ON_LINK**2:
             raise _separated(prior)
 

@@ -27,7 +27,9 @@ def suits(problem: MultilevelProblem) -> bool:
     """Whether the integral splits into one of few dimensions for each level."""
     (first, *others), likelihood = problem.priors, problem.likelihood
     separate = likelihood.independent_rows and not likelihood.predictor_shape
-    alone = not others and not first.grouping.is_basis and first.width in ORDERS
+    alone = (
+        not (others or first.grouping.is_basis or first.grouping.extra) and first.width in ORDERS
+    )
     return separate and alone and not likelihood.quadratic
 
 
