@@ -288,8 +288,24 @@ def _require_same_data(fits: Mapping[str, Fit]) -> None:
             )
 
 
+def _require_one_kind_of_likelihood(fits: Mapping[str, PointFit]) -> None:
+    """A restricted likelihood is that of the residuals, which change with the coefficients."""
+    restricted = [name for name, fit in fits.items() if not fit._has_criteria]
+    if restricted and len(restricted) < len(fits):
+        raise SpecError(
+            f"{listing(restricted)} has REML's likelihood and the others have not, so they are not "
+            "on one scale. Fit all with mle()."
+        )
+    if len({frozenset(fits[name]._info.layout.coords["term"]) for name in restricted}) > 1:
+        raise SpecError(
+            "REML's likelihood is of what the coefficients leave over, so fits with different "
+            "coefficients cannot be compared. Fit all with mle()."
+        )
+
+
 def _by_criteria(fits: Mapping[str, PointFit]) -> tuple[pd.DataFrame, list[str]]:
-    rows = [(fit.loglik, fit.effective_parameters, fit.aic) for fit in fits.values()]
+    _require_one_kind_of_likelihood(fits)
+    rows = [(*fit._criterion_parts, fit.aic) for fit in fits.values()]
     frame = pd.DataFrame(rows, list(fits), ["loglik", "parameters", "aic"])
     notes = ["Lower is better. A weight is proportional to exp(-criterion / 2)."]
     if any(has_sampling_weights(fit._info) for fit in fits.values()):
@@ -359,6 +375,11 @@ def _stack(pointwise: Array, weights: Array) -> Array:
 
 def _bayes_factors(fits: Mapping[str, Posterior]) -> tuple[dict[str, pd.Series], str]:
     """Return the table's columns and their note, or raise the reason that there are none."""
+    if grouped := [name for name, fit in fits.items() if fit._info.encoder.groupings]:
+        raise SpecError(
+            f"the evidence is not computed under group terms or smooths, which {listing(grouped)} "
+            "has. The ranking is by leave-one-out alone."
+        )
     flat = {name: _flat_priors(fit) for name, fit in fits.items()}
     if len(set(flat.values())) > 1:
         each = "; ".join(

@@ -1,7 +1,7 @@
 """A maximum likelihood or maximum a posteriori estimate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -24,7 +24,7 @@ from bayeslin.postfit.predict import training_rows
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.parameter_distribution import Ellipse, ParameterDistribution
-from bayeslin.results.fit import Fit
+from bayeslin.results.point_inference import PointInference
 from bayeslin.results.storage import archive, point_fits
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.covariance import Wald, shrinkage, wald
@@ -36,7 +36,7 @@ _MOST_PRINTED = 2000  # Beyond this many parameters, printing a fit does not inv
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PointFit(Fit):
+class PointFit(PointInference):
     """One certified estimate, with its standard errors.
 
     Attributes
@@ -88,6 +88,7 @@ class PointFit(Fit):
     _shrinkage: Callable[[], float] = field(default=float, kw_only=True)
     _used: UsedRows | None = field(default=None, kw_only=True)
     _is_robust: bool = field(default=False, kw_only=True)
+    _reml: bool = field(default=False, kw_only=True)  # Whether `loglik` is the restricted one.
 
     @classmethod
     def _of(cls, info: ModelInfo, problem: Problem, solution: Solution, kind: str) -> "PointFit":
@@ -156,6 +157,7 @@ class PointFit(Fit):
             solution.notes,
             partial(marginal_wald, solution.at, solution.estimate),
             solution,
+            _reml=solution.reml,
         )
 
     @property
@@ -177,14 +179,6 @@ class PointFit(Fit):
     @property
     def extras(self) -> dict[str, Any]:
         return self.held | super().extras
-
-    @cached_property
-    def _wald(self) -> Wald:
-        """The covariance's root, and the degrees of freedom of intervals."""
-        try:
-            return self._uncertainty()
-        except BayeslinError as error:  # Such as a Hessian too large for the memory.
-            return Wald(None, note=f"There are no standard errors. {error}")
 
     @property
     def _spread(self) -> Array:
@@ -209,7 +203,7 @@ class PointFit(Fit):
     @property
     def _df(self) -> Array:
         df, coefs = np.full(len(self.estimate), self._wald.df), self._info.layout.spans["coef"]
-        if isinstance(self._wald, MarginalWald):
+        if isinstance(self._wald, MarginalWald) and np.isinf(self._wald.df):
             df[coefs] = self._wald.df_of(np.eye(coefs.stop))
         return df
 
@@ -226,17 +220,34 @@ class PointFit(Fit):
         """What AIC and BIC charge for: a shrunk coefficient counts as less than one."""
         return self.parameter_count - self._shrinkage()
 
+    @cached_property
+    def _criterion_parts(self) -> tuple[float, float]:
+        """The log likelihood and the number of parameters that AIC and BIC use."""
+        return self.smooths._for_criteria(self.loglik, self.effective_parameters, self._reml)
+
+    @property
+    def _has_criteria(self) -> bool:
+        """Whether AIC and BIC can rank fits of other coefficients, which REML's cannot."""
+        return not self._reml or all(each.is_basis for each in self._info.encoder.groupings)
+
+    @property
+    def _marginal_deviance(self) -> float | None:
+        grouped = any(not each.is_basis for each in self._info.encoder.groupings)
+        return -2 * self.loglik if grouped else None
+
     @property
     def aic(self) -> float:
         """Akaike's criterion, counting estimated extras. Sampling weights make it design-based."""
-        return 2 * self.effective_parameters - 2 * self.loglik
+        loglik, parameters = self._criterion_parts
+        return 2 * parameters - 2 * loglik
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion. It is refused under sampling weights."""
         if inference.has_sampling_weights(self._info):
             raise sampling_weights.refusal("BIC", "Use aic, which is design-based.")
-        return float(np.log(self._info.count)) * self.effective_parameters - 2 * self.loglik
+        loglik, parameters = self._criterion_parts
+        return float(np.log(self._info.count)) * parameters - 2 * loglik
 
     @property
     def _interval_kind(self) -> str:
@@ -259,7 +270,8 @@ class PointFit(Fit):
                 kind="none: the fit has no standard errors, but sample() gives intervals",
             )
         root, df = np.asfortranarray(root), self._wald.df
-        ellipse = Ellipse(root, df, self.residual_se if np.isfinite(df) else None)
+        changes = self._wald.covariance_changes if isinstance(self._wald, MarginalWald) else None
+        ellipse = Ellipse(root, df, self.residual_se if np.isfinite(df) else None, changes)
         return ParameterDistribution(
             layout, self.estimate, None, ellipse, self._interval_kind, self.effective_parameters
         )
@@ -320,11 +332,13 @@ class PointFit(Fit):
 
     def _summary(self, frame: pd.DataFrame, *notes: str) -> Report:
         sampling = inference.has_sampling_weights(self._info)
+        which = "weighted " if sampling else "restricted " * self._reml
+        criteria = self.kind == "MLE" and self._has_criteria
         measures = {
-            "weighted log likelihood" if sampling else "log likelihood": self.loglik,
+            f"{which}log likelihood": self.loglik,
             "objective": self.objective if self.kind == "MAP" or np.isnan(self.loglik) else None,
-            "design-based AIC" if sampling else "AIC": self.aic if self.kind == "MLE" else None,
-            "BIC": self.bic if self.kind == "MLE" and not sampling else None,
+            "design-based AIC" if sampling else "AIC": self.aic if criteria else None,
+            "BIC": self.bic if criteria and not sampling else None,
             "residual se": self.residual_se,
         }
         known = (
@@ -333,7 +347,8 @@ class PointFit(Fit):
             if at is not None and not np.isnan(at)
         )
         fitted = f"{self._account}. Fit: {', '.join(known)}."
-        return Report(self._info.heading, frame, (*self._remarks, *notes, *self.notes, fitted))
+        notes = *self._remarks, *notes, *self.notes, self._goodness, fitted
+        return self.smooths._added_to(Report(self._info.heading, frame, notes))
 
     @property
     def _account(self) -> str:
@@ -371,100 +386,8 @@ class PointFit(Fit):
         assert isinstance(self._info, LinearInfo)
         return penalty_as(*solved, self._info.spec, tool)
 
-    def robust(self, kind: str | None = None, cluster: Any = None) -> "PointFit":
-        """Return this fit with sandwich standard errors, which do not trust its variance.
-
-        Parameters
-        ----------
-        kind
-            "HC0" to "HC3". By default HC1 with clusters, and else HC3 where the family allows it.
-        cluster
-            A column of the model's frame, a Series, or a label for each row of the data or for each
-            row used.
-
-        Returns
-        -------
-        PointFit
-            A copy whose errors, intervals and tests use the sandwich.
-
-        Examples
-        --------
-        >>> plant = bl.datasets.load("stackloss")
-        >>> fit = bl.Model("stack_loss ~ air_flow", plant).mle()
-        >>> fit.robust().se.round(2).to_dict()
-        {'Intercept': 6.56, 'air_flow': 0.12}
-        """
-        solved = self._solved("robust")
-        if isinstance(cluster, str):
-            labels = self._info.training_column(cluster)
-        else:
-            labels = inference.cluster_labels(cluster, self._used)
-        sandwich = inference.robust(self._info, *solved, kind, labels)
-        return replace(self, _uncertainty=partial(replace, sandwich), _is_robust=True)
-
-    def profile_intervals(self, level: float = 0.95) -> pd.DataFrame:
-        """Return each parameter's profile-likelihood interval.
-
-        They are exact for least squares. A robust fit's are scaled to its sandwich.
-
-        Parameters
-        ----------
-        level
-            The intervals' coverage.
-
-        Returns
-        -------
-        DataFrame
-            The "lower" and "upper" limits. One that the data never sets is infinite, or a bound.
-
-        Examples
-        --------
-        >>> plant = bl.datasets.load("stackloss")
-        >>> fit = bl.Model("stack_loss ~ air_flow", plant).mle()
-        >>> fit.profile_intervals().loc["sigma"].round(2).tolist()
-        [3.12, 5.99]
-        """
-        return inference.profile_intervals(self._fitted("profile_intervals"), level)
-
-    def lr_test(self, other: "PointFit") -> inference.LikelihoodRatio:
-        """Test the smaller of two nested MLEs against the larger.
-
-        For least squares this is the exact F test. If the larger fit is robust or has sampling
-        weights, it is Wald's test from the sandwich.
-
-        Parameters
-        ----------
-        other
-            The other model's `mle`, on the same rows. It may be the larger or the smaller.
-
-        Returns
-        -------
-        LikelihoodRatio
-            The ``statistic``, ``df`` and ``p_value``.
-
-        Examples
-        --------
-        >>> plant = bl.datasets.load("stackloss")
-        >>> fit = bl.Model("stack_loss ~ air_flow", plant).mle()
-        >>> round(fit.lr_test(bl.Model("stack_loss ~ 1", plant).mle()).statistic, 1)
-        104.2
-        """
-        if not isinstance(other, PointFit):
-            raise SpecError("lr_test() takes another model's mle().")
-        return inference.lr_test(self._fitted("lr_test"), other._fitted("lr_test"))
-
     def _packed(self, data: bool) -> archive.Packed:
         return point_fits.pack(self._info.layout, vars(self), self._wald, self.effective_parameters)
-
-    def _fitted(self, method: str) -> inference.Fitted:
-        return inference.Fitted(*self._solved(method), self._wald if self._is_robust else None)
-
-    def _solved(self, method: str) -> tuple[Problem, Solution]:
-        if self._problem is None or self._solution is None:
-            raise SpecError(f"{method}() needs a linear model's own fit, not a loaded one.")
-        if isinstance(self._solution, MarginalSolution):
-            raise SpecError(f"{method}() is not available for a model with group terms.")
-        return self._problem, self._solution
 
     def plot_trace(self, ax: Any = None) -> Any:
         """Draw the fall of the objective over the solver's iterations.

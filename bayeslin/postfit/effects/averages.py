@@ -19,6 +19,7 @@ from bayeslin.postfit.effects.outcome import Outcome, Shifts
 from bayeslin.postfit.effects.reference_grid import ReferenceGrid, Settings
 from bayeslin.postfit.predict.heavy_tails import NO_MEAN
 from bayeslin.postfit.predict.linear_info import LinearInfo
+from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.new_rows import Block
 
 _BUDGET = 10_000_000  # Evaluations of the outcome that take about a tenth of a second.
@@ -38,6 +39,15 @@ Question = Callable[[Estimates], Estimates]
 def group_column(by: str) -> str:
     """Return the heading of a table's column of groups, which must not be that of a result."""
     return f"by {by}" if by in _RESULTS else by
+
+
+def groups_note(info: ModelInfo) -> str:
+    """Say for which groups an average is, if the model has any."""
+    if not (isinstance(info, LinearInfo) and info.predictor.factors):
+        return ""
+    if info.predictor.averages:
+        return "They are for the population of groups. For a typical group, pass groups='zero'."
+    return "They are for a typical group, whose effects are 0."
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +119,7 @@ class Averages:
         kind = f"{100 * level:g}% intervals: {distribution.kind}{how}."
         return (
             f"Averaged over {self.grid.origin}" + (f", within each value of {by}." if by else "."),
+            groups_note(self.outcome.info),
             kind if distribution.uncertain else "The fit has no standard errors.",
             NO_MEAN * (distribution.draws is not None and bool(np.isnan(estimates).any())),
         )
@@ -135,7 +146,8 @@ class Averages:
 
     def _with_changes(self, values: Array) -> Linearised:
         distribution = self.outcome.distribution
-        return Linearised(values, distribution.ellipse, distribution.draws is not None)
+        posterior = distribution.draws is not None
+        return Linearised(values, distribution.ellipse, posterior, self.outcome.satterthwaite)
 
     def _drawn(self, values: Array, errors: Array | None = None) -> Drawn:
         """Wrap averages at the draws, each moved by a random mix of any sampling errors."""

@@ -8,12 +8,12 @@ import pandas as pd
 
 from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.arrays import Array
-from bayeslin._utils.report import Report
 from bayeslin._utils.threads import computing
 from bayeslin.errors import SpecError, unknown
 from bayeslin.postfit.effects import multiplicity
 from bayeslin.postfit.effects.averages import Averages
 from bayeslin.postfit.effects.estimates import IDENTITY, LOG, LOGIT, Estimates, Linearised, Scale
+from bayeslin.postfit.effects.forest import EffectTable
 from bayeslin.postfit.effects.outcome import Outcome
 from bayeslin.postfit.effects.reference_grid import ReferenceGrid
 
@@ -50,7 +50,7 @@ def contrasts(
     control: Any,
     adjust: str | None,
     level: float,
-) -> Report:
+) -> EffectTable:
     """Compare every pair of levels, or each with a control, overall or at each value of `by`."""
     name, how = grid.check(variable), _KINDS[check_choice("kind", kind, _KINDS)]
     if adjust is not None:
@@ -100,7 +100,10 @@ def contrasts(
         adjusting = outcome.distribution.uncertain and len(levels) > 2
         reading = _ADJUSTED[adjust].format(levels=len(levels), pairs=len(labels)) * adjusting
     notes = meaning, *averages.notes(level, frame["effect"], by), reading
-    return Report(grid.info.heading, frame, notes)
+    quantity, ratio = f"{how.name} of {outcome.meaning}", how.reported_from is LOG
+    return EffectTable(
+        grid.info.heading, frame, notes, quantity=quantity, level=level, is_ratio=ratio
+    )
 
 
 def _pairs(name: str, levels: list[Any], control: Any) -> tuple[Array, Array]:
@@ -124,10 +127,10 @@ def _tested(
 ) -> dict[str, Array]:
     """Return a point fit's columns. The pairs of each class are one family of tests."""
     estimate, se = found.values[0], found.se
-    families = [
-        multiplicity.adjusted(t, found.df, levels, adjust, level) for t in (estimate / se).T
-    ]
-    p, reach = np.transpose([family[0] for family in families]), families[0][1] * se
+    by_class = zip((estimate / se).T, np.broadcast_to(found.df, se.shape).T, strict=True)
+    families = [multiplicity.adjusted(t, df, levels, adjust, level) for t, df in by_class]
+    p, reach = np.moveaxis(families, 0, -1)
+    reach = reach * se
     effect, lower, upper = scale.inverse(np.array([estimate, estimate - reach, estimate + reach]))
     columns = {
         "effect": effect,
@@ -146,4 +149,4 @@ def _credible(found: Estimates, scale: Scale, level: float) -> dict[str, Array]:
         ratios = np.exp(found.values)
         effect, summary = np.median(ratios, axis=0), replace(found, values=ratios).summary(level)
         del summary["estimate"]
-    return {"effect": effect} | summary | {"probability": found.chance_positive}
+    return {"effect": effect} | summary | found.evidence

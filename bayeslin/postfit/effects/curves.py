@@ -99,7 +99,7 @@ def effect(
     if np.ndim(values) != 1 or not len(values):
         raise SpecError(f"'values' must be a list of values of '{name}', not {values!r}.")
     index = pd.Index(values, name=name)
-    groups = [{}] if by is None else [{by: at} for at in _few_values(grid, by)]
+    groups = [{}] if by is None else [{by: at} for at in few_values(grid, by)]
     classes = [{"class": label} for label in outcome.classes] if outcome.width > 1 else [{}]
     averages, tables = Averages(outcome, grid, len(index) * len(groups)), []
     if by == "class" and outcome.width > 1:
@@ -119,7 +119,7 @@ def effect(
     return Effect(grid.info.heading, frame, notes, outcome.meaning, names, levels is not None)
 
 
-def _few_values(grid: ReferenceGrid, name: str) -> list[Any]:
+def few_values(grid: ReferenceGrid, name: str) -> list[Any]:
     """Return a factor's levels, a number's few values, or else three of its percentiles."""
     levels = grid.levels(name)
     if levels is not None and len(levels) > _MOST_CURVES:

@@ -29,6 +29,10 @@ LOG = Scale(np.log, np.exp, np.reciprocal)
 LOGIT = Scale(special.logit, special.expit, lambda share: 1 / (share * (1 - share)))
 
 
+# Gives Satterthwaite's degrees of freedom from the (sources, quantities) changes of `Linearised`.
+Satterthwaite = Callable[[Array], Array]
+
+
 @dataclass(frozen=True, eq=False)
 class Estimates:
     """Some quantities, of any shape, which run along every axis of `values` but the first."""
@@ -55,6 +59,11 @@ class Estimates:
     def chance_positive(self) -> Array:
         """The probability that each quantity is above zero."""
         raise NotImplementedError
+
+    @property
+    def evidence(self) -> dict[str, Array]:
+        """A posterior's "probability" that each quantity is above zero, or else the "p" of 0."""
+        return {"probability": self.chance_positive}
 
     def __mul__(self, other: Self) -> Self:
         raise NotImplementedError
@@ -84,10 +93,13 @@ class Linearised(Estimates):
         The parameters' distribution, or None if the fit has no standard errors.
     posterior
         Whether that is a posterior, whose spread is reported as an sd.
+    satterthwaite
+        Gives each quantity its own degrees of freedom, in place of the ellipse's.
     """
 
     ellipse: Ellipse | None
     posterior: bool
+    satterthwaite: Satterthwaite | None = None
 
     @property
     def se(self) -> Array:
@@ -95,9 +107,21 @@ class Linearised(Estimates):
         return np.linalg.norm(self.values[1:], axis=0) * (1 if self.ellipse else np.nan)
 
     @property
-    def df(self) -> float:
+    def df(self) -> Any:
         """The degrees of freedom of Student's t for an estimate over its standard error."""
+        if self.satterthwaite:
+            changes = self.values[1:].reshape(len(self.values) - 1, -1)
+            return self.satterthwaite(changes).reshape(self.values.shape[1:])
         return self.ellipse.df if self.ellipse else np.inf
+
+    @property
+    def p(self) -> Array:
+        """The two-sided p-values of 0."""
+        return 2 * special.stdtr(self.df, -abs(self.values[0] / self.se))
+
+    @property
+    def evidence(self) -> dict[str, Array]:
+        return super().evidence if self.posterior else {"p": self.p}
 
     @property
     def chance_positive(self) -> Array:

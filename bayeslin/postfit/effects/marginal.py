@@ -13,12 +13,12 @@ import pandas as pd
 from scipy import sparse
 
 from bayeslin._utils.arrays import Array
-from bayeslin._utils.report import Report
 from bayeslin._utils.threads import computing
 from bayeslin.errors import SpecError, listing
 from bayeslin.postfit.effects.averages import Averages
 from bayeslin.postfit.effects.estimates import Estimates
-from bayeslin.postfit.effects.outcome import LinkedOutcome, Outcome, Shifts
+from bayeslin.postfit.effects.forest import EffectTable
+from bayeslin.postfit.effects.outcome import LinkedOutcome, Outcome, Shifts, carried_columns
 from bayeslin.postfit.effects.reference_grid import ReferenceGrid, Settings
 from bayeslin.postfit.predict.new_rows import Block
 
@@ -37,7 +37,7 @@ class _Effects(NamedTuple):
 
 def marginal_effects(
     grid: ReferenceGrid, outcome: Outcome, variables: Any, by: Any, level: float
-) -> Report:
+) -> EffectTable:
     """Return each variable's average effect, over all the rows or within each level of `by`."""
     chosen = grid.info.encoder.variables if variables is None else variables
     names = [grid.check(name) for name in (chosen if np.ndim(chosen) else [chosen])]
@@ -58,7 +58,12 @@ def marginal_effects(
         for keys, part in averages.subgroups(by):
             effects = list(_effects(part, levels))
             undefined |= {each.labels[0]: None for each in effects if not each.defined}
-            summary = Estimates.joined([each.estimates for each in effects]).summary(level)
+            found = Estimates.joined([each.estimates for each in effects])
+            summary = found.summary(level)
+            summary |= {
+                name: np.where(np.isnan(summary["lower"]), np.nan, at)
+                for name, at in found.evidence.items()
+            }
             labels = outcome.labelled([label for each in effects for label in each.labels])
             tables.append(
                 pd.DataFrame(keys | {"effect": summary.pop("estimate")} | summary, labels)
@@ -84,7 +89,11 @@ def marginal_effects(
     }
     remarks = (text.format(listing(found)) for text, found in special.items() if found)
     means = frame["effect"].drop(outcome.labelled([*undefined]))
-    return Report(grid.info.heading, frame, (meaning, *remarks, *averages.notes(level, means, by)))
+    reading = "'probability' is that of an effect above 0." * ("probability" in frame.columns)
+    notes = meaning, *remarks, *averages.notes(level, means, by), reading
+    return EffectTable(
+        grid.info.heading, frame, notes, quantity=f"Effects on {outcome.meaning}", level=level
+    )
 
 
 def _effects(averages: Averages, levels: Mapping[str, Any]) -> Iterator[_Effects]:
@@ -137,13 +146,18 @@ def _slope(averages: Averages, name: str) -> _Effects:
     grid, outcome = averages.grid, averages.outcome
     slopes, jumps, steep = grid.derivatives(name)
     defined, smooth = not grid.shares @ steep, grid.shares @ ~jumps
-    rates = abs(slopes) @ outcome.sensitivities(grid.encoded)
+    carried = carried_columns(grid.info)
+    sizes = [abs(grid.encoded.roles[key]).mean() or 1 for key in carried]
+    rates = (
+        abs(slopes) @ np.r_[outcome.sensitivities(grid.encoded), np.reciprocal(sizes, dtype=float)]
+    )
     emphasis = rates / rates.max() if rates.any() else np.ones(len(grid))
     direction = sparse.diags_array(np.where(rates > 0, 1 / rates, 0), format="csr") @ slopes
     ends = outcome.ends(outcome.magnitude(grid.encoded) * _MOVE)
     same = Shifts.of_offset([0], grid.encoded.features.shape[1])
     sides = [
-        Settings(partial(_moved, grid.encoded, end * direction), same, emphasis) for end in ends
+        Settings(partial(_moved, grid.encoded, carried, end * direction), same, emphasis)
+        for end in ends
     ]
     factor = rates.max() / np.ptp(ends) / (smooth or 1) if defined else np.nan
     return _Effects([name], averages.answer(_rise, sides).scaled(factor), defined)
@@ -153,8 +167,11 @@ def _rise(sides: Estimates) -> Estimates:
     return sides[1] - sides[0]
 
 
-def _moved(block: Block, moves: Any, rows: slice | Array) -> Block:
-    """Return some rows with their features moved, and their offset by the last column."""
+def _moved(block: Block, carried: list[str], moves: Any, rows: slice | Array) -> Block:
+    """Return some rows with their features, their offset and their carried columns moved."""
     block, moves = block.take(rows), moves[rows]
-    offset = pd.Series(block.offset + moves[:, [-1]].toarray()[:, 0])
-    return Block(block.features + moves[:, :-1], {**block.roles, "offset": offset})
+    width = block.features.shape[1]
+    others = {"offset": block.offset} | {key: block.roles[key].to_numpy(float) for key in carried}
+    pairs = zip(others.items(), moves[:, width:].toarray().T, strict=True)
+    moved = {key: pd.Series(values + move) for (key, values), move in pairs}
+    return Block(block.features + moves[:, :width], {**block.roles, **moved})

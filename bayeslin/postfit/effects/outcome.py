@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,10 +11,11 @@ from scipy import sparse, special
 
 from bayeslin._utils.arrays import Array, slices
 from bayeslin._utils.threads import parallel_reduce
+from bayeslin.data.design.grouping import UNSEEN
 from bayeslin.data.design.rows import Observed
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.predicts import Predicts
-from bayeslin.postfit.effects.estimates import IDENTITY, LOG, LOGIT, Scale
+from bayeslin.postfit.effects.estimates import IDENTITY, LOG, LOGIT, Satterthwaite, Scale
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.new_rows import Block
@@ -24,6 +25,7 @@ _ELEMENTS = 1 << 17  # Of a temporary: one megabyte, which stays in the cache.
 # The width of a central difference, in a predictor's units or in a parameter's standard errors.
 # Truncation and round-off both stay below 1e-8 of the derivative.
 _STEP = 1e-4
+_MOVED_BY_EXTRAS = Predicts.SCALED_MEAN, Predicts.GENERAL_MEAN, Predicts.LIFETIME
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,7 @@ class Outcome:
 
     info: ModelInfo
     distribution: ParameterDistribution
+    satterthwaite: Satterthwaite | None = None
 
     is_linear: ClassVar[bool] = False  # In the coefficients.
     has_one_predictor: ClassVar[bool] = False
@@ -71,6 +74,12 @@ class Outcome:
             return Outcome(info, distribution)
         if info.predicts is Predicts.MARGIN:
             raise SpecError("A hinge loss on several classes has no mean. Read its coefficients.")
+        unaveraged = [at.name for at in info.encoder.groupings if at.extra and not at.is_basis]
+        if unaveraged and info.predictor.averages and info.predicts in _MOVED_BY_EXTRAS:
+            raise SpecError(
+                f"The mean depends on the group effects of '{unaveraged[0]}', which cannot be "
+                "averaged over. For a typical group, pass groups='zero'."
+            )
         return _OUTCOMES.get(info.predicts, LinkedOutcome)(info, distribution)
 
     @cached_property
@@ -197,7 +206,10 @@ class LinkedOutcome(Outcome):
             some, sums = rows.take(span), []
             eta = self.info.predictor.eta(kept, some)[:, None]
             for versions in _spans(len(shifts), depth * len(some)):
-                slopes = self._derivatives(eta + added[:, versions], some).reshape(-1, len(some))
+                own = partial(self._derivatives, rows=some)
+                slopes = self._over_groups(own, eta + added[:, versions], centre, some).reshape(
+                    -1, len(some)
+                )
                 slopes *= weights[span]
                 sums.append(np.column_stack([slopes.sum(axis=1), slopes @ some.features]))
             return np.concatenate(sums)
@@ -210,31 +222,58 @@ class LinkedOutcome(Outcome):
         gradient = np.zeros((layout.size, len(shifts), self.width))
         gradient[layout.spans["coef"]] = np.moveaxis(by_coef, -1, 0)
         self._differentiate_extras(gradient, rows, shifts, weights)
+        for entry in self._group_entries:
+            gradient[entry] = self._difference([entry], rows, shifts, weights)
         return gradient
+
+    @cached_property
+    def _group_entries(self) -> Array:
+        """The smooths' effects, and the sds and correlations of the groups that are averaged."""
+        layout, wanted = self.info.layout, np.zeros(self.info.layout.size, bool)
+        averaged = ("sd", "corr") if self.info.predictor.averages and not self.is_linear else ()
+        for grouping in self.info.encoder.groupings:
+            for part in ("effects",) if grouping.is_basis else averaged:
+                wanted[layout.spans.get(f"{part}_{grouping.name}", slice(0))] = True
+        return np.flatnonzero(wanted & (self.distribution.spread > 0))
 
     def _differentiate_extras(
         self, gradient: Array, rows: Block, shifts: Shifts, weights: Array
     ) -> None:
         """Fill in the extras' entries of the gradient."""
         layout = self.info.layout
-        if self.info.predicts in (Predicts.SCALED_MEAN, Predicts.GENERAL_MEAN, Predicts.LIFETIME):
-            uncertain = np.flatnonzero(self.distribution.spread)
-            for entry in uncertain[uncertain >= layout.spans["coef"].stop]:
+        if self.info.predicts in _MOVED_BY_EXTRAS:
+            spans = [layout.spans[extra.name] for extra in self.info.likelihood.extras]
+            entries = np.array([at for span in spans for at in range(span.start, span.stop)], int)
+            for entry in entries[self.distribution.spread[entries] > 0]:
                 gradient[entry] = self._difference([entry], rows, shifts, weights)
 
     def _of_predictor(self, eta: Array, vectors: Array, rows: Block) -> Array:
         """Return the outcome as (vectors, versions, width, rows), given those predictors."""
+        return self._over_groups(lambda at: self._in_group(at, vectors, rows), eta, vectors, rows)
+
+    def _over_groups(
+        self, function: Callable[[Array], Array], eta: Array, vectors: Array, rows: Block
+    ) -> Array:
+        """Average a function of the predictors over the population of groups, if that is asked."""
+        if self.is_linear:
+            return function(eta)
+        new = self.info.predictor.new_effects(vectors, rows.roles)
+        return new.mean(lambda moved: function(moved.swapaxes(0, 1)), eta.swapaxes(0, 1))
+
+    def _in_group(self, eta: Array, vectors: Array, rows: Block) -> Array:
+        """Return `_of_predictor` for predictors that hold all of a group's effects."""
         at, likelihood = self.info.predictor, self.info.likelihood
         extras = at.extras(vectors[:, None])
         if self.classes and self.info.predicts is not Predicts.EVENT:
             return likelihood.probabilities(eta, extras)[..., -self.width :, :]
-        conditions = at.conditions(rows) if self.info.mean_needs == "observation" else Observed({})
+        conditional = self.info.mean_needs == "observation" or likelihood.submodels
+        conditions = at.conditions(rows) if conditional else Observed({})
         return likelihood.mean(eta, conditions, extras)[:, :, None]
 
     def _derivatives(self, eta: Array, rows: Block) -> Array:
         """Return the outcome's derivative in each predictor that has coefficients."""
         ends, centre = self.ends(_STEP), self.distribution.centre[None]
-        low, high = (self._of_predictor(eta + end, centre, rows) for end in ends)
+        low, high = (self._in_group(eta + end, centre, rows) for end in ends)
         return (high - low) / np.ptp(ends)
 
     @property
@@ -275,16 +314,24 @@ class PredictorOutcome(LinkedOutcome):
     def totals(self, vectors: Array, rows: Block, shifts: Shifts, weights: Array) -> Array:
         total = weights.sum(axis=0)
         shares = weights.T / np.where(total, total, 1)[:, None]
-        offset = {"offset": pd.Series(shares @ rows.offset)}
-        return super().totals(
-            vectors, Block(shares @ rows.features, offset), shifts, np.diag(total)
-        )
+        return super().totals(vectors, self._means(shares, rows), shifts, np.diag(total))
 
     def gradient(self, rows: Block, shifts: Shifts, weights: Array) -> Array:
-        mean = Block((weights @ rows.features)[None] / weights.sum(), {})
+        mean = self._means(weights[None] / weights.sum(), rows)
         return super().gradient(mean, shifts, weights.sum(keepdims=True))
 
-    def _of_predictor(self, eta: Array, vectors: Array, rows: Block) -> Array:
+    def _means(self, shares: Array, rows: Block) -> Block:
+        """Return one mean row for each row of shares."""
+        roles = {
+            key: shares @ rows.roles[key].to_numpy(float) for key in carried_columns(self.info)
+        }
+        roles |= {
+            each.code_key: np.full(len(shares), UNSEEN) for each in self.info.encoder.groupings
+        }
+        roles["offset"] = shares @ rows.offset
+        return Block(shares @ rows.features, {key: pd.Series(at) for key, at in roles.items()})
+
+    def _in_group(self, eta: Array, vectors: Array, rows: Block) -> Array:
         return eta[:, :, None]
 
     def _derivatives(self, eta: Array, rows: Block) -> Array:
@@ -303,7 +350,7 @@ class RelativeHazardOutcome(LinkedOutcome):
         assert self.info.hazards is not None
         return self.info.hazards.typical
 
-    def _of_predictor(self, eta: Array, vectors: Array, rows: Block) -> Array:
+    def _in_group(self, eta: Array, vectors: Array, rows: Block) -> Array:
         return np.exp(eta[:, :, None])
 
 
@@ -334,7 +381,7 @@ class SoftmaxOutcome(LinkedOutcome):
         likelihood = self.info.likelihood
         others = np.delete(np.arange(eta.shape[2]), likelihood.reference_class)
         own = np.arange(len(likelihood.classes))[:, None] == _fitted_places(self.info)[others]
-        chances = self._of_predictor(eta, self.distribution.centre[None], rows)
+        chances = self._in_group(eta, self.distribution.centre[None], rows)
         rivals = special.softmax(eta, axis=2)[:, :, None, others]
         return chances[:, :, :, None] * (own[-self.width :, :, None] - rivals)
 
@@ -346,6 +393,14 @@ _OUTCOMES: dict[Predicts, type[LinkedOutcome]] = {
     Predicts.EXPECTED_CLASS: OrderedOutcome,
     Predicts.LIKELIEST_CLASS: SoftmaxOutcome,
 }
+
+
+def carried_columns(info: ModelInfo) -> list[str]:
+    """Name the roles that hold the columns of group terms, smooths and the extras' formulas."""
+    if not isinstance(info, LinearInfo):
+        return []
+    grouped = [key for each in info.encoder.groupings for key in each.keys if key != each.code_key]
+    return grouped + [key for each in info.likelihood.submodels for key in each.keys]
 
 
 def _fitted_places(info: LinearInfo) -> Array:

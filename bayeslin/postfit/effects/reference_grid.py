@@ -13,6 +13,7 @@ from scipy import sparse
 from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.arrays import Array
 from bayeslin.data.dask.alignment import is_dask
+from bayeslin.data.design.matrix import Design
 from bayeslin.data.design.rows import Rows
 from bayeslin.data.formula.encoder import FormulaEncoder, FormulaReader
 from bayeslin.data.formula.expressions import parse_expression
@@ -21,9 +22,9 @@ from bayeslin.data.frames.conversion import Frame, to_pandas
 from bayeslin.errors import DataError, SpecError, listing
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.effects.derivatives import Derivatives, differentiate
-from bayeslin.postfit.effects.outcome import Shifts
+from bayeslin.postfit.effects.outcome import Shifts, carried_columns
 from bayeslin.postfit.predict.linear_info import LinearInfo
-from bayeslin.postfit.predict.model_info import ModelInfo
+from bayeslin.postfit.predict.model_info import ModelInfo, Need
 from bayeslin.postfit.predict.new_rows import Block, NewRows
 from bayeslin.postfit.predict.retained_rows import is_indicator
 
@@ -68,6 +69,8 @@ class ReferenceGrid:
         Their share of the rows that they stand for, which is below 1 for a sample from Dask.
     is_training
         Whether they are the training rows of a frame, whose other columns are then at hand.
+    need
+        What is read of a row, if that is more than its mean needs.
     """
 
     info: ModelInfo
@@ -77,6 +80,7 @@ class ReferenceGrid:
     origin: str
     fraction: float = 1.0
     is_training: bool = False
+    need: Need | None = None
 
     @classmethod
     def of(
@@ -98,6 +102,9 @@ class ReferenceGrid:
         if info.retained:
             info.retained.require_unchanged()
             frame, arrays = info.retained.frame, info.retained.arrays
+            if info.dropped and info.encoder.groupings:  # A row may lack nothing but its group.
+                kept = info.for_groups("known").read(frame, arrays, "everything").table().kept
+                frame, arrays = frame[kept], {role: at[kept] for role, at in arrays.items()}
             grid = cls._complete(info, info.read(frame, arrays, "everything"), arrays)
             return replace(grid, origin=training, is_training=True)
         if info.formula or problem is None:
@@ -169,7 +176,8 @@ class ReferenceGrid:
         if by in self.info.encoder.variables or self.frame is None:
             labels = self.column(self.check(by))
         else:
-            labels = self.info.training_column(by) if self.is_training else Frame(self.frame)[by]
+            known = self.info.for_groups("known")
+            labels = known.training_column(by) if self.is_training else Frame(self.frame)[by]
         codes, values = pd.factorize(pd.Series(labels), sort=True, use_na_sentinel=False)
         if len(values) > _MOST_SUBGROUPS:
             raise SpecError(
@@ -269,13 +277,22 @@ class ReferenceGrid:
         features = sparse.csr_array(own) @ sparse.eye_array(width, format="csr")[cleared]
         return [Settings(self.encoded.take, Shifts(features, np.zeros(count), cleared))]
 
+    def with_values(self, values: Mapping[str, Any]) -> Block:
+        """Return all the rows, with some variables each set to one value."""
+        if self.frame is not None:
+            return self._block(values, slice(None))
+        features = Design(self.encoded.features).dense().copy()
+        features[:, [self.plain[name] for name in values]] = list(values.values())
+        return replace(self.encoded, features=features)
+
     def derivatives(self, variable: str) -> Derivatives:
-        """Return each row's derivative in a number: of each feature, and last of the offset."""
+        """Return each row's derivative in a number: of features, offset and carried columns."""
 
         def features(rows: Array, values: Array) -> sparse.csr_array:
             block = self._block({variable: values}, rows)
             moving = sparse.csr_array(block.features[:, columns]) @ places
-            return sparse.hstack([moving, sparse.csr_array(block.offset[:, None])], "csr")
+            others = [block.offset, *(block.roles[key] for key in carried_columns(self.info))]
+            return sparse.hstack([moving, sparse.csr_array(np.column_stack(others))], "csr")
 
         columns = [at for at, names in enumerate(self._inputs) if variable in names]
         places = sparse.eye_array(len(self._inputs), format="csr")[columns]
@@ -290,7 +307,7 @@ class ReferenceGrid:
             frame[name] = values
         arrays = {role: values[rows] for role, values in self.arrays.items()}
         data = frame if self.info.formula else frame.to_numpy(float)
-        block = self.info.read(data, arrays, self.info.mean_needs).whole()
+        block = self.info.read(data, arrays, self.need or self.info.mean_needs).whole()
         if len(block) < len(frame):
             raise DataError(f"The formula has no value at some settings of {listing(changes)}.")
         return block
@@ -307,7 +324,8 @@ class ReferenceGrid:
         """Return the features that some variables make, if they enter the model in no other way."""
         if variables <= self.plain.keys():
             return [self.plain[name] for name in variables]
-        if not isinstance(self.info, LinearInfo) or variables & self._role_variables:
+        linear = isinstance(self.info, LinearInfo) and not carried_columns(self.info)
+        if not linear or variables & self._role_variables:
             return None
         columns = [at for at, names in enumerate(self._inputs) if names & variables]
         return columns if all(self._inputs[at] <= variables for at in columns) else None
@@ -340,7 +358,14 @@ class ReferenceGrid:
     def _learned(self, variable: str) -> dict[str, Any]:
         """Return the levels of each of the formula's factors that reads a variable."""
         encoder = self.info.encoder
-        factors = encoder.memory.levels if isinstance(encoder, FormulaReader) else {}
+        readers = [encoder, *getattr(encoder, "submodels", {}).values()]
+        factors = {
+            factor.name: reader.memory.levels[factor.name]
+            for reader in readers
+            if isinstance(reader, FormulaReader)
+            for factor in reader.expansion.factors
+            if factor.name in reader.memory.levels
+        }
         return {
             name: levels
             for name, levels in factors.items()

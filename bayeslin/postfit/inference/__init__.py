@@ -2,6 +2,7 @@
 
 from bayeslin.postfit.inference.clusters import cluster_labels
 from bayeslin.postfit.inference.dispersion import has_fixed_variance, overdispersion
+from bayeslin.postfit.inference.multilevel_sandwich import robust_multilevel
 from bayeslin.postfit.inference.nested import LikelihoodRatio, lr_test
 from bayeslin.postfit.inference.profile import profile_intervals
 from bayeslin.postfit.inference.regularity import Fitted
@@ -22,5 +23,6 @@ __all__ = [
     "overdispersion",
     "profile_intervals",
     "robust",
+    "robust_multilevel",
     "widened",
 ]

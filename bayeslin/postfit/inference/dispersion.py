@@ -4,6 +4,7 @@ import numpy as np
 
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import computing
+from bayeslin.data.design.rows import Rows
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.objective.layout import Layout
 from bayeslin.objective.problem import Problem
@@ -40,7 +41,8 @@ def overdispersion(problem: Problem, layout: Layout, vector: Array, sampling: bo
         noise = (2 + 1 / variance - 6 / trials)[telling]
     weights = rows.y.frequencies[telling]
     observations = len(weights) if sampling else weights.sum()
-    spare = observations - layout.size * len(rows) / len(problem.rows)
+    fitted = layout.spans["coef"].stop + _effects_fitted(problem, layout, vector, rows, variance)
+    spare = observations - fitted * len(rows) / len(problem.rows)
     if spare <= 0 or not len(weights):
         return []
     ratio = np.average(squares, weights=weights) * observations / spare
@@ -52,3 +54,28 @@ def overdispersion(problem: Problem, layout: Layout, vector: Array, sampling: bo
         "(Pearson's χ² / df), so intervals that trust it are too narrow. Use "
         f"likelihood='{_WIDER_FAMILY[likelihood.name]}', or mle().robust()."
     ]
+
+
+def _effects_fitted(
+    problem: Problem, layout: Layout, vector: Array, rows: Rows, variance: Array
+) -> float:
+    """Return about how many parameters the group effects and the smooths amount to.
+
+    An effect with the variance s² and the information h counts as s² h / (1 + s² h): 0 if it is
+    fully pooled, and 1 if it is free. Under the usual link, a row's information is its variance.
+    """
+    information, total = rows.y.weigh(variance) * len(problem.rows) / len(rows), 0.0
+    for grouping in problem.groupings:
+        squares, sd = (
+            grouping.columns(rows.y.columns) ** 2,
+            vector[layout.spans[f"sd_{grouping.name}"]],
+        )
+        if grouping.is_basis:
+            ratios = sd[0] ** 2 * squares @ information
+        else:
+            codes, count = grouping.codes(rows.y.columns), len(grouping.levels)
+            ratios = sd[:, None] ** 2 * [
+                np.bincount(codes, own * information, count) for own in squares
+            ]
+        total += float(np.sum(ratios / (1 + ratios)))
+    return total

@@ -17,6 +17,11 @@ from bayeslin.errors import DataError, NoEstimateError, SpecError, listing
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.objective.layout import Layout
 from bayeslin.objective.problem import Problem
+from bayeslin.postfit.inference.nested_groups import (
+    comparable_values,
+    freed_variances,
+    group_parameters,
+)
 from bayeslin.postfit.inference.regularity import Fitted
 from bayeslin.solvers.base import Solution
 
@@ -66,24 +71,28 @@ def lr_test(one: Fitted, other: Fitted) -> LikelihoodRatio:
         If they are not MLEs, are not nested, or were fitted to different rows.
     """
     for problem, solution, _ in (one, other):
-        if not (problem.penalty.flat.all() and problem.likelihood.is_density):
+        flat = problem.penalty.flat.all() and not any(
+            p.densities for p in getattr(problem, "priors", ())
+        )
+        if not (flat and problem.likelihood.is_density):
             raise SpecError("A likelihood-ratio test compares two mle() fits of a true likelihood.")
         if not np.isfinite(solution.value):
             raise NoEstimateError("A fit is exact, so the likelihood ratio is infinite.")
-    smaller, larger = sorted((one, other), key=lambda fitted: len(fitted.problem))
-    (small, restricted, _), (large, full, _) = smaller, larger
+    smaller, larger = sorted((one, other), key=lambda fitted: _size(fitted.problem))
+    small, (large, full, _) = smaller.problem, larger
     rows = [each.rows.sample(max(_FEWEST_CHECKED, 20 * len(large))) for each in (small, large)]
     _require_same_rows(small, large, *rows)
-    freed = _freed_extras(small.likelihood, large.likelihood)
+    freed = _freed_extras(*(_family(each.likelihood) for each in (small, large)))
+    _require_nested_submodels(small.likelihood, large.likelihood, freed, *rows)
     _require_nested_columns(small, *rows)
-    df = len(large) - len(small)
+    variances, df = freed_variances(small, large), _size(large) - _size(small)
     if not df:
         raise SpecError("The two fits are of the same model, so there is nothing to test.")
 
     bounds = sum(at == 0 for at in freed.values())
-    bounds += (df - len(freed)) * large.likelihood.non_negative
+    bounds += (len(large) - len(small) - len(freed)) * large.likelihood.non_negative
     if smaller.sandwich or larger.sandwich:
-        if freed or bounds:
+        if freed or bounds or df > large.parameters.coefs.stop - small.parameters.coefs.stop:
             raise SpecError(
                 "A robust fit, like one with sampling weights, can test only coefficients that "
                 "have no bound. Compare the fits' aic, or test fits without robust()."
@@ -94,22 +103,34 @@ def lr_test(one: Fitted, other: Fitted) -> LikelihoodRatio:
             f"The smaller model holds {bounds} parameters at their bounds, where the statistic has "
             "no chi-square distribution. Test one at a time."
         )
-    statistic = max(2 * (restricted.value - full.value), 0.0)
-    if large.likelihood.quadratic and small.parameters.extras:
+    values, bounds = comparable_values(smaller, larger, *rows), bounds + variances
+    statistic = max(2 * (values[0] - values[1]), 0.0)
+    least_squares = large.likelihood.quadratic and not large.groupings
+    if least_squares and small.parameters.extras:
         # Twice the log likelihood ratio is n · log(RSS_small / RSS_large).
         spare = large.rows.count - large.parameters.coefs.stop
         return _f_test(float(np.expm1(statistic / large.rows.count) * spare / df), df, spare)
-    if large.likelihood.quadratic and freed and df == 1:
+    if least_squares and freed and df == 1:
         return _sigma_test(large, full, freed["sigma"])
     reference = f"χ²({df})"
     if bounds:
-        reference = f"½·χ²({df - 1}) + ½·{reference}, since one parameter is at its bound"
+        # With several bounds the mixture's weights depend on the design. But those of the odd and
+        # of the even degrees of freedom each sum to a half, so this one has the heaviest tail.
+        reference = f"½·χ²({df - 1}) + ½·{reference}, " + (
+            "since one parameter is at its bound"
+            if bounds == 1
+            else f"which overstates p, since {bounds} parameters are at their bounds"
+        )
     if statistic < _ROUNDING * (
         1 + abs(full.value)
     ):  # Rounding, when the larger fit is the smaller.
         return LikelihoodRatio(0.0, df, 1.0, reference, bool(bounds))
-    tails = [special.chdtrc(k, statistic) if k else 0.0 for k in (df - bounds, df)]
+    tails = [special.chdtrc(k, statistic) if k else 0.0 for k in (df - bool(bounds), df)]
     return LikelihoodRatio(float(statistic), df, float(np.mean(tails)), reference, bool(bounds))
+
+
+def _size(problem: Problem) -> int:
+    return len(problem) + len(group_parameters(problem))
 
 
 def _f_test(statistic: float, df: int, spare: float, robust: bool = False) -> LikelihoodRatio:
@@ -198,6 +219,38 @@ def _freed_extras(small: Likelihood, large: Likelihood) -> dict[str, float]:
     return freed
 
 
+def _family(likelihood: Likelihood) -> Likelihood:
+    """Return the likelihood with a constant in the place of each extra's formula."""
+    return likelihood.family if likelihood.submodels else likelihood  # type: ignore[attr-defined]
+
+
+def _require_nested_submodels(
+    small: Likelihood, large: Likelihood, freed: dict[str, float], few: Rows, same: Rows
+) -> None:
+    """Each extra's columns must span those that it has in the smaller model: by default, ones."""
+    narrow, wide = (
+        {each.modelled.name: each.design(rows.y).dense() for each in likelihood.submodels}
+        for likelihood, rows in ((small, few), (large, same))
+    )
+    ones = np.ones((len(few), 1))
+    for name in narrow | wide:
+        if freed.get(name) == 0:
+            raise SpecError(
+                f"Where '{name}' is 0 its formula's coefficients mean nothing, so the statistic "
+                f"has no chi-square distribution. Test against a constant '{name}'."
+            )
+        if _outside_span(narrow.get(name, ones), wide.get(name, ones)).any():
+            raise SpecError(
+                f"The models are not nested: the larger cannot express the smaller's '{name}'. "
+                "Compare their aic instead."
+            )
+
+
+def _outside_span(wanted: Array, columns: Array) -> Array:
+    wanted, span = _unit_columns(wanted), _unit_columns(columns)
+    return np.linalg.norm(wanted - span @ linalg.lstsq(span, wanted)[0], axis=0) > _SPAN_TOLERANCE
+
+
 def _settings(likelihood: Likelihood) -> dict[str, Any]:
     """Return what sets a family's form, apart from its extras and its labels."""
     ignored = {"name", "reference", *(extra.name for extra in likelihood.parameters)}
@@ -206,8 +259,7 @@ def _settings(likelihood: Likelihood) -> dict[str, Any]:
 
 def _require_nested_columns(small: Problem, few: Rows, same: Rows) -> None:
     """Each of the smaller model's columns, and the gap between the offsets, must be in the span."""
-    wanted, span = _unit_columns(_wanted(few, same)), _unit_columns(same.design.dense())
-    missed = np.linalg.norm(wanted - span @ linalg.lstsq(span, wanted)[0], axis=0) > _SPAN_TOLERANCE
+    missed = _outside_span(_wanted(few, same), same.design.dense())
     if missed.any():
         names = np.array([*small.parameters.columns.terms, "the offset"])[missed]
         raise SpecError(

@@ -27,7 +27,7 @@ def wald_table(
         ends[:, correlations] = 2 * halved - 1
         ratio = estimate / se
     columns = {kind: estimate, "se": se, "lower": ends[0], "upper": ends[1]}
-    tested = entries < layout.spans["coef"].stop  # A test of 0 means nothing for an extra.
+    tested = layout.coefficients[entries]  # A test of 0 means nothing for an extra.
     if kind == "MLE" and (tested.any() or not layout.groups):
         ratio[~tested] = np.nan
         if np.isfinite(df).any() and layout.groups:
