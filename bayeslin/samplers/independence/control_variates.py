@@ -16,7 +16,7 @@ import numpy as np
 
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.rows import Dataset, Observed, Rows, add
-from bayeslin.objective.parameters import Parameters, spans
+from bayeslin.objective.parameters import Parameters
 from bayeslin.samplers.target.normal import Normal
 
 _DRAWN_COST = 20  # A drawn row takes as long as this many rows in a matrix product.
@@ -161,7 +161,7 @@ class ControlVariates:
         parameters, first = self.parameters, self.parameters.coefs.stop
         theta = self.normal.centre + np.pad(shifts, ((0, 0), (first, 0)))
         values = parameters.values(theta)[:, first:]
-        return {name: values[:, span] for name, span in spans(parameters.extras, 0).items()}
+        return {name: values[:, span] for name, span in parameters.extra_blocks.spans.items()}
 
 
 def _monomials(local: Iterable[Array]) -> Array:

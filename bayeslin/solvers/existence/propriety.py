@@ -14,7 +14,7 @@ from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers import solve
 from bayeslin.solvers.base import Solution
-from bayeslin.solvers.existence import cones, estimates
+from bayeslin.solvers.existence import cones, estimates, submodels
 from bayeslin.solvers.existence.separation import margins
 from bayeslin.solvers.newton import starts
 
@@ -60,6 +60,7 @@ def require_proper_quadratic(problem: Problem) -> None:
 def require_integrable_extras(problem: Problem) -> None:
     """Refuse a flat prior on an extra whose likelihood falls too slowly as the extra grows."""
     parameters, likelihood = problem.parameters, problem.likelihood
+    submodels.require_confined(problem)
     for extra in likelihood.extras:
         if extra.support == "share" or not problem.penalty.flat[parameters.spans[extra.name].start]:
             continue  # A flat prior on a share is proper.

@@ -16,7 +16,7 @@ from bayeslin.data.design.rows import Rows
 from bayeslin.errors import ConvergenceError, NoEstimateError, listing
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.base import Solution, Solver
-from bayeslin.solvers.existence import boundaries, estimates
+from bayeslin.solvers.existence import boundaries, estimates, submodels
 from bayeslin.solvers.existence.ties import has_ties
 from bayeslin.solvers.gaussian.reduction import reduced
 from bayeslin.solvers.newton import capture, full_hessian, starts
@@ -56,6 +56,7 @@ def solve(problem: Problem, start: Array | None = None) -> Solution:
 def certified(problem: Problem, run: Descent) -> Solution:
     """Return the solution at the end of a run, or raise the error that explains why it is none."""
     estimates.refuse_vanished_scale(problem, run.theta)
+    submodels.refuse_diverging(problem, run.theta, run.converged)
     root = None
     if not run.converged or _doubtful(problem, run):
         estimates.require_full_rank(problem)

@@ -24,6 +24,7 @@ _SDS_IN_IQR, _SD_PER_MAD = 1.349, 1.4826  # These turn robust spreads into a nor
 # A row's robust distance from the columns' medians is measured beyond the typical √columns. It is
 # central below the first number, and the others are left out of a fit if one passes the second.
 _CENTRAL, _FAR = 1.5, 3.0
+_SKEW_STARTS = (-2.0, 2.0)  # In theta, well to each side of a symmetric density.
 _ROUGH = 1e-2  # A start need only be within a tenth of a standard error of its own minimum.
 _MOST_FITTED_EXACTLY = 30  # Beyond this many rows, a random choice nearly always holds an outlier.
 
@@ -53,6 +54,11 @@ def starting_points(problem: Problem, *, every_exact_fit: bool = False) -> list[
         elif len(problem) <= _MOST_FITTED_EXACTLY:
             fits = np.array(_exact_fits(problem))
             points.append(fits[np.argmin(problem.subsampled(_SCREENED_ROWS).objective(fits))])
+    for extra in problem.likelihood.extras:
+        if extra.support == "real" and extra not in problem.likelihood.submodels:
+            # A skew has a stationary point at 0, which Newton's method does not cross.
+            at, base = problem.parameters.spans[extra.name].start, [*points, problem.start][0]
+            points += [np.where(np.arange(len(base)) == at, side, base) for side in _SKEW_STARTS]
     return points if points and problem.unimodal else [*points, problem.start]
 
 
