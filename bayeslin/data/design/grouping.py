@@ -60,7 +60,7 @@ class Grouping:
 
     @property
     def keys(self) -> list[str]:
-        """The names of all its vectors."""
+        """The names of all its vectors. A smooth has its basis, its variables and then `by`."""
         if self.is_basis:
             own = [*self.levels, *(f"at {name}" for name in self.variables), "by"]
             return [self.column_key(str(name)) for name in own]

@@ -49,16 +49,13 @@ def smooth_entries(encoder: Any, layout: Layout) -> dict[str, SmoothEntries]:
         if not grouping.is_basis:
             continue
         name, extra = grouping.name, grouping.extra
-        prefix = f"{extra}: " if extra else ""
         own = encoder.submodels[extra] if extra else encoder
-        curve, coef = own.curves[name.removeprefix(prefix)], f"coef_{extra}".rstrip("_")
+        curve, coef = own.curves[name.removeprefix(f"{extra}: ")], f"coef_{extra}".rstrip("_")
         terms = layout.coords[layout.dims[coef][0]]
         sds, effects, coefs = (
             np.arange(layout.spans[array].start, layout.spans[array].stop)
             for array in (f"sd_{name}", f"effects_{name}", coef)
         )
-        linear = coefs.reshape(len(sds), -1)[
-            :, [terms.index(prefix + term) for term in curve.linear]
-        ]
+        linear = coefs.reshape(len(sds), -1)[:, [terms.index(term) for term in curve.linear]]
         found[name] = SmoothEntries(grouping, curve, linear, effects.reshape(len(sds), -1), sds)
     return found
