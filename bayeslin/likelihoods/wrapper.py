@@ -52,7 +52,8 @@ class Wrapper(FromJet):
         return object.__new__(cls)
 
     def __post_init__(self) -> None:
-        self._state(**{fact: getattr(self.family, fact) for fact in _KEPT_FACTS})
+        kept = (fact for fact in _KEPT_FACTS if hasattr(self.family, fact))
+        self._state(**{fact: getattr(self.family, fact) for fact in kept})
         self._state(role_fields=self.family.role_fields)
 
     @classmethod

@@ -44,8 +44,6 @@ def prepare(prepared: Prepared, submodel: Submodel) -> Prepared:
     """Return the same rows with an extra's columns as their design."""
     assert isinstance(prepared.encoder, JointEncoder)
     name = submodel.modelled.name
-    if submodel.groupings:
-        raise SpecError(f"The formula for '{name}' takes no group terms or smooths.")
     encoder, sample = prepared.encoder.submodels[name], prepared.sample.y
     shift = choose_shift(
         [sample[key] for key in submodel.keys[encoder.intercept :]], encoder.intercept
