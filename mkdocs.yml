@@ -15,9 +15,11 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Declaring a model: [formulas.md, data.md, likelihoods.md, priors.md, support.md, generative.md]
+  - Declaring a model:
+      [formulas.md, data.md, likelihoods.md, priors.md, multilevel.md, smooths.md,
+       distributional.md, support.md, generative.md]
   - Estimating: [solvers.md, penalty.md, posteriors.md, dask.md]
   - Using the result:
-      [results.md, inference.md, checking.md, comparing.md, explaining.md, saving.md]
-  - Other ways in: [command-line.md, scikit-learn.md, other-tools.md, lectures.md]
+      [results.md, inference.md, checking.md, comparing.md, explaining.md, questions.md, saving.md]
+  - Other ways in: [pymc.md, command-line.md, scikit-learn.md, other-tools.md, lectures.md]
   - Reference: [api.md, speed.md, architecture.md, contributing.md]
