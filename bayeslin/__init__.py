@@ -5,6 +5,7 @@ from bayeslin.errors import BayeslinError, ConvergenceError, DataError, NoEstima
 from bayeslin.fitting.catalogue import table
 from bayeslin.generative import LDA, Counting, NaiveBayes
 from bayeslin.model import Model
+from bayeslin.results.coef_table import coef_table
 from bayeslin.results.comparison import Comparison
 from bayeslin.results.model_comparison import ModelComparison, compare
 from bayeslin.results.point_fit import PointFit
@@ -27,6 +28,7 @@ __all__ = [
     "Posterior",
     "Spec",
     "SpecError",
+    "coef_table",
     "compare",
     "datasets",
     "generative",

@@ -61,7 +61,11 @@ class EffectsDesign:
     def __init__(self, priors: Sequence[GroupPrior], y: Observed) -> None:
         self.factors = [FactorRows.of(prior, y) for prior in priors if not prior.grouping.is_basis]
         smooths = [prior for prior in priors if prior.grouping.is_basis]
-        scaled = [(key, prior.basis[0, 0]) for prior in smooths for key in prior.grouping.keys]
+        scaled = [
+            (key, prior.basis[0, 0])
+            for prior in smooths
+            for key in prior.grouping.keys[: prior.levels]
+        ]
         bases = np.empty((len(scaled), len(y)))
         for row, (key, scale) in zip(bases, scaled, strict=True):
             np.multiply(y[key], scale, out=row)

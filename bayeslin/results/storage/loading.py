@@ -55,6 +55,7 @@ def _restore(record: archive.Record, arrays: archive.Arrays) -> PointFit | Poste
     problem = training_rows.unpack(info, record, arrays) if "training_design" in arrays else None
     common: dict[str, Any] = {
         "tuning": Tuning.from_dict(record["tuning"]) if record["tuning"] else None,
+        "_saved_measures": record.get("measures", {}),
         "_saved_fingerprint": record.get("fingerprint"),
     }
     if "point" in record:

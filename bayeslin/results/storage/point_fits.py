@@ -29,6 +29,8 @@ def pack(layout: Layout, fields: Mapping[str, Any], wald: Wald, effective: float
     """Return what is kept of a `PointFit`'s fields, covariance and effective parameters."""
     record = {
         "point": {name: fields[name] for name in _MEASURES},
+        "reml": fields["_reml"],
+        "robust": fields["_is_robust"],
         "notes": fields["notes"],
         "trace": fields["trace"],
         "shrinkage": fields["parameter_count"] - effective,
@@ -69,6 +71,8 @@ def unpack(layout: Layout, record: Record, arrays: Arrays) -> dict[str, Any]:
     """Return the fields that a `PointFit` adds to those of a `Fit`."""
     return {name: record["point"][name] for name in _MEASURES} | {
         "estimate": layout.join(arrays["estimate"]),
+        "_reml": bool(record.get("reml")),
+        "_is_robust": bool(record.get("robust")),
         "notes": tuple(record["notes"]),
         "trace": None if record["trace"] is None else tuple(record["trace"]),
         "_uncertainty": _uncertainty(layout, record["wald"], arrays),

@@ -1,5 +1,6 @@
 """Saves a fit to one file. The result classes call this, so it imports none of them."""
 
+from collections.abc import Mapping
 from os import PathLike
 from typing import Any, Protocol
 
@@ -25,6 +26,9 @@ class Savable(Protocol):
     @property
     def _fingerprint(self) -> str | None: ...
 
+    @property
+    def _summary_measures(self) -> Mapping[str, float]: ...
+
     def _packed(self, data: bool) -> archive.Packed: ...
 
 
@@ -37,6 +41,8 @@ def save(fit: Savable, path: str | PathLike[str], data: bool) -> None:
     # On Dask a fingerprint would cost a pass, so it is kept only if it is already known.
     at_hand = problem is None or isinstance(problem.rows, Rows) or "_fingerprint" in vars(fit)
     record["fingerprint"] = fit._fingerprint if at_hand else None
+    known = at_hand or "_summary_measures" in vars(fit)
+    record["measures"] = fit._summary_measures if known else {}
     # For an updated posterior, and for one on Dask, the R factor is all the data there is to keep.
     in_memory = problem is not None and isinstance(problem.rows, Rows)
     if data and (in_memory or "r_factor" not in groups):
