@@ -80,6 +80,7 @@ class DataNames:
         """Whether the density's graph is built for the fitted rows, as their censoring makes it."""
         likelihood, problem = self.problem.likelihood, self.problem
         grouped = {key for grouping in problem.groupings for key in grouping.keys}
+        grouped |= {key for submodel in likelihood.submodels for key in submodel.keys}
         read = problem.rows.sample(2).y.columns.keys() - grouped
         plain = has_row_densities(likelihood) and not likelihood.predicted_text()
         return not (plain and read <= _SYMBOLIC and not problem.penalty.joint)
@@ -99,6 +100,12 @@ class DataNames:
         features = features.toarray() if sparse.issparse(features) else features
         X = np.hstack([np.ones((count, terms - features.shape[1])), features])
         arrays: dict[str, tuple[Array, tuple[str, ...]]] = {"X": (X, ("row", "term"))}
+        for submodel in problem.likelihood.submodels:
+            design = np.column_stack([np.asarray(y[key], float) for key in submodel.keys])
+            arrays[f"X_{submodel.modelled.name}"] = (
+                design,
+                ("row", *problem.layout.dims[submodel.name]),
+            )
         for grouping in problem.groupings:
             name = grouping.name
             across = f"level_{name}" if grouping.is_basis else f"column_{name}"
@@ -115,4 +122,6 @@ class DataNames:
 
     def conditions(self, columns: Mapping[str, Any]) -> list[str]:
         """Return the names of the columns that drawing a response reads."""
-        return [role for role in self.problem.likelihood.prediction_roles if role in columns]
+        return [
+            role for role in self.problem.likelihood.unmodelled.prediction_roles if role in columns
+        ]

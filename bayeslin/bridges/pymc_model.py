@@ -86,18 +86,29 @@ class Compiled:
             for name in self._owned:
                 self._declare(name)
             eta = pt.dot(data["X"], self._variables["coef"])
+            likelihood = problem.likelihood
+            extras = {extra.name: self._variables[extra.name] for extra in likelihood.extras}
+            linked = {
+                name: pt.dot(data[f"X_{name}"], extras.pop(submodel.name))
+                for submodel in likelihood.submodels
+                for name in [submodel.modelled.name]
+            }
             priors = problem.priors if isinstance(problem, MultilevelProblem) else ()
             for prior, root in zip(priors, roots or [None] * len(priors), strict=True):
                 Z, level = data[f"Z_{prior.name}"], data.get(f"index_{prior.name}")
                 part = group_predictor(prior, self._declare_group(prior, root), Z, level)
-                eta += part if eta.ndim == 2 else part[:, 0]
-            likelihood = problem.likelihood
+                if prior.grouping.extra:
+                    linked[prior.grouping.extra] += part[:, 0]
+                else:
+                    eta += part if eta.ndim == 2 else part[:, 0]
             if likelihood.predictor_shape:  # The reference class's predictor is 0.
                 at, zero = likelihood.reference_class, pt.zeros((1, eta.shape[0]))
                 eta = pt.concatenate([eta.T[:at], zero, eta.T[at:]])
             if "offset" in data:
                 eta += data["offset"]
-            extras = {extra.name: self._variables[extra.name] for extra in likelihood.extras}
+            for submodel in likelihood.submodels:
+                name = submodel.modelled.name
+                extras[name] = submodel.pymc_inverse_link(linked[name])
             extras |= {name: np.float64(at) for name, at in likelihood.fixed.items()}
             observe(names, eta, extras, data, rows.y, copies)
             if isinstance(problem, FirthProblem):

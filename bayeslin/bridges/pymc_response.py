@@ -81,7 +81,7 @@ def observe(
 
     If the weights count `copies`, a row's variable is one copy, and the rest are a potential.
     """
-    likelihood, name, tied = names.problem.likelihood, names.response, names.is_tied
+    likelihood, name, tied = names.problem.likelihood.unmodelled, names.response, names.is_tied
     if not has_row_densities(likelihood):
         pm.Potential(name, -likelihood.pymc_loss(_only_fitted(eta, data[FITTED]), y, extras))
         return

@@ -1,6 +1,7 @@
 """The likelihoods. Importing a family here is all that registers it."""
 
 from bayeslin.likelihoods.base import Likelihood as Likelihood
+from bayeslin.likelihoods.custom import Custom as Custom
 from bayeslin.likelihoods.families.bernoulli import Bernoulli as Bernoulli
 from bayeslin.likelihoods.families.beta import Beta as Beta
 from bayeslin.likelihoods.families.beta_binomial import BetaBinomial as BetaBinomial

@@ -76,6 +76,21 @@ def test_new_rows_are_scored_with_their_own_trials_and_response():
     np.testing.assert_allclose(theirs["log_likelihood"]["y"], ours, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("family", "extra"), [("gaussian", "sigma"), ("zero-inflated-poisson", "zero_share")]
+)
+def test_an_extra_with_a_formula(family, extra):
+    data = small(family, 150).assign(x1=lambda data: data["x1"] + 20)
+    model = bl.Model("y ~ x0", data, likelihood={"name": family, extra: "~ x1"})
+    np.testing.assert_allclose(model.map(engine="pymc").estimate, model.map().estimate, atol=1e-3)
+    posterior, compiled = model.sample(3, 1, seed=1), model.to_pymc()
+    pm.set_data(**model.pymc_data(data.tail(5)), model=compiled)
+    theirs = pm.compute_log_likelihood(posterior.idata, model=compiled, **QUIET)
+    ours = posterior.to_arviz(log_likelihood=True)["log_likelihood"]["y"][..., -5:]
+    np.testing.assert_allclose(theirs["log_likelihood"]["y"], ours)
+    assert pm.draw(compiled["y"], random_seed=1).shape == (5,)
+
+
 def test_a_censored_density_refuses_other_rows():
     likelihood = {"name": "gaussian", "censor_above": 30}
     model = bl.Model("stack_loss ~ air_flow", PLANT, likelihood=likelihood)
