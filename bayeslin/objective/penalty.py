@@ -120,6 +120,27 @@ class Penalty:
         return self.gather(lambda _: False, True)
 
     @cached_property
+    def bounded(self) -> bool:
+        """Whether any prior states a bound."""
+        return any(placed.density.bounded for placed in self.placements)
+
+    @cached_property
+    def ends(self) -> Array:
+        """The lower and the upper bounds that the priors state, as two rows."""
+        ends = np.outer([-np.inf, np.inf], np.ones(self.size))
+        for placed in self.placements:
+            ends[0, placed.index], ends[1, placed.index] = (
+                placed.density.lower,
+                placed.density.upper,
+            )
+        return ends
+
+    @cached_property
+    def irregular(self) -> Array:
+        """Which parameters have a density of whose shape nothing is known."""
+        return self.gather(lambda placed: placed.density.irregular, False)
+
+    @cached_property
     def l1(self) -> Array:
         """The weight of each parameter's kink at zero."""
         return self.gather(lambda placed: placed.density.l1)
@@ -218,6 +239,14 @@ class Penalty:
     def precision(self, values: Array) -> Array:
         """Return each density's `precision` at one point, before any stretch."""
         return self.gather(lambda placed: placed.density.precision(placed.covered(values)))
+
+    def parabolas(self, values: Array) -> tuple[Array, Array]:
+        """Return the curvature and the centre of each density's `parabola` at one point."""
+        precision, centre = np.zeros((2, self.size))
+        for placed in self.proper:
+            parabola = placed.density.parabola(placed.covered(values))
+            precision[placed.index], centre[placed.index] = parabola
+        return precision, centre
 
     def curvature(self, values: Array) -> Array:
         """Return the penalty's second derivative in each value that it covers, at one point."""

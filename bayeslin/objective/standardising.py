@@ -9,13 +9,14 @@
 The first two are one change of basis, which `basis.py` describes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from bayeslin._utils.arrays import Array, slices
 from bayeslin.data.design.building import Deferred
@@ -61,7 +62,14 @@ class Standardised:
     stepwise: Array
 
 
-def standardise(prepared: Prepared, weak: Array, movable: Array, *, whiten: bool) -> Standardised:
+def standardise(
+    prepared: Prepared,
+    weak: Array,
+    movable: Array,
+    *,
+    whiten: bool,
+    stated: Sequence[tuple[Array, Array]] = (),
+) -> Standardised:
     """Return the data on a common footing.
 
     Parameters
@@ -71,9 +79,11 @@ def standardise(prepared: Prepared, weak: Array, movable: Array, *, whiten: bool
     weak
         Which columns have a weak prior.
     movable
-        Which coefficients may change their meaning: those whose prior has no number.
+        Which coefficients may change their meaning: those whose prior has no number or bound.
     whiten
         Whether correlated columns may be mixed, which a prior that seeks zeros rules out.
+    stated
+        The columns and the unit triangular basis of each correlated prior.
     """
     columns, mixing = prepared.columns, _Mixing(prepared)
     terms = products(prepared.encoder, columns)
@@ -102,7 +112,11 @@ def standardise(prepared: Prepared, weak: Array, movable: Array, *, whiten: bool
         unit[term.columns], stepwise[term.columns] = _unit_of(term, variables, mixing)
     unit = np.where(np.isfinite(unit) & (unit > 0), unit, prepared.spread)
     if whiten:
-        mixing.whiten(np.flatnonzero(numeric & ~stepwise), np.flatnonzero(weak & stepwise))
+        mixing.whiten(
+            np.flatnonzero(numeric & ~stepwise & movable), np.flatnonzero(weak & stepwise & movable)
+        )
+    for own, basis in stated:
+        mixing.correlate(own, basis)
     if prepared.likelihood.piecewise_linear and columns.intercept and movable[0]:
         mixing.centre()
     return Standardised(mixing.applied(), unit, stepwise)
@@ -231,6 +245,11 @@ class _Mixing:
         fit = np.linalg.lstsq(gram[others, others], gram[others, own], _DEPENDENT)[0]
         variances, axes = np.linalg.eigh(gram[own, own] - gram[own, others] @ fit)
         return _Spectrum(variances, axes, sd[own], fit * sd[own] / sd[others, None])
+
+    def correlate(self, own: Array, basis: Array) -> None:
+        """Multiply some columns by a unit lower triangular matrix."""
+        inverse = linalg.solve_triangular(basis, np.eye(len(own)), lower=True)
+        self._change(*(self._placed(np.tril(each, -1), own, own) for each in (basis, inverse)))
 
     def centre(self) -> None:
         """Centre the columns exactly, unless that would fill in a large sparse design."""

@@ -10,5 +10,6 @@ from bayeslin.priors.jeffreys import Jeffreys as Jeffreys
 from bayeslin.priors.l0 import L0 as L0
 from bayeslin.priors.laplace import Laplace as Laplace
 from bayeslin.priors.lkj import LKJ as LKJ
+from bayeslin.priors.pymc_prior import PyMC as PyMC
 from bayeslin.priors.student import Student as Student
 from bayeslin.priors.uniform import Uniform as Uniform

@@ -41,6 +41,8 @@ class Scales:
         The name of the extra that holds the prior's own scale, should it learn one.
     count
         The number of rows, counting each as often as its weight.
+    names
+        The columns that the prior covers. With several classes, each has a parameter for each.
     """
 
     spread: Array
@@ -50,6 +52,7 @@ class Scales:
     resolution: float = 1.0
     scale_name: str = "prior_scale"
     count: float = 1.0
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +68,14 @@ class Density:
         mean + s · (v - mean). `Penalty` applies the stretch.
     hyperprior
         The default prior on s, if s is the prior's own parameter rather than the likelihood's.
+    lower, upper
+        The bounds that the prior states. `penalty` ignores them; `log_constant` does not.
     """
 
     scaled_by: str | None = field(default=None, kw_only=True)
     hyperprior: "Density | None" = field(default=None, kw_only=True)
+    lower: Any = field(default=-np.inf, kw_only=True)
+    upper: Any = field(default=np.inf, kw_only=True)
 
     # Facts, which solvers and samplers ask about. One that is not declared is not known to hold.
     proper: ClassVar[bool] = False
@@ -79,6 +86,30 @@ class Density:
     locally_scaled: ClassVar[bool] = False  # Each parameter multiplies s by a factor of its own.
     selects: ClassVar[bool] = False  # The penalty is a fixed charge for each non-zero value.
     joint: ClassVar[bool] = False  # It depends on the rows, so `Problem` adds it and not `Penalty`.
+    irregular: ClassVar[bool] = False  # It may be skewed, vanish at a bound, or have several peaks.
+
+    @property
+    def bounded(self) -> bool:
+        """Whether the prior states a bound."""
+        return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+
+    def ends(self, positive: bool) -> tuple[Any, Any]:
+        """Return the bounds, with that of 0 on a parameter that is `positive` under any prior."""
+        return np.maximum(self.lower, 0.0) if positive else self.lower, self.upper
+
+    def finite_ends(self, positive: bool) -> list[Any]:
+        """Return the `ends` as PyMC takes them, with None for one that is absent."""
+        return [np.float64(end) if np.isfinite(end) else None for end in self.ends(positive)]
+
+    def on_half_line(self, positive: bool) -> bool:
+        """Return whether it is cut off below at zero, and nowhere else."""
+        lower, upper = self.ends(positive)
+        return bool(np.all(lower == 0) and np.all(upper == np.inf))
+
+    @property
+    def peaks(self) -> list[Array]:
+        """For each parameter, where an `irregular` density has its local maxima."""
+        return []
 
     @property
     def no_mode(self) -> str | None:
@@ -141,8 +172,12 @@ class Density:
         """Return the curvature of a parabola about `centre` that touches the smooth part here."""
         return np.zeros_like(values)
 
+    def parabola(self, values: Array) -> tuple[Any, Any]:
+        """Return the curvature and the centre of a convex parabola tangent to the smooth part."""
+        return self.precision(values), self.centre
+
     def log_constant(self, positive: bool) -> Any:
-        """Return log density + `penalty`; for the density cut off at zero if `positive`."""
+        """Return log density + `penalty`; for the density cut off at its `ends`."""
         return 0.0
 
     def stretch(self, reach: Array) -> tuple[Array, Any]:
@@ -181,7 +216,12 @@ class Density:
         """Declare the parameters in the current PyMC model, with the value of `scaled_by` or 1."""
         import pymc as pm
 
-        return (pm.HalfFlat if positive else pm.Flat)(name, **shape)
+        if self.bounded and not self.on_half_line(positive):
+            within = pm.distributions.transforms.Interval(*self.finite_ends(positive))
+            inside = self.lower + 1 if np.isfinite(self.lower) else self.upper - 1
+            start = np.full(shape.get("shape", ()), inside)
+            return pm.Flat(name, initval=start, **{"default_transform": within, **shape})
+        return (pm.HalfFlat if self.on_half_line(positive) else pm.Flat)(name, **shape)
 
     def pymc_stretch(self, name: str, s: Tensor, **shape: Any) -> Tensor:
         """Declare any local factors in the current PyMC model, and return `stretch`."""
@@ -215,9 +255,66 @@ class Prior(Choice):
     # What the model is called under a quadratic likelihood, if it has a name of its own.
     regression_name: ClassVar[str | None] = None
     main_only: ClassVar[bool] = False  # It can be the model's `prior`, and not in ``prior_on``.
-    on_contrasts: ClassVar[bool] = False  # With several classes, it sees only their differences.
     joint: ClassVar[bool] = False  # It covers all the coefficients at once, the intercept too.
     covers_rest: ClassVar[bool] = True  # If `weak`, the intercept and extras get weak priors too.
+
+    def __post_init__(self) -> None:
+        """Check the parameters. Each subclass checks its own."""
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        """Return the typed prior that a name, a dict, a PyMC distribution or a prior stands for.
+
+        Parameters
+        ----------
+        value
+            A name, a dict with a "name" and any parameters, the result of a PyMC distribution's
+            ``dist``, or a prior.
+
+        Returns
+        -------
+        Prior
+            The prior, with its parameters checked.
+
+        Examples
+        --------
+        >>> bl.priors.Prior.parse({"name": "gaussian", "lower": 0})
+        Gaussian(lower=0)
+        """
+        if type(value).__module__.startswith("pytensor."):
+            from bayeslin.priors.pymc_law import prior_from
+
+            value = prior_from(value)
+        return super().parse(value)
+
+    @property
+    def bounded(self) -> bool:
+        """Whether it was given a `lower` or an `upper`."""
+        return False
+
+    @property
+    def bounds_text(self) -> str:
+        """The bounds in symbols."""
+        return ""
+
+    @property
+    def by_column(self) -> bool:
+        """Whether it has a number for each column, and so suits only one set of them."""
+        return False
+
+    @property
+    def title(self) -> str:
+        """Its name in a model's title."""
+        return self.name.capitalize()
+
+    @property
+    def on_contrasts(self) -> bool:
+        """Whether, with several classes, it is on their differences from the reference class."""
+        return self.bounded or self.by_column
+
+    def basis(self, scales: Scales) -> Array | None:
+        """Return L if the prior is correlated. `resolve` is then on v, where w = L v."""
+        return None
 
     @property
     def flat(self) -> bool:
@@ -270,7 +367,9 @@ def units(standardize: bool, scales: Scales) -> Array:
     return scales.spread if standardize else np.ones_like(scales.spread)
 
 
-def coefficient_text(standardize: bool, mean: float = 0) -> str:
+def coefficient_text(standardize: bool, mean: float | tuple[float, ...] = 0) -> str:
     """Write the vector that a penalty is a norm of."""
     vector = "sd·w" if standardize else "w"
+    if isinstance(mean, tuple):
+        return f"{vector} - mean"
     return f"{vector} {'-' if mean > 0 else '+'} {abs(mean):g}" if mean else vector

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.priors.base import Density, Scales, coefficient_text
+from bayeslin.priors.bounds import Symmetric
 from bayeslin.priors.learning import learnt_if_asked
 from bayeslin.priors.shrinkage import Shrinkage
 
@@ -22,6 +23,8 @@ class Laplace(Shrinkage):
         parameter, ``prior_scale``, for sampling.
     scale
         1 / lam, instead.
+    lower, upper
+        Bounds on each coefficient as it is reported.
     standardize
         Whether the numbers apply to the coefficients of standardised columns.
     folds, rule
@@ -47,18 +50,16 @@ class Laplace(Shrinkage):
         return f"{self.strength:g}·‖{coefficient_text(self.standardize)}‖₁"
 
     def resolve(self, scales: Scales) -> Density:
-        return learnt_if_asked(self, LaplaceDensity(self.widths(scales)), scales)
+        if self.lam == 0:
+            return self.level(scales)
+        return learnt_if_asked(self, self.cut(LaplaceDensity(self.widths(scales)), scales), scales)
 
 
 @dataclass(frozen=True, eq=False)
-class LaplaceDensity(Density):
+class LaplaceDensity(Symmetric):
     """exp(-|v| / scale) / (2 scale)."""
 
-    scale: Array
-
-    proper: ClassVar[bool] = True
     convex: ClassVar[bool] = True
-    normal_mixture: ClassVar[bool] = True
 
     @property
     def width(self) -> Array:
@@ -71,18 +72,21 @@ class LaplaceDensity(Density):
     def penalty(self, values: Array) -> Array:
         return np.abs(values) / self.scale
 
-    def log_constant(self, positive: bool) -> Array:
-        return -np.log(self.scale * (1 if positive else 2))
+    def log_peak(self) -> float:
+        return -np.log(2)
+
+    def log_cdf(self, z: Array) -> Array:
+        return np.minimum(z, 0) + np.log1p(-np.exp(-np.maximum(z, 0)) / 2)
+
+    def quantile(self, log_share: Array) -> Array:
+        left = log_share + np.log(2)
+        return np.where(left < 0, left, -np.log(-2 * np.expm1(log_share)))
 
     def variance(self, local: Array, s: Any) -> Array:
         return local * (self.scale * s) ** 2
 
     def draw_local(self, rng: np.random.Generator, values: Array, local: Array, s: Any) -> Array:
         return draw_laplace_variance(rng, np.abs(values) / (self.scale * s))
-
-    def unstretched_draws(self, rng: np.random.Generator, count: int, positive: bool) -> Array:
-        values = rng.laplace(0, self.scale, (count, len(self.scale)))
-        return np.abs(values) if positive else values
 
     def describe(self, position: int) -> str:
         stretch = f"·{self.scaled_by}" if self.scaled_by else ""
@@ -91,8 +95,10 @@ class LaplaceDensity(Density):
     def pymc(self, name: str, positive: bool, stretch: Tensor, **shape: Any) -> Tensor:
         import pymc as pm
 
-        if positive:
+        if self.on_half_line(positive):
             return pm.Exponential(name, scale=self.scale * stretch, **shape)
+        if self.bounded:
+            return self.pymc_cut(name, pm.Laplace.dist(0, self.scale * stretch), positive, **shape)
         return pm.Laplace(name, 0, self.scale * stretch, **shape)
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, Self
 from bayeslin._utils.arrays import Array
 from bayeslin.errors import SpecError
 from bayeslin.priors.base import Prior, Scales, units
+from bayeslin.priors.bounds import Boundable
 
 # Ways to choose lam from the data. `Model` puts a number in their place.
 TUNED = ("cv", "evidence")
@@ -21,6 +22,7 @@ class Tunable(Prior):
     lam: float | str | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._check_word("rule", ["min", "1se"])
         self._check_number("folds", least=2, also=[None])
         if not isinstance(self.folds, int | None):
@@ -41,7 +43,7 @@ class Tunable(Prior):
 
 
 @dataclass(frozen=True, repr=False)
-class Shrinkage(Tunable):
+class Shrinkage(Tunable, Boundable):
     """A prior whose strength is `lam` or `scale`, or else is weak and scaled to the data."""
 
     scale: float | None = None
@@ -59,7 +61,7 @@ class Shrinkage(Tunable):
 
     @property
     def flat(self) -> bool:
-        return self.lam == 0
+        return self.lam == 0 and not self.bounded
 
     @property
     def weak(self) -> bool:

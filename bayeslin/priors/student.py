@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import betaln, stdtr, stdtrit
 
 from bayeslin._utils.arrays import Array, Tensor
-from bayeslin.priors.base import Density, Prior, Scales, coefficient_text, units
+from bayeslin.priors.base import Density, Scales, coefficient_text, units
+from bayeslin.priors.bounds import Boundable, Symmetric
 
 
 @dataclass(frozen=True, repr=False)
-class Student(Prior):
+class Student(Boundable):
     """Student's t density, which is Cauchy's at nu = 1.
 
     Parameters
@@ -22,6 +23,8 @@ class Student(Prior):
         The scale. With no number it is weak and scaled to the data.
     mean
         The centre.
+    lower, upper
+        Bounds on each coefficient as it is reported.
     standardize
         Whether the numbers apply to the coefficients of standardised columns.
 
@@ -41,6 +44,7 @@ class Student(Prior):
     name: ClassVar[str] = "student"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._check_number("nu", above=0)
         self._check_number("scale", above=0, also=[None])
         self._check_number("mean")
@@ -59,19 +63,15 @@ class Student(Prior):
     def resolve(self, scales: Scales) -> Density:
         unit = units(self.standardize, scales)
         scale = scales.weak if self.scale is None else self.scale / unit
-        return StudentDensity(self.nu, scale, self.mean / unit)
+        return self.cut(StudentDensity(scale, self.mean / unit, self.nu), scales)
 
 
 @dataclass(frozen=True, eq=False)
-class StudentDensity(Density):
+class StudentDensity(Symmetric):
     """StudentT(nu, mean, scale)."""
 
-    nu: float
-    scale: Array
     mean: Array
-
-    proper: ClassVar[bool] = True
-    normal_mixture: ClassVar[bool] = True
+    nu: float
 
     @property
     def centre(self) -> Array:
@@ -79,7 +79,7 @@ class StudentDensity(Density):
 
     @property
     def tail_power(self) -> float:
-        return self.nu
+        return np.inf if np.isfinite([self.lower, self.upper]).all() else self.nu
 
     def penalty(self, values: Array) -> Array:
         return (self.nu + 1) / 2 * np.log1p(((values - self.mean) / self.scale) ** 2 / self.nu)
@@ -90,9 +90,15 @@ class StudentDensity(Density):
     def curvature(self, values: Array) -> Array:
         return self.precision(values) - 2 * self.gradient(values) ** 2 / (self.nu + 1)
 
-    def log_constant(self, positive: bool) -> Array:
-        kept = stdtr(self.nu, self.mean / self.scale) if positive else 1
-        return -np.log(np.sqrt(self.nu) * self.scale * kept) - betaln(self.nu / 2, 0.5)
+    def log_peak(self) -> float:
+        return -np.log(self.nu) / 2 - betaln(self.nu / 2, 0.5)
+
+    def log_cdf(self, z: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(stdtr(self.nu, z))
+
+    def quantile(self, log_share: Array) -> Array:
+        return stdtrit(self.nu, np.exp(log_share))
 
     def variance(self, local: Array, s: Any) -> Array:
         return local * self.scale**2
@@ -100,11 +106,6 @@ class StudentDensity(Density):
     def draw_local(self, rng: np.random.Generator, values: Array, local: Array, s: Any) -> Array:
         square = ((values - self.mean) / self.scale) ** 2
         return (self.nu + square) / rng.chisquare(self.nu + 1, square.shape)
-
-    def unstretched_draws(self, rng: np.random.Generator, count: int, positive: bool) -> Array:
-        kept = stdtr(self.nu, self.mean / self.scale) if positive else 1
-        above = kept * rng.random((count, len(self.scale)))
-        return self.mean - self.scale * stdtrit(self.nu, above)
 
     def describe(self, position: int) -> str:
         mean, scale = self.mean[position], self.scale[position]
@@ -114,8 +115,8 @@ class StudentDensity(Density):
         import pymc as pm
 
         settings = {"nu": np.float64(self.nu), "sigma": self.scale * stretch}
-        if not positive:
+        if not (positive or self.bounded):
             return pm.StudentT(name, mu=self.mean, **settings, **shape)
-        if self.mean.any():
-            return pm.Truncated(name, pm.StudentT.dist(mu=self.mean, **settings), lower=0, **shape)
-        return pm.HalfStudentT(name, **settings, **shape)
+        if self.on_half_line(positive) and not self.mean.any():
+            return pm.HalfStudentT(name, **settings, **shape)
+        return self.pymc_cut(name, pm.StudentT.dist(mu=self.mean, **settings), positive, **shape)
