@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from numbers import Real
 
@@ -57,7 +57,7 @@ class Report:
     heading: str
     frame: pd.DataFrame
     notes: tuple[str, ...] = ()
-    second: pd.DataFrame | None = None
+    second: pd.DataFrame | None = field(default=None, kw_only=True)
 
     def to_frame(self) -> pd.DataFrame:
         """Return the whole table, unrounded.

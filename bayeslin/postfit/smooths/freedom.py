@@ -71,7 +71,8 @@ class PointFreedom:
         kinds = np.empty(layout.size, object)
         for name, span in layout.spans.items():
             kinds[span] = name.partition("_")[0]
-        self._coefs = np.flatnonzero(kinds == "coef")
+        self._coefs = np.arange(layout.spans["coef"].stop)
+        self._of_extras = np.setdiff1d(np.flatnonzero(kinds == "coef"), self._coefs)
         self._variances = np.flatnonzero((kinds != "coef") & (kinds != "effects"))
 
     @cached_property
@@ -147,12 +148,13 @@ class PointFreedom:
         """Return the log likelihood at the fitted curves, given the one that integrates them out.
 
         By Bayes' rule p(y | b) = p(y) p(b | y) / p(b), and at the mode p(b | y) is a determinant.
-        Under REML the coefficients join b, with a flat prior. Group effects stay integrated out.
+        Under REML the main coefficients join b, with a flat prior. Group effects stay integrated.
         """
-        given_coefs = _without(self._given_variances, self._given_variances[:, self._coefs])
+        root = _without(self._given_variances, self._given_variances[:, self._of_extras])
+        given_coefs = _without(root, root[:, self._coefs])
         log_density = -_log_volume(self._standardised(given_coefs))
         if reml:
-            log_density -= _log_volume(np.sqrt(2 * np.pi) * self._given_variances[:, self._coefs])
+            log_density -= _log_volume(np.sqrt(2 * np.pi) * root[:, self._coefs])
         return marginal + log_density + float((self._standardised(self.estimate) ** 2).sum()) / 2
 
     def penalised_parameters(self) -> float:
