@@ -27,7 +27,7 @@ def title(spec: Spec, ranking: bool = False) -> str:
     likelihood, prior = spec.likelihood, spec.prior
     if spec.formula and parse_formula(spec.formula).group_terms:
         name = f"{'Linear regression' if likelihood.quadratic else likelihood.title} (multilevel)"
-        return f"{name}, {prior.name.capitalize()} prior" if prior.penalty_text else name
+        return f"{name}, {prior.title} prior" if prior.penalty_text or prior.bounded else name
     if likelihood.quadratic and prior.weak and isinstance(prior, Gaussian):
         return "Linear regression, Gaussian prior"  # Too weak a prior to be called ridge.
     if likelihood.quadratic and prior.regression_name:
@@ -50,6 +50,8 @@ def objective(spec: Spec) -> str:
             spec.likelihood.has_intercept or bool(spec.likelihood.extras)
         )
     fixed = [f"{name} = {value:g}" for name, value in spec.likelihood.fixed.items()]
+    fixed += [spec.prior.bounds_text] * spec.prior.bounded
+    fixed += [f"{on.bounds_text} on {name}" for name, on in spec.prior_on.items() if on.bounded]
     text = " + ".join(filter(None, terms)) + (f", with {', '.join(fixed)}" if fixed else "")
     grouped = spec.formula and parse_formula(spec.formula).group_terms
     return f"{text}; the groups' effects are normal, and are integrated out" if grouped else text
@@ -92,7 +94,7 @@ def priors(problem: Problem, spec: Spec) -> Iterator[tuple[str, str]]:
         )
         for name in shown:
             density = _pending(prior) or placed.density.describe(first[name])
-            moved = name in mixed and placed.density.proper
+            moved = name in mixed and placed.density.proper and not (prior and prior.by_column)
             label = name if parameters.coefficients[placed.index[0]] else placed.name
             yield label, density + _scope(parameters, placed, prior) + _DECORRELATED * moved
         if len(first) > len(shown):
@@ -112,11 +114,16 @@ def _mixed(parameters: Parameters) -> set[str]:
 
 def _scope(parameters: Parameters, placed: Placement, stated: Prior | None) -> str:
     """Say where a density is cut off, or where the level that it is on is measured."""
-    if parameters.shares[placed.index].any():
-        lowest = next(extra.lowest for extra in parameters.extras if extra.name == placed.name)
-        return f", above {lowest:g} and below {lowest + 1:g}"
-    if placed.positive:
-        return ", above 0"
+    density = placed.density
+    if density.irregular:  # Its name says where it lies.
+        return ""
+    lower, upper = density.ends(placed.positive)
+    if parameters.shares[placed.index].any() and not density.bounded:
+        lower = next(extra.lowest for extra in parameters.extras if extra.name == placed.name)
+        upper = lower + 1
+    ends = {"above": lower, "below": upper}
+    if cut := " and ".join(f"{side} {at:g}" for side, at in ends.items() if np.isfinite(at)):
+        return f", {cut}"
     is_level = placed.name == INTERCEPT or placed.index[0] >= parameters.coefs.stop
     weak = stated is None and placed.density.proper and not placed.density.joint
     return ", at the columns' means" if is_level and weak else ""

@@ -44,11 +44,11 @@ def _values(problem: Problem, count: int, rng: np.random.Generator) -> Array:
     parameters, penalty = problem.parameters, problem.penalty
     require_memory(48.0 * count * len(problem), f"{count:,} prior draws", "Ask for fewer.")
     held = _intercept_only(problem) if problem.improper.any() else np.zeros(len(problem))
-    values = np.tile(held, (count, 1))
+    values = np.tile(np.clip(held, *penalty.ends), (count, 1))
     for placed in sorted(penalty.proper, key=lambda placed: placed.stretcher is not None):
         stretch = np.ones((count, 1)) * placed.stretch(values)
         values[:, placed.index] = placed.density.draw(rng, stretch, placed.positive)
-    shares = np.flatnonzero(parameters.shares)
+    shares = np.flatnonzero(parameters.shares & penalty.flat)
     values[:, shares] = parameters.values(np.zeros(len(problem)))[shares]
     values[:, shares] += rng.random((count, len(shares)))
     if recovery := penalty.recovery():
