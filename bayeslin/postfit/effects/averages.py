@@ -68,7 +68,7 @@ class Averages:
         """Return `question` of the (versions, width) averages under all the settings in turn."""
         if self._draws is None:
             return question(self._linearised(settings))
-        work = len(self.grid) * len(self._draws) * self.versions * self.outcome.width
+        work = len(self.grid) * len(self._draws) * self.versions * self.outcome.cost
         size = len(self.grid) if work <= _BUDGET or self.outcome.is_linear else _FIRST_SAMPLE
         errors = self._sampling_errors(settings)
         expansion = self._expansion(settings) if 2 * size < len(self.grid) else None
@@ -131,7 +131,7 @@ class Averages:
         if draws is None or (ellipse and self.outcome.is_linear):
             return None
         rows = 1 if self.outcome.is_linear else _FIRST_SAMPLE
-        most = max(_BUDGET // (rows * self.versions * self.outcome.width), _FEWEST_DRAWS)
+        most = max(_BUDGET // (rows * self.versions * self.outcome.cost), _FEWEST_DRAWS)
         return np.asfortranarray(draws[:: max(len(draws) // most, 1)])
 
     @cached_property

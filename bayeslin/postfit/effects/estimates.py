@@ -177,5 +177,6 @@ class Drawn(Estimates):
         if not self.has_mean:
             missing = lacks_mean(self.values)
             mean[missing] = sd[missing] = np.nan
-        lower, upper = tails(self.values, level)
+        ends = tails(self.values.reshape(len(self.values), -1), level)
+        lower, upper = ends.reshape(2, *mean.shape)
         return {"estimate": mean, "sd": sd, "lower": lower, "upper": upper}

@@ -25,6 +25,7 @@ _ELEMENTS = 1 << 17  # Of a temporary: one megabyte, which stays in the cache.
 # The width of a central difference, in a predictor's units or in a parameter's standard errors.
 # Truncation and round-off both stay below 1e-8 of the derivative.
 _STEP = 1e-4
+_NODES = 30  # About how many an average over the population of groups takes.
 _MOVED_BY_EXTRAS = Predicts.SCALED_MEAN, Predicts.GENERAL_MEAN, Predicts.LIFETIME
 
 
@@ -92,6 +93,12 @@ class Outcome:
     def width(self) -> int:
         """How many numbers the outcome has for one row."""
         return max(len(self.classes), 1)
+
+    @property
+    def cost(self) -> int:
+        """About how many means are computed for one row at one vector."""
+        averaged = isinstance(self.info, LinearInfo) and self.info.predictor.averages
+        return self.width * (_NODES if averaged and not self.is_linear else 1)
 
     @property
     def scale(self) -> Scale:

@@ -13,7 +13,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin._utils.hessian import positive_definite
 from bayeslin._utils.threads import computing
 from bayeslin.data.design.matrix import Design
-from bayeslin.data.design.rows import Rows
+from bayeslin.data.design.rows import Observed, Rows
 from bayeslin.errors import ConvergenceError, DataError, SpecError
 from bayeslin.postfit.inference.clusters import cluster_codes, membership
 from bayeslin.postfit.inference.scores import matrix_root
@@ -21,6 +21,7 @@ from bayeslin.postfit.predict import training_rows
 from bayeslin.postfit.predict.new_rows import features_as_given
 from bayeslin.solvers.covariance import Wald
 from bayeslin.solvers.marginal.descent import free_entries, hessian_rows
+from bayeslin.solvers.marginal.objective import Evaluation
 from bayeslin.solvers.marginal.solution import MarginalSolution
 from bayeslin.solvers.marginal.uncertainty import MarginalWald, marginal_wald
 
@@ -114,9 +115,22 @@ def _general(solution: MarginalSolution, rows: Rows, codes: Array) -> Array:
         )
     gradients = []
     for own in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
-        alone = replace(at.objective, problem=replace(at.objective.problem, rows=rows.take(own)))
-        if (found := alone.at(at.point, at.integrated)) is None:
+        if (found := _on_rows(at, rows.take(own))) is None:
             raise ConvergenceError("A cluster's group effects have no mode. Use sample().")
         gradients.append(found.gradient[entries])
     hessian = hessian_rows(at, entries)[:, entries]
     return np.array(gradients) @ positive_definite((hessian + hessian.T) / 2).root.T
+
+
+def _on_rows(at: Evaluation, rows: Rows) -> Evaluation | None:
+    """Evaluate the same point on some rows, with only the levels that they have."""
+    problem, columns, priors, effects = at.objective.problem, dict(rows.y.columns), [], []
+    for prior, span in zip(problem.priors, problem.spans, strict=True):
+        grouping = prior.grouping
+        used, columns[grouping.code_key] = np.unique(grouping.codes(columns), return_inverse=True)
+        levels = tuple(grouping.levels[code] for code in used)
+        priors.append(replace(prior, grouping=replace(grouping, levels=levels)))
+        effects.append(at.integrated[span].reshape(prior.width, -1)[:, used].ravel())
+    rows = replace(rows, y=Observed(columns, rows.y.weights))
+    alone = replace(at.objective, problem=replace(problem, rows=rows, priors=tuple(priors)))
+    return alone.at(at.point, np.concatenate(effects))

@@ -49,7 +49,7 @@ def test_a_posteriors_effects_are_those_of_every_row_at_every_draw(likelihood):
     mean = np.exp if likelihood == "poisson" else special.expit
     steps = mean(base + draws[:, 2:3]).mean(axis=1) - mean(base).mean(axis=1)
     expected = [steps.mean(), steps.std(), *np.quantile(steps, [0.025, 0.975])]
-    found = fit.marginal_effects(variables="t").to_frame().iloc[0].tolist()
+    found = fit.marginal_effects(variables="t").to_frame().iloc[0, :4].tolist()
     assert found == pytest.approx(expected, abs=0.06 * steps.std())
 
 

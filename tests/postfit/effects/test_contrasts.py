@@ -30,7 +30,7 @@ def test_one_way_contrasts_are_tukeys(trial):
 def test_the_studentised_range_is_scipys(levels, df):
     t = np.array([0.5, 2, 3.5])
     p, reach = adjusted(t, df, levels, "tukey", 0.95)
-    expected = stats.studentized_range.sf(np.sqrt(2) * np.r_[t, reach], levels, df)
+    expected = stats.studentized_range.sf(np.sqrt(2) * np.r_[t, reach[0]], levels, df)
     assert np.r_[p, 0.05] == pytest.approx(expected, rel=1e-5)
 
 

@@ -66,7 +66,7 @@ def test_a_number_used_as_a_factor_gets_contrasts_and_a_step_is_reported():
 def test_a_linear_slope_is_its_coefficient(prior):
     model = model_of("gaussian", prior=prior, offset="event")
     point, posterior = model.mle(), model.sample(seed=1)
-    expected = point.to_frame().loc[["x0", "x1"], ["MLE", "se", "lower", "upper"]]
+    expected = point.to_frame().loc[["x0", "x1"], ["MLE", "se", "lower", "upper", "p"]]
     assert point.marginal_effects().to_frame().to_numpy() == pytest.approx(expected.to_numpy())
     table = posterior.marginal_effects().to_frame()
     assert table["effect"].to_numpy() == pytest.approx(posterior.coef[1:].to_numpy())
@@ -80,6 +80,7 @@ def test_a_posteriors_effect_is_taken_draw_by_draw():
     p = special.expit(coef @ np.c_[np.ones(len(data)), data.x0, data.x1].T)
     slopes = coef[:, 1] * (p * (1 - p)).mean(axis=1)
     expected = [slopes.mean(), slopes.std(ddof=1), *np.quantile(slopes, [0.025, 0.975])]
+    expected.append((slopes > 0).mean())
     assert fit.marginal_effects(variables="x0").to_frame().iloc[0].tolist() == pytest.approx(
         expected
     )
@@ -167,6 +168,7 @@ def test_a_curve_of_one_variable_has_predicts_own_interval():
 def test_ratios_are_named_for_the_family(family, name):
     fit = model_of(family).mle()
     expected = np.exp(fit.to_frame().loc[["x0", "x1"], ["MLE", "lower", "upper"]])
+    expected["p"] = fit.to_frame()["p"]
     assert fit.ratios().to_frame().equals(expected.rename(columns={"MLE": f"{name} ratio"}))
 
 
