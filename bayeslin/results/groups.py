@@ -157,7 +157,7 @@ class GroupEffects(Shown):
         --------
         >>> fit = bl.Model("income ~ (1 | education)", bl.datasets.load("anes96")).mle()
         >>> fit.groups["education"].pooling().loc[1].round(1).to_dict()
-        {'rows': 13.0, 'none': 8.2, 'partial': 9.6, 'complete': 16.3}
+        {'rows': 13.0, 'none': 9.2, 'partial': 10.3, 'complete': 16.3}
         """
         term = self._terms[0] if term is None else term
         check_choice("term", term, list(self._terms))

@@ -74,7 +74,9 @@ class HeldOutLevel:
         likelihood, roles = self.problem.likelihood, self.rows.y.columns
         classes = np.ones((1, 1))
         if likelihood.predictor_shape:
-            classes = np.delete(np.eye(*likelihood.predictor_shape), likelihood.reference_class, 1)
+            classes = np.delete(
+                np.eye(likelihood.predictor_shape[0]), likelihood.reference_class, 1
+            )
         entries, designs = [], []
         for factor, level in self._levels:
             span = self.layout.spans[f"effects_{factor.name}"]

@@ -1,7 +1,6 @@
 """Draws the effects of the levels that no training row had, for simulating new rows."""
 
 from dataclasses import replace
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -38,10 +37,10 @@ def with_new_levels(
         if frame is not None and set(columns) <= set(frame.columns):
             rows = frame[columns][kept].iloc[unseen].reset_index(drop=True)
             labels = rows.groupby(columns, observed=True, dropna=False).ngroup().to_numpy()
-        count = labels.max(initial=-1) + 1
+        count = int(labels.max(initial=-1)) + 1
         root = matrix_root(covariance(layout, name, draws.reshape(-1, layout.size)))
         shape = len(root), count, root.shape[-1]
-        require_memory(32.0 * prod(shape), f"{count:,} new groups", "Use thinned().")
+        require_memory(32.0 * root[..., 0].size * count, f"{count:,} new groups", "Use thinned().")
         drawn = (rng.standard_normal(shape) @ root).reshape(*batch, *shape[1:])
         parts[f"effects_{name}"] = np.concatenate([parts[f"effects_{name}"], drawn], axis=2)
         codes[unseen] = len(factor.levels) + labels

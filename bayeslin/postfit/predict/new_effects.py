@@ -32,7 +32,8 @@ _MOST_HALVINGS = 7  # They resolve a count of 10,000, whose density is 0.01 wide
 def covariance(layout: Layout, name: str, vectors: Array) -> Array:
     """Return the covariance of one level's effects, as (points, terms, terms)."""
     sd = vectors[:, layout.spans[f"sd_{name}"]]
-    corr, width = np.eye(sd.shape[1]), sd.shape[1]
+    width = sd.shape[1]
+    corr: Array = np.eye(width)
     if f"corr_{name}" in layout.spans:
         corr = vectors[:, layout.spans[f"corr_{name}"]].reshape(-1, width, width)
     return sd[:, :, None] * corr * sd[:, None, :]

@@ -1,9 +1,10 @@
 """The forecast of a nonlinear mean for rows whose group is new."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from bayeslin._utils.arrays import Array
@@ -13,6 +14,8 @@ from bayeslin.postfit.predict.forecasts import Forecast
 from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.parameter_distribution import tails
 from bayeslin.postfit.predict.responses import Linear
+
+_STEP = 1e-5  # Of finite differences: in standard errors, or in the predictor.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +29,6 @@ class PopulationMean(Linear):
     """
 
     known: Forecast
-
-    se = Forecast.se
 
     @classmethod
     def around(cls, known: Linear) -> "PopulationMean":
@@ -53,9 +54,9 @@ class PopulationMean(Linear):
 
     def quantity(self, vectors: Array, block: Block) -> Array:
         at = self.predictor
-        eta, *given = at.arguments(vectors, block)
+        eta, y, extras = at.arguments(vectors, block)
         new = at.new_effects(vectors, block.roles)
-        return new.mean(lambda moved: at.likelihood.mean(moved, *given), eta)
+        return new.mean(lambda moved: at.likelihood.mean(moved, y, extras), eta)
 
     def linked(self, vectors: Array, block: Block) -> Array:
         """Return the mean's log odds between its bounds, or its log, or the mean itself."""
@@ -68,6 +69,19 @@ class PopulationMean(Linear):
         if self.predictor.likelihood.support[0] < 0:
             return values
         return 1 / (np.exp(-values) + 1 / self._top(block))
+
+    def se(self, block: Block) -> Array:
+        """Use the delta method. The root's many rows that move only effects share a derivative."""
+        distribution = self.distribution
+        assert distribution.ellipse is not None
+        centre, shared = distribution.centre[None], distribution.shared_root
+        at_centre = self.linked(centre, block)
+        by_parameters = self.linked(centre + _STEP * shared, block) - at_centre
+        offset = pd.Series(block.offset + _STEP)
+        by_eta = self.linked(centre, replace(block, roles={**block.roles, "offset": offset}))
+        own = distribution.ellipse.root[len(shared) :]
+        spread = np.linalg.norm(self.predictor.linear(own, block.features, block.roles), axis=0)
+        return np.linalg.norm(np.r_[by_parameters, (by_eta - at_centre) * spread], axis=0) / _STEP
 
     def reach(self, block: Block, level: float) -> Any:
         """Use Student's t, since the population's mean is learned from the levels, not the rows."""
@@ -90,8 +104,8 @@ class PopulationMean(Linear):
         interval = np.empty((2, len(block)))
         for row in range(len(block)):
             one = block.take(slice(row, row + 1))
-            eta, *given = at.arguments(scenarios, one)
+            eta, y, extras = at.arguments(scenarios, one)
             eta += self.new_group(one)
-            drawn = at.likelihood.simulate(np.random.default_rng(0), eta, *given)
+            drawn = at.likelihood.simulate(np.random.default_rng(0), eta, y, extras)
             interval[:, row] = tails(drawn, level)[:, 0]
         return np.round(interval) if at.likelihood.discrete else interval

@@ -100,6 +100,13 @@ class ParameterDistribution:
             return self.draws.std(axis=0)
         return np.linalg.norm(self.ellipse.root, axis=0) if self.ellipse else 0 * self.centre
 
+    @cached_property
+    def shared_root(self) -> Array:
+        """The first rows of the ellipse's root, after which each moves group effects alone."""
+        assert self.ellipse is not None
+        moving = np.flatnonzero(self.ellipse.root[:, self.layout.shown].any(axis=1))
+        return self.ellipse.root[: moving.max(initial=0) + 1]
+
     def delta_se(self, function: Callable[[Array], Array], at_centre: Array) -> Array:
         """Return the standard error of a function of (points, entries), by the delta method."""
         assert self.ellipse is not None

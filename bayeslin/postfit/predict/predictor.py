@@ -55,7 +55,7 @@ class Predictor:
         for each in likelihood.submodels:
             if each.modelled.is_scale or each.modelled.name == "sigma":
                 own = each.predictor(each.vectors(roles), self.extras(vectors))
-                unit = each.inverse_link(np.median(own, axis=0).min())
+                unit = float(each.inverse_link(np.median(own, axis=0).min()))
         reference = likelihood.reference_class if likelihood.predictor_shape else None
         added = added_covariance(self.layout, self.factors, vectors, roles)
         return NewEffects(added, reference, float(unit))

@@ -60,9 +60,8 @@ def _added_variance(
     at: Predictor, distribution: ParameterDistribution, block: Block
 ) -> tuple[Array, Array]:
     """Return the variance of the noise and of new groups, and its move along each root row."""
-    assert distribution.ellipse is not None
     centre = distribution.centre
-    vectors = np.vstack([centre, centre + _STEP * distribution.ellipse.root])
+    vectors = np.vstack([centre, centre + _STEP * distribution.shared_root])
     noise = np.square(at.extras(vectors)["sigma"]) / at.conditions(block).precision
     total = noise + at.new_effects(vectors, block.roles).variance
     total = np.broadcast_to(total, (len(vectors), len(block)))
@@ -72,7 +71,7 @@ def _added_variance(
 def _mean_changes(at: Predictor, distribution: ParameterDistribution, block: Block) -> Array:
     """Return how a mean's variance moves along each root row, or 0 if the mean has effects."""
     assert distribution.ellipse is not None
-    root, changes = distribution.ellipse.root, distribution.ellipse.covariance_changes
+    root, changes = distribution.shared_root, distribution.ellipse.covariance_changes
     moves = np.zeros((len(root), len(block)))
     if changes is None or len(at.factors) < len(at.groupings):
         return moves

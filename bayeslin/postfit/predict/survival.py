@@ -8,8 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin.data.design.rows import Observed
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods import Lognormal
+from bayeslin.likelihoods.base import Extras
 from bayeslin.likelihoods.survival import LOG_HAZARD_AT_MEDIAN, Baseline, Survival
 from bayeslin.objective.basis import unmixed
 from bayeslin.objective.problem import Problem
@@ -90,14 +92,18 @@ class Hazards:
 
     def log_cumulative(self, points: Array, times: Array, block: Block) -> Array:
         """Return the log of minus the log of the survival curve, as (points, rows, times)."""
-        eta, *given = self.predictor.arguments(points, block)
-        return self.over_groups(self.predictor.new_effects(points, block.roles), times, eta, *given)
+        eta, y, extras = self.predictor.arguments(points, block)
+        return self.over_groups(
+            self.predictor.new_effects(points, block.roles), times, eta, y, extras
+        )
 
-    def over_groups(self, new: NewEffects, times: Array, eta: Array, *given: Any) -> Array:
+    def over_groups(
+        self, new: NewEffects, times: Array, eta: Array, y: Observed, extras: Extras
+    ) -> Array:
         """Return `log_cumulative` from the likelihood's arguments, and what new groups add."""
 
         def log_hazard(eta: Array) -> Array:
-            return self._likelihood.log_cumulative_hazard(eta, times, *given, self.baseline)
+            return self._likelihood.log_cumulative_hazard(eta, times, y, extras, self.baseline)
 
         with np.errstate(divide="ignore", over="ignore"):
             if new.covariance is None:
@@ -107,20 +113,20 @@ class Hazards:
 
     def curves(self, points: Array, times: Array, block: Block) -> Array:
         """Return P(T > t) as (times, rows), averaged over the points."""
-        eta, *given = self.predictor.arguments(points, block)
+        eta, y, extras = self.predictor.arguments(points, block)
 
         def survival(eta: Array) -> Array:
-            return np.exp(self._likelihood.log_survival(eta, times, *given, self.baseline))
+            return np.exp(self._likelihood.log_survival(eta, times, y, extras, self.baseline))
 
         return self.predictor.new_effects(points, block.roles).mean(survival, eta).mean(axis=0).T
 
     def median(self, points: Array, block: Block) -> Array:
         """Return each row's median time, as (points, rows)."""
         points = self.points(points)
-        eta, *given = self.predictor.arguments(points, block)
+        eta, y, extras = self.predictor.arguments(points, block)
         if not isinstance(self._likelihood, Lognormal):  # Its log times stay symmetric.
             eta += _median_shift(self.predictor.new_effects(points, block.roles))
-        return self._likelihood.median(eta, *given, self.baseline)
+        return self._likelihood.median(eta, y, extras, self.baseline)
 
     def pit_residuals(self, vector: Array, block: Block, rng: np.random.Generator) -> Array:
         """Return P(T <= t) for each row. A censored row's is drawn from all that lies beyond."""

@@ -112,10 +112,10 @@ class CoxIntervals(SurvivalIntervals):
         new = at.new_effects(centre, block.roles)
         if new.covariance is not None:
             # The population's curve moves with a group's own, and with the variance between groups.
-            (eta, *given), averaged = at.arguments(centre, block), self.hazards.over_groups
-            rate = (averaged(new, self.times, eta + _STEP, *given) - log_hazard)[0] / _STEP
+            (eta, y, extras), averaged = at.arguments(centre, block), self.hazards.over_groups
+            rate = (averaged(new, self.times, eta + _STEP, y, extras) - log_hazard)[0] / _STEP
             wider = replace(new, covariance=new.covariance + _STEP)
-            by_variance = (averaged(wider, self.times, eta, *given) - log_hazard) / _STEP
+            by_variance = (averaged(wider, self.times, eta, y, extras) - log_hazard) / _STEP
             moved = at.new_effects(centre + _STEP * root, block.roles).variance - new.variance
             parts[0] *= rate**2
             parts[1:] = rate * parts[1:] + by_variance * moved[..., None] / _STEP

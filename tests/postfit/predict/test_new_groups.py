@@ -66,6 +66,18 @@ def test_either_takes_each_row_as_known_or_as_new(data):
         fit.predict(rows, groups="all")
 
 
+def test_a_partly_new_rows_interval_is_the_delta_methods(data):
+    crossed = data.assign(h=np.arange(360) // 40, y=data.hits + np.arange(360) // 40)
+    fit = bl.Model("y ~ x + (1 | g) + (1 | h)", crossed, likelihood="poisson").mle()
+    layout, root = fit._info.layout, fit._distribution(spread=True).ellipse.root
+    gradient = np.zeros(layout.size)  # Of the log mean: intercept + 2 slope + u_h + sd_g² / 2.
+    gradient[:2], gradient[layout.spans["effects_h"].start] = [1, 2], 1
+    gradient[layout.spans["sd_g"]] = fit.groups["g"].sd
+    reach = np.linalg.norm(root @ gradient) * stats.t.ppf(0.975, 23) * np.sqrt(24 / 23)
+    row = fit.predict({"x": [2.0], "g": [99], "h": [0]}, groups="either").iloc[0]
+    assert np.log(row["mean_upper"] / row["mean"]) == pytest.approx(reach, rel=1e-4)
+
+
 def test_a_new_groups_interval_and_density_have_its_variance(data):
     fit = bl.Model("y ~ x + (x | g)", data).mle(reml=True)
     sd, corr, z = fit.groups["g"].sd.to_numpy(), fit.groups["g"].corr, np.c_[np.ones(2), NEW.x]
