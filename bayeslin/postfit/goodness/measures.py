@@ -38,10 +38,11 @@ class Measures:
         likelihood, y = self.problem.likelihood, self.rows.y
         if not likelihood.is_density:
             raise SpecError("A hinge loss predicts no mean, so it has no R². Use score().")
-        timed = "event" in y.columns or isinstance(likelihood, Survival)
-        if likelihood.predicted_text() or (
-            timed and not (likelihood.independent_rows and y["event"].all())
-        ):
+        if not likelihood.independent_rows:
+            raise SpecError(
+                "A partial likelihood predicts no mean, so it has no R². Use concordance."
+            )
+        if likelihood.predicted_text() or not np.all(y.columns.get("event", 1)):
             raise SpecError(
                 "A censored or truncated response has no R², since its variance is not seen. Use "
                 "concordance for survival times, or score()."
