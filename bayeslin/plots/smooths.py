@@ -50,7 +50,7 @@ def surface(
     from matplotlib.ticker import MaxNLocator
     from scipy.spatial import KDTree
 
-    ax = canvas.prepare(ax, title, *table.columns[:2], height=5)
+    ax = canvas.prepare(ax, title, table.columns[0], table.columns[1], height=5)
     side = round(np.sqrt(len(table)))
     x, z = table.iloc[:, :2].to_numpy().T.reshape(2, side, side)
     estimate, lower, upper = (
