@@ -4,6 +4,7 @@ from os import PathLike
 from typing import Any
 
 from bayeslin.errors import BayeslinError, DataError
+from bayeslin.likelihoods import custom
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
@@ -12,13 +13,15 @@ from bayeslin.results.storage.migrations import migrate
 from bayeslin.tuning import Tuning
 
 
-def load(path: str | PathLike[str]) -> PointFit | Posterior:
+def load(path: str | PathLike[str], *, likelihood: Any = None) -> PointFit | Posterior:
     """Return the fit that ``fit.save(path)`` wrote. No code in the file is ever run.
 
     Parameters
     ----------
     path
         The file.
+    likelihood
+        The `bl.likelihoods.Custom` that the model was fitted with, since a file holds no code.
 
     Returns
     -------
@@ -41,7 +44,7 @@ def load(path: str | PathLike[str]) -> PointFit | Posterior:
     try:
         record, arrays = archive.read(path)
         migrate(record, arrays)
-        return _restore(record, arrays)
+        return _restore(custom.supplied(record, likelihood), arrays)
     except (BayeslinError, PermissionError):
         raise
     except (OSError, RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
