@@ -15,7 +15,13 @@ def container(
     coords: Mapping[str, Sequence[Any]],
     dims: Mapping[str, Sequence[str]],
 ) -> Any:
-    """Return an `InferenceData` under ArviZ 0, and a `DataTree` from ArviZ 1 on."""
+    """Return an `InferenceData` under ArviZ 0, and a `DataTree` from ArviZ 1 on.
+
+    An array or a column that `dims` does not list has one value a row.
+    """
+    arrays = (name for name, draws in groups.get("posterior", {}).items() if draws.ndim > 2)
+    by_row = [*arrays, *groups.get("constant_data", ())]
+    dims = {**dict.fromkeys(by_row, ("row",)), **dims}
     labels = {
         "coords": {name: list(values) for name, values in coords.items()},
         "dims": {name: list(names) for name, names in dims.items()},

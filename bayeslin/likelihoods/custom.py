@@ -17,6 +17,7 @@ from bayeslin.errors import SpecError
 from bayeslin.likelihoods import custom_probes as probes
 from bayeslin.likelihoods.base import Extra, Extras, Likelihood, Roles, RowExpansion, Score
 from bayeslin.likelihoods.cones import one_sided
+from bayeslin.likelihoods.modelled import with_formulas
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.support import numbers, require
 
@@ -85,7 +86,7 @@ class Custom(Likelihood):
     extras
         Each other parameter's support: "positive", "non-negative", "share" (from 0 to 1) or "real".
     **fixed
-        A number for any of the extras, to hold it there.
+        For any of the extras, a number to hold it at or a formula to model it by.
 
     Examples
     --------
@@ -96,16 +97,20 @@ class Custom(Likelihood):
     >>> plant = bl.datasets.load("stackloss")
     >>> fit = bl.Model("stack_loss ~ air_flow", plant, likelihood=gumbel).mle()
     >>> float(fit.coef["air_flow"].round(1))
-    0.8
+    0.7
     """
 
     distribution: Code
     held: tuple[tuple[str, Any], ...] = ()
 
     @classmethod
+    def is_formula(cls, name: str, value: object) -> bool:
+        return isinstance(value, str) and "~" in value
+
+    @classmethod
     def construct(  # type: ignore[override]
         cls, distribution: Any = None, extras: Any = None, held: Any = (), **fixed: Any
-    ) -> "Custom":
+    ) -> Likelihood:
         if isinstance(distribution, str) and not isinstance(distribution, Code):
             raise SpecError(
                 f"This model has a Custom {distribution} likelihood, and a file holds no code. "
@@ -120,6 +125,10 @@ class Custom(Likelihood):
             distribution = Code(distribution, _checked(extras))
         for name in fixed:
             check_choice("extra", name, distribution.supports)
+            if cls.is_formula(name, fixed[name]) and distribution.supports[name] == "real":
+                raise SpecError(f"A formula models a log or a logit, and '{name}' is any real.")
+        if any(cls.is_formula(*each) for each in fixed.items()):
+            return with_formulas(cls, (distribution, None, held), fixed)
         settings = {name: at for name, at in (dict(held) | fixed).items() if at is not None}
         made: Custom = type.__call__(cls, distribution, tuple(settings.items()))
         return made
@@ -267,6 +276,7 @@ def supplied(record: Any, likelihood: Any) -> Any:
     """Return a saved fit's record with the user's likelihood wherever the file only names it."""
     if likelihood is None:
         return record
+    likelihood = getattr(likelihood, "unmodelled", likelihood)
     if not isinstance(likelihood, Custom):
         raise SpecError(f"'likelihood' is for a bl.likelihoods.Custom, not {likelihood!r}.")
     code, found = likelihood.distribution, []

@@ -220,7 +220,9 @@ class Comparison(Shown):
             {key: fit.score(new, y, metric=name, **roles) for key, fit in fits}, name=name
         )
 
-    def cross_validate(self, folds: int = 10, metric: str | None = None, seed: Any = 0) -> Report:
+    def cross_validate(
+        self, folds: int = 10, metric: str | None = None, seed: Any = 0, *, by: str | None = None
+    ) -> Report:
         """Return each estimator's mean loss on held-out folds, which are the same for all.
 
         Parameters
@@ -231,6 +233,9 @@ class Comparison(Shown):
             The loss, as for `Fit.score`.
         seed
             The seed of the posteriors' draws.
+        by
+            A grouping factor. Each of its levels then lies in one fold, and is predicted as a new
+            group.
 
         Returns
         -------
@@ -245,7 +250,9 @@ class Comparison(Shown):
         >>> compared.cross_validate(folds=3).to_frame().index.tolist()
         ['MLE', 'MAP', 'posterior']
         """
-        return refits.cross_validate(self._estimators, folds, metric, generator(seed), self._retune)
+        return refits.cross_validate(
+            self._estimators, folds, metric, generator(seed), self._retune, by
+        )
 
     def learning_curve(
         self, sizes: Any = None, level: float = 0.95, seed: Any = 0

@@ -23,7 +23,7 @@ from bayeslin.postfit.checks.loo import Loo, leave_one_out
 from bayeslin.postfit.inference import sampling_weights
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.parameter_distribution import Ellipse, ParameterDistribution, tails
-from bayeslin.results import updating
+from bayeslin.results import arviz_variables, updating
 from bayeslin.results.diagnostics import Diagnostics
 from bayeslin.results.fit import Fit
 from bayeslin.results.methods.estimate import with_response
@@ -125,6 +125,8 @@ class Posterior(Fit):
         log_prior: bool = False,
         predictive: bool = False,
         prior: bool = False,
+        by_term: bool = False,
+        mean: bool = False,
         seed: Any = None,
     ) -> Any:
         """Return `idata` with the groups that ArviZ's checks need. Most hold draws × rows numbers.
@@ -139,6 +141,11 @@ class Posterior(Fit):
             Add ``posterior_predictive``, for predictive checks.
         prior
             Add ``prior`` and ``prior_predictive``, as `prior_predictive` gives them.
+        by_term
+            Give each term a variable of its own in the place of ``coef``, for readable plots.
+        mean
+            Add each row's expected response to ``posterior`` as ``mu``, and the formula's columns
+            to ``constant_data``, for ``az.plot_lm`` and ``az.bayesian_r2``.
         seed
             One seed gives one result.
 
@@ -156,8 +163,10 @@ class Posterior(Fit):
         """
         model, draws, rng, notes = self._info, self._draws.reported, generator(seed), None
         groups = self._groups()
-        if log_likelihood or predictive:
-            replicas = checks.Replicas(model, self._problem, "A check on the training rows")
+        if log_likelihood or predictive or mean:
+            replicas = arviz_variables.RegressionRows(
+                model, self._problem, "A check on the training rows"
+            )
             groups |= replicas.observed()
             groups["log_likelihood"] = replicas.log_likelihood(draws) if log_likelihood else {}
             groups["posterior_predictive"] = replicas.simulated(draws, rng) if predictive else {}
@@ -167,7 +176,14 @@ class Posterior(Fit):
         if prior:
             drawn, notes = checks.prior_groups(model, self._problem, draws.shape[1], rng)
             groups |= drawn
-        return checks.to_arviz(model, groups, notes)
+        if mean:
+            name = arviz_variables.unused("mu", {*model.layout.dims, *groups["observed_data"]})
+            groups["posterior"][name] = replicas.means(draws)
+            groups["constant_data"] = replicas.columns() | groups["constant_data"]
+        data = checks.to_arviz(model, groups, notes)
+        for group in groups.keys() & {"posterior", "prior"} if by_term else ():
+            arviz_variables.split_coef(model.layout, data[group])
+        return data
 
     def _groups(self) -> checks.Groups:
         return {
@@ -486,7 +502,11 @@ class Posterior(Fit):
         """
         frame = self.to_frame(level)
         intervals = f"{100 * level:g}% intervals: {self._interval_kind}."
-        report = Report(self._info.heading, frame, (*self._remarks, intervals, self._account))
+        report = Report(
+            self._info.heading,
+            frame,
+            (*self._remarks, intervals, *filter(None, [self._goodness]), self._account),
+        )
         return self.smooths._added_to(report)
 
     @property
