@@ -11,6 +11,7 @@ from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.errors import SpecError, unknown
 from bayeslin.likelihoods.base import Extra
 from bayeslin.objective import submodels, weak_priors
+from bayeslin.objective.confinement import confined, require_share
 from bayeslin.objective.firth import FirthProblem
 from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.penalty import Penalty, Placement
@@ -99,7 +100,7 @@ def _assemble_formula(
             placements.append(_place_extra(parameters, extra, on_extras, defaults))
     penalty = Penalty(tuple(placed for placed in placements if len(placed.index)), len(parameters))
     kind = FirthProblem if penalty.joint else Problem
-    return kind(parameters, mixed.rows, penalty, start, prepared.response_scale[1])
+    return confined(kind(parameters, mixed.rows, penalty, start, prepared.response_scale[1]))
 
 
 def _sort_overrides(
@@ -187,20 +188,22 @@ def _require_coverage(prior: Prior, parts: list[Problem]) -> None:
 def _standardised(
     prepared: Prepared, owners: list[_Owner], stated_level: bool
 ) -> Standardised | None:
-    """Return the data on the footing that weak priors need, if a column has one."""
+    """Return the data on the footing that weak or correlated priors need, if there are any."""
     weak, movable = np.zeros((2, len(prepared.columns.terms)), bool)
     movable[: prepared.columns.intercept] = not stated_level
-    whiten = True
+    whiten, stated = True, []
     for name, prior, columns in owners:
         if name != INTERCEPT:
-            movable[columns] = prior is None or prior.weak or prior.flat
+            movable[columns] = prior is None or prior.flat or (prior.weak and not prior.bounded)
+            if prior and (basis := prior.basis(_scales(prepared, name, columns))) is not None:
+                stated.append((columns, basis))
             weak[columns] = prior is not None and prior.weak
             whiten &= not (prior and prior.weak and prior.learns_scale)
-    if not weak.any():
+    if not (weak.any() or stated):
         return None
-    if prepared.likelihood.non_negative:  # Mixing the columns would move the bounds.
-        movable[:], whiten = False, False
-    return standardise(prepared, weak, movable, whiten=whiten)
+    if prepared.likelihood.non_negative or not weak.any():
+        movable[:], whiten = False, False  # Mixing would move the bounds, or serve no purpose.
+    return standardise(prepared, weak, movable, whiten=whiten, stated=stated)
 
 
 def _resolve(
@@ -243,7 +246,10 @@ def _scales(prepared: Prepared, name: str, columns: Array) -> Scales:
         unit * (1 if likelihood.location else _NOISE_ON_LINK) / np.sqrt(prepared.rows.count)
     )
     spread, positive = prepared.spread[columns], likelihood.non_negative
-    return Scales(spread, weak, noise, positive, resolution, _scale_name(name), prepared.rows.count)
+    names = tuple(prepared.columns.terms[at] for at in dict.fromkeys(columns.tolist()))
+    return Scales(
+        spread, weak, noise, positive, resolution, _scale_name(name), prepared.rows.count, names
+    )
 
 
 def _lay_out(
@@ -285,16 +291,13 @@ def _place_extra(
     prior = given.get(extra.name) or Prior.parse(extra.default_prior)
     if prior.flat:
         return Placement(extra.name, _FLAT_DENSITY, index, positive)
-    if extra.support == "share":
-        raise SpecError(
-            f"'{extra.name}' lies between {extra.lowest:g} and {extra.lowest + 1:g}, and the "
-            f"'{prior.name}' prior does not. Use its default, 'uniform', which is proper there, or "
-            "fix it at a number."
-        )
     weak = weak_priors.ON_RESPONSE.sd * parameters.unit[index]
     if extra.support == "ordered":  # Like the intercept, it must be free to undo the slopes.
         columns = parameters.columns
         undoing = weak_priors.ON_LINK.sd * np.linalg.norm(columns.mean / columns.spread)
         weak = np.maximum(weak, undoing * parameters.unit[index])
     scales = Scales(np.ones(extra.size), weak, None, positive)
-    return Placement(extra.name, prior.resolve(scales), index, positive)
+    density = prior.resolve(scales)
+    if extra.support == "share":
+        require_share(extra, prior, density)
+    return Placement(extra.name, density, index, positive)

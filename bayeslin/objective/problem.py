@@ -18,6 +18,7 @@ from bayeslin.data.design.grouping import Grouping
 from bayeslin.data.design.rows import Dataset, Observed, Rows
 from bayeslin.likelihoods.base import Likelihood, SecondOrder
 from bayeslin.limits import require_memory
+from bayeslin.objective.box import Box
 from bayeslin.objective.layout import Layout
 from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.penalty import Penalty
@@ -82,9 +83,14 @@ class Problem:
         return np.where(self.parameters.logged, 0, self.penalty.l1 * self.parameters.unit)
 
     @cached_property
+    def box(self) -> Box:
+        """The bounds on theta."""
+        return Box.of(self.parameters, self.penalty)
+
+    @cached_property
     def kinked(self) -> Array:
-        """Which entries of theta have a kink or a bound at zero."""
-        return (self.l1 > 0) | self.parameters.bounded
+        """Which entries of theta have a kink at zero, or a bound."""
+        return (self.l1 > 0) | self.box.bounded
 
     @cached_property
     def smooth(self) -> bool:
@@ -207,6 +213,8 @@ class Problem:
 
     def _within_support(self, theta: Array, value: Array) -> Array:
         outside = self.parameters.outside(theta)
+        if self.penalty.bounded:
+            outside = outside | self.box.excludes(theta).any(axis=-1)
         return np.where(outside | np.isnan(value), np.inf, value)
 
     def _fold(self, evaluate: Callable[..., tuple[Array, ...]], values: Array) -> tuple[Array, ...]:

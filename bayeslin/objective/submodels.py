@@ -79,7 +79,7 @@ def share_out(
     for submodel in prepared.likelihood.submodels:
         assert isinstance(prepared.encoder, JointEncoder)
         extra = submodel.modelled.name
-        if prior.joint or (prior.main_only and not prior.learns_scale):
+        if prior.joint or prior.by_column or (prior.main_only and not prior.learns_scale):
             raise SpecError(
                 f"The '{prior.name}' prior takes no formula for '{extra}'. Use 'gaussian', "
                 "'student', 'laplace' or 'horseshoe'."
