@@ -200,9 +200,8 @@ def _inside(low: Array, high: Array, discrete: bool) -> Array:
     if discrete:
         return np.ceil(middle)
     # An interval that is open at a low end of 0 does not hold that end.
-    return np.where(
-        bounded[0] & ~bounded[1], low + np.where(low == 0, 1, np.abs(low) * 1e-9), middle
-    )
+    nudge = np.where(middle == 0, 1, np.abs(middle) * 1e-9)
+    return middle + nudge * (bounded[0] & ~bounded[1])
 
 
 def _is_exact(y: Observed) -> Array:

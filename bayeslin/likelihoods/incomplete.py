@@ -41,7 +41,7 @@ def pymc_log_gamma_cdf(shape: Tensor, log_x: Tensor, upper: bool) -> Tensor:
         return pt.log((pt.gammaincc if upper else pt.gammainc)(a, pt.exp(log_x)))
 
     log_rate = shape * log_x - pt.exp(log_x) - pt.gammaln(shape)
-    return _tangent(log_chance, [shape], log_x, log_rate, -1 if upper else 1)
+    return pymc_tangent(log_chance, [shape], log_x, log_rate, -1 if upper else 1)
 
 
 def pymc_log_beta_cdf(a: Tensor, b: Tensor, logit: Tensor) -> Tensor:
@@ -53,10 +53,10 @@ def pymc_log_beta_cdf(a: Tensor, b: Tensor, logit: Tensor) -> Tensor:
 
     log_beta = pt.gammaln(a) + pt.gammaln(b) - pt.gammaln(a + b)
     log_rate = -a * pt.softplus(-logit) - b * pt.softplus(logit) - log_beta
-    return _tangent(log_chance, [a, b], logit, log_rate, 1)
+    return pymc_tangent(log_chance, [a, b], logit, log_rate, 1)
 
 
-def _tangent(
+def pymc_tangent(
     log_chance: Callable[..., Tensor], shapes: list[Tensor], x: Tensor, log_rate: Tensor, sign: int
 ) -> Tensor:
     """Return a graph with the value and the gradient of `log_chance`, as a constant plus a plane.

@@ -171,6 +171,19 @@ def assembled(like: Array, parts: Sequence[tuple[Any, Jet]]) -> Jet:
     return _combined(assemble, [jet for _, jet in parts])
 
 
+def log_sums(terms: Jet, lengths: Array) -> Jet:
+    """Return log Σ e^x over each run of consecutive rows, given the runs' lengths of 1 or more."""
+    starts = np.cumsum(lengths) - lengths
+    largest = np.maximum.reduceat(terms.value, starts, axis=-1)
+    scaled = (terms - np.repeat(largest, lengths, axis=-1)).exp()
+    return scaled._each(lambda part: np.add.reduceat(part, starts, axis=-1)).log() + largest
+
+
+def concatenated(parts: Sequence[Jet]) -> Jet:
+    """Join the rows of some jets whose derivatives all have their values' shapes."""
+    return _combined(lambda *values: np.concatenate(values, axis=-1), parts)
+
+
 def differenced(
     function: Callable[..., Array],
     arguments: Sequence[Jet],

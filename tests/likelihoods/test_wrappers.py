@@ -42,6 +42,35 @@ class WithZeros:
         return (counted + (value == 0)) / 2
 
 
+class Tabled:
+    """A SciPy distribution of successes, whose own distribution function is a slow loop."""
+
+    def __init__(self, truth):
+        self.pmf = truth.pmf
+
+    def cdf(self, value):
+        return sum(self.pmf(count) * (value >= count) for count in range(TRIALS + 1))
+
+
+@dataclass
+class Claims:
+    """A Poisson number of exponential claims: Tweedie's with a power of 1.5 and dispersion 0.5."""
+
+    eta: object
+
+    def cdf(self, value):
+        """The sum is a noncentral chi-squared variable with no degrees of freedom."""
+        rate, scale = 4 * np.exp(self.eta / 2), np.exp(self.eta / 2) / 4
+        above = special.chndtr(2 * rate, 2, 2 * np.clip(value, 0, 200) / scale)
+        return np.where(value < 0, 0, 1 - above)
+
+    def pdf(self, value):
+        claims = np.arange(1, 50)[:, None]
+        sizes = stats.gamma.pdf(value, claims, scale=np.exp(self.eta / 2) / 4)
+        mixed = (stats.poisson.pmf(claims, 4 * np.exp(self.eta / 2)) * sizes).sum(axis=0)
+        return np.where(value == 0, self.cdf(0), mixed)
+
+
 def density(truth, value):
     return truth.pmf(value) if hasattr(truth, "pmf") else truth.pdf(value)
 
@@ -58,6 +87,10 @@ PLAIN = {
     "poisson": lambda eta: stats.poisson(np.exp(eta)),
     "negative-binomial": lambda eta: stats.nbinom(2, 2 / (2 + np.exp(eta))),
     "binomial": lambda eta: stats.binom(TRIALS, special.expit(eta)),
+    "beta-binomial": lambda eta: Tabled(
+        stats.betabinom(TRIALS, 2 * special.expit(eta), 2 * special.expit(-eta))
+    ),
+    "tweedie": Claims,
 }
 TRUTHS = PLAIN | {
     name: lambda eta, plain=plain, name=name: WithZeros(PLAIN[plain](eta), "hurdle" in name)

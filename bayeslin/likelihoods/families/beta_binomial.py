@@ -3,6 +3,8 @@
 With mean share mu, dispersion d and G as in `rising.py`, log p(y) is the binomial's plus
 
     G(y, d / mu) + G(trials - y, d / (1 - mu)) - G(trials, d).
+
+Its tails have no closed form, so each is the sum of its probabilities.
 """
 
 from collections.abc import Mapping
@@ -16,20 +18,24 @@ from scipy import sparse
 
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
+from bayeslin.likelihoods import jets
 from bayeslin.likelihoods.base import Extra, Extras, FromJet, Likelihood, Ratio, Roles
 from bayeslin.likelihoods.classes import Linked
+from bayeslin.likelihoods.distribution import Tails
 from bayeslin.likelihoods.families.binomial import Binomial, log_orders, require_trials
 from bayeslin.likelihoods.jets import Jet
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.rising import NO_DISPERSION, Tally, log_rising, pymc_log_rising
 from bayeslin.likelihoods.special import LARGEST_EXPONENT
+from bayeslin.likelihoods.wrapper import Subset
 
 _STARTING_DISPERSION = 0.1
 _LEAST_LOG_SHARE = -LARGEST_EXPONENT / 5  # G's second derivative holds the share's fourth power.
+_TERMS_AT_ONCE = 2**18  # The terms of the tails are summed in blocks, which bounds the memory.
 
 
 @dataclass(frozen=True, repr=False)
-class BetaBinomial(FromJet, Linked):
+class BetaBinomial(FromJet, Linked, Tails):
     """y ~ Binomial(trials, p), where each row's p is drawn from a beta distribution of mean F(eta).
 
     Parameters
@@ -57,6 +63,7 @@ class BetaBinomial(FromJet, Linked):
     name: ClassVar[str] = "beta-binomial"
     predicts: ClassVar[Predicts] = Predicts.MEAN
     support: ClassVar[tuple[float, float]] = (0, np.inf)
+    levels_off_beyond: ClassVar[tuple[bool, bool]] = (True, True)
     role_fields: ClassVar[tuple[str, ...]] = ("trials",)
     parameters: ClassVar[tuple[Extra, ...]] = (Extra("dispersion", "non-negative"),)
     special_cases: ClassVar[Mapping[str, Extras]] = {"binomial": {"dispersion": 0.0}}
@@ -113,6 +120,54 @@ class BetaBinomial(FromJet, Linked):
             )
         return density
 
+    def log_cdf_jet(
+        self, value: Array, eta: Array, y: Observed, extras: Extras, upper: bool, order: int
+    ) -> Jet:
+        return self._log_tail(value, eta, y, extras, upper, order, by_size=False)
+
+    def log_mean_share(
+        self, value: Array, eta: Array, y: Observed, extras: Extras, upper: bool
+    ) -> Array:
+        moment = self._log_tail(value, eta, y, extras, upper, 0, by_size=True).value
+        return moment - np.log(np.maximum(y["trials"], 1)) - self.cdf.log_cdf(eta)
+
+    def _log_tail(
+        self,
+        value: Array,
+        eta: Array,
+        y: Observed,
+        extras: Extras,
+        upper: bool,
+        order: int,
+        by_size: bool,
+    ) -> Jet:
+        """Return the log of a tail's summed probabilities, each times its count if `by_size`."""
+        eta = eta + np.zeros_like(extras["dispersion"])
+        first, lengths = _tail_counts(value, np.broadcast_to(y["trials"], eta.shape[-1]), upper)
+        blocks = np.cumsum(lengths) * (eta.size // len(lengths)) // _TERMS_AT_ONCE
+        sums = []
+        for block in np.split(np.arange(len(lengths)), np.flatnonzero(np.diff(blocks)) + 1):
+            rows, counts = _each_count(block, first, lengths)
+            part = Subset(rows, Observed({"y": counts, "trials": y["trials"][rows]}))
+            terms = self.jet(*part.arguments(eta, extras), order)
+            if by_size:
+                terms += np.log(np.maximum(counts, np.finfo(float).tiny))
+            sums.append(jets.log_sums(terms, lengths[block]))
+        return jets.concatenated(sums)
+
+    def pymc_log_cdf(
+        self, value: Array, eta: Tensor, y: Observed, extras: Extras, upper: bool
+    ) -> Tensor:
+        import pytensor.tensor as pt
+        from pytensor.gradient import disconnected_grad
+
+        first, lengths = _tail_counts(value, y["trials"], upper)
+        steps = np.arange(lengths.max())[:, None]
+        counts = first + np.minimum(steps, lengths - 1)
+        terms = self.pymc_log_density(pt.as_tensor(counts), eta, y, extras)
+        largest = disconnected_grad(terms.max(axis=0))
+        return largest + pt.log((pt.exp(terms - largest) * (steps < lengths)).sum(axis=0))
+
     def recession(self, y: Observed) -> sparse.csr_array | None:
         return self._binomial.recession(y)
 
@@ -146,6 +201,20 @@ class BetaBinomial(FromJet, Linked):
 
 def _counts(y: Observed) -> tuple[Tally, Tally, Tally, Array]:
     return Tally(y["y"]), Tally(y["trials"] - y["y"]), Tally(y["trials"]), log_orders(y)
+
+
+def _tail_counts(value: Array, trials: Array, upper: bool) -> tuple[Array, Array]:
+    """Return the first count in each row's tail, and how many it holds, which is at least 1."""
+    first = np.minimum(value + 1, trials) if upper else np.zeros(len(trials))
+    last = trials if upper else np.minimum(value, trials)
+    return first, (last - first + 1).astype(int)
+
+
+def _each_count(rows: Array, first: Array, lengths: Array) -> tuple[Array, Array]:
+    """List every count in the tails of some rows: return each one's row, and the count."""
+    own = lengths[rows]
+    steps = np.arange(own.sum()) - np.repeat(np.cumsum(own) - own, own)
+    return np.repeat(rows, own), np.repeat(first[rows], own) + steps
 
 
 def _floored(log_share: Jet) -> Jet:

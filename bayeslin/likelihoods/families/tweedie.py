@@ -21,9 +21,10 @@ from scipy.special import digamma, gammaln
 
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
-from bayeslin.likelihoods import jets
+from bayeslin.likelihoods import compound_tails, jets
 from bayeslin.likelihoods.base import Extra, Extras, FromJet, Ratio, Roles
 from bayeslin.likelihoods.cones import one_sided
+from bayeslin.likelihoods.distribution import Tails
 from bayeslin.likelihoods.families.poisson import draw_counts
 from bayeslin.likelihoods.jets import Jet
 from bayeslin.likelihoods.predicts import Predicts
@@ -32,14 +33,16 @@ from bayeslin.likelihoods.support import numbers, precisions
 from bayeslin.likelihoods.wrapper import Subset
 
 _NEGLIGIBLE = 1e-15  # Of the largest term.
-# A smooth bell summed at every k-th point, times k, is exact to 1e-13 if its sd is 1.25 k or more.
-_SDS_PER_STRIDE = 1.25
-_MOST_TERMS = 36  # On each side of the peak: over 14 sds, since an sd is under 2.5 strides.
+# A bell summed at every k-th point, times k, is exact to rounding if its sd is 2 k or more.
+_SDS_PER_STRIDE = 2
+_MOST_TERMS = 44  # On each side of the peak: over 11 sds, since an sd is under 4 strides.
+_HIGHEST_DEGREE = 128  # Up to here, summing every term is quicker than finding each row's peak.
+_SMALLEST_TERM = 1e-250  # Of the largest. The first term leads in the rows of small amounts.
 _MOST_CLAIMS = 1e12  # Beyond this peak the terms' logs have lost all their digits.
 
 
 @dataclass(frozen=True, repr=False)
-class Tweedie(FromJet):
+class Tweedie(FromJet, Tails):
     """y >= 0 has mean mu = exp(eta) and variance dispersion · mu^power / precision.
 
     Parameters
@@ -121,14 +124,62 @@ class Tweedie(FromJet):
         log_dispersion = dispersion.take(positive.rows).log() - np.log(positive.y.precision)
         shape = (2 - p) / (p - 1)
         log_z = shape * (log_y - (p - 1).log()) - (1 + shape) * log_dispersion - (2 - p).log()
-        peak = np.exp((2 - p.value) * log_y - log_dispersion.value) / (2 - p.value)
-        series = _log_series(log_z, shape, peak) - log_y
+        series = _log_polynomial(log_z, shape)
+        if series is None:
+            peak = np.exp((2 - p.value) * log_y - log_dispersion.value) / (2 - p.value)
+            series = _log_series(log_z, shape, peak)
+        series -= log_y
         return density + jets.assembled(
             density.value, [(slice(None), Jet(0.0)), (positive.rows, series)]
         )
 
+    def _claims(
+        self, value: Array, eta: Array, y: Observed, extras: Extras, order: int
+    ) -> tuple[Jet, Jet, Jet]:
+        """Return the log rate of claims, their shape, and the log of a value over their scale."""
+        predictor, dispersion, p = self.variables(eta, extras, order)
+        log_dispersion = dispersion.log() - np.log(y.precision)
+        log_rate = predictor * (2 - p) - log_dispersion - (2 - p).log()
+        log_scale = predictor * (p - 1) + log_dispersion + (p - 1).log()
+        return log_rate, (2 - p) / (p - 1), np.log(np.where(value > 0, value, 1)) - log_scale
+
+    def log_cdf_jet(
+        self, value: Array, eta: Array, y: Observed, extras: Extras, upper: bool, order: int
+    ) -> Jet:
+        claims = self._claims(value, eta, y, extras, order)
+        no_claim = -claims[0].exp()
+        at_zero = no_claim.log1mexp() if upper else no_claim
+        if not value.any():
+            return at_zero
+        return jets.where(value > 0, compound_tails.log_tail_jet(*claims, upper), at_zero)
+
+    def log_mean_share(
+        self, value: Array, eta: Array, y: Observed, extras: Extras, upper: bool
+    ) -> Array:
+        """Weighting the sum by its size adds one claim, whose shape is greater by 1."""
+        log_rate, shape, log_x = (jet.value for jet in self._claims(value, eta, y, extras, 0))
+        share = compound_tails.log_tail(log_rate, shape, log_x, upper, added=shape + 1)
+        return np.where(value > 0, share, 0.0 if upper else -np.inf)
+
+    def pymc_log_cdf(
+        self, value: Array, eta: Tensor, y: Observed, extras: Extras, upper: bool
+    ) -> Tensor:
+        import pytensor.tensor as pt
+
+        p, dispersion = pt.as_tensor(extras["power"]), extras["dispersion"] / y.precision
+        log_rate = (2 - p) * eta - pt.log(dispersion * (2 - p))
+        at_zero = pt.log1mexp(-pt.exp(log_rate)) if upper else -pt.exp(log_rate)
+        if not value.any():
+            return at_zero
+        log_x = np.log(np.where(value > 0, value, 1)) - (p - 1) * eta - pt.log(dispersion * (p - 1))
+        tail = compound_tails.pymc_log_tail(log_rate, (2 - p) / (p - 1), log_x, upper)
+        return pt.switch(value > 0, tail, at_zero)
+
+    def escapes(self, y: Observed) -> tuple[Array, Array]:
+        return np.zeros(len(y), bool), y["y"] == 0
+
     def recession(self, y: Observed) -> sparse.csr_array:
-        return one_sided(may_rise=np.zeros(len(y), bool), may_fall=y["y"] == 0)
+        return one_sided(*self.escapes(y))
 
     def mean(self, eta: Array, y: Observed, extras: Extras) -> Array:
         return np.exp(eta)
@@ -158,6 +209,43 @@ class Tweedie(FromJet):
 
 def _positives(y: Observed) -> Subset:
     return Subset.of(y, y["y"] > 0)
+
+
+def _log_polynomial(log_z: Jet, shape: Jet) -> Jet | None:
+    """Return log W by Horner's rule, or None unless the rows share a shape and claims are few."""
+    a, j = np.atleast_1d(shape.value), np.arange(1.0, _HIGHEST_DEGREE + 1)
+    if a.shape[-1] > 1:
+        return None
+    top = log_z.value.max(axis=-1, keepdims=True)
+    terms = j * top - gammaln(j + 1) - gammaln(j * a)  # Those of the row that needs the most.
+    largest = terms.max(axis=-1, keepdims=True)
+    terms = np.exp(terms - largest)
+    if not ((terms[..., -1] < _NEGLIGIBLE) & (terms[..., 0] > _SMALLEST_TERM)).all():
+        return None
+    degree = np.nonzero(terms > _NEGLIGIBLE / 10)[-1].max() + 1
+    # The derivatives are moments of these functions of j, as in `_log_series`.
+    functions = [j] if log_z.first else []
+    if shape.first:
+        functions.append(-j * digamma(j * a))
+    pairs = [(i, k) for i in range(len(functions)) for k in range(i + 1)]
+    products = {
+        (i, k): functions[i] * functions[k] - (j * j * trigamma(j * a) if k else 0)
+        for i, k in pairs
+        if log_z.second is not None
+    }
+    coefficients = np.array([terms * each for each in (1, *functions, *products.values())])
+    log_ratio = log_z.value - top
+    ratio, sums = np.exp(log_ratio), np.zeros((len(coefficients), *log_ratio.shape))
+    for power in reversed(range(degree)):
+        sums *= ratio
+        sums += coefficients[..., power, None]
+    means, squares = np.split(sums[1:] / sums[0], [len(functions)])
+    return jets.chain(
+        largest + log_ratio + np.log(sums[0]),
+        [log_z, shape][: len(functions)],
+        list(means),
+        {(i, k): at - means[i] * means[k] for (i, k), at in zip(products, squares, strict=True)},
+    )
 
 
 def _log_series(log_z: Jet, shape: Jet, peak: Array) -> Jet:

@@ -69,7 +69,7 @@ def _widest(one: tuple[float, float], other: tuple[float, float]) -> tuple[float
 
 
 def refuse_stalled_extras(problem: Problem, theta: Array) -> None:
-    """Explain a run that did not converge by a positive extra that falls, or a scale that grows."""
+    """Explain a stalled or level run by a positive extra that falls, or a scale that grows."""
     for extra in problem.parameters.extras:
         at = theta[problem.parameters.spans[extra.name].start]
         if extra.support == "positive" and not extra.is_scale and at < -DIVERGING_LOG:

@@ -200,6 +200,7 @@ def _refuse_level_direction(problem: Problem, hessian: Array, run: Descent, basi
     flat = np.flatnonzero(problem.penalty.flat & run.moving)
     values, vectors = np.linalg.eigh(hessian[np.ix_(flat, flat)])
     if len(flat) and values[0] <= _LEVEL * max(values[-1], problem.rows.count):
+        boundaries.refuse_stalled_extras(problem, basis @ run.theta)  # A limit is level too.
         direction = np.abs(basis[:, flat] @ vectors[:, 0])
         involved = np.flatnonzero(direction > 1e-4 * direction.max())
         names = dict.fromkeys(problem.parameters.names[j] for j in involved)

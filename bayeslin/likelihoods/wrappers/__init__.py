@@ -1,0 +1,1 @@
+"""What modifies any family that it suits: censoring, truncation, extra zeros and links."""
