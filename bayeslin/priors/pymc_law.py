@@ -27,7 +27,8 @@ from bayeslin.priors.pymc_prior import PyMC
 
 _NUMPY = Mode(linker="py", optimizer="fast_compile")
 _ONE_AT_A_TIME = threading.Lock()  # A PyTensor function keeps its working arrays between calls.
-_double_precision = pytensor.config.change_flags(floatX="float64")
+# The inner graphs of distributions such as `Truncated` take their mode from the configuration.
+_in_numpy = pytensor.config.change_flags(floatX="float64", mode="FAST_COMPILE")
 
 # Only these names are ever called. The ones left out take functions for parameters.
 _DISTRIBUTIONS = {
@@ -134,7 +135,7 @@ def _arguments(prior: PyMC) -> tuple[Any, dict[str, Any]]:
     return kind, {key: argument(value) for key, value in prior.parameters}
 
 
-@_double_precision
+@_in_numpy
 def _built(prior: PyMC) -> Tensor:
     try:
         kind, arguments = _arguments(prior)
@@ -185,7 +186,7 @@ class Law:
         Its middle, and the sd of a normal with the same quartiles.
     """
 
-    @_double_precision
+    @_in_numpy
     def __init__(self, prior: PyMC) -> None:
         self._variable, value = _built(prior), pt.dvector()
         graphs = [-pm.logp(self._variable, value)]
@@ -219,6 +220,7 @@ class Law:
         at_end = (values <= ends[0]) | (values >= ends[1])
         return self._evaluate(order, np.where(at_end, np.clip(values, *inside), values))
 
+    @_in_numpy
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         """Return independent draws."""
         many = change_dist_size(self._variable, (count,))

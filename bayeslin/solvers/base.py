@@ -54,7 +54,7 @@ class Solution:
         """Return A with A'A the inverse Hessian. What lies at a bound is held there."""
         if self.root is not None:
             return self.root
-        moving = ~(self.problem.parameters.bounded & (self.theta == 0))
+        moving = ~self.problem.box.touches(self.theta)
         root = np.zeros((moving.sum(), len(moving)))
         root[:, moving] = positive_definite(self.curvature[moving][:, moving]).root
         return root

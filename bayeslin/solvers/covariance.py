@@ -15,6 +15,7 @@ from bayeslin.objective.firth import FirthProblem
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.existence.estimates import TIES
+from bayeslin.solvers.newton import subproblem
 from bayeslin.solvers.newton.hessian_products import HessianProducts
 
 _MOST_COUNTED = 2000  # Parameters, beyond which their effective number costs too much to find.
@@ -101,7 +102,7 @@ def shrinkage(solution: Solution) -> float:
     """
     problem, theta = solution.problem, solution.theta
     with computing():
-        held = (problem.kinked & (theta == 0))[problem.parameters.coefs]
+        held = subproblem.held(theta, problem.l1, problem.box)[problem.parameters.coefs]
         values, moving = problem.parameters.values(theta), np.flatnonzero(~held)
         own = (problem.penalty.curvature(values) * problem.parameters.unit**2)[moving]
         if not (own.any() and np.isfinite(theta).all()):
@@ -146,7 +147,7 @@ def _root(solution: Solution, levels: Array) -> Array:
         return np.zeros((1, len(theta)))
     if not levels.any():
         return solution.covariance_root()
-    moving = ~(problem.parameters.bounded & (theta == 0))
+    moving = ~problem.box.touches(theta)
     return _beside_levels(problem, theta, levels & moving, np.flatnonzero(moving & ~levels))
 
 

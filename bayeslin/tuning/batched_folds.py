@@ -34,7 +34,7 @@ class BatchedFolds:
         """Whether the loss is a smooth, convex sum in a few coefficients and nothing else."""
         likelihood, parameters = problem.likelihood, problem.parameters
         smooth = not (likelihood.piecewise_linear or likelihood.quadratic)
-        plain = likelihood.independent_rows and not (parameters.spans or parameters.bounded.any())
+        plain = likelihood.independent_rows and not (parameters.spans or problem.box.bounded.any())
         # A fold may lack the rows that determine a flat column, which only its own Hessian shows.
         determined = (parameters.column[problem.flat_coefs] < parameters.columns.intercept).all()
         # Under L1 each fold factorises the Hessian on its own support, at each step.
@@ -59,8 +59,7 @@ class BatchedFolds:
         if not factor.definite or (hessian.diagonal() > _LARGEST_INFLATION * pivots).any():
             return done
         tolerance = full_hessian.scaled_tolerance(problem, full_hessian.TOLERANCE)
-        bounded = problem.parameters.bounded
-        minimum = partial(subproblem.minimum, factor, l1=problem.l1, bounded=bounded)
+        minimum = partial(subproblem.minimum, factor, l1=problem.l1, box=problem.box)
         previous = np.full(len(folds), np.inf)
         while len(going):
             gradients = self._gradients(problem, folds[going], thetas[going])

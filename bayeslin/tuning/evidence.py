@@ -29,6 +29,11 @@ def maximise_evidence(lam_grid: LambdaGrid) -> Tuning:
             f"The evidence is found from a normal approximation, which fails at the bounds of the "
             f"{likelihood.name} likelihood's coefficients. Use lam='cv'."
         )
+    if lam_grid.base.penalty.bounded:
+        raise SpecError(
+            "The evidence is found from a normal approximation, which fails at a prior's bounds. "
+            "Use lam='cv'."
+        )
     return _exact(lam_grid) if lam_grid.is_ridge else _approximate(lam_grid)
 
 

@@ -147,10 +147,7 @@ class CrossProducts:
         """Return one training set's minimum at each lam, each found from the one before."""
         lam_grid, problem = self._lam_grid, self._lam_grid.base
         gram, cross = self._training[fold, :-1, :-1], self._training[fold, :-1, -1]
-        bounded, centre = (
-            problem.parameters.bounded,
-            problem.penalty.centre / problem.parameters.unit,
-        )
+        centre = problem.penalty.centre / problem.parameters.unit
         hessian_varies = lam_grid.precision[lam_grid.tuned].any()
         path, theta = list[Array](), self._thetas[fold]
         for strength in np.where(lam_grid.tuned, lams[:, None], 1.0):
@@ -159,7 +156,7 @@ class CrossProducts:
                 factor = positive_definite(gram + np.diag(precision))
                 gradient_at_zero = -gram @ problem.start - cross - precision * centre
             gradient, l1 = gradient_at_zero + factor.matrix @ theta, strength * problem.l1
-            theta = subproblem.minimum(factor, gradient, theta, l1, bounded)
+            theta = subproblem.minimum(factor, gradient, theta, l1, problem.box)
             path.append(theta)
         self._thetas[fold] = theta
         return np.array(path)

@@ -18,6 +18,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.errors import NoEstimateError, SpecError
 from bayeslin.objective.assembly import Prepared, assemble
 from bayeslin.objective.problem import Problem
+from bayeslin.solvers.newton.subproblem import kkt_residual
 from bayeslin.spec import Spec
 from bayeslin.tuning.record import Tuning
 
@@ -118,7 +119,8 @@ class LambdaGrid:
     @cached_property
     def is_ridge(self) -> bool:
         """Whether this is ridge regression, which has closed forms."""
-        return self.base.likelihood.quadratic and self.alone and not self.base.l1.any()
+        plain = not (self.base.l1.any() or self.base.penalty.bounded)
+        return self.base.likelihood.quadratic and self.alone and plain
 
     @cached_property
     def power(self) -> int | None:
@@ -190,6 +192,8 @@ class LambdaGrid:
     def _zeroing_lam(self, ample: float) -> float:
         """Return the least lam at which every tuned coefficient is zero, given one that is."""
         tuned, problem = self.tuned, self.at(ample)
+        if problem.box.excludes(np.zeros(len(problem)))[tuned].any():
+            raise SpecError("These bounds keep every lam from giving zeros. Give 'lam' a number.")
         if problem.likelihood.piecewise_linear:  # Rows at a kink leave the gradient undefined.
             low, high = ample * 1e-8, ample
             while high > _BISECTED_RATIO * low:
@@ -202,7 +206,7 @@ class LambdaGrid:
             ample *= 1e3
             null = solvers.solve(self.at(ample), start=problem.start)
         gradient = null.problem.gradient(null.theta)
-        descent = np.where(problem.parameters.bounded, -gradient, np.abs(gradient))
+        descent = np.abs(kkt_residual(gradient, null.theta, np.zeros(len(problem)), problem.box))
         top = float(np.max(descent[tuned] / self.base.l1[tuned]))
         if not top > 0:
             raise NoEstimateError(

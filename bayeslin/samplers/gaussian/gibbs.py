@@ -146,6 +146,8 @@ def unsupported_reason(target: Target) -> str | None:
     priors = _on_coefs(target.problem)
     if not target.problem.likelihood.quadratic:
         return "the loss is not quadratic"
+    if target.problem.penalty.bounded:
+        return "a prior has bounds"
     if not priors or not all(placed.density.normal_mixture for placed in priors):
         return "the coefficients' prior is not a scale mixture of normals"
     return None

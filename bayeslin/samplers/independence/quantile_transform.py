@@ -90,7 +90,9 @@ def skewed_axes(target: Target) -> Array:
     candidates = np.r_[alone, normal.root.T]
     candidates /= np.linalg.norm(candidates, axis=1, keepdims=True)
     skew, parameters = _skew(target, candidates), target.problem.parameters
-    mapped = np.flatnonzero(parameters.bounded[parameters.coefs])  # `Bounds` maps these already.
+    mapped = np.flatnonzero(
+        target.problem.box.bounded[parameters.coefs]
+    )  # `Bounds` maps these already.
     skew[mapped] = skew[len(alone) + mapped] = 0
     order = np.lexsort([-skew, np.arange(len(skew)) >= len(alone)])
     for at in order[skew[order] > 1]:

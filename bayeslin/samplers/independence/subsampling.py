@@ -65,8 +65,8 @@ def subsampled(target: Target, rng: np.random.Generator) -> Target:
     # Near a kink or a bound, no quadratic is close.
     if likelihood.piecewise_linear or likelihood.non_negative or not likelihood.independent_rows:
         return target
-    # A joint prior reads every row anyway, and a quadratic serves only about a single mode.
-    if problem.penalty.joint or target.mode is None or target.modes:
+    # A joint prior reads every row anyway, and a quadratic serves only about one free mode.
+    if problem.penalty.joint or problem.penalty.bounded or target.mode is None or target.modes:
         return target
     control_variates = ControlVariates.about(problem.parameters, target.near_mode)
     normal = control_variates.normal

@@ -245,7 +245,7 @@ class Target:
 
     @cached_property
     def _bounds(self) -> Bounds:
-        return Bounds(self.fixed.parameters, self.near_mode)
+        return Bounds(self.fixed, self.near_mode)
 
     @cached_property
     def _funnels(self) -> list[hierarchy.Funnel]:

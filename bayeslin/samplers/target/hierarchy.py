@@ -24,19 +24,20 @@ _LEAST_PRECISION = 1e-2  # Keeps g above 0 for a coefficient of which the data s
 
 
 def with_fixed_scales(problem: Problem) -> Problem:
-    """Return the problem with a plain normal for each prior that learns its scale.
+    """Return the problem with a plain normal for each prior that learns its scale or has a pole.
 
     Both posteriors are proper or neither is, and this one can have a mode to start from.
     """
     parameters, learning = problem.parameters, problem.penalty.hierarchical
-    if not learning:
+    if not problem.penalty.no_mode:
         return problem
     size, placements = len(problem) - len(learning), []
     for placed in problem.penalty.placements:
         if placed in learning:
             sd = _STAND_IN_SD * parameters.unit[placed.index] / np.sqrt(len(placed.index))
-            normal = NormalDensity(sd, np.zeros_like(sd) + placed.density.centre)
-            placements.append(replace(placed, density=normal, stretcher=None))
+            placements.append(_as_normal(placed, sd))
+        elif placed.density.no_mode and placed.index[0] < size:
+            placements.append(_as_normal(placed, placed.density.width))
         elif placed.index[0] < size:
             placements.append(placed)
         elif not placed.density.proper:
@@ -47,6 +48,13 @@ def with_fixed_scales(problem: Problem) -> Problem:
     fewer = replace(parameters, extras=problem.likelihood.extras, unit=parameters.unit[:size])
     penalty = Penalty(tuple(placements), size)
     return replace(problem, parameters=fewer, penalty=penalty, start=problem.start[:size])
+
+
+def _as_normal(placed: Placement, sd: Array) -> Placement:
+    density = placed.density
+    centre = np.zeros_like(sd) + density.centre
+    normal = NormalDensity(sd, centre, lower=density.lower, upper=density.upper)
+    return replace(placed, density=normal, stretcher=None)
 
 
 class Section(NamedTuple):

@@ -21,6 +21,7 @@ from bayeslin.objective.penalty import Penalty
 from bayeslin.objective.problem import Problem
 from bayeslin.samplers.target.modes import Jump, Modes
 from bayeslin.samplers.target.normal import Normal, normal_at
+from bayeslin.solvers.existence import estimates
 from bayeslin.solvers.newton import capture, starts
 from bayeslin.solvers.newton.descent import descend
 
@@ -46,6 +47,8 @@ def find_modes(problem: Problem, known: Array) -> Modes | None:
         _follow_clusters(search, known)
     home = search.best
     for start in _subset_fits(problem, search.points[home]):
+        search.descend_from(start, home)
+    for start in estimates.at_prior_peaks(problem, search.points[home]):
         search.descend_from(start, home)
     if capture.applies(problem):
         _follow_rows(search)
@@ -99,7 +102,7 @@ class _Search:
             for a, b in pairs
         ]
         shares = softmax([self.log_masses[at] for at in kept])
-        complete = not (self.problem.parameters.bounded.any() or self._combine(kept, jumps))
+        complete = not (self.problem.box.bounded.any() or self._combine(kept, jumps))
         return Modes([self.normals[at] for at in kept], shares, jumps, complete)
 
     def _notable(self) -> list[int]:
@@ -167,7 +170,11 @@ def _subset_fits(problem: Problem, known: Array) -> list[Array]:
     Each is fitted to the quadratic about `known` of the likelihood and the other priors.
     """
     penalty, parameters, coefs = problem.penalty, problem.parameters, problem.parameters.coefs
-    light = tuple(placed for placed in penalty.proper if placed.density.tail_power == np.inf)
+    light = tuple(
+        placed
+        for placed in penalty.proper
+        if placed.density.tail_power == np.inf or placed.density.irregular
+    )
     peak = penalty.gather(lambda p: 0 if p in light else p.density.curvature(p.density.centre))
     peak, centre = (peak * parameters.unit**2)[coefs], (penalty.centre / parameters.unit)[coefs]
     if not peak.any():

@@ -94,8 +94,9 @@ def normal_at(problem: Problem, theta: Array, hessian: Array | None = None) -> N
     # A Laplace prior has no curvature, so it stands in as the normal of the same variance.
     # At a bound, the posterior falls away as an exponential whose rate is the gradient.
     stand_in = problem.l1**2 / 2
-    if (at_bound := problem.parameters.bounded & (theta == 0)).any():
+    if (at_bound := problem.box.touches(theta)).any():
         stand_in += at_bound * problem.gradient(theta) ** 2
+    stand_in += 12 / (problem.box.upper - problem.box.lower) ** 2  # A uniform's precision.
     return Normal(theta, positive_definite(hessian + np.diag(stand_in)).root)
 
 

@@ -97,7 +97,7 @@ def refuse_separating_columns(problem: Problem) -> None:
     flat = penalty.flat & _is_level(parameters)
     if (
         not (len(entries) and flat.any() and problem.can_recede)
-        or parameters.bounded[entries].any()
+        or problem.box.bounded[entries].any()
     ):
         return
     # The reference class has no flat intercept of its own: all the others move in its place.

@@ -114,7 +114,43 @@ def with_fit(problem: Problem, coef: Array, scale: float) -> Array:
     values[parameters.coefs] = coef[parameters.free]
     if parameters.scale_position is not None:
         values[parameters.scale_position] = max(scale, 1e3 * rounding_level(problem, coef))
-    return parameters.theta(values)
+    return feasible(problem, parameters.theta(values))
+
+
+def feasible(problem: Problem, theta: Array) -> Array:
+    """Return theta with the start's entry for each one that the priors rule out."""
+    if not problem.penalty.bounded:
+        return theta
+    box, irregular = problem.box, problem.penalty.irregular
+    return np.where(box.excludes(theta) | (box.touches(theta) & irregular), problem.start, theta)
+
+
+def prior_starts(problem: Problem) -> list[Array]:
+    """Return the start, and its variants at the priors' other peaks."""
+    return [problem.start, *at_prior_peaks(problem, problem.start)]
+
+
+def at_prior_peaks(problem: Problem, theta: Array) -> list[Array]:
+    """Return theta with one entry at a time at each peak of a prior that has several."""
+    points, values = [], problem.parameters.values(theta)
+    for placed in problem.penalty.proper:
+        for at, peaks in zip(placed.index, placed.density.peaks, strict=False):
+            for peak in peaks if len(peaks) > 1 else ():
+                moved = np.where(np.arange(len(values)) == at, peak, values)
+                points.append(problem.parameters.theta(moved))
+    return points
+
+
+def at_bounds(problem: Problem, theta: Array) -> tuple[str, ...]:
+    """Return a note that names the parameters on a bound, if any are."""
+    parameters, names = problem.parameters, dict[float, list[str]]()
+    values = parameters.values(theta)
+    for at in np.flatnonzero(problem.box.touches(theta)):
+        names.setdefault(float(values[at]), []).append(parameters.names[at])
+    return tuple(
+        f"At the bound of {bound:g}, with no standard error: {listing(held)}."
+        for bound, held in names.items()
+    )
 
 
 def collapse_rate(problem: Problem, theta: Array) -> float:

@@ -14,6 +14,7 @@ from scipy import sparse
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.rows import Rows
 from bayeslin.errors import ConvergenceError
+from bayeslin.objective.box import Box
 from bayeslin.objective.parameters import Parameters
 from bayeslin.objective.problem import Problem
 
@@ -36,10 +37,12 @@ def separating_direction(problem: Problem, hint: Array | None = None) -> Array |
         return None
     if movable.sum() == 1:
         way = _receding_way(problem, 1.0 * movable)
-        return way * movable if way > 0 or (way and not parameters.bounded[movable].any()) else None
+        return way * movable if _open_ways(problem).clip(way * movable).any() else None
     many = movable.sum() > _MANY_MOVABLE
-    if hint is not None and many and _receding_way(problem, hint * movable) > 0:
-        return hint * movable
+    if hint is not None and many:
+        course = hint * movable * ~_open_ways(problem).excludes(np.sign(hint))
+        if _receding_way(problem, course) > 0:
+            return course
     program = SeparationProgram(problem, np.zeros(len(problem)) if hint is None else hint * movable)
     column = np.r_[parameters.column, np.full(len(problem) - parameters.coefs.stop, -1)]
     slope = column >= parameters.columns.intercept
@@ -76,14 +79,17 @@ def separating_columns(problem: Problem) -> Array | None:
     if not movable.any():
         return None
     rising, falling = problem.rows.fold(partial(_count_signs, problem.parameters)) > 0
-    direction = (
-        1.0 * (rising & ~falling) - (falling & ~rising & ~problem.parameters.bounded)
-    ) * movable
+    direction = _open_ways(problem).clip(1.0 * rising - falling) * movable
     return direction if direction.any() else None
 
 
 def _movable(problem: Problem) -> Array:
     return problem.penalty.flat & ~problem.parameters.logged & problem.can_recede
+
+
+def _open_ways(problem: Problem) -> Box:
+    """Return the directions, with entries of at most 1, that never meet a bound."""
+    return Box(-1.0 * np.isinf(problem.box.lower), 1.0 * np.isinf(problem.box.upper))
 
 
 def _receding_way(problem: Problem, direction: Array) -> float:
@@ -122,7 +128,8 @@ class SeparationProgram:
 
     def solve(self, movable: Array) -> Array | None:
         """Return a separating direction within the `movable` entries of theta, if there is one."""
-        bounds = np.c_[-1.0 * (movable & ~self.problem.parameters.bounded), 1.0 * movable]
+        ways = _open_ways(self.problem)
+        bounds = np.c_[ways.lower * movable, ways.upper * movable]
         options = {"primal_feasibility_tolerance": _TOLERANCE / 10}
         for _ in range(_MOST_ROUNDS):
             zeros = np.zeros(self.cuts.shape[0])

@@ -22,7 +22,8 @@ _ROUNDS, _PRODUCTS_A_ROUND = 3, 200  # Each round of conjugate gradients gains a
 def tied(problem: Problem, run: Descent) -> Array:
     """Mark the parameters that may differ from 0 at an optimum, given one that a run ended at."""
     pull = np.abs(full_hessian.smooth_gradient(problem, run.theta, run.gradient))
-    return (run.theta != 0) | (pull >= problem.l1 * (1 - _AT_WEIGHT))
+    pressed = problem.box.touches(run.theta) & (np.abs(pull - problem.l1) > _AT_WEIGHT * (1 + pull))
+    return ((run.theta != 0) | (pull >= problem.l1 * (1 - _AT_WEIGHT))) & ~pressed
 
 
 def has_ties(problem: Problem, run: Descent) -> bool:

@@ -27,6 +27,8 @@ def unsupported_reason(problem: Problem) -> str | None:
         return "it has group terms"
     if not problem.likelihood.quadratic:
         return "the loss is not quadratic"
+    if problem.penalty.bounded:
+        return "a prior has bounds"
     on_coefs = [p for p in problem.penalty.proper if p.index[0] < problem.parameters.coefs.stop]
     if not all(placed.density.quadratic for placed in on_coefs):
         return "a prior on the coefficients is not Gaussian"

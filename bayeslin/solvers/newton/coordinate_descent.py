@@ -8,11 +8,17 @@ from bayeslin._utils.compiling import compiled
 
 @compiled()
 def sweep(
-    hessian: Array, gradient: Array, point: Array, l1: Array, bounded: Array, sweeps: int
+    hessian: Array,
+    gradient: Array,
+    point: Array,
+    l1: Array,
+    lower: Array,
+    upper: Array,
+    sweeps: int,
 ) -> None:
     """Minimise over each coordinate in turn, updating `point` and the quadratic's `gradient`.
 
-    It stops early once a whole sweep changes no sign: one linear solve then finishes the job.
+    It stops early once a whole sweep changes no sign or bound: a linear solve does the rest.
     """
     for _ in range(sweeps):
         settled = True
@@ -21,12 +27,14 @@ def sweep(
             pull = curvature * point[j] - gradient[j]
             if pull > l1[j]:
                 new = (pull - l1[j]) / curvature
-            elif pull < -l1[j] and not bounded[j]:
+            elif pull < -l1[j]:
                 new = (pull + l1[j]) / curvature
             else:
                 new = 0.0
+            new = min(max(new, lower[j]), upper[j])
             if new != point[j]:
-                settled &= new * point[j] > 0
+                free = lower[j] < min(new, point[j]) and max(new, point[j]) < upper[j]
+                settled &= free and new * point[j] > 0
                 change, point[j] = new - point[j], new
                 for k in range(len(point)):
                     gradient[k] += change * hessian[j, k]

@@ -13,6 +13,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.r_factor import stays_sparse
 from bayeslin.data.design.rows import Rows
 from bayeslin.objective.problem import Problem
+from bayeslin.solvers.existence import estimates
 from bayeslin.solvers.newton import full_hessian, proximal, truncated
 from bayeslin.solvers.newton.full_hessian import COPY_ROUNDING, Descent
 
@@ -30,6 +31,7 @@ def descend(
     guess: Array | None = None,
 ) -> Descent:
     """Return a local minimum below theta. `guess` is a rough Hessian, if one is at hand."""
+    theta = estimates.feasible(problem, theta)
     if np.count_nonzero(problem.l1) > _FEW_PARAMETERS and isinstance(problem.rows, Rows):
         run = proximal.descend(problem, theta, tolerance) if proximal.suits(problem) else None
         if run and run.converged:

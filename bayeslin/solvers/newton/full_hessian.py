@@ -99,7 +99,7 @@ def shortest_subgradient(problem: Problem, theta: Array, gradient: Array) -> Arr
     if not problem.kinked.any():
         return gradient
     smooth = smooth_gradient(problem, theta, gradient)
-    return subproblem.kkt_residual(smooth, theta, problem.l1, problem.parameters.bounded)
+    return subproblem.kkt_residual(smooth, theta, problem.l1, problem.box)
 
 
 def optimality(problem: Problem, at: Expansion) -> float:
@@ -180,20 +180,23 @@ def _evaluate(problem: Problem, theta: Array, kept: Array | None) -> Expansion:
 
 def _model_minimum(problem: Problem, at: Expansion) -> _Step:
     """Minimise the quadratic model about a point, with the L1 penalty and the bounds."""
-    theta, l1, bounded = at.theta, problem.l1, problem.parameters.bounded
-    kinks = theta[problem.kinked]
-    if kinks.all():  # Away from every kink and bound, the plain step serves if it reaches none.
+    theta, l1, box = at.theta, problem.l1, problem.box
+    kinked, held = problem.kinked.any(), subproblem.held(theta, l1, box)
+    if not held.any():  # Away from every kink and bound, the plain step serves if it reaches none.
         factor = positive_definite(at.hessian)
         step = factor.solve(at.gradient)
-        if not len(kinks) or (step[problem.kinked] / kinks < 1).all():
+        if (
+            not kinked
+            or not subproblem.smooth_cell(theta, step, l1, box).excludes(theta - step).any()
+        ):
             moving = np.ones(len(theta), bool)
             return _Step(theta - step, float(step @ at.gradient), factor, moving)
     gradient, target = smooth_gradient(problem, theta, at.gradient), theta.copy()
     pulled = shortest_subgradient(problem, theta, at.gradient) != 0
-    moving = (theta != 0) | ~problem.kinked | pulled
+    moving = ~held | pulled
     factor = positive_definite(at.hessian[moving][:, moving])
     target[moving] = subproblem.minimum(
-        factor, gradient[moving], theta[moving], l1[moving], bounded[moving]
+        factor, gradient[moving], theta[moving], l1[moving], box[moving]
     )
     # Between copies of a column a step meets no curvature, and only the kinks' fall shows it.
     step = target - theta

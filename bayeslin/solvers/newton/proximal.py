@@ -25,7 +25,7 @@ _MOST_SWEEPS = 100  # A step that needs more is ill-conditioned, which conjugate
 def suits(problem: Problem) -> bool:
     """Whether the objective is convex, with one curvature a row and nothing but coefficients."""
     likelihood, parameters = problem.likelihood, problem.parameters
-    plain = not (likelihood.predictor_shape or parameters.spans or parameters.bounded.any())
+    plain = not (likelihood.predictor_shape or parameters.spans or problem.box.bounded.any())
     separable = plain and likelihood.independent_rows and parameters.free.all()
     return bool(separable and problem.unimodal and stays_sparse(problem.rows))
 
@@ -44,7 +44,7 @@ def descend(problem: Problem, theta: Array, tolerance: float) -> Descent:
         model = _Model(problem, X, columns, curvature, coef)
         origin, kinks = coef[columns], l1[columns]
         smooth = gradient[columns] - kinks * np.sign(origin)
-        residual = subproblem.kkt_residual(smooth, origin, kinks, np.zeros(len(columns), bool))
+        residual = subproblem.kkt_residual(smooth, origin, kinks, problem.box[columns])
         scaled = np.where(residual == 0, 0, residual**2 / model.diagonal)
         sizes.append(size := float(scaled.sum()))
         converged = complete and size <= tolerance

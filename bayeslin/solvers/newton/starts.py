@@ -59,7 +59,7 @@ def starting_points(problem: Problem, *, every_exact_fit: bool = False) -> list[
             # A skew has a stationary point at 0, which Newton's method does not cross.
             at, base = problem.parameters.spans[extra.name].start, [*points, problem.start][0]
             points += [np.where(np.arange(len(base)) == at, side, base) for side in _SKEW_STARTS]
-    return points if points and problem.unimodal else [*points, problem.start]
+    return points if points and problem.unimodal else [*points, *estimates.prior_starts(problem)]
 
 
 def _exact_fits(problem: Problem) -> list[Array]:

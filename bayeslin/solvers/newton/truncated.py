@@ -1,14 +1,15 @@
 """Newton's method with steps from conjugate gradients, which never forms the Hessian.
 
-Kinks and bounds confine a step to the orthant that it starts in: an entry that would cross zero
+Kinks and bounds confine a step to the smooth cell that it starts in: an entry that would leave it
 stops there. When that spoils the step, damping turns it towards the gradient, which cannot fail.
 """
 
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin.objective.box import Box
 from bayeslin.objective.problem import Problem
-from bayeslin.solvers.newton import full_hessian
+from bayeslin.solvers.newton import full_hessian, subproblem
 from bayeslin.solvers.newton.full_hessian import ARMIJO, ROUNDING, Descent
 from bayeslin.solvers.newton.hessian_products import HessianProducts, conjugate_gradients
 from bayeslin.solvers.newton.preconditioner import Kronecker
@@ -40,9 +41,9 @@ def descend(problem: Problem, theta: Array, tolerance: float, products: int) -> 
         sizes.append(size)
         # Steps grow more exact as the gradient falls, but never beyond what the tolerance needs.
         share = max(min(_ROUGHEST, (size / sizes[1]) ** 0.25), 0.1 * np.sqrt(tolerance / size))
-        orthant = np.where(theta == 0, -np.sign(residual), np.sign(theta)) * problem.kinked
+        cell = subproblem.smooth_cell(theta, -residual, problem.l1, problem.box)
         if problem.kinked.any():
-            step, used = _orthant_step(problem, hessian, theta, residual, orthant, damping, share)
+            step, used = _confined_step(problem, hessian, theta, residual, cell, damping, share)
         else:
             inverse = kronecker.near(hessian, theta)
             step, used = conjugate_gradients(
@@ -52,8 +53,7 @@ def descend(problem: Problem, theta: Array, tolerance: float, products: int) -> 
 
         length = full_hessian.longest_length(problem, theta, step)
         for halvings in range(40):
-            trial = theta + length * 0.5**halvings * step
-            trial[trial * orthant < 0] = 0
+            trial = cell.clip(theta + length * 0.5**halvings * step)
             fall = -residual @ (trial - theta)
             reached, new_gradient = problem.value_and_gradient(trial)
             if fall > 0 and reached <= value - ARMIJO * fall + ROUNDING * abs(value):
@@ -68,16 +68,16 @@ def descend(problem: Problem, theta: Array, tolerance: float, products: int) -> 
     return Descent(theta, float(value), gradient, converged, float(np.sqrt(scaled.max())), trace)
 
 
-def _orthant_step(
+def _confined_step(
     problem: Problem,
     hessian: HessianProducts,
     theta: Array,
     residual: Array,
-    orthant: Array,
+    cell: Box,
     damping: float,
     share: float,
 ) -> tuple[Array, int]:
-    """Return the damped Newton step, solved again with the entries that cross zero held there."""
+    """Return the damped Newton step, solved again with the entries that leave the cell held."""
 
     def times(direction: Array) -> Array:
         return hessian.times(direction) + damping * hessian.diagonal * direction
@@ -85,15 +85,15 @@ def _orthant_step(
     def on_moving(left: Array) -> Array:
         return left * moving / hessian.diagonal
 
-    moving = ~problem.kinked | (orthant != 0)
+    moving = ~subproblem.held(theta, problem.l1, problem.box) | (residual != 0)
     most = 100 if share > 0.01 else _MOST_PRODUCTS_A_STEP
     step, used = conjugate_gradients(times, -residual, on_moving, share, most)
     first = step
     for _ in range(2):
-        crossing = (theta + step) * orthant < 0
+        crossing = cell.excludes(theta + step)
         if not crossing.any():
             break
-        moving, step = moving & ~crossing, np.where(crossing, -theta, step)
+        moving, step = moving & ~crossing, np.where(crossing, cell.clip(theta + step) - theta, step)
         target = -residual - times(step)
         change, more = conjugate_gradients(times, target, on_moving, _ROUGHEST, most)
         step, used = step + change, used + more

@@ -15,11 +15,13 @@ from bayeslin.objective.problem import Problem
 from bayeslin.solvers.base import Solution, Solver
 from bayeslin.solvers.existence import estimates
 from bayeslin.solvers.gaussian.scale import best_scale
-from bayeslin.solvers.piecewise import methods
+from bayeslin.solvers.newton.full_hessian import ROUNDING
+from bayeslin.solvers.piecewise import walls
 from bayeslin.solvers.piecewise.program import Program
 
 _LARGEST_GAP = 1e-8  # A point with a larger relative duality gap is not certified.
 _MOST_ROUNDS = 300  # Updates of a heavy-tailed prior converge only linearly.
+_MOST_HALVINGS = 30  # After these, a step is below the accuracy at which the rounds end.
 _SETTLED = 1e-10  # The rounds end when theta moves by less, or by no more than the gap explains.
 _SAME_SCALE = 1e-4  # A run this near an earlier one's log scale is bound for the same point.
 
@@ -36,18 +38,18 @@ def solve(problem: Problem, start: Array | None = None) -> Solution:
     )
     estimates.require_full_rank(problem)
     estimates.refuse_separation(problem)
-    flat, points = problem.penalty.flat.all(), [problem.start]
+    flat, points = problem.penalty.flat.all(), estimates.prior_starts(problem)
     has_scale = problem.parameters.scale_position is not None
     if problem.likelihood.location and (flat or has_scale or not problem.unimodal):
         fitted = estimates.least_squares_point(problem)
         if not flat:
             estimates.refuse_collapse(problem, fitted)
-        points = [fitted] if problem.unimodal else [fitted, problem.start]
+        points = [fitted] if problem.unimodal else [fitted, *estimates.prior_starts(problem)]
         if not flat and len(problem.rows) <= problem.parameters.coefs.stop:
             points = [problem.start]  # An interpolating fit has no scale to start from.
     found: list[Solution] = []
     for point in points if start is None else [start]:
-        found.append(_alternate(problem, program, point, found))
+        found.append(_alternate(problem, program, estimates.feasible(problem, point), found))
     solution = min(found, key=lambda each: each.value)
     if not solution.optimality <= _LARGEST_GAP:
         raise ConvergenceError(
@@ -58,7 +60,7 @@ def solve(problem: Problem, start: Array | None = None) -> Solution:
 
 
 def _program(problem: Problem, rows: Rows) -> Program:
-    """Return the program at a scale of 1, with the prior's curvature still to be filled in."""
+    """Return the program at a scale of 1, with the prior's parabola still to be filled in."""
     parameters, pieces = problem.parameters, problem.likelihood.pieces(rows.y)
     coefs, levels = parameters.coefs, pieces.levels
     if rows.offset is not None:
@@ -72,7 +74,7 @@ def _program(problem: Problem, rows: Rows) -> Program:
         rows.y.frequencies,
         problem.l1[coefs],
         np.zeros(coefs.stop),
-        (problem.penalty.centre / parameters.unit)[coefs],
+        np.zeros(coefs.stop),
     )
 
 
@@ -87,19 +89,28 @@ def _alternate(problem: Problem, program: Program, theta: Array, found: list[Sol
         values, before = parameters.values(theta), theta.copy()
         # Multiplying through by the scale leaves the loss's pieces as they are.
         scale = float(np.prod([*parameters.unpack(values)[1].values()]))
-        precision = (penalty.precision(values) * parameters.unit**2)[coefs]
-        scaled = replace(program, l1=scale * program.l1, precision=scale * precision)
-        vertex = methods.minimise(scaled, theta[coefs], warm=done > 0)
+        precision, centre = penalty.parabolas(values)
+        scaled = replace(
+            program,
+            l1=scale * program.l1,
+            precision=scale * (precision * parameters.unit**2)[coefs],
+            centre=(centre / parameters.unit)[coefs],
+        )
+        vertex = walls.minimise(scaled, problem.box[coefs], theta[coefs], warm=done > 0)
         theta[coefs] = vertex.theta
+        if penalty.irregular[coefs].any():
+            theta = _no_higher(problem, before, theta)
         if position is not None:
-            best = _scale(problem, program.loss.total(vertex.theta), theta)
+            best = _scale(problem, program.loss.total(theta[coefs]), theta)
             theta[position] = np.log(best / parameters.unit[position])
+            theta = problem.box.snap(theta)
         moved = np.abs(theta - before)[feeds_back].max(initial=0)
         exact = position is not None and theta[position] == -np.inf
         if exact and not penalty.flat[coefs].all():
             raise estimates.collapsed(problem)
         if penalty.flat[coefs].all() or moved < max(_SETTLED, 10 * vertex.gap):
             notes = (estimates.EXACT_FIT,) if exact else () if vertex.unique else (estimates.TIES,)
+            notes += estimates.at_bounds(problem, theta)
             value = -np.inf if exact else float(problem.objective(theta))
             return Solution(
                 problem, theta, value, vertex.engine, vertex.gap, "duality gap", notes=notes
@@ -109,7 +120,16 @@ def _alternate(problem: Problem, program: Program, theta: Array, found: list[Sol
                 return found[0]
             now = before[position], theta[position]
             theta[position], last = _secant(last, now), now
+            theta = problem.box.clip(theta)
     raise ConvergenceError("The coefficients and the scale did not settle. Fix the scale.")
+
+
+def _no_higher(problem: Problem, before: Array, theta: Array) -> Array:
+    """Shorten a step until it does not climb: an irregular prior's parabola may lie below it."""
+    points = theta + (1 - 0.5 ** np.arange(_MOST_HALVINGS))[:, None] * (before - theta)
+    level = problem.objective(before)
+    lower = problem.objective(points) <= level + ROUNDING * (1 + abs(level))
+    return points[lower.argmax()] if lower.any() else before
 
 
 def _secant(last: tuple[Array, Array] | None, now: tuple[Array, Array]) -> Array:

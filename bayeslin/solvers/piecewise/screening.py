@@ -13,6 +13,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin._utils.hessian import positive_definite
 from bayeslin._utils.threads import parallel_map, parallel_reduce
 from bayeslin.data.design.rows import add
+from bayeslin.objective.box import Box
 from bayeslin.solvers.newton import subproblem
 from bayeslin.solvers.piecewise import interior_point
 from bayeslin.solvers.piecewise.program import Program, Vertex
@@ -106,7 +107,7 @@ class _Sides:
 
 def _pilot(program: Program, theta: Array, band: int) -> _Sides:
     """Get near the optimum by Newton's method, with the kinks' curvature smeared over a band."""
-    at, count, unbounded = _Sides(program, theta), len(program.weights), np.zeros(len(theta), bool)
+    at, count, unbounded = _Sides(program, theta), len(program.weights), Box.everywhere(len(theta))
     rank = 2 * band // _STRIDE
     for _ in range(_MOST_PILOT_STEPS):
         width = float(np.partition(at.distance[::_STRIDE], rank)[rank])
