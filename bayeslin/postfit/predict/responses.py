@@ -213,7 +213,12 @@ class Simulated(Mean):
     are simulated in full.
     """
 
+    count: float  # The number of training rows.
     _nodes: dict[tuple[float, ...], Array] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def parts(cls, info: Any) -> dict[str, Any]:
+        return super().parts(info) | {"count": info.count}
 
     def eta(self, linked: Array) -> Array:
         """Return the predictor at which each scenario has this value of `linked`."""
@@ -280,7 +285,19 @@ class Simulated(Mean):
         if not np.isfinite(eta).all():
             return np.full(2, np.nan)
         drawn = at.likelihood.simulate(rng, eta, conditions, at.extras(self.distribution.scenarios))
-        return tails(drawn, level)[:, 0]
+        return tails(drawn, self._widened(level))[:, 0]
+
+    def _widened(self, level: float) -> float:
+        """Return the level to simulate, where a mode's spread makes no allowance for its fit.
+
+        That spread is too small by √(spare rows / rows), so the normal score grows by as much.
+        """
+        distribution, likelihood = self.distribution, self.predictor.likelihood
+        extras = len(likelihood.extras)
+        if likelihood.discrete or not (extras and distribution.ellipse and distribution.fitted):
+            return level
+        widening = np.sqrt(max(self.count / max(self.count - distribution.fitted + extras, 1), 1))
+        return float(2 * special.ndtr(widening * special.ndtri((1 + level) / 2)) - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -307,7 +324,13 @@ class LogLinear(Simulated):
 class General(Linear):
     """A mean that depends on the extras and on the row's conditions in any way."""
 
+    count: float  # The number of training rows.
+
     se = Forecast.se
+
+    @classmethod
+    def parts(cls, info: Any) -> dict[str, Any]:
+        return super().parts(info) | {"count": info.count}
 
     @property
     def _positive(self) -> bool:
@@ -315,7 +338,7 @@ class General(Linear):
 
     @cached_property
     def _simulated(self) -> Simulated:
-        return Simulated(self.distribution, self.level, self.meaning, self.predictor)
+        return Simulated(self.distribution, self.level, self.meaning, self.predictor, self.count)
 
     def linked(self, vectors: Array, block: Block) -> Array:
         mean = self.predictor.likelihood.mean(*self.predictor.arguments(vectors, block))
