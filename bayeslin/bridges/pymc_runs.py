@@ -49,7 +49,7 @@ def whitened(problem: Problem, centre: Array, root: Array, *, jacobian: bool) ->
         return np.concatenate([np.ravel(point[var.name]) for var in source.value_vars])
 
     # PyMC takes logs of bounded variables, so the centre must be clear of the bound.
-    clear = np.where(parameters.bounded, np.hypot(centre, np.linalg.norm(root, axis=0)), centre)
+    clear = problem.box.cleared(centre, np.linalg.norm(root, axis=0))
     centre = np.where(parameters.shares, np.minimum(clear, (1 + centre) / 2), clear)
     differences = [unconstrained(centre + d) - unconstrained(centre - d) for d in root * _STEP]
     axes = np.array(differences) / (2 * _STEP)

@@ -43,7 +43,7 @@ def find_map(problem: Problem, core: Solution) -> Solution:
     found = Solution(
         core.problem, theta, at.value, "pm.find_MAP", optimality, "gradient", at.hessian
     )
-    if not problem.smooth or (core.theta[parameters.bounded] == 0).any():
+    if not problem.smooth or problem.box.touches(core.theta).any():
         gap = at.value - core.value
         note = f"find_MAP is inexact at a kink or a bound: its objective is higher by {gap:.2g}."
         notes = (note,) if gap > _NEGLIGIBLE_GAP else ()
