@@ -150,6 +150,7 @@ class LinearInfo(ModelInfo):
     @property
     def mean_needs(self) -> Need:
         conditional = self.predicts in (Predicts.MEAN, Predicts.GENERAL_MEAN) and not self.classes
+        conditional |= bool(self.likelihood.submodels) and self.predicts is Predicts.LIFETIME
         return "observation" if conditional else "predictor"
 
     def predicted(self, response: str | None) -> Self:

@@ -19,7 +19,7 @@ from bayeslin.postfit.predict.forecasts import Forecast
 from bayeslin.postfit.predict.new_effects import NewEffects
 from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.predictor import Predictor
-from bayeslin.postfit.predict.responses import LogLinear
+from bayeslin.postfit.predict.responses import LogLinear, Simulated
 
 _SAMPLE = 100_000  # Rows enough to find the longest time to two digits.
 _JUST_BEFORE = 1 - 1e-7  # A time this much shorter is earlier by more than round-off.
@@ -193,3 +193,10 @@ class RelativeHazard(Hazard):
 @dataclass(frozen=True, eq=False)
 class Lifetime(Hazard, LogLinear):
     """The expected time of the event, which depends on the shape as well as on the predictor."""
+
+    def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
+        if not self.predictor.likelihood.submodels:
+            return super().predictive(mean, bounds, block, level)
+        # Rows differ in their shape, so no one line takes the mean back to the predictor.
+        plain = Simulated(self.distribution, self.level, self.meaning, self.predictor, self.count)
+        return np.array(plain(block)[-2:])
