@@ -76,7 +76,8 @@ class PointInference(Fit):
     def profile_intervals(self, level: float = 0.95) -> pd.DataFrame:
         """Return each parameter's profile-likelihood interval.
 
-        They are exact for least squares. A robust fit's are scaled to its sandwich.
+        They are exact for least squares. A robust fit's are scaled to its sandwich. A REML fit's
+        are those of the full likelihood.
 
         Parameters
         ----------
@@ -95,7 +96,10 @@ class PointInference(Fit):
         >>> fit.profile_intervals().loc["sigma"].round(2).tolist()
         [3.12, 5.99]
         """
-        self._solved("profile_intervals")
+        if isinstance(self._solution, MarginalSolution):
+            if self._is_robust:
+                raise SpecError("A robust fit with group terms has no profile. Use its summary().")
+            return inference.profile_multilevel(self._solution, level)
         return inference.profile_intervals(self._fitted("profile_intervals"), level)
 
     def lr_test(self, other: "PointInference") -> inference.LikelihoodRatio:

@@ -36,7 +36,8 @@ class Term(NamedTuple):
 
 def terms_of(encoder: Encoder) -> dict[str, Term]:
     """Return a model's terms but its smooths. Of a matrix's columns, none contains another."""
-    groups, term_of = encoder.groups, getattr(encoder, "term_of", {})
+    groups = encoder.groups or {name: (name,) for name in encoder.terms}
+    term_of = getattr(encoder, "term_of", {})
     factors = {name: {factor.name for factor in term} for name, term in term_of.items()}
     wide = [name for name in groups if len(factors.get(name, ())) > 1]
     return {

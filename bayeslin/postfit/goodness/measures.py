@@ -10,6 +10,7 @@ import numpy as np
 from bayeslin import solvers
 from bayeslin._utils.arrays import Array, slices
 from bayeslin.data.design.grouping import UNSEEN
+from bayeslin.data.design.r_factor import r_factor
 from bayeslin.data.design.rows import Observed, Rows
 from bayeslin.errors import NoEstimateError, SpecError
 from bayeslin.likelihoods.survival import Survival
@@ -197,6 +198,28 @@ class Measures:
                 likelihood, alone.rows.collect("R²").predictor(coef[None]), y, extras
             )
         return float(np.expm1((fitted - null) / y.count) / np.expm1(-null / y.count))
+
+
+def least_squares_measures(problem: Problem, vector: Array, count: float) -> dict[str, float]:
+    """Return a point fit's R² and deviance from the rows' R factor, with no pass over them.
+
+    `count` is the number of observations. As in R, an offset is taken from the response first.
+    """
+    parameters = problem.parameters
+    columns, size = parameters.columns, parameters.coefs.stop
+    rss, coef = r_factor(problem.rows, columns).rss, parameters.from_given @ vector[:size]
+    left, level = rss(coef), np.zeros(size)
+    if columns.intercept:  # The sum of squares is a parabola in the intercept.
+        level[0] = coef[0]
+        step = np.sqrt(rss(level) / problem.rows.count) * (np.arange(size) == 0)
+        low, middle, high = (rss(level + side * step) for side in (-1, 0, 1))
+        level += step * (low - high) / (2 * (low + high - 2 * middle) or 1)
+    measures, unexplained = {}, np.divide(left, rss(level))
+    if np.isfinite(unexplained):
+        measures["R²"] = 1 - unexplained
+        if problem.penalty.flat.all() and count > size:
+            measures["adjusted R²"] = 1 - unexplained * (count - columns.intercept) / (count - size)
+    return measures | {"deviance": left * count / problem.rows.count}
 
 
 def _variance(values: Array, y: Observed) -> Array:

@@ -2,6 +2,7 @@
 
 from bayeslin.postfit.inference.clusters import cluster_labels
 from bayeslin.postfit.inference.dispersion import has_fixed_variance, overdispersion
+from bayeslin.postfit.inference.multilevel_profile import profile_multilevel
 from bayeslin.postfit.inference.multilevel_sandwich import robust_multilevel
 from bayeslin.postfit.inference.nested import LikelihoodRatio, lr_test
 from bayeslin.postfit.inference.profile import profile_intervals
@@ -22,6 +23,7 @@ __all__ = [
     "lr_test",
     "overdispersion",
     "profile_intervals",
+    "profile_multilevel",
     "robust",
     "robust_multilevel",
     "widened",

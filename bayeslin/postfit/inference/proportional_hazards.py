@@ -104,7 +104,8 @@ def proportional_hazards(
         )
     if sampling_weights.has_sampling_weights(info):
         raise sampling_weights.refusal("test_hazards()", "Test the fit without weights.")
-    if not info.encoder.groups:
+    groups = info.encoder.groups or {name: (name,) for name in info.encoder.terms}
+    if not groups:
         raise SpecError("The model has no term whose hazard ratio could change.")
     problem = training_rows.require_rows(info, problem, "test_hazards()")
     rows = problem.rows.collect("test_hazards()")
@@ -139,11 +140,11 @@ def proportional_hazards(
         )
 
     tests = []
-    for columns in (*info.encoder.groups.values(), terms):
+    for columns in (*groups.values(), terms):
         at = [terms.index(column) for column in columns]
         statistic = score[at] @ np.linalg.solve(variance[np.ix_(at, at)], score[at])
         tests.append((len(at), statistic, special.chdtrc(len(at), statistic)))
-    frame = pd.DataFrame(tests, [*info.encoder.groups, "GLOBAL"], ["df", "statistic", "p"])
+    frame = pd.DataFrame(tests, [*groups, "GLOBAL"], ["df", "statistic", "p"])
     notes = (
         f"Score χ² tests of a log hazard ratio that drifts with {_SCALES[transform]}. A small p is "
         "evidence against proportional hazards. The tests take the rows as independent.",

@@ -12,7 +12,7 @@ from bayeslin._utils.report import number
 from bayeslin._utils.threads import computing
 from bayeslin.data.design.rows import Rows
 from bayeslin.errors import BayeslinError, SpecError
-from bayeslin.postfit.goodness.measures import Measures
+from bayeslin.postfit.goodness.measures import Measures, least_squares_measures
 from bayeslin.postfit.inference import sampling_weights
 from bayeslin.postfit.predict import training_rows
 from bayeslin.results.methods.estimate import Estimate
@@ -85,6 +85,8 @@ class Measuring(Estimate):
         if self._problem is None and saved and _SAMPLED not in self._saved_measures:
             return saved
         problem = training_rows.require_rows(self._info, self._problem, method)
+        if exact := {name: at for name, at in self._by_least_squares.items() if name in names}:
+            return exact
         if not isinstance(problem.rows, Rows) and len(problem.rows.sample(len(problem.rows))) < len(
             problem.rows
         ):
@@ -93,6 +95,22 @@ class Measuring(Estimate):
             )
         with computing(), np.errstate(all="ignore"):
             return dict(getattr(self._measures(len(problem.rows)), method)())
+
+    @cached_property
+    def _by_least_squares(self) -> dict[str, float]:
+        """The measures that a point fit under Gaussian noise has at no cost, on any rows."""
+        problem, info = self._problem, self._info
+        if (
+            problem is None
+            or problem.groupings
+            or not problem.likelihood.quadratic
+            or self._distribution().draws is not None
+        ):
+            return {}
+        count = info.rows if sampling_weights.has_sampling_weights(info) else info.count
+        with computing(), np.errstate(all="ignore"):
+            found = least_squares_measures(problem, self._vector, count)
+        return {name: float(at) for name, at in found.items() if np.isfinite(at)}
 
     def _measures(self, most: int) -> Measures:
         assert self._problem is not None
@@ -106,6 +124,8 @@ class Measuring(Estimate):
         """The measures that suit the model, from few enough rows that printing stays quick."""
         if self._problem is None or self._saved_measures:
             return dict(self._saved_measures)
+        if self._by_least_squares:
+            return self._by_least_squares
         measures, found = self._measures(_SUMMARY_ROWS), {}
         wanted, share = [measures.r2, measures.icc], len(measures.rows) / len(self._problem.rows)
         if "event" in measures.rows.y.columns:

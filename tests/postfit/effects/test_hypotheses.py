@@ -135,3 +135,10 @@ def test_too_few_clusters_leave_a_term_untested(data):
     report = bl.Model("y ~ a + x", data).mle().robust(cluster="b").anova()
     assert report.to_frame()["p"].isna().tolist() == [True, False]
     assert "no test of 'a'" in repr(report)
+
+
+def test_each_column_of_a_matrix_is_a_term(data):
+    fit = bl.Model.from_arrays(data[["x", "z"]].to_numpy(), data["y"]).mle()
+    assert fit.anova().to_frame()["p"].tolist() == pytest.approx(
+        fit.to_frame()["p"].iloc[1:3].tolist()
+    )

@@ -109,15 +109,17 @@ def test_survival_models_of_one_variable_share_their_concordance(data, name):
         pytest.approx(concordance(-data["x"].to_numpy(), y)),
         160,
     )
-    with pytest.raises(SpecError, match="censored"):
+    with pytest.raises(SpecError, match="no R²"):
         _ = fit.r2
 
 
 def test_a_long_tables_summary_says_that_it_sampled():
     x, noise = np.random.default_rng(0).normal(size=(2, 30_000))
-    fit = bl.Model("y ~ x", {"x": x, "y": x + noise}).mle()
+    model = bl.Model("y ~ x", {"x": x, "y": x + noise})
+    assert f"R² {model.mle().r2:.3f}, adjusted R²" in repr(model.mle())
+    fit = model.replace(likelihood="huber").mle()
     assert "from 20,000 of the rows" in repr(fit)
-    assert fit.r2 == pytest.approx(np.corrcoef(x, x + noise)[0, 1] ** 2)
+    assert fit.r2 == pytest.approx(np.corrcoef(x, x + noise)[0, 1] ** 2, abs=1e-4)
 
 
 def test_a_saved_fit_keeps_its_measures_and_its_kind(data, tmp_path):

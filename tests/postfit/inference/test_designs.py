@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import bayeslin as bl
 from bayeslin.errors import DataError, SpecError
@@ -156,3 +156,20 @@ def test_group_effects_count_as_parameters_only_as_far_as_they_are_free():
     assert "Overdispersed" not in repr(bl.Model("y ~ (1 | g)", frame, likelihood="poisson").mle())
     frame = frame.assign(y=rng.negative_binomial(1, 0.2, 600), g=g // 20)
     assert "Overdispersed" in repr(bl.Model("y ~ (1 | g)", frame, likelihood="poisson").mle())
+
+
+def test_profile_limits_are_where_the_deviance_reaches_its_cutoff(data):
+    fit = fitted(data, "x + (1 | firm)")
+    limits, X, y = fit.profile_intervals(), design(data), data["y"].to_numpy()
+
+    def loss(at):
+        V = at[2] ** 2 * np.eye(12) + at[3] ** 2
+        return -stats.multivariate_normal(cov=V).logpdf((y - X @ at[:2]).reshape(24, 12)).sum()
+
+    for entry, side in [(1, "lower"), (3, "lower"), (3, "upper")]:
+        start, held = np.delete(fit.to_frame()["MLE"], entry), limits[side].iloc[entry]
+        least = optimize.minimize(lambda rest, e=entry, h=held: loss(np.insert(rest, e, h)), start)
+        assert 2 * (least.fun + fit.loglik) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
+    reml = fitted(data, "x + (1 | firm)", reml=True).profile_intervals()
+    assert reml.to_numpy() == pytest.approx(limits.to_numpy(), abs=1e-4)
+    assert bl.Model("z ~ (1 | firm)", data).mle().profile_intervals()["lower"].iloc[-1] == 0
