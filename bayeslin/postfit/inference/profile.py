@@ -84,8 +84,10 @@ class _Profile:
         self.problem, self.solution = solution.problem, solution
         self.normal, self.label = normal, label
         parameters = self.problem.parameters
-        self.floor = np.where(parameters.bounded, 0, -np.inf)
+        self.floor = self.problem.box.lower
         self.ceiling = np.where(parameters.logged, solution.theta + _LARGEST_LOG, np.inf)
+        self.ceiling = np.minimum(self.ceiling, self.problem.box.upper)
+        self.unbounded = np.isinf(self.floor) & np.isinf(self.ceiling)
         self.visited = {0.0: solution.theta}
 
     def limit(self, cutoff: float) -> float:
@@ -95,8 +97,10 @@ class _Profile:
         reach = cutoff * np.linalg.norm(factor.whiten(normal))
         centre, involved = float(normal @ theta), normal != 0
         furthest, beyond = np.inf, np.inf
-        if problem.parameters.bounded[involved].all() and (normal <= 0).all():
-            furthest, beyond = -centre, 0.0
+        corner = np.where(normal > 0, problem.box.upper, problem.box.lower)[involved]
+        if np.isfinite(corner).all():
+            beyond = float(normal[involved] @ corner)
+            furthest = beyond - centre
         elif problem.parameters.logged[involved].all():
             furthest = _LARGEST_LOG * np.abs(normal).max()
 
@@ -175,4 +179,8 @@ class _Profile:
         return next((trial for trial in trials if self.problem.objective(trial) < value), None)
 
     def _clipped(self, theta: Array) -> Array:
-        return np.clip(theta, self.floor, self.ceiling)
+        """Return theta within the bounds, with its free entries moved to keep it on its plane."""
+        clipped, free = np.clip(theta, self.floor, self.ceiling), self.normal * self.unbounded
+        if not free.any():
+            return clipped
+        return clipped + free * (self.normal @ (theta - clipped)) / (free @ free)

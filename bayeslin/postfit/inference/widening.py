@@ -17,6 +17,7 @@ from scipy import linalg
 
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import computing
+from bayeslin.objective.box import Box
 from bayeslin.objective.penalty import Penalty
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.inference.quantile_curvature import allowance, effective_rows
@@ -41,26 +42,27 @@ def widened(info: ModelInfo, problem: Problem, draws: Draws) -> Draws:
     """Return the draws of `problem`, widened if the model `is_generalised`."""
     if not is_generalised(info):
         return draws
-    sampling, loss = has_sampling_weights(info), _loss_in_contrasts(problem)
+    sampling, (loss, box) = has_sampling_weights(info), _loss_in_contrasts(problem)
     parameters = loss.parameters
     with computing():
         reporting = parameters.report(np.eye(len(loss)))
         values = np.linalg.solve(reporting.T, draws.reported.reshape(-1, len(loss)).T).T
-        theta = _within_bounds(loss, _stretched(loss, parameters.theta(values), info))
+        theta = _within_bounds(loss, box, _stretched(loss, parameters.theta(values), info))
         reported = parameters.report(parameters.values(theta)).reshape(draws.reported.shape)
     evidence = None if sampling else draws.evidence
     return replace(draws, reported=reported, moments=None, closed_form=None, evidence=evidence)
 
 
-def _loss_in_contrasts(problem: Problem) -> Problem:
-    """Return the likelihood alone, with one parameter for each entry of the reported vector."""
+def _loss_in_contrasts(problem: Problem) -> tuple[Problem, Box]:
+    """Return the likelihood alone, with a parameter for each reported entry, and their bounds."""
     parameters, likelihood = problem.parameters, problem.likelihood
     free, kept = parameters.free.copy(), np.ones(len(problem), bool)
     if likelihood.predictor_shape:
         free[likelihood.reference_class] = False
     kept[parameters.coefs] = free[parameters.free]
     parameters = replace(parameters, free=free, unit=parameters.unit[kept])
-    return Problem(parameters, problem.rows, Penalty((), len(parameters)), problem.start[kept])
+    loss = Problem(parameters, problem.rows, Penalty((), len(parameters)), problem.start[kept])
+    return loss, problem.box[kept]
 
 
 def _stretched(loss: Problem, theta: Array, info: ModelInfo) -> Array:
@@ -126,10 +128,10 @@ def _meat(loss: Problem, centre: Array, bread: Array, info: ModelInfo) -> Array:
     return scores.meat(loss.rows, are_balanced(info))
 
 
-def _within_bounds(loss: Problem, theta: Array) -> Array:
+def _within_bounds(loss: Problem, box: Box, theta: Array) -> Array:
     """Reflect at its bound any draw that the map took across, and keep thresholds in order."""
     parameters = loss.parameters
-    theta[:, parameters.bounded] = np.abs(theta[:, parameters.bounded])
+    theta = box.reflect(theta)
     theta[:, parameters.shares] = 1 - np.abs(1 - theta[:, parameters.shares] % 2)
     for extra in parameters.extras:
         if extra.support == "ordered":
