@@ -13,7 +13,7 @@ from scipy import sparse
 
 from bayeslin._utils.arrays import Array, Tensor
 
-_SHORT_BLOCK = 512  # Up to here, adding whole slices beats NumPy's `cumsum` along a middle axis.
+_SHORT_BLOCK = 64  # Adding this many whole slices beats NumPy's `cumsum` along a middle axis.
 
 
 class _Level(NamedTuple):
@@ -36,7 +36,12 @@ class RangeSums:
     def __init__(self, first: Array, last: Array, positions: int) -> None:
         self._positions, self._levels = positions, list[_Level]()
         highest_differing_bit = np.frexp((first ^ last) | 1)[1] - 1
-        for bit in np.unique(highest_differing_bit[first <= last]).tolist():
+        lengths = np.maximum(last - first + 1, 0)
+        # A level costs a pass over all the positions, so one that covers fewer is listed outright.
+        covered = np.bincount(highest_differing_bit[lengths > 0], lengths[lengths > 0])
+        listed = np.isin(highest_differing_bit, np.flatnonzero(covered <= positions))
+        self._levels.append(_listed(first, lengths * listed, positions))
+        for bit in np.flatnonzero(covered > positions).tolist():
             block = 1 << bit
             padded = np.arange(-(-positions // block) * block)
             mirror = np.where(padded & block, padded ^ (block - 1), padded)
@@ -79,10 +84,26 @@ class RangeSums:
         return total
 
 
+def _listed(first: Array, lengths: Array, positions: int) -> _Level:
+    """Return the level whose blocks are single positions, at each of which its ranges start."""
+    ends = np.cumsum(lengths)
+    covered = np.arange(lengths.sum()) + np.repeat(first - (ends - lengths), lengths)
+    starts = sparse.csc_array(
+        (np.ones(len(covered)), covered, np.r_[0, ends]), (positions, len(first))
+    )
+    return _Level(1, np.arange(positions), starts.tocsr())
+
+
 def _running_sums(blocks: Array) -> Array:
     """Return the running sums along the second axis, in place."""
-    if blocks.shape[1] > _SHORT_BLOCK or blocks.ndim == 2:
+    if blocks.ndim == 2:
         return np.cumsum(blocks, axis=1, out=blocks)
+    if blocks.shape[1] > _SHORT_BLOCK:  # Sum within short parts, then add the parts before each.
+        parts = blocks.reshape(len(blocks), -1, _SHORT_BLOCK, *blocks.shape[2:])
+        for position in range(1, _SHORT_BLOCK):
+            parts[:, :, position] += parts[:, :, position - 1]
+        parts[:, 1:] += np.cumsum(parts[:, :-1, -1:], axis=1)
+        return parts.reshape(blocks.shape)
     for position in range(1, blocks.shape[1]):
         blocks[:, position] += blocks[:, position - 1]
     return blocks

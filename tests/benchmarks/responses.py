@@ -26,6 +26,7 @@ cat(took, slopes[grep("^(count_)?x", names(slopes))])
 LIKELIHOODS = {
     "Tobit": {"name": "gaussian", "censor_below": 0},
     "zero-inflated Poisson": {"name": "zero-inflated-poisson"},
+    "hurdle Poisson": {"name": "hurdle-poisson"},
     "hurdle negative binomial": {"name": "hurdle-negative-binomial"},
     "Tweedie, power given": {"name": "tweedie", "power": 1.5},
     "lognormal survival": {"name": "lognormal", "event": "event"},
@@ -44,6 +45,7 @@ def simulated(model, rows, columns):
     responses = {
         "Tobit": np.maximum(eta + noise, 0),
         "zero-inflated Poisson": kept * rng.poisson(mean),
+        "hurdle Poisson": kept * rng.poisson(mean),
         "hurdle negative binomial": kept * rng.poisson(mean * rng.gamma(2, 0.5, rows)),
         "Tweedie, power given": rng.gamma(rng.poisson(2 * np.sqrt(mean)), np.sqrt(mean) / 2),
         "modelled sigma": eta + noise * np.exp(0.3 * X[:, 0] - 0.2 * X[:, 1]),
@@ -60,11 +62,11 @@ def declared(model, data):
     return bl.Model(f"y ~ {' + '.join(features(data))}", data, likelihood=LIKELIHOODS[model])
 
 
-def in_r(package, call, response, data):
+def in_r(package, call, response, data, ending=""):
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(path := Path(folder, "rows.csv"), index=False)
         given = {"package": package, "call": call, "response": response, "path": path.as_posix()}
-        script = R_SCRIPT.format(features=" + ".join(features(data)), **given)
+        script = R_SCRIPT.format(features=" + ".join(features(data)) + ending, **given)
         seconds, *slopes = map(float, subprocess.check_output(["Rscript", "-e", script]).split())
     return seconds, slopes
 
@@ -80,16 +82,21 @@ def survival(call, response):
     return {"survival": partial(in_r, "survival", call, response)}
 
 
-def pscl(call):
-    return {"pscl": partial(in_r, "pscl", call, "y")}
+def statsmodels_inflated(data):
+    """It is several times quicker than pscl's `zeroinfl`."""
+    import statsmodels.api as sm
+
+    def fit():
+        model = sm.ZeroInflatedPoisson(data.y, sm.add_constant(data[features(data)]))
+        return model.fit(maxiter=200, disp=0).params[features(data)]
+
+    return timed(fit, most=1)
 
 
 PEERS = {
     "Tobit": survival('survreg(f, d, dist = "gaussian")', 'Surv(y, y > 0, type = "left")'),
-    "zero-inflated Poisson": pscl('zeroinfl(as.formula(paste(deparse1(f), "| 1")), d)'),
-    "hurdle negative binomial": pscl(
-        'hurdle(as.formula(paste(deparse1(f), "| 1")), d, dist = "negbin")'
-    ),
+    "zero-inflated Poisson": {"statsmodels": statsmodels_inflated},
+    "hurdle Poisson": {"pscl": partial(in_r, "pscl", "hurdle(f, d)", "y", ending="| 1")},
     "Tweedie, power given": {"glum": glum_tweedie},
     "lognormal survival": survival('survreg(f, d, dist = "lognormal")', "Surv(y, event)"),
     "Cox with entry": survival("coxph(f, d, timefix = FALSE)", "Surv(entry, y, event)"),
@@ -152,7 +159,7 @@ def posterior(model, work):
 
 
 def cases():
-    for model in LIKELIHOODS:
+    for model in PEERS:
         yield f"MLE, {model}, 100,000 × 20", partial(point, model)
     for model in ("Tobit", "hurdle negative binomial", "modelled sigma"):
         yield f"Posterior, {model}, 1,000 × 10", partial(posterior, model)

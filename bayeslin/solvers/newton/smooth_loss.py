@@ -204,6 +204,13 @@ def _refuse_level_direction(problem: Problem, hessian: Array, run: Descent, basi
         direction = np.abs(basis[:, flat] @ vectors[:, 0])
         involved = np.flatnonzero(direction > 1e-4 * direction.max())
         names = dict.fromkeys(problem.parameters.names[j] for j in involved)
+        origin = np.linalg.solve(basis, problem.start)
+        if abs(vectors[:, 0] @ (run.theta - origin)[flat]) > boundaries.DIVERGING_LOG:
+            raise NoEstimateError(
+                f"No finite estimate exists: the likelihood levels off as {listing(names)} run "
+                "far out, as when a truncated response looks like the family's extreme tail. "
+                "Use a proper prior for map() and sample(), or another family."
+            )
         raise NoEstimateError(
             f"The estimate is not unique: the likelihood does not determine {listing(names)}. "
             "Drop a column, or use a proper prior for map() and sample()."
@@ -216,15 +223,10 @@ def _least_settled(problem: Problem, run: Descent) -> list[str]:
 
 
 def _notes(problem: Problem, run: Descent) -> tuple[str, ...]:
-    """Name the parameters at a bound, and say if the L1 penalty leaves a choice of optima."""
-    parameters, notes = problem.parameters, []
-    if bound := [
-        parameters.names[j] for j in np.flatnonzero(parameters.bounded & (run.theta == 0))
-    ]:
-        notes.append(f"At the bound of 0, with no standard error: {listing(bound)}.")
-    if problem.l1.any() and has_ties(problem, run):
-        notes.append(estimates.TIES)
-    return tuple(notes)
+    """Name the parameters at a bound, and say if the priors leave a choice of optima."""
+    # Between two bounds a uniform prior is proper, and yet leaves collinear columns undetermined.
+    tied = (problem.l1.any() or problem.penalty.bounded) and has_ties(problem, run)
+    return estimates.at_bounds(problem, run.theta) + (estimates.TIES,) * bool(tied)
 
 
 NEWTON = Solver("newton", unsupported_reason, solve)
