@@ -147,7 +147,7 @@ def expand_submodels(
         own = expand_on(text, frame, roles)
         others = (name for name in own.others if not (response and name in response.variables))
         expansions[extra] = expand(own.formula, tuple(others))
-        if response in expansions[extra].factors:
+        if response and response.name in (factor.name for factor in expansions[extra].factors):
             raise SpecError(f"The response '{response.name}' is also in the formula for '{extra}'.")
     return expansions
 

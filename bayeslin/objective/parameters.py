@@ -25,13 +25,7 @@ from bayeslin.data.submodels import label
 from bayeslin.likelihoods.base import Extra, Likelihood
 from bayeslin.likelihoods.submodel import Submodel
 from bayeslin.objective.basis import MixedColumns, given_coef, with_first_row
-from bayeslin.objective.blocks import ParameterBlock, ParameterBlocks, end_to_end
-
-
-def spans(extras: tuple[Extra, ...], first: int) -> dict[str, slice]:
-    """Return where each extra lies in a vector that holds them in order from `first`."""
-    edges = end_to_end((extra.size for extra in extras), first)
-    return {extra.name: span for extra, span in zip(extras, edges, strict=True)}
+from bayeslin.objective.blocks import ParameterBlock, ParameterBlocks
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,6 +34,8 @@ def mode_if_proper(problem: Problem) -> Solution | None:
         mode = solve(problem)
     except estimates.CollapseError:
         mode = None
+    except submodels.SpreadCollapseError:
+        raise
     except NoEstimateError as error:
         raise NoEstimateError(f"The posterior is improper. {error}") from None
     except ConvergenceError:

@@ -12,7 +12,6 @@ from bayeslin.errors import NoEstimateError, listing
 from bayeslin.likelihoods.submodel import Submodel
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.existence.boundaries import DIVERGING_LOG
-from bayeslin.solvers.existence.estimates import CollapseError
 
 _ROUNDING_LOG = 22.0  # A spread that has shrunk by e to this power is held up only by rounding.
 _LEVEL = 1e-6  # A row whose loss has a smaller second derivative on the link is far out in a tail.
@@ -20,6 +19,10 @@ _UNDETERMINED = 1e-10  # Rows with this share of a direction's sum of squares sa
 _INVOLVED = 1e-4  # A smaller part of a direction, relative to the largest, is only rounding.
 _FAR = 20.0, 25.0  # Between these moves of a log or a logit, a confining loss rises by 5 a row.
 _NO_RISE = 0.1
+
+
+class SpreadCollapseError(NoEstimateError):
+    """A spread runs to 0 against a proper prior. The posterior is then a funnel beyond sampling."""
 
 
 def refuse_diverging(problem: Problem, theta: Array, converged: bool) -> None:
@@ -92,11 +95,13 @@ def _diverging(
     elif not submodel.modelled.is_scale:
         cause += ", or they vary no more than the family's limiting case allows"
     flat = problem.penalty.flat[problem.parameters.spans[submodel.name]].any()
-    way_out = "use the default prior for map() and sample()" if flat else "narrow its priors"
-    return (NoEstimateError if flat else CollapseError)(
+    # Rows that are fitted exactly gain without limit, which no weak prior can outweigh.
+    shrinks = bool(falling) and (submodel.modelled.is_scale or name == "sigma")
+    by_prior = ", or use the default prior for map() and sample()" if flat and not shrinks else ""
+    return (NoEstimateError if flat else SpreadCollapseError)(
         f"No finite estimate exists for {_involved(problem, submodel, course)}: the fit keeps "
-        f"improving as '{name}' {what}, as when {cause}. Merge levels, simplify the formula for "
-        f"'{name}', or {way_out}."
+        f"improving as '{name}' {what}, as when {cause}. Merge levels or simplify the formula for "
+        f"'{name}'{by_prior}."
     )
 
 
