@@ -9,6 +9,7 @@ from bayeslin._utils.arguments import check_count, generator
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import computing, parallel_map
 from bayeslin.errors import SpecError, listing
+from bayeslin.likelihoods.wrappers.recording import Recorder
 from bayeslin.limits import require_memory
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.checks import prior_draws
@@ -66,7 +67,7 @@ class Replicas:
         """Return one response for each row at each of (chains, draws, entries)."""
         likelihood = self._problem.likelihood
         kind = int if likelihood.discrete else float
-        return self._fill(likelihood.simulate, draws, kind, rng)
+        return self._fill(Recorder(likelihood, self._rows.y).simulate, draws, kind, rng)
 
     def log_likelihood(self, draws: Array) -> dict[str, Array]:
         """Return each row's log density at each of (chains, draws, entries)."""

@@ -35,6 +35,8 @@ def test_other_families_simulate_their_predicted_mean(family):
     data = simulate(family, 60)[0]
     fit = model_of(family, data).sample(seed=1)
     drawn = fit.posterior_predictive(seed=1)["posterior_predictive"]["y"].to_numpy()
+    if family == "weibull":  # The training rows' draws are censored, and new rows' are not.
+        drawn = fit.posterior_predictive(data, seed=1)["predictions"]["y"].to_numpy()
     if fit._info.classes[2:]:
         assert (drawn == 1).mean() == pytest.approx(fit.predict_proba(data)[1].mean(), rel=0.02)
     else:
