@@ -43,30 +43,38 @@ class Quadratic:
 
 
 def eliminate(
-    problem: MultilevelProblem, hessian: Blocked, linear: Array, roots: Sequence[Array]
+    problem: MultilevelProblem,
+    hessian: Blocked,
+    linear: Array,
+    centre: Array,
+    roots: Sequence[Array],
 ) -> tuple[list[Quadratic], Array]:
     """Integrate the factors out of linear'w - w'Gw / 2, the largest first, under these roots.
 
-    Return each one's quadratic, and the Hessian that is left among the values.
+    Return each one's quadratic, and the Hessian that is left among the values. A quadratic has no
+    terms between its own levels, so those are held at the point `centre`.
     """
     quadratics, matrix = [], hessian.bordered(linear[:, None], np.zeros((1, 1)))
-    for prior, root in zip(problem.priors, roots, strict=True):
-        size = prior.width * prior.levels
+    for prior, root, span in zip(problem.priors, roots, problem.spans, strict=True):
+        size, effects = prior.width * prior.levels, centre[span]
         information = _positive_part(level_blocks(matrix, 0, prior))
         scale = np.broadcast_to(root.T[..., None], information.shape)
         if matrix.split:
             cross, rest = matrix.border, matrix.corner
+            whole = by_level(matrix.blocks, effects)
             own = small.product(small.product(scale, information), small.transposed(scale))
             own += np.eye(prior.width)[..., None]
             rest = FactoredHessian(Blocked(own, by_level(scale, cross), rest)).schur_complement
         else:
             cross, rest = matrix.corner[:size, size:], matrix.corner[size:, size:]
+            whole = matrix.corner[:size, :size] @ effects
             own = by_level(scale, by_level(scale, matrix.corner[:size, :size]).T) + np.eye(size)
             if (factor := FactoredHessian(Blocked.dense(own))).definite:
                 explained = factor.whiten(by_level(scale, cross))
                 rest = rest - explained.T @ explained
         last = np.eye(1, cross.shape[1], cross.shape[1] - 1)[0]
-        quadratics.append(Quadratic(information[..., None], cross @ last, cross[:, :-1]))
+        held = whole - by_level(information, effects)
+        quadratics.append(Quadratic(information[..., None], cross @ last - held, cross[:, :-1]))
         matrix = Blocked.dense(rest)
     return quadratics, matrix.corner[:-1, :-1]
 

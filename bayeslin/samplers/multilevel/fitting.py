@@ -32,7 +32,7 @@ def first_target(problem: MultilevelProblem) -> tuple[JointTarget, Normal]:
         plain = MultilevelProblem.of(population.fixed.on(problem.rows), problem.priors)
     theta, w, covariances = _rough_mode(plain, population.near_mode.centre)
     roots = [np.linalg.cholesky(covariance) for covariance in covariances]
-    quadratics, information = eliminate(plain, *_averaged(plain, w[None]), roots)
+    quadratics, information = eliminate(plain, *_averaged(plain, w[None]), w, roots)
     population.near_mode = _population_normal(plain, theta, information)
     guess = population.first_guess
     scales = [LogScales(prior) for prior in problem.priors]
@@ -54,7 +54,8 @@ def fitted_target(
     parameters = problem.parameters
 
     def eliminated(head: Array) -> tuple[list[Quadratic], Array]:
-        return eliminate(problem, hessian, linear, [each.root(head[at]) for each, at in scales])
+        roots = [each.root(head[at]) for each, at in scales]
+        return eliminate(problem, hessian, linear, ws.mean(axis=0), roots)
 
     def covariance(information: Array) -> Array:
         theta = parameters.theta(population.values(centre[: len(population)]))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from bayeslin._utils.arrays import Array, slices
+from bayeslin.errors import ConvergenceError
 from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.samplers import hmc, running
 from bayeslin.samplers.base import Draws, Request
@@ -28,7 +29,9 @@ class JointChains(hmc.Chains):
 
     def __init__(self, problem: MultilevelProblem, request: Request) -> None:
         target, head = first_target(problem)
-        ends = [target.head_size, *(span.stop for span in target.effect_spans[1:])]
+        # The largest factor's levels are independent given the rest, but a smooth's are not.
+        dependent = target.effect_spans[not problem.priors[0].grouping.is_basis :]
+        ends = [target.head_size, *(span.stop for span in dependent)]
         extra = max(end for end in ends if end <= max(_MOST_DENSE, ends[0])) - ends[0]
         head = Normal(
             np.r_[head.centre, np.zeros(extra)], linalg.block_diag(head.root, np.eye(extra))
@@ -71,5 +74,10 @@ class JointChains(hmc.Chains):
 
 def run(problem: MultilevelProblem, request: Request) -> Draws:
     """Warm up and sample."""
-    chains = JointChains(problem, request)
-    return chains.sample(request, "HMC on partly centred effects")
+    try:
+        return JointChains(problem, request).sample(request, "HMC on partly centred effects")
+    except np.linalg.LinAlgError:
+        raise ConvergenceError(
+            "HMC's warm-up found no metric for this posterior. Simplify the group terms, give "
+            "their sds tighter priors, or use engine='pymc'."
+        ) from None

@@ -1,6 +1,6 @@
 """A normal approximation that is dense in a few coordinates and linear in the many others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,6 +48,8 @@ class ArrowNormal:
         size = len(self.slopes)
         (head, tail), (by_head, by_tail) = (np.split(a, [size], 1) for a in (points, gradients))
         z = self.head.whiten(head)
+        if not tail.size:
+            return replace(self, head=self.head.matching_gradients(z, by_head, size / len(z)))
         sd = np.sqrt((tail - z @ self.slopes).std(axis=0) / by_tail.std(axis=0)).clip(0.1, 10)
         means, centred = tail + sd**2 * by_tail, z - z.mean(axis=0)
         gram = centred.T @ centred + size * np.eye(size)

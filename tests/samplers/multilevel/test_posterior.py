@@ -116,3 +116,13 @@ def test_every_family_samples_and_finds_the_groups_in_their_order(family):
     posterior = grouped(family, "(1 | g)").sample(seed=1)
     assert posterior.mixing.passed
     assert stats.spearmanr(posterior.groups["g"].effects.iloc[:, 0], range(9)).statistic > 0.3
+
+
+def test_the_first_coordinates_put_the_mode_at_zero_where_levels_are_coupled():
+    model = grouped("poisson", "s(x0) + (1 | g) + (1 | h)")
+    with computing():
+        target, head = first_target(model._stages.declared.problem)
+        gradient = target.gradient(
+            np.r_[head.centre, np.zeros(len(target) - len(head.centre))][None]
+        )
+    assert np.abs(gradient[0, target.head_size :]).max() < 2
