@@ -112,12 +112,18 @@ def _group_prior(
 def _sd_density(grouping: Grouping, prior: Prior, size: float) -> Density:
     if prior.main_only or prior.learns_scale or prior.is_tuned:
         raise SpecError(
-            f"'sd_{grouping.name}' takes a 'gaussian', 'student', 'laplace' or 'gamma' prior with "
-            "a number for its scale."
+            f"'sd_{grouping.name}' takes a 'gaussian', 'student', 'laplace', 'gamma' or PyMC prior "
+            "with a number for its scale."
         )
     if prior.flat:
         return Density()
-    return prior.resolve(Scales(np.ones(1), np.array([_WEAK_SD * size]), positive=True))
+    density = prior.resolve(Scales(np.ones(1), np.array([_WEAK_SD * size]), positive=True))
+    if not density.on_half_line(positive=True):
+        raise SpecError(
+            f"'sd_{grouping.name}' takes no bound but 0. Use a prior on all the positive numbers, "
+            "such as 'gamma', to keep it away from small or large values."
+        )
+    return density
 
 
 def _standardising(grouping: Grouping, y: Observed, scale_only: bool) -> Array:

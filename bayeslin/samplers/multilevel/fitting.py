@@ -127,7 +127,7 @@ def _linear_coordinates(problem: MultilevelProblem) -> Array:
     """Return the coordinates that are plain coefficients, or the first of some thresholds."""
     parameters = problem.parameters
     linear = np.zeros(len(parameters), bool)
-    linear[parameters.coefs] = ~parameters.bounded[parameters.coefs]
+    linear[parameters.coefs] = ~problem.box.bounded[parameters.coefs]
     for placed in problem.penalty.hierarchical:
         linear[placed.index] = False
     for extra in parameters.extras:

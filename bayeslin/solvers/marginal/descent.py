@@ -11,6 +11,7 @@ import numpy as np
 
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.hessian import positive_definite
+from bayeslin.objective.box import Box
 from bayeslin.solvers.marginal.objective import Evaluation
 from bayeslin.solvers.newton import subproblem
 
@@ -56,10 +57,10 @@ def hessian_rows(at: Evaluation, entries: Array) -> Array:
 
 def free_entries(at: Evaluation) -> Array:
     """Return the entries of the point that are in use, and not held at a kink or a bound."""
-    l1, bounded = _kinks(at)
+    l1, box = _kinks(at)
     smooth = at.gradient - l1 * np.sign(at.point)
-    free = (at.point != 0) | (subproblem.kkt_residual(smooth, at.point, l1, bounded) != 0)
-    free |= ~bounded & (l1 == 0)
+    pulled = subproblem.kkt_residual(smooth, at.point, l1, box) != 0
+    free = ~subproblem.held(at.point, l1, box) | pulled
     return at.objective.moving.start + np.flatnonzero(free[at.objective.moving])
 
 
@@ -74,16 +75,14 @@ def rounded_covariances(at: Evaluation) -> list[Array]:
     return rounded
 
 
-def _kinks(at: Evaluation) -> tuple[Array, Array]:
-    population = at.objective.problem.population
-    l1, bounded = np.zeros(len(at.point)), np.zeros(len(at.point), bool)
-    l1[: len(population)], bounded[: len(population)] = population.l1, population.parameters.bounded
-    return l1, bounded
+def _kinks(at: Evaluation) -> tuple[Array, Box]:
+    population, size = at.objective.problem.population, len(at.point)
+    return np.pad(population.l1, (0, size - len(population))), population.box.padded(size)
 
 
 def quasi_newton(at: Evaluation, tolerance: float) -> Descent:
     """Go downhill until the gradient in the coordinates vanishes."""
-    l1, bounded = _kinks(at)
+    l1, box = _kinks(at)
     correction, distance, exact = np.zeros((len(l1), len(l1))), np.inf, False
     for taken in range(_MOST_STEPS):
         free, exact = free_entries(at), exact or taken >= _QUASI_STEPS
@@ -100,7 +99,7 @@ def quasi_newton(at: Evaluation, tolerance: float) -> Descent:
             factor = positive_definite(at.curvature.hessian[among])
         target = at.point.copy()
         target[free] = subproblem.minimum(
-            factor, gradient[free], at.point[free], l1[free], bounded[free]
+            factor, gradient[free], at.point[free], l1[free], box[free]
         )
         distance = float(factor.quadratic_form((target - at.point)[free]))
         if distance < tolerance:
@@ -135,7 +134,7 @@ def _line_search(at: Evaluation, step: Array, distance: float) -> Evaluation | N
     length = min(1.0, float((longest / np.abs(step)).min()))
     rounding = 1e-12 * abs(at.value) + 1e-9 + 10 * at.objective.order_error
     for _ in range(_MOST_HALVINGS if distance > _ROUNDING_LEVEL else 1):
-        trial = at.moved_to(at.point + length * step)
+        trial = at.moved_to(_kinks(at)[1].snap(at.point + length * step))
         if trial and trial.value < at.value - 1e-4 * length * distance + rounding:
             return trial
         length /= 2
