@@ -37,8 +37,14 @@ _NO_VALUE = 1e6  # Stands for the rise in the objective where it has no value.
 def profile_multilevel(solution: MarginalSolution, level: float) -> pd.DataFrame:
     """Return the "lower" and "upper" limits of all but the effects. REML's are those of the MLE."""
     problem, cutoff = solution.at.objective.problem, special.ndtri((1 + check_level(level)) / 2)
-    if problem.l1.any() or any(each.is_basis for each in problem.groupings):
-        raise SpecError("Profile intervals take no smooths and no L1 prior. Use sample().")
+    if (
+        problem.l1.any()
+        or problem.penalty.bounded
+        or any(each.is_basis for each in problem.groupings)
+    ):
+        raise SpecError(
+            "Profile intervals with group terms take no smooths, bounds or L1 prior. Use sample()."
+        )
     at, layout = solution.at, problem.layout
     if solution.reml:
         at = solvers.solve(problem, marginal=Marginal(adaptive=False)).at  # type: ignore[attr-defined]

@@ -44,8 +44,8 @@ class Testing(Measuring):
         --------
         >>> fit = bl.Model("stack_loss ~ .", bl.datasets.load("stackloss")).mle()
         >>> fit.hypothesis("water_temp / air_flow = 1").to_frame().round(2)
-                                   effect    se  lower  upper     p
-        water_temp / air_flow = 1    0.81  0.80  -0.88   2.50  0.33
+                                   effect   se  lower  upper     p
+        water_temp / air_flow = 1    0.81  0.8  -0.88    2.5  0.33
         """
         distribution, heading = self._distribution(spread=True), self._info.heading
         found = hypotheses(text, distribution, self._satterthwaite, check_level(level), heading)
