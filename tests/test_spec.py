@@ -13,7 +13,10 @@ from bayeslin.likelihoods import Likelihood
 from bayeslin.priors import Prior
 
 PRIORS = [
-    *Prior.registry,
+    *(name for name in Prior.registry if name != "pymc"),
+    {"name": "pymc", "distribution": "Normal", "mu": [0, 1]},
+    {"name": "gaussian", "mean": [0, 1], "cov": [[2, 1], [1, 2]]},
+    {"name": "uniform", "lower": 0},
     {"name": "gaussian", "scale": np.float32(0.5), "mean": -1, "standardize": True},
     {"name": "laplace", "lam": "cv", "folds": 5, "rule": "1se"},
     {"name": "elastic-net", "l1": 0, "l2": np.int64(2)},

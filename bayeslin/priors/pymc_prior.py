@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Real
 from sys import float_info
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -206,7 +205,7 @@ class PyMCDensity(Density):
 
 def _frozen(name: str, value: Any, depth: int = 0) -> Any:
     """Return a parameter as a number, a distribution, or tuples of those."""
-    if isinstance(value, Real) and not isinstance(value, bool) and abs(value) <= float_info.max:
+    if type(value) in (int, float) and abs(value) <= float_info.max:
         return float(value)
     if depth < _DEEPEST:
         if isinstance(value, PyMC | Mapping) or hasattr(value, "owner"):

@@ -67,6 +67,12 @@ class LambdaGrid:
     def of(cls, prepared: Prepared, spec_at: Callable[[float], Spec]) -> "LambdaGrid":
         """Return the lambda grid that holds a free scale at that of the model with no features."""
         likelihood = prepared.likelihood
+        for submodel in likelihood.submodels:
+            raise SpecError(
+                f"One lam cannot be varied or chosen for both the main formula and that of "
+                f"'{submodel.modelled.name}', whose coefficients have other units. Give lam a "
+                "number, or use lam='learn' with sample()."
+            )
         name = next((extra.name for extra in likelihood.extras if extra.is_scale), None)
         if name is None:
             return cls(prepared, spec_at)
