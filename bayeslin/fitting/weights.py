@@ -55,7 +55,7 @@ def remarks(spec: Spec, bound: Bound) -> tuple[str, ...]:
 def data_for_mode(spec: Spec, bound: Bound) -> Prepared:
     """Return the data under the weights as given, unless they would make a weak prior strong."""
     stated = any(
-        prior.to_dict().keys() != {"name"} and not prior.flat
+        prior.to_dict().keys() - {"name", "lower", "upper"} and not prior.flat
         for prior in (spec.prior, *spec.prior_on.values())
     )
     return bound.as_given if bound.as_given and (stated or scale_of(bound) > 1) else bound.prepared

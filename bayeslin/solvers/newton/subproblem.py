@@ -30,7 +30,6 @@ def smooth_cell(point: Array, way: Array, l1: Array, box: Box) -> Box:
 
 def kkt_residual(gradient: Array, point: Array, l1: Array, box: Box) -> Array:
     """Return the shortest subgradient, given the gradient of the smooth part."""
-    box = _as_box(box)
     upwards = np.minimum(gradient + np.where(point < 0, -l1, l1), 0)
     downwards = np.maximum(gradient + np.where(point > 0, l1, -l1), 0)
     return np.where(point < box.upper, upwards, 0) + np.where(point > box.lower, downwards, 0)
@@ -41,7 +40,6 @@ def minimum(factor: Cholesky, gradient: Array, origin: Array, l1: Array, box: Bo
 
     H is the factor's matrix, and x lies in the box.
     """
-    box = _as_box(box)
     signs = np.where(origin == 0, -np.sign(gradient), np.sign(origin))
     point = origin - factor.solve(gradient + l1 * signs)
     if (point * signs > 0)[l1 > 0].all() and not box.excludes(point).any():
@@ -80,10 +78,3 @@ def _descend_on_support(hessian: Array, at_point: Array, point: Array, l1: Array
     if reach.min() <= 1:
         point[reach.argmin()] = ahead[reach.argmin()]
     return not reach.min() <= 1
-
-
-def _as_box(box: Box) -> Box:
-    """Accept the marginal solver's mask of the entries that are bounded at zero."""
-    return (
-        box if isinstance(box, Box) else Box(np.where(box, 0, -np.inf), np.full(len(box), np.inf))
-    )
