@@ -114,7 +114,7 @@ class Pieces:
 class _Constructed(type):
     """Lets a class decide what calling it returns, so that a family can come back wrapped."""
 
-    def __call__(cls, *given: Any, **named: Any) -> Any:
+    def __call__(cls, /, *given: Any, **named: Any) -> Any:
         return cls.construct(*given, **named)  # type: ignore[attr-defined]
 
 
@@ -180,7 +180,7 @@ class Likelihood(Choice, metaclass=_Constructed):
         return name in (*(extra.name for extra in extras), "precision")
 
     @classmethod
-    def construct(cls, *given: Any, **named: Any) -> "Likelihood":
+    def construct(cls, /, *given: Any, **named: Any) -> "Likelihood":
         """Return the family, inside the wrappers that any limits, link or formulas call for."""
         wrapping = [*CENSORING, *TRUNCATION, *(["link"] if cls.links else [])]
         for name in named:

@@ -57,7 +57,7 @@ class Wrapper(FromJet):
         self._state(role_fields=self.family.role_fields)
 
     @classmethod
-    def construct(cls, *given: Any, **named: Any) -> Likelihood:
+    def construct(cls, /, *given: Any, **named: Any) -> Likelihood:
         """Pass on the family's parameters, so that `dataclasses.replace` reaches them."""
         own = {field.name: named.pop(field.name) for field in fields(cls) if field.name in named}
         if named:
