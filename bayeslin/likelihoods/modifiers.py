@@ -5,10 +5,10 @@ from typing import Any
 
 from bayeslin.errors import SpecError, listing
 from bayeslin.likelihoods.base import CENSORING, TRUNCATION, Likelihood
-from bayeslin.likelihoods.censoring import Censored
 from bayeslin.likelihoods.distribution import Distribution
-from bayeslin.likelihoods.mean_links import Relinked
-from bayeslin.likelihoods.truncation import Truncated
+from bayeslin.likelihoods.wrappers.censoring import Censored
+from bayeslin.likelihoods.wrappers.mean_links import Relinked
+from bayeslin.likelihoods.wrappers.truncation import Truncated
 
 
 def modified(family: Likelihood, settings: Mapping[str, Any]) -> Likelihood:

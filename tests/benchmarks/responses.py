@@ -2,6 +2,7 @@
 
 Each point fit starts from a data frame and has the peer that is fastest at it. The note gives the
 largest gap between the two fits' slopes, in standard errors. NumPyro's time includes compiling.
+For Tweedie, glum finds the coefficients alone, without the dispersion's MLE or the likelihood.
 """
 
 import subprocess

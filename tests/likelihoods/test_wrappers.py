@@ -300,3 +300,17 @@ def test_tweedie_is_a_poisson_sum_of_gammas(power, dispersion):
     expected = np.r_[-rate, special.logsumexp(stats.poisson.logpmf(claims, rate) + sizes, axis=0)]
     at = np.full(5, np.log(2)), Observed({"y": y}), {"power": power, "dispersion": dispersion}
     close(bl.likelihoods.Tweedie().log_density(*at), expected, 1e-10)
+
+
+@pytest.mark.parametrize(("power", "dispersion"), [(1.05, 1), (1.5, 0.001), (1.5, 20), (1.97, 0.5)])
+@pytest.mark.parametrize("upper", [False, True])
+def test_tweedies_tails_are_those_of_its_claims(power, dispersion, upper):
+    y, claims = np.array([0.5, 1.9, 2, 3.5]), np.arange(1, 5000)[:, None]
+    rate = 2 ** (2 - power) / dispersion / (2 - power)
+    sizes = stats.gamma(
+        claims * (2 - power) / (power - 1), scale=2 * (power - 1) / (2 - power) / rate
+    )
+    terms = stats.poisson.logpmf(claims, rate) + (sizes.logsf if upper else sizes.logcdf)(y)
+    expected = np.logaddexp(special.logsumexp(terms, axis=0), -np.inf if upper else -rate)
+    at = np.full(4, np.log(2)), Observed({}), {"power": power, "dispersion": dispersion}
+    close(bl.likelihoods.Tweedie().log_cdf(y, *at, upper), expected, 1e-9)

@@ -1,4 +1,4 @@
-"""Responses that are zero with one probability, and otherwise positive. See `zeros.py`."""
+"""Responses that are zero with one probability, and else positive. See `wrappers/zeros.py`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from bayeslin.likelihoods.families.lognormal import Lognormal
 from bayeslin.likelihoods.families.negative_binomial import NegativeBinomial
 from bayeslin.likelihoods.families.poisson import Poisson
 from bayeslin.likelihoods.predicts import Predicts
-from bayeslin.likelihoods.zeros import Hurdle
+from bayeslin.likelihoods.wrappers.zeros import Hurdle
 
 _ONLY_ZEROS = "some rows' responses are all zero, and say nothing of the others' size"
 

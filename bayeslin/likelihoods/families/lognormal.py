@@ -11,7 +11,6 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods import jets
 from bayeslin.likelihoods.base import Extra, Extras, FromJet, Ratio, Roles
-from bayeslin.likelihoods.conditional_draws import draw_between
 from bayeslin.likelihoods.cones import one_sided
 from bayeslin.likelihoods.distribution import Tails
 from bayeslin.likelihoods.families.gaussian import Gaussian
@@ -20,6 +19,7 @@ from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.support import positives
 from bayeslin.likelihoods.survival import Baseline, Survival
 from bayeslin.likelihoods.wrapper import Subset
+from bayeslin.likelihoods.wrappers.conditional_draws import draw_between
 
 _GAUSSIAN = Gaussian()
 _NO_COLUMNS = Observed({})

@@ -1,4 +1,4 @@
-"""Counts mixed with structural zeros. `zeros.py` has the mixture."""
+"""Counts mixed with structural zeros. `wrappers/zeros.py` has the mixture."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from bayeslin.likelihoods.families.binomial import Binomial
 from bayeslin.likelihoods.families.negative_binomial import NegativeBinomial
 from bayeslin.likelihoods.families.poisson import Poisson
 from bayeslin.likelihoods.predicts import Predicts
-from bayeslin.likelihoods.zeros import ZeroInflated
+from bayeslin.likelihoods.wrappers.zeros import ZeroInflated
 
 
 @dataclass(frozen=True, repr=False)

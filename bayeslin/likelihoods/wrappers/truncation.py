@@ -13,12 +13,12 @@ from scipy import sparse
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extras, Likelihood, Ratio, Roles
-from bayeslin.likelihoods.conditional_draws import draw_between
 from bayeslin.likelihoods.distribution import Distribution
 from bayeslin.likelihoods.jets import Jet
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.support import require
 from bayeslin.likelihoods.wrapper import Limited
+from bayeslin.likelihoods.wrappers.conditional_draws import draw_between
 
 _NARROWING = 3  # A normal's tail beyond two sds has a third of its sd.
 

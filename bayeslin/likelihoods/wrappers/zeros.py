@@ -24,8 +24,8 @@ from bayeslin.likelihoods.jets import Jet
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.likelihoods.special import LARGEST_EXPONENT
 from bayeslin.likelihoods.support import counts, numbers
-from bayeslin.likelihoods.truncation import Truncated
 from bayeslin.likelihoods.wrapper import Subset
+from bayeslin.likelihoods.wrappers.truncation import Truncated
 
 _ZERO_SHARE = Extra("zero_share", "share")
 _SMALL_SHARE = 1e-200
