@@ -16,8 +16,6 @@ from bayeslin.objective.problem import Problem
 
 RESPONSE, FITTED = "observed", "are_fitted_rows"
 _MOST_COPIES = 100_000  # Beyond this many, repeating the rows would slow PyMC's samplers too much.
-# What a density may read of a row as a tensor. Anything else decides the shape of its graph.
-_SYMBOLIC = {"y", "log", "trials", "precision"}
 
 
 def allowed(name: str) -> str:
@@ -79,11 +77,8 @@ class DataNames:
     def is_tied(self) -> bool:
         """Whether the density's graph is built for the fitted rows, as their censoring makes it."""
         likelihood, problem = self.problem.likelihood, self.problem
-        grouped = {key for grouping in problem.groupings for key in grouping.keys}
-        grouped |= {key for submodel in likelihood.submodels for key in submodel.keys}
-        read = problem.rows.sample(2).y.columns.keys() - grouped
-        plain = has_row_densities(likelihood) and not likelihood.predicted_text()
-        return not (plain and read <= _SYMBOLIC and not problem.penalty.joint)
+        limited = "event" in problem.rows.sample(2).y.columns or likelihood.predicted_text()
+        return bool(limited or problem.penalty.joint or not has_row_densities(likelihood))
 
     def name(self, key: str) -> str:
         """Return what the model calls an array."""

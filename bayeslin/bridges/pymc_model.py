@@ -6,6 +6,7 @@ drive it, its draws can come back, and `pm.do` on any of them reaches the respon
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 import pymc as pm
@@ -94,7 +95,7 @@ class Compiled:
                 for name in [submodel.modelled.name]
             }
             priors = problem.priors if isinstance(problem, MultilevelProblem) else ()
-            for prior, root in zip(priors, roots or [None] * len(priors), strict=True):
+            for prior, root in zip_longest(priors, roots or ()):
                 Z, level = data[f"Z_{prior.name}"], data.get(f"index_{prior.name}")
                 part = group_predictor(prior, self._declare_group(prior, root), Z, level)
                 if prior.grouping.extra:

@@ -50,7 +50,7 @@ class _Response:
         extras, columns = self._split(arguments)
         y = self.fitted or Observed({"y": value, **columns})
         if self.fitted:
-            eta = _only_fitted(eta, columns[FITTED])
+            value, eta = (_only_fitted(each, columns[FITTED]) for each in (value, eta))
             if "low" in y.columns:  # Which rows are censored follows from the fitted response.
                 eta = _only_fitted(eta, pt.allclose(value, y["y"]))
         return self.likelihood.pymc_log_density(value, eta, y, extras)

@@ -108,7 +108,7 @@ class Custom(Likelihood):
         return isinstance(value, str) and "~" in value
 
     @classmethod
-    def construct(  # type: ignore[override]
+    def construct(
         cls, distribution: Any = None, extras: Any = None, held: Any = (), **fixed: Any
     ) -> Likelihood:
         if isinstance(distribution, str) and not isinstance(distribution, Code):
@@ -141,7 +141,11 @@ class Custom(Likelihood):
         )
         self._state(name=CUSTOM, parameters=tuple(extras), **code.facts)
         self._state(**dict.fromkeys(code.supports) | dict(self.held))
-        ranges = {"positive": {"above": 0}, "non-negative": {"least": 0}, "real": {}}
+        ranges: dict[str, Any] = {
+            "positive": {"above": 0},
+            "non-negative": {"least": 0},
+            "real": {},
+        }
         for name, _ in self.held:
             self._check_number(name, **ranges.get(code.supports[name], {"least": 0, "below": 1}))
 

@@ -22,6 +22,7 @@ _RESPONSES = np.array([-7.3, -1.1, 0, 0.21, 0.62, 1, 1.7, 2, 3, 9, 40])
 _KINK = 0.1  # The gradient jumps if the curvature leaves this share of its size unexplained.
 _NEAR_PEAK = 3.0  # Kinks are sought within this much of the highest log density, away from poles.
 _MOST_ROWS = 500  # Of those that the start is fitted to.
+_RANDOM_POINTS = 1000  # About as many as the full grid for two extras has.
 _FAR = np.sinh(np.linspace(-4.1, 4.1, 21))  # Predictors out to 30, where any link has levelled off.
 
 
@@ -115,7 +116,7 @@ def _grid(supports: Mapping[str, str], y: Array) -> Array:
     if len(extras) < 3:
         return np.array(list(product(levels, *extras)))
     rng = np.random.default_rng(0)
-    return np.transpose([rng.choice(values, 1000) for values in (levels, *extras)])
+    return np.transpose([rng.choice(values, _RANDOM_POINTS) for values in [list(levels), *extras]])
 
 
 def possible(density: "RowDensity", supports: Mapping[str, str], y: Array) -> Array:

@@ -36,6 +36,7 @@ def small(family, rows=40):
         ("ordinal", {}),
         ("weibull", {}),
         ("hurdle-poisson", {}),
+        ("beta", {"prior_on": {"x0": {"name": "gaussian", "scale": 1, "lower": 0, "upper": 3}}}),
     ],
 )
 def test_our_draws_drive_it(family, settings):
@@ -91,13 +92,27 @@ def test_an_extra_with_a_formula(family, extra):
     assert pm.draw(compiled["y"], random_seed=1).shape == (5,)
 
 
-def test_a_censored_density_refuses_other_rows():
+@pytest.mark.parametrize("new", [PLANT[::-1], PLANT[:3]])
+def test_a_censored_density_refuses_other_rows(new):
     likelihood = {"name": "gaussian", "censor_above": 30}
     model = bl.Model("stack_loss ~ air_flow", PLANT, likelihood=likelihood)
     compiled = model.to_pymc()
-    pm.set_data(**model.pymc_data(PLANT[::-1]), model=compiled)
+    pm.set_data(**model.pymc_data(new), model=compiled)
     with pytest.raises(ValueError, match="built for the fitted rows"):
         compiled.compile_logp()(compiled.initial_point())
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        {"name": "student", "scale": 1, "lower": 0.2, "upper": 3},
+        {"name": "pymc", "distribution": "LogNormal", "mu": 0, "sigma": 1},
+    ],
+)
+def test_a_bounded_coefficient_stays_inside(prior):
+    model = bl.Model("stack_loss ~ air_flow + water_temp", PLANT, prior_on={"air_flow": prior})
+    assert pm.draw(model.to_pymc()["coef"], 100, random_seed=1)[:, 1].min() > prior.get("lower", 0)
+    np.testing.assert_allclose(model.map(engine="pymc").estimate, model.map().estimate, rtol=1e-5)
 
 
 def test_do_and_observe():
