@@ -25,7 +25,9 @@ def effects(table: pd.DataFrame, label: str, title: str, *, ratio: bool, ax: Any
         ax.set_xscale("log")
         decades = np.log10(table["upper"].max() / table["lower"].min())
         wide = ticker.LogLocator(subs=(1, 2, 5) if decades < 3 else (1,))
-        ax.xaxis.set_major_locator(wide if decades > 1 else ticker.MaxNLocator(6))
+        ax.xaxis.set_major_locator(
+            wide if decades > 1 else ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
+        )
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_locator(ticker.NullLocator())
     ax.axvline(float(ratio), **canvas.GUIDE)
