@@ -8,6 +8,8 @@ import pytest
 from scipy import stats
 
 import bayeslin as bl
+from bayeslin.bridges import pymc_runs
+from bayeslin.samplers import nuts, running
 from bayeslin.samplers.multilevel.scales import LogScales
 
 LKJ = {"corr_g": {"name": "lkj", "eta": 2}}
@@ -125,3 +127,16 @@ def test_find_map_holds_the_scales_and_zeroes_the_joint_score():
     assert residuals @ data["x"] == pytest.approx(0, abs=1e-3)
     pull = group.effects["Intercept"] / group.sd["Intercept"] ** 2
     np.testing.assert_allclose(residuals.groupby(data["g"]).sum(), pull, atol=1e-3)
+
+
+def test_the_pymc_engine_reports_and_checks_group_terms(monkeypatch):
+    """A run this short cannot pass, which shows both the draws' layout and the refusal."""
+    monkeypatch.setattr(pymc_runs, "_TUNING_STEPS", 0)
+    monkeypatch.setattr(running, "checked_shape", lambda request: (1, 4))
+    monkeypatch.setattr(nuts, "_ATTEMPTS", ((0.85, 1),))
+    with pytest.raises(bl.ConvergenceError) as caught:
+        bl.Model("y ~ x + (x | g)", grouped()).sample(4, 1, seed=1, engine="pymc")
+    drawn = caught.value.posterior.idata["posterior"]
+    assert drawn["effects_g"].shape == (1, 4, 8, 2)
+    assert (drawn["sd_g"] > 0).all()
+    np.testing.assert_allclose(np.diagonal(drawn["corr_g"], axis1=2, axis2=3), 1)
