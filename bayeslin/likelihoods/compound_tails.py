@@ -21,6 +21,7 @@ from bayeslin.likelihoods.special import capped_exp, log1mexp
 _NEGLIGIBLE_LOG = -37.0  # A term this far below the sum changes none of its digits.
 _SDS_PER_STRIDE = 2  # A bell summed at every k-th point is exact to rounding if its sd is 2 k.
 _MOST_CLAIMS = 1e12  # Beyond this peak the terms' logs have lost all their digits.
+_LARGEST_LOG = 1e14  # Beyond this, a log's rounding nears the fall from one term to the next.
 _TERMS_AT_ONCE = 10
 _PYMC_TERMS = 150  # On each side of the peak: 8 sds of the Poisson count, for shapes up to 20.
 
@@ -84,7 +85,9 @@ def _sums(
                 rates = np.exp(densities - after) * np.where(upper[rows], -1, 1)
                 new = [shares * k, shares * k * k, rates, rates * k, rates * (shapes - x[rows])]
                 moments[:, rows] = moments[:, rows] * np.exp(before - after) + np.sum(new, axis=1)
-            rows, offsets = rows[terms[-1] - after > _NEGLIGIBLE_LOG], offsets + len(offsets)
+            # Where the logs are so large that rounding hides their fall, more terms change nothing.
+            matters = (terms[-1] - after > _NEGLIGIBLE_LOG) & (np.abs(after) < _LARGEST_LOG)
+            rows, offsets = rows[matters], offsets + len(offsets)
     mean, square, by_x, cross, x_x = moments
     value, by_rate = np.minimum(total + np.log(stride) - rate, 0), np.ceil(peak) + mean - rate
     found = [value, by_rate, by_x, square - mean**2 - rate, cross - mean * by_x, x_x - by_x**2]

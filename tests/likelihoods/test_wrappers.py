@@ -314,3 +314,8 @@ def test_tweedies_tails_are_those_of_its_claims(power, dispersion, upper):
     expected = np.logaddexp(special.logsumexp(terms, axis=0), -np.inf if upper else -rate)
     at = np.full(4, np.log(2)), Observed({}), {"power": power, "dispersion": dispersion}
     close(bl.likelihoods.Tweedie().log_cdf(y, *at, upper), expected, 1e-9)
+
+
+def test_tweedies_tail_ends_where_rounding_hides_its_terms():
+    at = np.array([-100.0]), Observed({}), {"power": 1.5, "dispersion": 2.0}
+    close(bl.likelihoods.Tweedie().log_cdf(np.ones(1), *at, upper=True), -np.exp(50), 1e-9)
