@@ -13,6 +13,7 @@ from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.likelihoods.special import capped_exp
 
 _SMALLEST = 1e-250  # Nearer to underflow, SciPy's intermediate products lose digits.
+_CANCELS_BELOW = 0.01  # A complement this small has lost two digits.
 _DEPTH = 20  # Of a continued fraction, some 30 standard deviations into a tail.
 _STEP = 1e-5  # Of a shape. A central difference at this step keeps about ten digits.
 
@@ -27,9 +28,13 @@ def log_gamma_cdf(shape: Any, log_x: Array, upper: bool) -> Array:
 def log_beta_cdf(a: Any, b: Any, log_x: Array, log_rest: Array) -> Array:
     """Return log P(B <= x) for B ~ Beta(a, b), given the logs of x and of 1 - x."""
     a, b, log_x, log_rest = np.broadcast_arrays(a, b, log_x, log_rest)
-    chance = special.betainc(a, b, np.exp(log_x))
     rounded = log_rest < -3  # There x has lost digits that 1 - x keeps.
-    chance[rounded] = special.betaincc(b[rounded], a[rounded], np.exp(log_rest[rounded]))
+    mirrored = (np.where(rounded, *pair) for pair in [(b, a), (a, b)])
+    chance = special.betainc(*mirrored, np.exp(np.where(rounded, log_rest, log_x)))
+    chance = np.where(rounded, 1 - chance, chance)
+    # SciPy's own complement is many times slower, so it serves only where subtraction loses digits.
+    small = rounded & (chance < _CANCELS_BELOW)
+    chance[small] = special.betaincc(b[small], a[small], np.exp(log_rest[small]))
     return _log(chance, _far_lower_beta, a, b, log_x, log_rest)
 
 

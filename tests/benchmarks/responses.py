@@ -137,8 +137,9 @@ def numpyro_draws(model, data):
             each = dist.Normal(eta, jnp.exp(v[0] + X[:, :2] @ v[1:])).log_prob(y)
         else:
             share = numpyro.sample("share", dist.Uniform(0, 1))
-            counts = dist.NegativeBinomial2(jnp.exp(eta), numpyro.sample("r", dist.HalfCauchy(5)))
-            above = counts.log_prob(y) - jnp.log(-jnp.expm1(counts.log_prob(0)))
+            r = numpyro.sample("r", dist.HalfCauchy(5))
+            positive = -jnp.expm1(-r * jnp.log1p(jnp.exp(eta) / r))
+            above = dist.NegativeBinomial2(jnp.exp(eta), r).log_prob(y) - jnp.log(positive)
             each = jnp.where(y > 0, jnp.log1p(-share) + above, jnp.log(share))
         numpyro.factor("fit", each.sum())
 
