@@ -204,5 +204,5 @@ def _row_covariance(K: Blocked, a: _Part, b: _Part) -> Array:
     own, other = (slice(part.span.start - K.split, part.span.stop - K.split) for part in (a, b))
     block = dense(K.border[:, other]) if a.span.start < K.split else K.corner[own, other]
     if a.factor and b.factor:
-        return sum(x * z * block[i, j] for x, i in a.places() for z, j in b.places())
+        return np.asarray(sum(x * z * block[i, j] for x, i in a.places() for z, j in b.places()))
     return np.asarray((b.design.matrix * (a.design.matrix @ block)).sum(axis=1))

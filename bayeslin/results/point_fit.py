@@ -185,7 +185,11 @@ class PointFit(PointInference):
         """The standard error of every parameter; NaN where there is none."""
         if (spread := self._wald.spread) is None:
             return np.full_like(self.estimate, np.nan)
-        return np.where((spread == 0) & (self.estimate == 0), np.nan, spread)  # Held at a bound.
+        # Wald's theory does not hold at the edge of a parameter's range.
+        perfect = self._info.layout.having("correlation") & np.isclose(
+            abs(self.estimate), 1, 1e-9, 0
+        )
+        return np.where(perfect | (spread == 0) & (self.estimate == 0), np.nan, spread)
 
     @property
     def se(self) -> pd.Series | pd.DataFrame:

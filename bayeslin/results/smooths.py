@@ -267,7 +267,8 @@ class Smooth(Shown):
         """Return the points that were asked for, or a grid, as (points, variables)."""
         variables = self._entries.grouping.variables
         if at is None:
-            axes = np.linspace(*self._entries.curve.ranges, _GRID[len(variables)]).T
+            least, most = self._entries.curve.ranges
+            axes = np.linspace(least, most, _GRID[len(variables)]).T
             return np.column_stack([each.ravel() for each in np.meshgrid(*axes)])
         try:
             given = at[list(variables)] if isinstance(at, pd.DataFrame) else at

@@ -111,7 +111,8 @@ class DaskFrameReader:
                 "uses, or write cr() with its knots=, lower_bound= and upper_bound=."
             )
         grouped = [term for each in every for term in each.formula.group_terms]
-        used = [response, *(f for each in (*every, *grouped) for f in each.factors)]
+        used = [response, *(factor for each in every for factor in each.factors)]
+        used += [factor for term in grouped for factor in term.factors]
         terms = [term for each in every for term in each.terms]
         used += [role_expression(role, source, frame) for role, source in roles.items()]
         calls = [call for expression in used for call in expression.transforms]

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from bayeslin import limits
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import dense
 from bayeslin._utils.threads import parallel_map
 from bayeslin.data.design.grouping import Grouping
 from bayeslin.data.formula.aliasing import Aliasing, find_aliasing
@@ -259,7 +260,7 @@ class FormulaEncoder(FormulaReader):
             variables = set(smooth.term.factor.variables)
             within = [t for t in self.expansion.terms if all(variables & {*f.variables} for f in t)]
             plain = Coding(within, self.intercept, self.memory).build(values, index)
-            others = plain if isinstance(plain, list) else list(plain.toarray().T)
+            others = plain if isinstance(plain, list) else list(dense(plain).T)
             others += [column for read, own in earlier if read & variables for column in own]
             constant = self.intercept or bool(self.memory.levels)
             earlier.append((variables, smooth.leave_out_spanned(values, others, constant)))

@@ -140,7 +140,8 @@ class SmoothCoding:
         if raw is None:
             _require_memory(self.term, len(points), self.k, len(self.curves))
             raw = self.raw(points)
-        columns, vectors = [], {}
+        columns: list[Array] = []
+        vectors: dict[str, Array] = {}
         for curve in self.curves:
             by = _multiplier(self.term, values, curve.level)
             own = raw if self.term.by is None else raw * by

@@ -129,7 +129,7 @@ def _tested(
     estimate, se = found.values[0], found.se
     by_class = zip((estimate / se).T, np.broadcast_to(found.df, se.shape).T, strict=True)
     families = [multiplicity.adjusted(t, df, levels, adjust, level) for t, df in by_class]
-    p, reach = np.moveaxis(families, 0, -1)
+    p, reach = np.moveaxis(np.array(families), 0, -1)
     reach = reach * se
     effect, lower, upper = scale.inverse(np.array([estimate, estimate - reach, estimate + reach]))
     columns = {

@@ -4,6 +4,7 @@ This is direct standardisation (Makuch, 1982). The arms' curves share their sour
 differences between them have the right intervals too.
 """
 
+import operator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -153,9 +154,8 @@ def _average(curves: SurvivalIntervals, block: Block, shares: Array) -> Array:
             -np.exp(curves.hazards.log_cumulative(points, curves.times, rows))
         )
 
-    totals = parallel_reduce(
-        part, np.add, training_rows.spans(len(block), len(points) * len(curves.times))
-    )
+    spans = training_rows.spans(len(block), len(points) * len(curves.times))
+    totals: Array = parallel_reduce(part, operator.add, spans)
     if linearised and not isinstance(curves, CoxIntervals):
         totals[1:] = (totals[1:] - totals[0]) / _STEP
     if distribution.draws is None:

@@ -55,11 +55,11 @@ def comparable_values(
             "Fit both with mle()."
         )
     names = [each.parameters.columns.terms for each in (small, large)]
-    columns = (
+    first, second = (
         rows.design.dense()[:, np.argsort(own)]
         for rows, own in zip((few, same), names, strict=True)
     )
-    if set(names[0]) != set(names[1]) or not np.allclose(*columns):
+    if set(names[0]) != set(names[1]) or not np.allclose(first, second):
         raise SpecError(
             "REML's likelihood is of what the coefficients leave over, so fits with different "
             "coefficients cannot be compared. Fit both with mle(), or use anova()."

@@ -126,7 +126,8 @@ class Measuring(Estimate):
             return dict(self._saved_measures)
         if self._by_least_squares:
             return self._by_least_squares
-        measures, found = self._measures(_SUMMARY_ROWS), {}
+        measures = self._measures(_SUMMARY_ROWS)
+        found: dict[str, float] = {}
         wanted, share = [measures.r2, measures.icc], len(measures.rows) / len(self._problem.rows)
         if "event" in measures.rows.y.columns:
             wanted += [measures.events, measures.concordance]

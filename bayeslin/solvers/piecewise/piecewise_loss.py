@@ -109,8 +109,8 @@ def _alternate(problem: Problem, program: Program, theta: Array, found: list[Sol
         if exact and not penalty.flat[coefs].all():
             raise estimates.collapsed(problem)
         if penalty.flat[coefs].all() or moved < max(_SETTLED, 10 * vertex.gap):
-            notes = (estimates.EXACT_FIT,) if exact else () if vertex.unique else (estimates.TIES,)
-            notes += estimates.at_bounds(problem, theta)
+            own = (estimates.EXACT_FIT,) if exact else () if vertex.unique else (estimates.TIES,)
+            notes = (*own, *estimates.at_bounds(problem, theta))
             value = -np.inf if exact else float(problem.objective(theta))
             return Solution(
                 problem, theta, value, vertex.engine, vertex.gap, "duality gap", notes=notes

@@ -167,3 +167,13 @@ def test_a_fit_comes_back_whole_from_a_file_and_a_pickle(verb, tmp_path):
         pd.testing.assert_frame_equal(other.to_frame(), fit.to_frame())
         pd.testing.assert_frame_equal(other.groups["a"].to_frame(), fit.groups["a"].to_frame())
         pd.testing.assert_frame_equal(other.predict(data.head()), fit.predict(data.head()))
+
+
+def test_a_perfect_correlation_has_no_standard_error():
+    rng = np.random.default_rng(0)
+    x, noise = np.tile(np.linspace(-1, 1, 8), 10), np.tile(rng.normal(size=8), 10)
+    g = np.repeat(np.arange(10), 8)
+    y = rng.normal(size=10)[g] * (2 + x) + noise
+    row = bl.Model("y ~ x + (x | g)", {"y": y, "x": x, "g": g}).mle().to_frame().iloc[-1]
+    assert row["MLE"] == pytest.approx(1)
+    assert row[["se", "lower", "upper"]].isna().all()
