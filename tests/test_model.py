@@ -136,7 +136,7 @@ def test_the_mle_of_nu_has_no_prior():
 
 def test_each_mode_is_solved_once(monkeypatch):
     solved, solve = [], solvers.solve
-    monkeypatch.setattr(solvers, "solve", lambda *given: solved.append(given) or solve(*given))
+    monkeypatch.setattr(solvers, "solve", lambda *at, **how: solved.append(at) or solve(*at, **how))
     model = model_of("gaussian")
     for _ in range(2):
         model.compare(find_map=False, draws=10)

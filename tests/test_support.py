@@ -20,8 +20,8 @@ from bayeslin.samplers.target.density import Target
 PAGE = Path(__file__).parents[1] / "docs" / "support.md"
 MARK = "<!-- generated -->\n"
 LIKELIHOODS = sorted(Likelihood.registry)
-# The pymc prior means nothing without a distribution.
-PRIORS = sorted(Prior.registry.keys() - {"pymc"}, key=lambda name: (name != "uniform", name))
+# The pymc prior means nothing without a distribution, and lkj is for no coefficient.
+PRIORS = sorted(Prior.registry.keys() - {"pymc", "lkj"}, key=lambda name: (name != "uniform", name))
 
 
 def check_point(fit):

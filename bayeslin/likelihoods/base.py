@@ -63,6 +63,8 @@ class Extra:
         Its prior unless ``prior_on`` names it.
     lowest
         Where a "share" starts. It stays below this plus 1.
+    straight_ridge
+        Whether the coefficients move in proportion to it however large it grows.
     """
 
     name: str
@@ -71,6 +73,7 @@ class Extra:
     is_scale: bool = False
     default_prior: Any = "uniform"
     lowest: float = 0.0
+    straight_ridge: bool = False
 
 
 @dataclass(frozen=True)

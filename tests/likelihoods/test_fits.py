@@ -102,7 +102,7 @@ def test_weibull_with_every_event_at_the_last_time_is_improper():
     data = simulate("weibull", 30)[0]
     data["y"] = np.where(data.event, 9.0, np.minimum(data.y, 8))
     with pytest.raises(bl.NoEstimateError, match="shape"):
-        model_of("weibull", data).sample(seed=1)
+        model_of("weibull", data, prior="uniform").sample(seed=1)
 
 
 @pytest.mark.parametrize("family", having(lambda L: not hasattr(L, "reference")))

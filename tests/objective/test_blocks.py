@@ -23,7 +23,8 @@ def test_blocks_find_their_entries():
 
 
 def test_theta_and_the_reported_vector_have_the_same_blocks():
-    fit = bl.Model("stack_loss ~ air_flow", bl.datasets.load("stackloss"), likelihood="student")
+    likelihood = {"name": "student", "nu": "estimate"}
+    fit = bl.Model("stack_loss ~ air_flow", bl.datasets.load("stackloss"), likelihood=likelihood)
     problem = fit.map()._problem
     assert problem.parameters.blocks == problem.layout.blocks
     assert [block.link for block in problem.parameters.blocks] == ["identity", "log", "log"]

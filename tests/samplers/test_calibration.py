@@ -9,6 +9,8 @@ import pytest
 from bayeslin.objective.problem import Problem
 
 REPLICATES = {"conjugate": 100, "metropolis": 16, "gibbs": 8, "hmc": 5}
+# HMC sums Tweedie's series at every step, for over a minute, so only the full form runs it.
+CASES = [case for case in calibration.cases() if (case.engine, case.family) != ("hmc", "tweedie")]
 
 
 @cache
@@ -16,14 +18,14 @@ def ranks(case):
     return calibration.ranks(case, REPLICATES[case.engine])[0]
 
 
-@pytest.mark.parametrize("case", calibration.cases(), ids=str)
+@pytest.mark.parametrize("case", CASES, ids=str)
 def test_ranks_are_uniform(case):
     assert calibration.p_value(ranks(case)) > 1e-4
 
 
 @pytest.mark.parametrize("engine", REPLICATES)
 def test_ranks_are_uniform_over_all_families(engine):
-    pooled = np.concatenate([ranks(case)[:, [0, -1]] for case in calibration.cases([engine])])
+    pooled = np.concatenate([ranks(case)[:, [0, -1]] for case in CASES if case.engine == engine])
     assert calibration.p_value(pooled) > 1e-3
 
 

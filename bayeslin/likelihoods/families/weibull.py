@@ -218,7 +218,7 @@ class Weibull(PowerHazard):
 
     name: ClassVar[str] = "weibull"
     # The loss is convex in the shape itself, but not in its log.
-    parameters: ClassVar[tuple[Extra, ...]] = (Extra("shape", "non-negative"),)
+    parameters: ClassVar[tuple[Extra, ...]] = (Extra("shape", "non-negative", straight_ridge=True),)
     special_cases: ClassVar[Mapping[str, Extras]] = {"exponential": {"shape": 1.0}}
     separation: ClassVar[str] = (
         f"{Survival.separation}, or the columns fit the times of the events exactly"

@@ -8,7 +8,8 @@ normal away from its bounds stays so. An extra's is far away, since its tail can
 Those maps would bend a ridge between an extra and the coefficients, as between Weibull's shape and
 the intercept. So the coefficients are measured from their regression on c · log(1 + extra / c),
 which keeps volumes. For a share c is -1, since the data fixes (1 - share) · exp(eta). For the rest
-it is large if the extra is well determined, and 1 if not, as for a dispersion with a long tail.
+it is large if the ridge is straight or the extra well determined, and otherwise 1, as for a
+dispersion with a long tail.
 """
 
 import numpy as np
@@ -23,6 +24,7 @@ _CLEAR_OF_BOUND = 8.0  # A coordinate this many sds from its bound never meets i
 _CLEAR_OF_STATED = 1e4  # A skewed or a learnt prior can carry it much further than the normal says.
 _COEF_KNEE, _EXTRA_KNEE = 0.5, 100  # The knees, in sds.
 _SHARE_KNEE = 1e8  # So far beyond a share's range that its map is the logistic curve.
+_STRAIGHT = 1e12  # At this c, c · log(1 + extra / c) is the extra itself.
 
 
 class Bounds:
@@ -50,6 +52,8 @@ class Bounds:
         self._coefs = parameters.coefs
         self._leaders = at = first + np.flatnonzero(parameters.bounded[first:])
         self._bend = np.where(shares[at], -1, np.maximum(centre[at] ** 2 / sd[at], 1))
+        straight = [parameters.spans[e.name].start for e in parameters.extras if e.straight_ridge]
+        self._bend[np.isin(at, straight)] = _STRAIGHT
         lead, derivative = self._lead(centre)
         self._follow = np.linalg.lstsq(root[:, at] * derivative, root[:, :first])[0]
         self._follow[:, box.bounded[:first]] = 0  # The shear would carry these across their bounds.

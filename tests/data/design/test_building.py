@@ -67,7 +67,11 @@ def test_an_edit_changes_no_fit_and_is_refused_by_what_needs_the_rows(
     X[where] = edit(X[where])
     for verb, options in {"mle": {}, "map": {}, "sample": {"seed": 0}}.items():
         fit, expected = (getattr(each, verb)(**options) for each in (model, safe))
-        assert str(fit.summary()) == str(expected.summary())
+        # A measure of fit that needs the rows is left out.
+        lines = (str(each.summary()).splitlines() for each in (expected, fit))
+        right, given = map(set, lines)
+        assert given <= right
+        assert all(line.startswith("Goodness of fit") for line in right - given)
         fit.save(tmp_path / verb)
         for again in (bl.load(tmp_path / verb), pickle.loads(pickle.dumps(fit))):
             assert_allclose(again.predict(new), expected.predict(new))

@@ -28,7 +28,7 @@ def test_a_flat_prior_leaves_overdispersed_counts_without_a_mean():
     fit = bl.Model("y ~ g", data, likelihood="negative-binomial", prior="uniform").sample(seed=1)
     table, effects = fit.predict({"g": ["b"]}), fit.marginal_effects()
     assert table.iloc[0].isna().tolist() == [True, False, False, False, False]
-    assert effects.frame.iloc[0].isna().tolist() == [True, True, False, False]
+    assert effects.frame.iloc[0].isna().tolist() == [True, True, False, False, False]
     assert "too heavy" in table.attrs["note"]
     assert "too heavy" in repr(effects)
     assert np.isfinite(fit.contrasts("g", kind="ratio").frame["effect"].item())

@@ -118,7 +118,11 @@ except OSError as error:
     assert list(path.parent.iterdir()) == [path]
 
 
-def test_ctrl_c_inside_a_finaliser_still_stops_the_save(path, monkeypatch):
+def test_ctrl_c_inside_a_finaliser_still_stops_the_save(path, monkeypatch, request):
+    # A shell's background job starts with this signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     class Interrupter:
         def __del__(self):
             signal.raise_signal(signal.SIGINT)
