@@ -1,6 +1,6 @@
 """Simulation-based calibration: true values drawn from the prior rank evenly among the draws.
 
-The test is the quick form. Run this file for the table in the manual.
+The test is the quick form. Running this file gives the full one, at 100 replicates.
 """
 
 import numpy as np
