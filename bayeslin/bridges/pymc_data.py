@@ -11,23 +11,11 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.rows import Observed, Rows
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.limits import require_memory
-from bayeslin.objective.layout import Layout
+from bayeslin.objective.layout import allowed, response_name
 from bayeslin.objective.problem import Problem
 
 RESPONSE, FITTED = "observed", "are_fitted_rows"
 _MOST_COPIES = 100_000  # Beyond this many, repeating the rows would slow PyMC's samplers too much.
-
-
-def allowed(name: str) -> str:
-    """Return a name that is neither a path in ArviZ's tree nor a scope of PyMC's."""
-    return name.replace("/", " over ").strip(":")
-
-
-def response_name(layout: Layout, response: str | None) -> str:
-    """Name the response's variable, in `idata` and in the compiled model alike."""
-    name = allowed(response or "preferred")
-    taken = {"chain", "draw", "row", "event", *layout.dims, *layout.coords}
-    return f"{name}_" if name in taken else name
 
 
 def has_row_densities(likelihood: Likelihood) -> bool:

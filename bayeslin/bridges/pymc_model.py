@@ -16,7 +16,7 @@ from scipy import linalg
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.bridges.graphs import constant, interpreted, times
 from bayeslin.bridges.joint_prior import JointPrior
-from bayeslin.bridges.pymc_data import DataNames, allowed, fitted_rows
+from bayeslin.bridges.pymc_data import DataNames, fitted_rows
 from bayeslin.bridges.pymc_groups import GroupVariables, group_predictor
 from bayeslin.bridges.pymc_response import observe
 from bayeslin.data.design.rows import Rows
@@ -24,6 +24,7 @@ from bayeslin.likelihoods.information import trials
 from bayeslin.limits import require_memory
 from bayeslin.objective.basis import unmixed
 from bayeslin.objective.firth import FirthProblem, term_designs
+from bayeslin.objective.layout import allowed
 from bayeslin.objective.multilevel.covariance import GroupPrior
 from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.objective.penalty import Placement

@@ -8,11 +8,11 @@ import numpy as np
 
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import computing
-from bayeslin.bridges.pymc_data import DataNames, allowed, fitted_rows
+from bayeslin.bridges.pymc_data import DataNames, fitted_rows
 from bayeslin.data.design.rows import Observed
 from bayeslin.errors import DataError, SpecError, listing
 from bayeslin.fitting.stages import Stage
-from bayeslin.objective.layout import Layout
+from bayeslin.objective.layout import Layout, allowed
 from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.samplers import diagnostics, running
 from bayeslin.samplers.base import Draws

@@ -201,3 +201,15 @@ class Layout:
     @cached_property
     def _axes(self) -> dict[str, pd.Index]:
         return {dim: pd.Index(labels, name=dim) for dim, labels in self.coords.items()}
+
+
+def allowed(name: str) -> str:
+    """Return a name that is neither a path in ArviZ's tree nor a scope of PyMC's."""
+    return name.replace("/", " over ").strip(":")
+
+
+def response_name(layout: Layout, response: str | None) -> str:
+    """Name the response's variable, in `idata` and in the compiled model alike."""
+    name = allowed(response or "preferred")
+    taken = {"chain", "draw", "row", "event", *layout.dims, *layout.coords}
+    return f"{name}_" if name in taken else name

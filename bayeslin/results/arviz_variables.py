@@ -8,10 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from bayeslin._utils.arrays import Array
-from bayeslin.bridges.pymc_data import allowed
 from bayeslin.errors import SpecError
 from bayeslin.limits import require_memory
-from bayeslin.objective.layout import Layout
+from bayeslin.objective.layout import Layout, allowed
 from bayeslin.postfit.checks.predictive import Replicas
 from bayeslin.postfit.predict.new_rows import features_as_given
 

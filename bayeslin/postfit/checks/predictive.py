@@ -11,6 +11,7 @@ from bayeslin._utils.threads import computing, parallel_map
 from bayeslin.errors import SpecError, listing
 from bayeslin.likelihoods.wrappers.recording import Recorder
 from bayeslin.limits import require_memory
+from bayeslin.objective.layout import response_name
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.checks import prior_draws
 from bayeslin.postfit.checks.new_levels import with_new_levels
@@ -26,7 +27,7 @@ def to_arviz(info: ModelInfo, groups: Groups, notes: Mapping[str, str] | None = 
     """Return the groups in ArviZ's container, with a note in the attributes of some."""
     from bayeslin.bridges.arviz_data import container
 
-    layout, name = info.layout, _name(info)
+    layout, name = info.layout, response_name(info.layout, info.response)
     dims = {**layout.dims, name: ("row",), "event": ("row",)}
     data = container(groups, layout.coords, dims)
     for group, note in (notes or {}).items():
@@ -36,18 +37,11 @@ def to_arviz(info: ModelInfo, groups: Groups, notes: Mapping[str, str] | None = 
     return data
 
 
-def _name(info: ModelInfo) -> str:
-    """Name the response, unless that name is taken or is a path in ArviZ's tree."""
-    name = (info.response or "preferred").replace("/", " over ")
-    taken = {"chain", "draw", "row", "event", *info.layout.dims, *info.layout.coords}
-    return f"{name}_" if name in taken else name
-
-
 class Replicas:
     """The training rows, with each repeated as often as a whole frequency weight says."""
 
     def __init__(self, info: ModelInfo, problem: Problem | None, purpose: str) -> None:
-        self._info, self._name = info, _name(info)
+        self._info, self._name = info, response_name(info.layout, info.response)
         self._problem = training_rows.require_row_densities(info, problem, purpose)
         self._rows = self._problem.rows.collect(purpose)
         weights = self._rows.y.frequencies
@@ -144,7 +138,9 @@ def on_new_rows(
         return drawn
 
     place, kind = np.cumsum(kept) - 1, int if at.likelihood.discrete and kept.all() else float
-    return {_name(info): _by_spans(simulate, draws, len(kept), kind, rng)}
+    return {
+        response_name(info.layout, info.response): _by_spans(simulate, draws, len(kept), kind, rng)
+    }
 
 
 def prior_groups(
