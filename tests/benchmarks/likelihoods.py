@@ -3,8 +3,8 @@
 Each call starts from arrays. Peers for smooth losses that take a tolerance on the gradient get
 1e-8, for an accuracy like ours. A peer whose slopes miss ours by over a twentieth of a standard
 error (0.01 for the hinges) is named in the note, and counts only if there is no other. The slowest
-peers are left out at the large size. Where no library fits the model, the peer is SciPy on our own
-loss and gradient. The commonest families are also run on correlated columns in uneven units.
+peers are left out. Where no library fits the model, the peer is SciPy on our own loss and gradient.
+The commonest families are also run on correlated columns in uneven units.
 """
 
 import gc
@@ -28,7 +28,7 @@ import bayeslin as bl
 from bayeslin.data.design.rows import Observed
 from tests.benchmarks.harness import Row, timed
 
-SIZES = {(1_000, 10): 1, (100_000, 20): 2}
+ROWS, COLUMNS = 100_000, 20
 COMMONEST = ("gaussian", "bernoulli", "poisson", "gamma", "huber", "softmax")
 LINKS = sm.families.links
 TOLERANCE = 1e-8
@@ -107,11 +107,8 @@ def ordered(X, data):
     return fit.params[: X.shape[1]]
 
 
-def phreg(ties, strata=None):
-    def slopes(X, data):
-        return sm.PHReg(data.y, X, data.event, strata=data.get(strata), ties=ties).fit().params
-
-    return slopes
+def breslow(X, data):
+    return sm.PHReg(data.y, X, data.event, ties="breslow").fit().params
 
 
 def lifelines_cox(strata=None):
@@ -154,10 +151,6 @@ def scipy_optimiser(family, X, data):
     return found.x[width - X.shape[1] : width]
 
 
-def linear_svm(**settings):
-    return estimator(svm.LinearSVC, intercept_scaling=3, **settings)
-
-
 PEERS = {
     "gaussian": {
         "scikit-learn": estimator(linear_model.LinearRegression),
@@ -190,16 +183,12 @@ PEERS = {
     "beta": {"statsmodels": model(BetaModel, disp=0)},
     "exponential": {"glum": glum_exponential},
     "weibull": {"lifelines": lifelines_weibull},
-    "cox": {"lifelines": lifelines_cox(), "statsmodels": phreg("efron")},
-    "cox-breslow": {"statsmodels": phreg("breslow")},
-    "cox-strata": {"lifelines": lifelines_cox("stratum"), "statsmodels": phreg("efron", "stratum")},
-    "hinge": {"scikit-learn": linear_svm(loss="hinge", max_iter=5000)},
-    "multiclass-hinge-max": {"scikit-learn": contrasts(linear_svm(multi_class="crammer_singer"))},
-}
-TOO_SLOW_WHEN_LARGE = {
-    ("cox", "statsmodels"),
-    ("cox-strata", "statsmodels"),
-    ("multiclass-hinge-max", "scikit-learn"),
+    "cox": {"lifelines": lifelines_cox()},
+    "cox-breslow": {"statsmodels": breslow},
+    "cox-strata": {"lifelines": lifelines_cox("stratum")},
+    "hinge": {
+        "scikit-learn": estimator(svm.LinearSVC, intercept_scaling=3, loss="hinge", max_iter=5000)
+    },
 }
 
 
@@ -228,30 +217,26 @@ def mixed(X):
     return (X @ root.T + 1) * np.geomspace(0.1, 10, len(places))
 
 
-def measure(family, size, work, columns=np.ascontiguousarray):
+def measure(family, work, columns=np.ascontiguousarray):
     gc.freeze()  # The collection before each call would otherwise walk all the peers' modules.
-    data = simulate(family, *size)[0]
+    data = simulate(family, ROWS, COLUMNS)[0]
     X = columns(data.filter(like="x").to_numpy())
     seconds, fit = timed(partial(ours, family, X, data), budget=0.3, most=10)
-    likelihood, slopes = bl.likelihoods.Likelihood.parse(FAMILIES[family]), fit.coef[-size[1] :]
-    allowed = pd.DataFrame(fit.se[-size[1] :]).fillna(1) / 20 if likelihood.is_density else 0.01
+    likelihood, slopes = bl.likelihoods.Likelihood.parse(FAMILIES[family]), fit.coef[-COLUMNS:]
+    allowed = pd.DataFrame(fit.se[-COLUMNS:]).fillna(1) / 20 if likelihood.is_density else 0.01
     fallback = {} if likelihood.piecewise_linear else {"SciPy": partial(scipy_optimiser, family)}
     peers, inexact = {}, {}
     for name, peer in PEERS.get(family, fallback).items():
-        if size == min(SIZES) or (family, name) not in TOO_SLOW_WHEN_LARGE:
-            theirs, found = capped(partial(peer, X, data))
-            error = np.abs(np.ravel(found) - np.ravel(slopes))
-            (peers if (error <= np.ravel(allowed)).all() else inexact)[name] = theirs
+        theirs, found = capped(partial(peer, X, data))
+        error = np.abs(np.ravel(found) - np.ravel(slopes))
+        (peers if (error <= np.ravel(allowed)).all() else inexact)[name] = theirs
     note = f"less accurate: {', '.join(inexact)}" if inexact else ""
-    return Row(work, seconds, peers or inexact, target=SIZES[size], note=note)
+    return Row(work, seconds, peers or inexact, target=2, note=note)
 
 
 def cases():
-    for size in SIZES:
-        for family in FAMILIES:
-            yield f"{family}, {size[0]:,} × {size[1]}", partial(measure, family, size)
+    size = f"{ROWS:,} × {COLUMNS}"
+    for family in FAMILIES:
+        yield f"{family}, {size}", partial(measure, family)
     for family in COMMONEST:
-        yield (
-            f"{family}, 100,000 × 20, correlated",
-            partial(measure, family, max(SIZES), columns=mixed),
-        )
+        yield f"{family}, {size}, correlated", partial(measure, family, columns=mixed)

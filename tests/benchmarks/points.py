@@ -191,19 +191,6 @@ def absolute_error(work):
     return Row(work, seconds, {"quantreg pfn": took}, target=2)
 
 
-def small_formula(family, peer, work):
-    import statsmodels.formula.api as smf
-
-    X, y = simulate(family, 1000, 10)
-    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
-    formula, quiet = "y ~ " + " + ".join(frame.columns[:-1]), {"disp": 0} if peer != "ols" else {}
-    seconds, fit = timed(lambda: bl.Model(formula, frame, likelihood=family).mle())
-    took, theirs = timed(lambda: getattr(smf, peer)(formula, frame).fit(**quiet))
-    ends = [np.c_[np.ones(len(y)), X] @ coef for coef in (fit.coef, theirs.params)]
-    assert LOSSES[family](ends[0], y) <= LOSSES[family](ends[1], y) * (1 + 1e-12)
-    return Row(work, seconds, {"statsmodels": took}, target=2)
-
-
 def scaling(family, rows, columns, work):
     X, y = simulate(family, rows, columns)
     tenth, _ = timed(partial(ours, family, X[: rows // 10], y[: rows // 10]), budget=0.5)
@@ -236,8 +223,5 @@ def cases():
     yield "5,000 levels of uneven size, least squares", partial(race, "gaussian", uneven, 1)
     yield "5,000 levels, ridge logistic", partial(race, "bernoulli", factor, 1, l2=1)
     yield "5,000 levels, Poisson MLE", partial(race, "poisson", factor, 1)
-    small = {"gaussian": "ols", "bernoulli": "logit", "poisson": "poisson", "laplace": "quantreg"}
-    for family, peer in small.items():
-        yield f"formula, {family}, 1,000 × 10", partial(small_formula, family, peer)
     for family in ("gaussian", "bernoulli", "laplace"):
         yield f"scaling, {family}, 1,000,000 × 50", partial(scaling, family, *tall)

@@ -157,7 +157,9 @@ def posterior(model, work):
     warm(by_numpyro)
     peer_seconds, draws = timed_once(numpyro_draws, model, data)
     peers = {"NumPyro": smallest_ess(draws) / peer_seconds}
-    return Row(work, smallest_ess(ours._draws.reported) / seconds, peers, "ESS/s", 20)
+    return Row(
+        work, smallest_ess(ours._draws.reported) / seconds, peers, "ESS/s", 20, seconds=seconds
+    )
 
 
 def cases():

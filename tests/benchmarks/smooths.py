@@ -82,7 +82,9 @@ def posterior(rows, work):
     warm(by_numpyro)
     peer_seconds, draws = timed_once(numpyro_draws, data)
     peers = {"NumPyro": smallest_ess(draws) / peer_seconds}
-    return Row(work, smallest_ess(ours._draws.reported) / seconds, peers, "ESS/s", 20)
+    return Row(
+        work, smallest_ess(ours._draws.reported) / seconds, peers, "ESS/s", 20, seconds=seconds
+    )
 
 
 def cases():
