@@ -14,6 +14,8 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _MARKERS = "osD^vPX*"
 _DASHES = ("-", "--", "-.", ":")
 GUIDE = {"color": "#888888", "linewidth": 0.8, "zorder": 0.5}
+# An estimator is the same series in every plot. The prior, like the data, is grey.
+ESTIMATORS = {"MLE": 0, "MAP": 1, "posterior": 2, "find_MAP": 3, "prior": 6}
 
 
 def colour(series: int) -> str:
