@@ -4,16 +4,26 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from bayeslin._utils.arguments import check_choice
 from bayeslin._utils.arrays import Array
 from bayeslin.data.frames.matrix import Matrix
 from bayeslin.data.frames.table import Encoder
-from bayeslin.errors import DataError, listing
+from bayeslin.errors import DataError, SpecError, listing
 from bayeslin.generative.continuous import Correlated, Independent
-from bayeslin.generative.discrete import Binary, Categorical, Cells, Words, is_not_binary, name_cell
+from bayeslin.generative.discrete import (
+    Binary,
+    Categorical,
+    Cells,
+    Coin,
+    Words,
+    is_not_binary,
+    name_cell,
+)
 from bayeslin.generative.model import Generative
 from bayeslin.generative.part import Part, dense
+from bayeslin.likelihoods import Bernoulli, support
 
 _FEATURES = ("auto", "binary", "categorical", "continuous", "counts")
 # So many rows or stored values nearly always show one that is not 0 or 1, which spares a full scan.
@@ -111,20 +121,48 @@ class LDA(Generative):
 class Counting(Generative):
     """P(class | x) as the class's share of the training rows that have exactly this x.
 
-    The arguments are those of `Generative`. It assumes nothing, and so it knows nothing of an x
-    that it has not seen: prediction then raises `NoEstimateError`.
+    It assumes nothing, and so it knows nothing of an x that it has not seen: prediction then raises
+    `NoEstimateError`. With no features, as in ``"flip ~ 1"``, it is a coin or a die. The arguments
+    are those of `Generative`, and these.
+
+    Other Parameters
+    ----------------
+    event : label
+        Of two classes, the one whose probability has the prior Beta(a, b). By default True, the
+        larger number or the last level.
+    levels : list
+        Every class, for data that lacks some. Booleans, and 0 and 1, need none.
 
     Examples
     --------
     >>> days = {"rain": ["no", "no", "no", "yes", "yes"], "cloud": [0, 0, 1, 1, 1]}
     >>> bl.Counting("rain ~ cloud", days).mle().coef["yes"].round(2).to_dict()
     {'cloud=0': 0.0, 'cloud=1': 0.67}
+    >>> prior = {"name": "beta", "a": 3, "b": 2}
+    >>> coin = bl.Counting("flip ~ 1", {"flip": list("HHTHH")}, prior=prior, event="H")
+    >>> coin.map().coef.loc["P"].to_dict()
+    {'T': 0.25, 'H': 0.75}
     """
 
     title: ClassVar[str] = "Counting"
-    defaults: ClassVar[dict[str, Any]] = {}
+    defaults: ClassVar[dict[str, Any]] = {"event": None, "levels": None}
+    needs_features: ClassVar[bool] = False
+
+    def _classes(self, response: pd.Series, options: dict[str, Any]) -> tuple[Any, ...]:
+        stated, event = support.stated_levels(options["levels"]), options["event"]
+        if len(classes := stated or support.find_levels(response)) <= 2:
+            return Bernoulli(event=event, levels=stated).bind(response).classes
+        if event is not None:
+            raise SpecError(f"'event' is for two classes, and there are {len(classes):,}.")
+        return classes
+
+    def _remarks(self, classes: tuple[Any, ...]) -> tuple[str, ...]:
+        remark = f"A Beta prior is on the probability of {listing(classes[1:])}, the event."
+        return (remark,) if len(classes) == 2 else ()
 
     def _parts(self, encoder: Encoder, X: Matrix, options: dict[str, Any]) -> list[Part]:
+        if not encoder.terms:
+            return [Coin(np.empty(0, int), (), ([],), ("P",), ())]
         names, keys = encoder.terms, np.unique(dense(X), axis=0)
         levels = tuple(_levels(encoder).get(name, ()) for name in names)
         labels = tuple(name_cell(names, levels, key) for key in keys)

@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy  # It loads its slow `stats` on first use.
 from scipy import special
 
 from bayeslin._utils.arrays import Array
+from bayeslin.results.conjugate_info import Marginals
 
 Values = tuple[Array, ...]
 """A conjugate's parameters. Leading axes, beyond its own, run over draws or other points."""
@@ -52,6 +54,10 @@ class Conjugate:
 
     def draw(self, rng: np.random.Generator, count: int) -> Values:
         """Return independent draws from the posterior."""
+        raise NotImplementedError
+
+    def marginals(self, value: int, index: tuple[int, ...]) -> Marginals:
+        """Return the curves of the entry at `index` in one of its `Values`."""
         raise NotImplementedError
 
     def wald_root(self) -> Values:
@@ -152,6 +158,14 @@ class Tables(Conjugate):
         gammas = rng.standard_gamma(self.concentration, (count, *self.counts.shape))
         gammas /= gammas.sum(axis=-1, keepdims=True)
         return (gammas,)
+
+    def marginals(self, value: int, index: tuple[int, ...]) -> Marginals:
+        """One outcome against the rest is a coin, whose likelihood is p^k (1 - p)^(n - k)."""
+        prior, counts = (
+            np.array([table[index[-1]], np.delete(table, index[-1]).sum()])
+            for table in (self.prior, self.counts[index[:-1]])
+        )
+        return Marginals(*(scipy.stats.beta(*at) for at in (prior, counts + 1, prior + counts)))
 
     def wald_root(self) -> Values:
         (p,), n = self.mode(), self.total - len(self.prior)

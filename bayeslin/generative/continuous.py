@@ -24,6 +24,13 @@ class Continuous(Part):
     conjugate: ClassVar[type[Conjugate]] = Normals
     meaning: ClassVar[str] = "the class's mean for a continuous feature"
 
+    def statistics(self, X: Matrix, labels: ClassMembers) -> tuple[Array, Array, Array]:
+        """Return the counts, the means and the scatter, as `Normals` holds them."""
+        raise NotImplementedError
+
+    def learn_more(self, X: Matrix, labels: ClassMembers, known: Normals) -> Conjugate:
+        return known.plus(*self.statistics(X, labels))
+
     def _overall(
         self, labels: ClassMembers, means: Array, squares: Array
     ) -> tuple[Array, Array, Array]:
@@ -45,6 +52,8 @@ def _by_class(
 
     def summarise(code: int) -> tuple[Array, Array]:
         members = np.flatnonzero(labels.codes == code)
+        if not len(members):
+            return np.zeros(X.shape[1]), square(X[:0])
         weights = np.ones(len(members)) if labels.weights is None else labels.weights[members]
         rows, first = X[members], X[members[0]]
         rows -= first  # A constant column is then exactly zero.
@@ -71,16 +80,20 @@ class Independent(Continuous):
     kind: ClassVar[str] = "continuous"
     extras: ClassVar[Mapping[str, tuple[str, ...]]] = {"variance": ("feature", "class")}
 
-    def learn(self, X: Matrix, labels: ClassMembers, priors: Priors) -> Conjugate:
+    def statistics(self, X: Matrix, labels: ClassMembers) -> tuple[Array, Array, Array]:
         means, squares = _by_class(X, labels, lambda rows: np.einsum("ij,ij->j", rows, rows))
+        counts = np.broadcast_to(labels.totals[:, None, None], (*means.shape, 1))
+        return counts, means[..., None, None], squares[..., None, None]
+
+    def learn(self, X: Matrix, labels: ClassMembers, priors: Priors) -> Conjugate:
+        statistics = self.statistics(X, labels)
+        means, squares = (array[..., 0, 0] for array in statistics[1:])
         mean, total, within = self._overall(labels, means, squares.sum(axis=0))
         if len(constant := np.flatnonzero(total == 0)):
             raise DataError(
                 f"{listing(self.names[j] for j in constant)} is constant, so it has no normal "
                 "distribution and says nothing of the class. Leave it out."
             )
-        counts = np.broadcast_to(labels.totals[:, None, None], (*means.shape, 1))
-        statistics = counts, means[..., None, None], squares[..., None, None]
         overall = mean[:, None], total[:, None], within[:, None]
         return Normals.under(priors.normal, statistics, overall)
 
@@ -124,14 +137,17 @@ class Correlated(Continuous):
     kind: ClassVar[str] = "correlated"
     extras: ClassVar[Mapping[str, tuple[str, ...]]] = {"covariance": ("feature", "other")}
 
+    def statistics(self, X: Matrix, labels: ClassMembers) -> tuple[Array, Array, Array]:
+        means, squares = _by_class(X, labels, lambda rows: rows.T @ rows)
+        return labels.totals, means, squares.sum(axis=0)
+
     def learn(self, X: Matrix, labels: ClassMembers, priors: Priors) -> Conjugate:
         width = len(self.names)
         what = f"The covariance of {width:,} features"
         require_memory((80 + 16 * labels.count) * width**2, what, "Use NaiveBayes.")
-        means, squares = _by_class(X, labels, lambda rows: rows.T @ rows)
-        scatter = squares.sum(axis=0)
+        counts, means, scatter = self.statistics(X, labels)
         overall = self._overall(labels, means, np.diag(scatter))
-        return Normals.under(priors.normal, (labels.totals, means, scatter), overall)
+        return Normals.under(priors.normal, (counts, means, scatter), overall)
 
     def learn_effective(self, X: Matrix, labels: ClassMembers, priors: Priors) -> Conjugate:
         """The covariance is an average over all the rows, and each mean over one class."""

@@ -1,7 +1,7 @@
 """The parts whose parameters are tables of probabilities."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -30,6 +30,9 @@ class Discrete(Part):
     def learn(self, X: Matrix, labels: ClassMembers, priors: Priors) -> Conjugate:
         counts = self.counts(X, labels)
         return Tables(priors.concentration(counts.shape[-1]), counts)
+
+    def learn_more(self, X: Matrix, labels: ClassMembers, known: Tables) -> Conjugate:
+        return replace(known, counts=known.counts + self.counts(X, labels))
 
     def report(self, values: Values) -> dict[str, Array]:
         return {"coef": values[0].mT}
@@ -245,6 +248,17 @@ class Cells(Keyed):
                 "regression generalise to others."
             )
         return found
+
+
+@dataclass(frozen=True, eq=False)
+class Coin(Cells):
+    """P(class) with no features, which is one table for all the rows."""
+
+    kind: ClassVar[str] = "coin"
+    meaning: ClassVar[str] = "the probability of a class"
+
+    def find(self, X: Matrix) -> Array:
+        return np.zeros(X.shape[0], int)
 
 
 def name_cell(names: tuple[str, ...], levels: tuple[Any, ...], row: Array) -> str:

@@ -70,6 +70,7 @@ class Generative(Estimable):
     _effective: list[Conjugate]  # The same at the effective sizes, under sampling weights only.
     title: ClassVar[str]
     defaults: ClassVar[dict[str, Any]] = {"share_prior": "uniform"}
+    needs_features: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -132,6 +133,14 @@ class Generative(Estimable):
         """Return the parts that model these features."""
         raise NotImplementedError
 
+    def _classes(self, response: pd.Series, options: dict[str, Any]) -> tuple[Any, ...]:
+        """Return the classes' labels."""
+        return support.several_levels(response, None)
+
+    def _remarks(self, classes: tuple[Any, ...]) -> tuple[str, ...]:
+        """Return what a reader must know beyond the meaning of a coefficient."""
+        return ()
+
     def _learn(
         self,
         formula: str | None,
@@ -146,11 +155,11 @@ class Generative(Estimable):
         keywords = ["prior", "weights", "weight_type", "missing", *self.defaults]
         for name in options:
             check_choice("keyword", name, keywords)
-        if not encoder.terms:
-            raise SpecError(f"{self.title} needs at least one feature.")
+        if self.needs_features and not encoder.terms:
+            raise SpecError(f"{self.title} needs at least one feature. For none, use bl.Counting.")
         assert table.response is not None
         options, priors = self.defaults | options, Priors.parse(prior)
-        classes = support.several_levels(table.response, None)
+        classes = self._classes(table.response, options)
         labels, X = _labels(table, classes, _is_balanced(weights)), table.features
         if isinstance(X, list):
             X = Block.of(table).features
@@ -181,10 +190,15 @@ class Generative(Estimable):
             rows=len(labels.codes),
             count=float(len(labels.codes) if sampling else labels.totals.sum()),
             dropped=table.dropped,
-            remarks=(f"A coefficient is {meanings}.", *[_GENERALISED] * sampling),
+            remarks=(
+                f"A coefficient is {meanings}.",
+                *self._remarks(classes),
+                *[_GENERALISED] * sampling,
+            ),
             parts=tuple(parts),
             shares=tuple((labels.totals / labels.totals.sum()).tolist()),
             weights=weights if isinstance(weights, str) and weights != BALANCED else None,
+            counts_copies=not sampling,
         )
         return self
 
@@ -381,7 +395,8 @@ def _roles(weights: Any) -> dict[str, Any]:
 def _labels(table: Table, classes: tuple[Any, ...], balanced: bool) -> ClassMembers:
     codes, given = support.codes(table.response, classes), table.roles.get("weights")
     if balanced:
+        sizes = np.bincount(codes)
         return ClassMembers(
-            codes, len(classes), len(codes) / len(classes) / np.bincount(codes)[codes]
+            codes, len(classes), len(codes) / np.count_nonzero(sizes) / sizes[codes]
         )
     return ClassMembers(codes, len(classes), None if given is None else given.to_numpy(float))

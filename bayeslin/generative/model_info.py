@@ -1,22 +1,28 @@
 """What a generative model's fits know of it: its parts, and how they predict."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate, chain, pairwise
 from typing import Any, ClassVar
 
 import numpy as np
 
 from bayeslin._utils.arrays import Array
-from bayeslin.errors import DataError, NoEstimateError, listing
+from bayeslin._utils.threads import computing
+from bayeslin.data.dask.alignment import is_dask
+from bayeslin.errors import DataError, NoEstimateError, SpecError, listing
 from bayeslin.generative.conjugates import Conjugate, Tables, Values
-from bayeslin.generative.part import Part, Rule
+from bayeslin.generative.part import ClassMembers, Part, Rule
+from bayeslin.generative.posterior import ExactPosterior, evidence
 from bayeslin.likelihoods import support
 from bayeslin.objective.layout import Layout
 from bayeslin.postfit.predict import forecasts
-from bayeslin.postfit.predict.model_info import ModelInfo, Need
+from bayeslin.postfit.predict.model_info import Need
 from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution, tails
+from bayeslin.results.conjugate_info import ConjugateInfo, Marginals
+from bayeslin.samplers.base import Request
 
 _MOST_EXPLAINED = 4  # Classes, in the message about an impossible row.
 _SUPPORTS = {"variance": "positive", "shares": "share"}
@@ -59,7 +65,7 @@ def lay_out(parts: tuple[Part, ...], classes: tuple[Any, ...]) -> Layout:
 
 
 @dataclass(frozen=True, eq=False)
-class GenerativeInfo(ModelInfo):
+class GenerativeInfo(ConjugateInfo):
     """A classifier whose probabilities are the normalised product of its parts'.
 
     Attributes
@@ -72,12 +78,15 @@ class GenerativeInfo(ModelInfo):
         For a posterior, each part's. It then predicts by integrating over them, whatever
         vectors it is given: a new x is evidence on the parameters too, so P(class | x) is a ratio
         of averages, which an average of each draw's ratio is not.
+    counts_copies
+        Whether any weights are known to be frequencies, so that more rows can be added.
     """
 
     parts: tuple[Part, ...]
     shares: tuple[float, ...]
     weights: str | None
     posteriors: tuple[Conjugate, ...] = ()
+    counts_copies: bool = False
     _memo: dict[bool, tuple[Array, list[Rule]]] = field(default_factory=dict, init=False)
 
     kind: ClassVar[str] = "generative"
@@ -116,6 +125,52 @@ class GenerativeInfo(ModelInfo):
         return (
             arrays | {"coef": arrays["coef"][..., rows, :]} for rows in _rows_of_coef(self.parts)
         )
+
+    def posterior_after(
+        self, new: Any, roles: Mapping[str, Any], request: Request
+    ) -> ExactPosterior:
+        if is_dask(new):
+            raise DataError(f"{self.title} takes no Dask input. Call .compute() on the new rows.")
+        table = self.read(new, roles, "everything").table()
+        if not table.kept.any():
+            raise DataError(
+                "No row of the new data is complete, so there is nothing to update with."
+            )
+        block = Block.of(table)
+        if not self.counts_copies or (self.count % 1 == 0 and (block.weights % 1).any()):
+            raise SpecError(
+                "update() adds counts, so it takes no sampling or fractional weights, nor a file "
+                "that does not record their kind. Fit the model again on all the rows."
+            )
+        codes = support.codes(block.response, self.classes)
+        labels = ClassMembers(codes, len(self.classes), block.weights)
+        with computing():
+            posteriors = tuple(
+                part.learn_more(part.select(block.features), labels, known)
+                for part, known in zip(self.parts, self.posteriors, strict=True)
+            )
+        totals = self.count * np.array(self.shares) + labels.totals
+        info = replace(
+            self,
+            rows=self.rows + len(block),
+            count=self.count + float(labels.totals.sum()),
+            dropped=self.dropped + table.dropped,
+            shares=tuple((totals / totals.sum()).tolist()),
+            posteriors=posteriors,
+        )
+        return ExactPosterior.of(info, request, partial(evidence, info))
+
+    def marginals(self, entry: int) -> Marginals:
+        # Reporting only rearranges values, so reporting their serial numbers traces the entry back.
+        owners: list[tuple[Conjugate, int, tuple[int, ...]]] = []
+        numbered: list[list[Array]] = []
+        for posterior in self.posteriors:
+            numbered.append([])
+            for value, mean in enumerate(posterior.moments()[0]):
+                numbered[-1].append(len(owners) + np.arange(mean.size).reshape(mean.shape))
+                owners += [(posterior, value, index) for index in np.ndindex(mean.shape)]
+        posterior, value, index = owners[int(self.vectors(map(tuple, numbered))[entry])]
+        return posterior.marginals(value, index)
 
     def log_density(self, vectors: Array, block: Block) -> Array:
         logs = self._log_odds(None if self.posteriors else vectors, block)
@@ -198,6 +253,7 @@ class GenerativeInfo(ModelInfo):
             "parts": [part.to_dict() for part in self.parts],
             "shares": self.shares,
             "weights": self.weights,
+            "counts_copies": self.counts_copies,
             "posteriors": [posterior.to_dict() for posterior in self.posteriors],
         }
 
@@ -210,6 +266,7 @@ class GenerativeInfo(ModelInfo):
             "parts": parts,
             "shares": tuple(plain["shares"]),
             "weights": plain["weights"],
+            "counts_copies": plain.get("counts_copies", False),
             "posteriors": tuple(part.conjugate.from_dict(saved) for part, saved in posteriors),
         }
 

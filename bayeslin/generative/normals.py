@@ -7,15 +7,17 @@ model with G = d = 1 for each class and feature.
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy  # It loads its slow `stats` on first use.
 from scipy import special
 
 from bayeslin._utils.arrays import Array
 from bayeslin.errors import SpecError
 from bayeslin.generative.conjugates import Conjugate, Values, unit_arrays
 from bayeslin.generative.priors import NormalInverseWishart
+from bayeslin.results.conjugate_info import Marginals
 
 _LEAST_EIGENVALUE = 1e-13  # Of a correlation matrix. A smaller one is rounding.
 _LEAST_LOADING = 1e-6  # A feature with a smaller entry in an eigenvector takes no part in it.
@@ -60,6 +62,19 @@ class WishartKernel:
         wishart = half * (d * np.log(2) - np.linalg.slogdet(self.psi)[1])
         wishart += special.multigammaln(half, d)
         return float(wishart.sum() + d / 2 * np.sum(_LOG_2PI - np.log(self.kappa)))
+
+    def of_mean(self, index: tuple[int, ...], df: Array) -> Any:
+        """Return the density ∝ (1 + kappa e² / psi)^(-(df + 1) / 2) of one mean, if it has one."""
+        model, feature = index[:-2], index[-1]
+        psi, kappa, own = self.psi[*model, feature, feature], self.kappa[index[:-1]], df[model]
+        if min(psi, kappa, own) <= 0:
+            return None
+        return scipy.stats.t(own, self.centre[index], np.sqrt(psi / kappa / own))
+
+    def of_variance(self, index: tuple[int, ...], df: Array) -> Any:
+        """Return the density ∝ v^(-df/2 - 1) exp(-psi / 2v) of one variance, if it has one."""
+        psi, own = self.psi[index], df[index[:-2]]
+        return scipy.stats.invgamma(own / 2, scale=psi / 2) if min(psi, own) > 0 else None
 
 
 def _scatter(gaps: Array, weights: Array) -> Array:
@@ -198,6 +213,23 @@ class Normals(Conjugate):
         root = np.linalg.solve(bartlett, np.linalg.cholesky(at.psi).mT)
         noise = rng.standard_normal((count, *at.centre.shape)) @ root
         return at.centre + noise / np.sqrt(at.kappa)[..., None], root.mT @ root
+
+    def plus(self, counts: Array, means: Array, scatter: Array) -> Self:
+        """Return the same prior with the statistics of more rows added."""
+        both = self.likelihood * WishartKernel(means, counts, scatter, counts.sum(axis=-1))
+        return replace(self, counts=both.kappa, means=both.centre, scatter=both.psi)
+
+    def marginals(self, value: int, index: tuple[int, ...]) -> Marginals:
+        if value == 1 and index[-1] != index[-2]:
+            raise SpecError(
+                "The covariance of two features has no density in closed form. Choose a mean or a "
+                "variance, or plot the posterior's `idata`."
+            )
+        curve, d = (WishartKernel.of_mean, WishartKernel.of_variance)[value], self.means.shape[-1]
+        prior, posterior = (curve(at, index, at.nu - d + 1) for at in (self.prior, self.posterior))
+        # Maximising over the rest leaves the power -n/2, of 1 + kappa e² / psi or of the variance.
+        profile = curve(self.likelihood, index, self.likelihood.power - 1 - value)
+        return Marginals(prior, profile, posterior)
 
     def wald_root(self) -> Values:
         at, (means, covariance) = self.posterior, self.mode()

@@ -105,6 +105,10 @@ class Part:
         """Return its prior with the sufficient statistics of its columns."""
         raise NotImplementedError
 
+    def learn_more(self, X: Matrix, labels: ClassMembers, known: Any) -> Conjugate:
+        """Return what `learn` gave, with more rows added, among which a class may be absent."""
+        raise NotImplementedError
+
     def learn_effective(self, X: Matrix, labels: ClassMembers, priors: Priors) -> Conjugate:
         """Return `learn` under sampling weights: the same averages, with their true precision."""
         return self.learn(X, labels.effective(self.averaged_groups(X, labels)), priors)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,13 @@ from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report
 from bayeslin._utils.threads import computing
 from bayeslin.errors import SpecError
-from bayeslin.generative.model_info import GenerativeInfo
 from bayeslin.limits import require_memory
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution
 from bayeslin.results.posterior import Posterior
 from bayeslin.samplers.base import Draws, Evidence, Request
+
+if TYPE_CHECKING:
+    from bayeslin.generative.model_info import GenerativeInfo
 
 _MOST_PRINTED = 2000  # Beyond this many parameters, printing a posterior draws nothing.
 
@@ -36,7 +38,7 @@ class ExactPosterior(Posterior):
     """A posterior whose moments, evidence and predictions need no draws."""
 
     @classmethod
-    def of(cls, info: GenerativeInfo, request: Request, evidence: Callable[[], Evidence]) -> Self:
+    def of(cls, info: "GenerativeInfo", request: Request, evidence: Callable[[], Evidence]) -> Self:
         """Return the posterior that a model info holds."""
         shape, seed = (request.chains, request.draws), int(request.rng.integers(2**63))
         draws = DeferredDraws(
@@ -67,7 +69,7 @@ class ExactPosterior(Posterior):
         return Report(self._info.heading, frame, (*self._remarks, note))
 
 
-def draw(info: GenerativeInfo, shape: tuple[int, int], seed: int) -> Array:
+def draw(info: "GenerativeInfo", shape: tuple[int, int], seed: int) -> Array:
     """Return independent draws of the reported vector, as (chains, draws, entries)."""
     count, size, rng = shape[0] * shape[1], info.layout.size, np.random.default_rng(seed)
     require_memory(
@@ -81,13 +83,13 @@ def draw(info: GenerativeInfo, shape: tuple[int, int], seed: int) -> Array:
         return info.vectors(values, (count,)).reshape(*shape, size)
 
 
-def moments(info: GenerativeInfo) -> tuple[Array, Array]:
+def moments(info: "GenerativeInfo") -> tuple[Array, Array]:
     """Return the exact mean and sd of the reported vector."""
     means, sds = zip(*(posterior.moments() for posterior in info.posteriors), strict=True)
     return info.vectors(means), info.vectors(sds)
 
 
-def evidence(info: GenerativeInfo) -> Evidence:
+def evidence(info: "GenerativeInfo") -> Evidence:
     """Return the exact log evidence."""
     return Evidence(sum(posterior.log_evidence() for posterior in info.posteriors))
 
@@ -100,7 +102,7 @@ def no_evidence() -> Evidence:
     )
 
 
-def closed_form(info: GenerativeInfo) -> dict[str, Array | float]:
+def closed_form(info: "GenerativeInfo") -> dict[str, Array | float]:
     """Return each part's posterior parameters, under names such as "binary_concentration"."""
     return {
         f"{part}_{name}": array

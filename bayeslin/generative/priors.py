@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.choice import Choice
 from bayeslin.errors import SpecError, listing
+from bayeslin.priors.base import Prior
+
+_GREEK = {"alpha": "a", "beta": "b"}  # What textbooks and PyMC call a Beta's parameters.
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,6 +21,39 @@ class ConjugatePrior(Choice):
     kind: ClassVar[str] = "prior"
     registry: ClassVar[dict[str, Any]] = {}
     aliases: ClassVar[Mapping[str, str]] = {"gaussian": "'normal-inverse-wishart'"}
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        """Return the typed prior that a name, a dict, PyMC's Beta or a prior stands for.
+
+        Parameters
+        ----------
+        value
+            The prior. In a dict, a Beta's `a` and `b` may be called "alpha" and "beta".
+
+        Returns
+        -------
+        ConjugatePrior
+            The prior, with its parameters checked.
+
+        Examples
+        --------
+        >>> bl.generative.Beta.parse({"name": "beta", "alpha": 3, "beta": 4})
+        Beta(a=3, b=4)
+        """
+        if type(value).__module__.startswith("pytensor."):
+            stated = Prior.parse(value).to_dict()
+            name = stated.pop("distribution", stated["name"])
+            value = stated | {"name": name.lower()}
+        if isinstance(value, Mapping) and value.get("name") == Beta.name:
+            renamed = {_GREEK.get(key, key): item for key, item in value.items()}
+            value = renamed if len(renamed) == len(value) else value
+        if not isinstance(value, str | Mapping | type | cls):
+            raise SpecError(
+                "This model's prior is a name, an object from bl.generative, or a dict such as "
+                f"{{'name': 'beta', 'a': 2, 'b': 2}}, not {value!r}."
+            )
+        return super().parse(value)
 
 
 @dataclass(frozen=True, repr=False)

@@ -250,6 +250,7 @@ class Prior(Choice):
         "l1": "'laplace'",
         "cauchy": "{'name': 'student', 'nu': 1}",
         "firth": "'jeffreys'",
+        "beta": "bl.Counting('y ~ 1', data, prior='beta'), which puts it on a probability",
     }
 
     # What the model is called under a quadratic likelihood, if it has a name of its own.
