@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from copy import copy
-from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any
 
 import pandas as pd
 
@@ -14,32 +12,24 @@ from bayeslin._utils.report import Report
 from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
 from bayeslin.fitting import description, weights
 from bayeslin.fitting.find_map import find_map, plain_find_map
-from bayeslin.fitting.stages import Stage, Stages
-from bayeslin.fitting.user_data import Binder, UserData
-from bayeslin.fitting.verbs import Estimable, Seed, checked
+from bayeslin.fitting.pymc_verbs import PyMCVerbs
+from bayeslin.fitting.verbs import Seed, checked
 from bayeslin.limits import require_memory
 from bayeslin.objective import binding
-from bayeslin.postfit import inference
 from bayeslin.postfit.checks.predictive import prior_data
 from bayeslin.postfit.inference import sampling_weights
-from bayeslin.postfit.predict.linear_info import LinearInfo
-from bayeslin.postfit.predict.model_info import ModelInfo
-from bayeslin.postfit.predict.retained_rows import RetainedRows
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.refits import Retune
-from bayeslin.samplers.base import Draws, Request
+from bayeslin.samplers.base import Request
 from bayeslin.solvers.marginal.search import Marginal
-from bayeslin.spec import Spec, separate_arrays
 from bayeslin.tuning import Path, Tuning
 from bayeslin.tuning.path import trace
 
 _BYTES_A_DRAW = 32.0  # Of each parameter: a sampler holds about four copies of its draws.
 
-AnyFit = TypeVar("AnyFit", PointFit, Posterior)
 
-
-class Model(Estimable):
+class Model(PyMCVerbs):
     """A linear model, declared once as a likelihood and a prior.
 
     Parameters
@@ -101,160 +91,6 @@ class Model(Estimable):
         settings |= {"prior_on": prior_on, "offset": offset, "missing": missing}
         settings |= {"weights": weights, "weight_type": weight_type}
         self._bind(binding.bind_frame, data, settings | unknowns)
-
-    @classmethod
-    def from_arrays(cls, X: Any, y: Any, *, intercept: bool = True, **settings: Any) -> Self:
-        """Make a model from a dense, sparse or Dask matrix, whose columns are x0, x1, ...
-
-        Parameters
-        ----------
-        X, y
-            The features, without a column of ones, and the response.
-        intercept
-            Whether to add an intercept.
-        **settings
-            As for `Model`, with an array wherever that takes a column's name.
-
-        Returns
-        -------
-        Model
-            The model, bound to the arrays.
-
-        Examples
-        --------
-        >>> model = bl.Model.from_arrays([[0], [1], [2], [3]], [1, 3, 4, 8])
-        >>> model.mle().coef.round(2).to_dict()
-        {'Intercept': 0.7, 'x0': 2.2}
-        """
-        if "formula" in settings:
-            raise SpecError("Arrays take no formula. For a frame, use Model(formula, data).")
-        settings["intercept"] = intercept
-        return cls.__new__(cls)._bind(binding.bind_arrays, (X, y), settings)
-
-    @classmethod
-    def from_pairs(
-        cls, formula: str, items: Any, pairs: Any, *, likelihood: Any = "bernoulli", **settings: Any
-    ) -> Self:
-        """Make a model that ranks items from pairwise preferences. It has no intercept.
-
-        Parameters
-        ----------
-        formula
-            The items' features, such as ``"~ price + rating"``.
-        items
-            A frame with one row an item.
-        pairs
-            (winner, loser) index labels of `items`. Each pair is one row of the loss.
-        likelihood
-            "bernoulli" or "hinge".
-        **settings
-            As for `Model`. Weights are an array with one number a pair.
-
-        Returns
-        -------
-        Model
-            The model, whose predictions are the items' scores.
-
-        Examples
-        --------
-        >>> items = pd.DataFrame({"price": [1, 2, 3]}, index=["a", "b", "c"])
-        >>> pairs = [("a", "b"), ("b", "c"), ("a", "c"), ("c", "b")]
-        >>> bl.Model.from_pairs("~ price", items, pairs).mle().coef.round(1).to_dict()
-        {'price': -1.0}
-        """
-        settings |= {"formula": formula, "likelihood": likelihood}
-        return cls.__new__(cls)._bind(binding.bind_pairs, (items, pairs), settings)
-
-    @classmethod
-    def from_spec(cls, spec: Spec | Mapping[str, Any], data: Any, **changes: Any) -> Self:
-        """Bind a spec to data.
-
-        Parameters
-        ----------
-        spec
-            A `Spec`, or its dict.
-        data
-            A frame; ``(X, y)`` if the spec has no formula; ``(items, pairs)`` for a ranking.
-        **changes
-            Settings to override, such as the arrays that the spec does not hold.
-
-        Returns
-        -------
-        Model
-            The model.
-
-        Examples
-        --------
-        >>> plant = bl.datasets.load("stackloss")
-        >>> model = bl.Model.from_spec({"formula": "stack_loss ~ air_flow"}, plant)
-        >>> model.spec.formula
-        'stack_loss ~ air_flow'
-        """
-        settings = (spec if isinstance(spec, Spec) else Spec.from_dict(spec)).to_dict() | changes
-        paired = isinstance(data, tuple) and len(data) == 2
-        binder: Binder
-        if settings.get("formula") is not None:
-            binder = binding.bind_pairs if paired else binding.bind_frame
-        elif paired:
-            binder = binding.bind_arrays
-        else:
-            raise SpecError("The spec has no formula, so its data is a pair of arrays, (X, y).")
-        return cls.__new__(cls)._bind(binder, data, settings)
-
-    def _bind(self, binder: Binder, data: Any, settings: Mapping[str, Any]) -> Self:
-        spec, arrays = separate_arrays(settings)
-        return self._read(spec, UserData(binder, data, arrays))
-
-    def _read(self, spec: Spec, source: UserData) -> Self:
-        self._bound, self._source = source.bind(spec), source.snapshot()
-        self._retained = RetainedRows.of(spec, self._bound.encoder, source.data, source.arrays)
-        return self._declare(spec)
-
-    def _declare(self, spec: Spec) -> Self:
-        spec = spec._respelt(self._bound.prepared.groups)
-        self._stages, self.spec = Stages(self._bound, spec, self._retained), spec
-        return self
-
-    @property
-    def _info(self) -> LinearInfo:  # type: ignore[override]
-        """What results need to know of the model."""
-        return self._stages.info
-
-    def replace(self, **changes: Any) -> Self:
-        """Return the model with some settings changed.
-
-        A change of `prior` or `prior_on` reuses the prepared data. Any other prepares the data
-        again, or prepares ``data=`` if that is given.
-
-        Parameters
-        ----------
-        **changes
-            Any of `Model`'s settings, or ``data``.
-
-        Returns
-        -------
-        Model
-            A new model. This one is unchanged.
-
-        Examples
-        --------
-        >>> plant = bl.datasets.load("stackloss")
-        >>> model = bl.Model("stack_loss ~ air_flow", plant)
-        >>> model.replace(likelihood="laplace").mle().coef.round(2).to_dict()
-        {'Intercept': -43.0, 'air_flow': 1.0}
-        """
-        data = changes.pop("data", None)
-        spec, arrays = separate_arrays(self.spec.to_dict() | changes)
-        only_priors = data is None and changes.keys() <= {"prior", "prior_on"}
-        if only_priors and binding.has_same_columns(self._bound, self.spec, spec):
-            return copy(self)._declare(spec)
-        if (spec.formula is None) != (self.spec.formula is None):
-            raise SpecError(
-                "replace() cannot turn a formula into arrays, or arrays into a formula."
-            )
-        if data is None:
-            self._source.require_unedited(self.spec, self._bound)
-        return copy(self)._read(spec, self._source.changed(spec, data, arrays))
 
     @property
     def tuning(self) -> Tuning | None:
@@ -423,23 +259,6 @@ class Model(Estimable):
             )
         return checked(self._posterior(stage, samplers.sample(stage.problem, request, engine)))
 
-    def _posterior(self, stage: Stage, drawn: Draws) -> Posterior:
-        """Return the posterior that some draws of a stage's problem make."""
-        draws = inference.widened(stage.info, stage.problem, drawn)
-        fit = Posterior(stage.info, stage.problem, draws, _unwidened=drawn)
-        return self._finished(fit, tuning=self._stages.tuning)
-
-    def _finished(self, fit: AnyFit, **changes: Any) -> AnyFit:
-        """Return a fit with its rows' labels, and any remark on how it fits them."""
-        info: ModelInfo = fit._info
-        sampling = self._bound.as_given is not None
-        if fit._problem is not None and inference.has_fixed_variance(fit._problem.likelihood):
-            remarks: list[str] = inference.overdispersion(
-                fit._problem, info.layout, fit._vector, sampling
-            )
-            info = replace(info, remarks=(*info.remarks, *remarks))
-        return replace(fit, _info=info, _used=self._bound.used, **changes)
-
     def prior_predictive(self, draws: int = 500, seed: Seed = None) -> Any:
         """Return ArviZ data drawn from the prior alone.
 
@@ -464,87 +283,6 @@ class Model(Estimable):
         """
         stage = self._stages.for_posterior
         return prior_data(stage.info, stage.problem, draws, seed)
-
-    def to_pymc(self) -> Any:
-        """Return an ordinary `pm.Model` of this model, to read, extend and sample.
-
-        Returns
-        -------
-        pymc.Model
-            The same density. Its data ``X`` is in the data's units, and its free variables are
-            those of a posterior's `idata`: ``coef``, each extra, and each group term's.
-
-        Examples
-        --------
-        >>> plant = bl.datasets.load("stackloss")
-        >>> bl.Model("stack_loss ~ air_flow", plant).to_pymc().free_RVs
-        [coef, sigma]
-        """
-        from bayeslin.bridges.pymc_model import Compiled
-
-        stage = self._stages.for_posterior
-        copies = not stage.info.spec._sampling
-        return Compiled(stage.problem, stage.info.response, copies=copies).model
-
-    def pymc_data(self, new: Any, **roles: Any) -> dict[str, Any]:
-        """Return the arguments of `pm.set_data` that put new rows into `to_pymc`'s model.
-
-        Parameters
-        ----------
-        new
-            The rows, which are encoded as the fitted ones were. Unless every one of them has a
-            valid response, zeros stand in for it, which serve for predictions only.
-        **roles
-            As for `Fit.predict`.
-
-        Returns
-        -------
-        dict
-            ``new_data``, and ``coords`` with the position in `new` of each usable row.
-
-        Examples
-        --------
-        >>> plant = bl.datasets.load("stackloss")
-        >>> model = bl.Model("stack_loss ~ air_flow", plant)
-        >>> model.pymc_data({"air_flow": [60]})["new_data"]["X"].tolist()
-        [[1.0, 60.0]]
-        """
-        from bayeslin.fitting.pymc_exchange import new_data
-
-        return new_data(self._stages.for_posterior, new, roles)
-
-    def posterior_from(self, idata: Any) -> Posterior:
-        """Return draws that PyMC made from `to_pymc`'s model as a checked `Posterior`.
-
-        Parameters
-        ----------
-        idata
-            What `pm.sample` or nutpie returned. Variables that were added to the model are left
-            out, so predictions know nothing of them.
-
-        Returns
-        -------
-        Posterior
-            The draws, checked and, where `sample` would widen them, widened.
-
-        Raises
-        ------
-        ConvergenceError
-            If the chains fail the checks that our own must pass. The draws are attached.
-
-        Examples
-        --------
-        >>> plant = bl.datasets.load("stackloss")
-        >>> model = bl.Model("stack_loss ~ air_flow", plant)
-        >>> idata = model.sample(seed=1).idata  # Or pm.sample(model=model.to_pymc()).
-        >>> float(model.posterior_from(idata).coef["air_flow"].round(1))
-        1.0
-        """
-        from bayeslin.fitting.pymc_exchange import checked_draws
-
-        stage = self._stages.for_posterior
-        posterior = self._posterior(stage, checked_draws(stage, idata))
-        return checked(posterior, "Run more or longer chains, or raise target_accept")
 
     def describe(self) -> Report:
         """Return the model's name, objective and priors in the data's units, and the rows used.
