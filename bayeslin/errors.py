@@ -1,6 +1,7 @@
 """The errors that bayeslin raises. Each message names the cause, the place and the way out."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from functools import wraps
@@ -90,6 +91,10 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> str:
     """Word the message for a name that is not among the choices, with the nearest right one."""
     known = {str(choice).casefold(): choice for choice in choices}
     nearest = get_close_matches(str(name).casefold(), known, n=1, cutoff=_WORTH_SUGGESTING)
+    # A table's label, such as "g: b", is spelt out in the shortest name that has all its words.
+    if len(words := set(re.findall(r"\w+", str(name).casefold()))) > 1:
+        holding = [each for each in known if words <= set(re.findall(r"\w+", each))]
+        nearest = sorted(holding, key=len) or nearest
     hint = f" Did you mean '{known[nearest[0]]}'?" if nearest else ""
     offer = f" The choices are {listing(known.values(), most=24)}." if known else ""
     return f"Unknown {kind} '{name}'.{hint}{offer}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeslin._utils.arguments import check_count, generator
 from bayeslin._utils.report import Report, Shown
-from bayeslin.errors import BayeslinError, ConvergenceError, DataError, SpecError
+from bayeslin.errors import BayeslinError, ConvergenceError, DataError, NoEstimateError, SpecError
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.results.comparison import Comparison
 from bayeslin.results.point_fit import PointFit
@@ -90,7 +90,7 @@ class Estimable(Shown):
         if not (plain or isinstance(find_map, bool | np.bool_)):
             raise SpecError(f"'find_map' must be True or False, or 'plain', not {find_map!r}.")
         self._check_spec()
-        reasons = {}
+        reasons, absent = {}, set()
 
         def attempt(name: str, estimate: Callable[[], Result]) -> Result | None:
             try:
@@ -99,13 +99,16 @@ class Estimable(Shown):
                 raise
             except BayeslinError as error:
                 reasons[name] = str(error)
+                if isinstance(error, NoEstimateError):
+                    absent.add(name)
                 return None
 
         mle, mode = attempt("MLE", self.mle), attempt("MAP", self.map)
         find = self._plain_find_map if plain else partial(self.map, engine="pymc")
         found = attempt("find_MAP", find) if find_map and mode else None
         posterior = attempt("posterior", lambda: self.sample(draws, chains, seed))
-        return Comparison(self._info, mle, mode, found, posterior, reasons, self._retune)
+        fits = mle, mode, found, posterior
+        return Comparison(self._info, *fits, reasons, self._retune, _no_mle="MLE" in absent)
 
     def _plain_find_map(self) -> PointFit:
         """Return where `pm.find_MAP` stops with its own defaults."""

@@ -1,8 +1,10 @@
 """Several fits' estimates side by side, as journals print them."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._utils.arguments import check_choice, check_level
+from bayeslin._utils.cells import NOISE
 from bayeslin._utils.report import Report
 from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.errors import SpecError, unknown
@@ -31,6 +34,9 @@ _LATEX = {
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
     "²": r"\textsuperscript{2}",
+    "³": r"\textsuperscript{3}",
+    "×": r"$\times$",
+    "·": r"$\cdot$",
 }
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]|#!$~^@{}]|:(?=//)|(?<=www)\.")
 
@@ -113,9 +119,14 @@ class CoefTable(Report):
     def _notes(self) -> list[str]:
         return list(self.notes)
 
+    @property
+    def _is_text(self) -> list[bool]:
+        return [True, *[False] * self.frame.shape[1]]
+
     def _cells(self) -> list[list[str]]:
         """Return every row, since a table for a paper is never abridged."""
         rows = [["", *self.frame.columns], *self.frame.itertuples(name=None)]
+        rows[1:] = [[self.label(name), *rest] for name, *rest in rows[1:]]
         return [[" ".join(str(cell).split()) for cell in row] for row in rows]
 
 
@@ -174,7 +185,7 @@ def coef_table(
         check_choice("below", below, ("se", "interval")) == "interval" or ratios,
         check_level(level),
     )
-    tables = [fit.ratios(level).frame if ratios else fit.to_frame(level) for fit in fits.values()]
+    tables = [fit.ratios(level).frame if ratios else _table(fit, level) for fit in fits.values()]
     cells = [
         {name: _entry(row, digits, intervals, stars) for name, row in table.iterrows()}
         for table in tables
@@ -205,12 +216,25 @@ def coef_table(
         elif fit.kind == "MAP":
             what.append("MAP")
         notes.append(f"{name}: {', '.join([fit._info.title, *what])}. {fit._error_note}".strip())
+        if isinstance(fit, PointFit) and fit._penalty_note:
+            notes[-1] += f" {fit._penalty_note}"
     if stars and any("p" in table for table in tables):
         notes.append(", ".join(f"{'*' * count} p < {p}" for count, p in enumerate(_STARS, 1)) + ".")
     responses = dict.fromkeys(str(fit._info.response or "the preferences") for fit in fits.values())
-    return CoefTable(
-        f"Models of {', '.join(responses)}", frame, tuple(notes), _estimate_rows=len(rows)
-    )
+    heading, label = f"Models of {', '.join(responses)}", partial(_label, _shared(fits))
+    return CoefTable(heading, frame, tuple(notes), label=label, _estimate_rows=len(rows))
+
+
+def _shared(fits: Mapping[str, Fit]) -> dict[str, str]:
+    """Return the fits' labels, less those that two fits give to different parameters."""
+    labels = {name: at for fit in fits.values() for name, at in fit._labels.changed.items()}
+    plain = {name for fit in fits.values() for name in fit._info.layout.labels}
+    uses = Counter([*labels.values(), *plain])
+    return {name: label for name, label in labels.items() if uses[label] == 1}
+
+
+def _label(labels: Mapping[str, str], name: object) -> str:
+    return labels.get(str(name), str(name))
 
 
 def _labels(fits: Mapping[str, Fit], tables: list[pd.DataFrame], terms: Any) -> Mapping[str, Any]:
@@ -220,12 +244,25 @@ def _labels(fits: Mapping[str, Fit], tables: list[pd.DataFrame], terms: Any) -> 
         layouts = [fit._info.layout for fit in fits.values()]
         coefs = {name for layout in layouts for name in layout.labels[layout.spans["coef"]]}
         terms = sorted(known, key=lambda name: (name not in coefs, name != INTERCEPT))
-    if not isinstance(terms, Mapping):
-        terms = {name: name for name in (terms if np.ndim(terms) else [terms])}
+    keys = {label: name for name, label in _shared(fits).items()}
+    if isinstance(terms, Mapping):
+        terms = {keys.get(name, name): label for name, label in terms.items()}
+    else:
+        names = [keys.get(name, name) for name in (terms if np.ndim(terms) else [terms])]
+        terms = dict(zip(names, names, strict=True))
     for name in terms:
         if name not in known:
             raise SpecError(unknown("parameter", name, known))
     return dict(terms)
+
+
+def _table(fit: Fit, level: float) -> pd.DataFrame:
+    """Return a fit's frame, with 0 for each estimate that is only rounding error."""
+    table = fit.to_frame(level)
+    resolution = fit._resolution[fit._info.layout.shown] if isinstance(fit, PointFit) else 0.0
+    noise = np.fmax(resolution, NOISE * table.iloc[:, 1].replace(np.inf, 0))
+    table.iloc[:, 0] = table.iloc[:, 0].mask(table.iloc[:, 0].abs() <= noise, 0.0)
+    return table
 
 
 def _entry(row: pd.Series, digits: int, interval: bool, stars: bool) -> tuple[str, str]:

@@ -1,7 +1,8 @@
 """The MLE, the MAP, find_MAP and the posterior side by side."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -10,15 +11,25 @@ from bayeslin import plots
 from bayeslin._utils.arguments import check_level, generator
 from bayeslin._utils.report import Report, Shown
 from bayeslin.errors import NoEstimateError
+from bayeslin.objective.labels import Labels
+from bayeslin.postfit.inference import is_generalised
 from bayeslin.postfit.predict import scoring
 from bayeslin.postfit.predict.model_info import ModelInfo
-from bayeslin.results import refits
+from bayeslin.results import differences, refits
 from bayeslin.results.fit import Fit
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.smooths import add_compared
 
 _POSTERIOR = ["mean", "sd", "lower", "upper", "r_hat", "ess"]
+_HEADERS = {
+    "MLE": ("MLE", "estimate"),
+    "se": ("MLE", "se"),
+    "MAP": ("MAP", "estimate"),
+    **{name: ("MAP", name) for name in ("find_MAP", "distance")},
+    **{name: ("posterior", name) for name in _POSTERIOR},
+}
+_SAME_OBJECTIVE = 1e-12  # A relative gap below this is rounding error.
 _WHITENED = "find_MAP ran on a whitened model with tight tolerances, and not with its defaults."
 
 
@@ -49,6 +60,8 @@ class Comparison(Shown):
     posterior: Posterior | None
     reasons: Mapping[str, str]
     _retune: refits.Retune | None = None
+    # Whether the MLE is known not to exist, as against a solver's having failed to find it.
+    _no_mle: bool = field(default=False, kw_only=True)
 
     @property
     def fits(self) -> dict[str, Fit]:
@@ -60,6 +73,17 @@ class Comparison(Shown):
     def objective_gap(self) -> float | None:
         """By how much find_MAP's objective exceeds the core's."""
         return self.find_map.objective - self.map.objective if self.find_map and self.map else None
+
+    @cached_property
+    def explanation(self) -> str:
+        """Where the estimates differ and why, in words: the prior, skew, or too few rows."""
+        fits = self.mle, self.map, self.posterior
+        return differences.explain(*fits, self._labels, no_mle=self._no_mle)
+
+    @cached_property
+    def _labels(self) -> Labels:
+        """What tables and plots call the parameters. A posterior may have the most of them."""
+        return Labels(self._info.encoder, (self.posterior or self)._info.layout)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """Return the table's numbers, with one row for each parameter of any estimate.
@@ -119,31 +143,61 @@ class Comparison(Shown):
         >>> compared.summary(level=0.9).to_frame().shape
         (3, 9)
         """
-        report = Report(self._info.heading, self.to_frame(level), tuple(self._notes(level)))
+        frame, details = self.to_frame(level), tuple(self._details())
+        point, resolution = self.mle or self.map, pd.Series(0.0, frame.index)
+        if point and frame.index.is_unique:
+            known = pd.Series(point._resolution, point._info.layout.labels)
+            resolution = known[~known.index.duplicated()].reindex(frame.index, fill_value=0.0)
+        report = Report(
+            self._info.heading,
+            frame,
+            (*self._notes(level), *details),
+            finding=self.explanation,
+            details=details,
+            headers=_HEADERS,
+            checks=("find_MAP", "distance", "r_hat", "ess"),
+            label=self._labels,
+            resolution=resolution.to_numpy(),
+        )
         smooths = {name: fit.smooths for name, fit in self.fits.items() if name != "find_MAP"}
         return add_compared(report, smooths)
 
     def _notes(self, level: float) -> Iterator[str]:
+        """Yield what a reader needs, including anything that went wrong."""
+        for name, reason in self.reasons.items():
+            yield f"No {name}: {reason}"
+        yield from dict.fromkeys(str(fit.tuning) for fit in self.fits.values() if fit.tuning)
+        if self.map:
+            yield self.map._penalty_note
         yield f"{self._info.rows_text}."
         infos = (self._info, *(fit._info for fit in list(self.fits.values())[:1]))
         yield from dict.fromkeys(remark for info in infos for remark in info.remarks)
-        yield from dict.fromkeys(str(fit.tuning) for fit in self.fits.values() if fit.tuning)
-        for name, reason in self.reasons.items():
-            yield f"No {name}: {reason}"
-        if self.mle:
-            yield " ".join(
-                filter(None, [f"{self.mle._account}.", *self.mle.notes, self.mle._wald.note])
-            )
-        if self.map:
-            yield " ".join([f"{self.map._account}.", *self.map.notes])
+        for name, point in {"MLE": self.mle, "MAP": self.map, "find_MAP": self.find_map}.items():
+            notes = [*point.notes, name == "MLE" and point._wald.note] if point else []
+            if said := " ".join(note for note in notes if note):
+                yield f"{name}: {said}"
+        if posterior := self.posterior:
+            yield f"lower and upper: the {100 * level:g}% {posterior._interval_kind} interval."
+            yield posterior._account * (not self._is_plain(posterior))
+
+    def _details(self) -> Iterator[str]:
+        """Yield how the solvers and the sampler ran."""
+        yield " ".join(f"{point._account}." for point in (self.mle, self.map) if point)
         if self.find_map:
-            gap = f"Its objective differs by {self.objective_gap or 0:.2g}."
-            whitened = [_WHITENED] if self.find_map.engine == "pm.find_MAP" else []
-            notes = self.find_map.notes or [gap]
-            yield " ".join(["distance is |find_MAP - MAP|.", *whitened, *notes])
-        if self.posterior:
+            gap, size = self.objective_gap or 0.0, max(abs(self.find_map.objective), 1)
+            same = abs(gap) <= _SAME_OBJECTIVE * size
+            found = f"Its objective {'is the same' if same else f'differs by {gap:.2g}'}."
+            whitened = [_WHITENED] * (self.find_map.engine == "pm.find_MAP")
+            found *= not self.find_map.notes
+            yield " ".join(["distance is |find_MAP - MAP|.", *whitened, found]).strip()
+        if self.posterior and self._is_plain(self.posterior):
             yield self.posterior._account
-            yield f"lower and upper: the {100 * level:g}% {self.posterior._interval_kind} interval."
+
+    @staticmethod
+    def _is_plain(posterior: Posterior) -> bool:
+        """Whether the sampler's account holds nothing that changes how the table is read."""
+        info = posterior._info
+        return posterior.diagnostics.passed and info.probabilistic and not is_generalised(info)
 
     def _report(self) -> Report:
         return self.summary()

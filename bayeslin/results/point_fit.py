@@ -24,6 +24,7 @@ from bayeslin.postfit.predict import training_rows
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.parameter_distribution import Ellipse, ParameterDistribution
+from bayeslin.results.effective_penalty import effective_penalty
 from bayeslin.results.point_inference import PointInference
 from bayeslin.results.storage import archive, point_fits
 from bayeslin.solvers.base import Solution
@@ -33,6 +34,7 @@ from bayeslin.solvers.marginal.uncertainty import MarginalWald, marginal_wald
 from bayeslin.tuning import PeerSettings, penalty_as
 
 _MOST_PRINTED = 2000  # Beyond this many parameters, printing a fit does not invert its Hessian.
+_ROUNDING = 1e-13  # Of a solver's coordinates, which are of order 1: a few hundred roundings.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,6 +165,10 @@ class PointFit(PointInference):
     @property
     def _vector(self) -> Array:
         return self.estimate.copy()
+
+    @property
+    def _estimator(self) -> str:
+        return self.kind
 
     @cached_property
     def _fingerprint(self) -> str | None:
@@ -350,9 +356,33 @@ class PointFit(PointInference):
             for name, at in measures.items()
             if at is not None and not np.isnan(at)
         )
-        fitted = f"{self._account}. Fit: {', '.join(known)}."
-        notes = *self._remarks, *notes, *self.notes, self._goodness, fitted
-        return self.smooths._added_to(Report(self._info.heading, frame, notes))
+        fitted, account = f"Fit: {', '.join(known)}.", f"{self._account}."
+        notes = *self._remarks, self._penalty_note, *notes, *self.notes, self._goodness, fitted
+        report = Report(
+            self._info.heading,
+            frame,
+            (*notes, account),
+            details=(account,),
+            label=self._labels,
+            resolution=self._resolution[self._info.layout.shown],
+        )
+        return self.smooths._added_to(report)
+
+    @property
+    def _penalty_note(self) -> str:
+        """What a MAP's `lam` comes to beside a free noise scale."""
+        return effective_penalty(self._info, self.extras) if self.kind == "MAP" else ""
+
+    @property
+    def _resolution(self) -> Array:
+        """For each parameter, the size up to which its estimate is rounding error."""
+        resolution = np.zeros(len(self.estimate))
+        if self._problem is not None:
+            parameters, coefs = self._problem.parameters, self._info.layout.spans["coef"]
+            # The steps are uneven, so that they do not cancel in a contrast or in the intercept.
+            steps = np.sqrt(np.linspace(0.1, 1, len(parameters)))
+            resolution[coefs] = _ROUNDING * abs(parameters.report(steps * parameters.unit)[coefs])
+        return resolution
 
     @property
     def _account(self) -> str:

@@ -13,6 +13,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report, Shown
 from bayeslin._utils.threads import computing
 from bayeslin.errors import DataError, SpecError, unknown
+from bayeslin.objective.labels import Labels
 from bayeslin.objective.problem import Problem
 from bayeslin.plots import smooths as plots
 from bayeslin.postfit.predict.model_info import ModelInfo
@@ -42,13 +43,16 @@ class Smooths(Shown, Mapping[str, "Smooth"]):
         info: ModelInfo,
         problem: Problem | None,
         distribution: Callable[[], ParameterDistribution],
+        estimator: str,
     ) -> None:
+        self._estimator = estimator
         self._info, self._problem, self._find_distribution = info, problem, distribution
+        self._labels = Labels(info.encoder, info.layout)
         self._entries = smooth_entries(getattr(info, "encoder", None), info.layout)
         self._each = {name: Smooth(name, self, each) for name, each in self._entries.items()}
 
     def __getitem__(self, name: str) -> "Smooth":
-        if name not in self._each:
+        if (name := self._labels.key(name)) not in self._each:
             raise KeyError(unknown("smooth", name, self._each))
         return self._each[name]
 
@@ -80,7 +84,7 @@ class Smooths(Shown, Mapping[str, "Smooth"]):
         return frame
 
     def _report(self) -> Report:
-        return Report(self._info.heading, self.to_frame(), self._notes)
+        return Report(self._info.heading, self.to_frame(), self._notes, label=self._labels)
 
     def _added_to(self, report: Report) -> Report:
         """Return a fit's summary with the smooths' table and notes."""
@@ -250,14 +254,15 @@ class Smooth(Shown):
         """
         tables = self._tables(self._points(None), check_level(level))
         dots = self._partial_residuals() if residuals else None
-        title = f"{self.name}: edf {self.edf:.1f}"
+        name = self._all._labels(self.name)
+        title = f"{name}: edf {self.edf:.1f}"
         if len(self._entries.grouping.variables) == 1:
-            return plots.curve(tables, dots, f"{title}, {100 * level:g}% interval", self.name, ax)
+            return plots.curve(tables, dots, f"{title}, {100 * level:g}% interval", name, ax)
         if len(tables) > 1:
             raise SpecError(f"'{self.name}' has a surface for each class. Draw from to_frame().")
         (table,) = tables.values()
         title += f", veiled where the {100 * level:g}% interval holds 0"
-        return plots.surface(table, self._entries.curve.coding.knots, dots, title, self.name, ax)
+        return plots.surface(table, self._entries.curve.coding.knots, dots, title, name, ax)
 
     def _report(self) -> Report:
         whole = self._all._report()

@@ -16,6 +16,7 @@ import numpy as np
 from bayeslin import solvers
 from bayeslin._utils.arrays import Array
 from bayeslin.errors import NoEstimateError, SpecError
+from bayeslin.likelihoods.base import Likelihood
 from bayeslin.objective.assembly import Prepared, assemble
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.newton.subproblem import kkt_residual
@@ -43,6 +44,11 @@ def at_scale(problem: Problem, scale: float) -> Problem:
     likelihood: Any = problem.likelihood
     changed = replace(likelihood, **{likelihood.parameters[0].name: scale})
     return replace(problem, parameters=replace(problem.parameters, likelihood=changed))
+
+
+def scale_power(likelihood: Likelihood) -> int | None:
+    """Return the p for which the loss is a function of the residuals over scale^p, if any."""
+    return 2 if likelihood.quadratic else 1 if likelihood.piecewise_linear else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,10 +137,7 @@ class LambdaGrid:
     @cached_property
     def power(self) -> int | None:
         """The p for which the coefficients depend on lam · scale^p alone, if there is one."""
-        likelihood = self.base.likelihood
-        if not (self.scale_name and self.alone):
-            return None
-        return 2 if likelihood.quadratic else 1 if likelihood.piecewise_linear else None
+        return scale_power(self.base.likelihood) if self.scale_name and self.alone else None
 
     def chosen(
         self,

@@ -20,6 +20,7 @@ from bayeslin.data.formula.expressions import Call, Expression, Node, parse_expr
 from bayeslin.data.formula.functions import ELEMENTWISE
 from bayeslin.data.formula.syntax import Word, check_size
 from bayeslin.errors import NoEstimateError, SpecError, unknown
+from bayeslin.objective.labels import Labels
 from bayeslin.objective.layout import Layout
 from bayeslin.postfit.effects.estimates import Drawn, Estimates, Linearised, Satterthwaite
 from bayeslin.postfit.effects.forest import EffectTable
@@ -69,6 +70,7 @@ def hypotheses(
     satterthwaite: Satterthwaite | None,
     level: float,
     heading: str,
+    labels: Labels,
 ) -> Hypotheses:
     """Estimate and test one hypothesis, or a list of them."""
     texts = [texts] if isinstance(texts, str) else texts
@@ -76,8 +78,10 @@ def hypotheses(
         raise SpecError(f"A hypothesis is text such as 'a = b', or a list of such, not {texts!r}.")
     if not distribution.uncertain:
         raise NoEstimateError("The fit has no standard errors to test with. Use sample().")
-    places = {_spelt(label): at for at, label in enumerate(distribution.layout.labels)}
-    claims = [claim for text in texts for claim in _claims(text, distribution.layout, places)]
+    layout = distribution.layout
+    names = {each: at for at, name in enumerate(layout.labels) for each in (name, labels(name))}
+    claims = [claim for text in texts for claim in _claims(text, layout, names)]
+    places = {_spelt(name): at for name, at in names.items()}
     with np.errstate(all="ignore"):
         found = Estimates.joined(
             [_estimate(c, places, distribution, satterthwaite) for c in claims]
@@ -139,11 +143,12 @@ def _spelt(label: str) -> str:
     return label.replace("`", "")
 
 
-def _claims(text: str, layout: Layout, places: Mapping[str, int]) -> Iterator[_Claim]:
+def _claims(text: str, layout: Layout, known: Mapping[str, int]) -> Iterator[_Claim]:
     """Read an inequality, a chain of equations, or an expression that is claimed to be zero."""
     check_size(re.sub("['\"]", "", text), limits.MAX_EXPRESSION_LENGTH)
     # Labels such as x:g[T.b] are put in backticks, the longest first.
-    present = sorted((at for at in layout.labels if at in text and not at.isidentifier()), key=len)
+    places = {_spelt(name): at for name, at in known.items()}
+    present = sorted((at for at in known if at in text and not at.isidentifier()), key=len)
     names = "".join(rf"(?<![\w.]){re.escape(at)}(?![\w.])|" for at in reversed(present))
     quoted = re.sub(names + "`[^`]*`", lambda match: f"`{_spelt(match[0])}`", text)
     parts = [part.strip() for part in _EQUALS.split(quoted)]

@@ -19,6 +19,7 @@ from bayeslin.data.design.rows import Observed
 from bayeslin.errors import DataError, SpecError
 from bayeslin.likelihoods import Cox
 from bayeslin.likelihoods.risk_sets import RiskShares
+from bayeslin.objective.labels import Labels
 from bayeslin.objective.problem import Problem
 from bayeslin.plots import questions
 from bayeslin.postfit.inference import sampling_weights
@@ -83,6 +84,7 @@ class HazardsTest(Report):
         centred = self._places - self._places.mean()
         if term is None:
             term = str(((self.residuals.T @ centred) ** 2 / self._variances).idxmax())
+        term = {self.label(name): name for name in self.residuals}.get(term, term)
         values = self.residuals[check_choice("term", term, list(self.residuals))].to_numpy()
         degree = min(_TREND_DEGREE, len(np.unique(centred)) - 1)
         basis = np.linalg.qr(np.vander(centred / centred.std(), degree + 1))[0]
@@ -90,7 +92,7 @@ class HazardsTest(Report):
         reach = special.ndtri(0.975) * np.sqrt(self._variances[term] * (basis**2).sum(axis=1))
         columns = {"time": self.residuals.index, "place": self._places, "residual": values}
         table = pd.DataFrame(columns).assign(trend=trend, lower=trend - reach, upper=trend + reach)
-        return questions.drift(table, term, self._coef[term], self.heading, ax)
+        return questions.drift(table, self.label(term), self._coef[term], self.heading, ax)
 
 
 def proportional_hazards(
@@ -157,6 +159,7 @@ def proportional_hazards(
         frame,
         notes,
         residuals=pd.DataFrame(scaled, pd.Index(sets.time[step][order], name="time"), terms),
+        label=Labels(info.encoder, info.layout),
         _coef=coef,
         _variances=pd.Series(weights.sum() * inverse.diagonal(), terms),
         _places=places[step][order],

@@ -10,6 +10,7 @@ import pandas as pd
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report, Shown
 from bayeslin.errors import listing
+from bayeslin.objective.labels import Labels
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.predict import training_rows
 from bayeslin.postfit.predict.model_info import ModelInfo
@@ -61,7 +62,18 @@ class Estimate(Shown):
     @cached_property
     def smooths(self) -> Smooths:
         """Each smooth's effective degrees of freedom, test, curve and plot, by its name."""
-        return Smooths(self._info, self._problem, partial(self._distribution, spread=True))
+        distribution = partial(self._distribution, spread=True)
+        return Smooths(self._info, self._problem, distribution, self._estimator)
+
+    @cached_property
+    def _labels(self) -> Labels:
+        """What tables and plots call the terms and the parameters."""
+        return Labels(self._info.encoder, self._info.layout)
+
+    @property
+    def _estimator(self) -> str:
+        """The name under which a comparison lists it."""
+        return "posterior"
 
     def _table(self, level: float, entries: Array) -> pd.DataFrame:
         """Return the columns of `to_frame` for any entries of the reported vector."""

@@ -50,7 +50,7 @@ class Explaining(Testing):
         coef = draws[:, self._info.layout.spans["coef"]]
         table = table.assign(estimate=np.median(coef, axis=0), probability=(coef > 0).mean(axis=0))
         reading = "Posterior medians. 'probability' is that of a ratio above 1."
-        return ratios(self._info, table, level, reading, intervals)
+        return self._noted(ratios(self._info, table, level, reading, intervals))
 
     def marginal_effects(
         self,

@@ -48,7 +48,8 @@ class Testing(Measuring):
         water_temp / air_flow = 1    0.81  0.8  -0.88    2.5  0.33
         """
         distribution, heading = self._distribution(spread=True), self._info.heading
-        found = hypotheses(text, distribution, self._satterthwaite, check_level(level), heading)
+        level = check_level(level)
+        found = hypotheses(text, distribution, self._satterthwaite, level, heading, self._labels)
         return self._noted(found)
 
     def anova(self, test: str | None = None) -> Report:
@@ -161,4 +162,5 @@ class Testing(Measuring):
 
     def _noted(self, report: AnyReport) -> AnyReport:
         """Return an answer that says what kind of errors it carries."""
-        return replace(report, notes=tuple(filter(None, (*report.notes, self._error_note))))
+        notes = tuple(filter(None, (*report.notes, self._error_note)))
+        return replace(report, notes=notes, label=self._labels, estimator=self._estimator)
