@@ -24,6 +24,7 @@ from bayeslin.postfit.inference import sampling_weights
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.parameter_distribution import Ellipse, ParameterDistribution, tails
 from bayeslin.results import arviz_variables, updating
+from bayeslin.results.conjugate_info import ConjugateInfo
 from bayeslin.results.diagnostics import Diagnostics
 from bayeslin.results.fit import Fit
 from bayeslin.results.methods.estimate import with_response
@@ -333,6 +334,11 @@ class Posterior(Fit):
         {'Intercept': -44.13, 'air_flow': 1.02}
         """
         model, problem = self._info, self._r_factor or self._problem
+        chains, length, _ = self._draws.reported.shape
+        request = Request(length, chains, generator(seed))
+        if isinstance(model, ConjugateInfo):
+            updated: Posterior = model.posterior_after(new, with_response(roles, y), request)
+            return updated
         if inference.has_sampling_weights(model):
             raise sampling_weights.refusal("update()", "Fit the model again on all the rows.")
         lacking = (
@@ -347,8 +353,6 @@ class Posterior(Fit):
             )
         assert problem is not None
         assert isinstance(model, LinearInfo)
-        chains, length, _ = self._draws.reported.shape
-        request = Request(length, chains, generator(seed))
         with computing():
             model, grown = updating.extend(model, problem, new, with_response(roles, y))
             lone = lone_rows.after_update(problem, self._lone_rows, grown)
