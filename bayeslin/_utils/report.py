@@ -202,6 +202,8 @@ class Report:
     def _cells(self) -> list[list[str]]:
         """Return the header and the rows that are shown, as text."""
         frame, size = self.frame, len(self.frame)
+        if "parameter" in frame:  # In a long table, the names are in a column.
+            frame = frame.assign(parameter=frame["parameter"].map(self.label))
         titles = (self.headers.get(name, ("", name))[1] for name in frame.columns)
         header = [str(frame.index.name or ""), *map(str, titles)]
         shown = np.r_[:size] if size <= _MOST_ROWS else np.r_[:_FIRST_ROWS, -_LAST_ROWS:0]

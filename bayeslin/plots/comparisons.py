@@ -1,6 +1,6 @@
 """Plots that set models, estimators or settings side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,41 +13,80 @@ from bayeslin.plots import canvas
 
 
 def curves(
-    tables: Mapping[str, pd.DataFrame], outcome: str, key: str, title: str, discrete: bool, ax: Any
+    fits: Mapping[str, Mapping[str, pd.DataFrame]],
+    rows: pd.DataFrame | None,
+    outcome: str,
+    key: str,
+    title: str,
+    discrete: bool,
+    ax: Any,
 ) -> Any:
-    """Draw tables of "estimate", "lower" and "upper" against their index: as points if discrete."""
-    index = next(iter(tables.values())).index
-    label = outcome.removeprefix("the ")
+    """Draw each estimator's tables of "estimate", "lower" and "upper" against their index.
+
+    They are points if it is discrete. `rows` holds the data's "x", "y" and "curve".
+    """
+    first = next(iter(fits.values()))
+    index, label = next(iter(first.values())).index, outcome.removeprefix("the ")
     ax = canvas.prepare(ax, title, str(index.name), label[:1].upper() + label[1:])
-    handles = {}
-    for series, (name, table) in enumerate(tables.items()):
-        bounds, colour = (table["lower"], table["upper"]), canvas.colour(series)
-        if discrete:
-            x = canvas.dodged(len(table), series, len(tables))
-            ax.vlines(x, *bounds, colour)
-        else:
-            x = table.index.to_numpy(float)
-            ax.fill_between(x, *bounds, color=colour, alpha=0.15, linewidth=0)
-        style = canvas.points(series) if discrete else canvas.line(series)
-        (handles[name],) = ax.plot(x, table["estimate"].to_numpy(), **style)
+    handles, count = {}, sum(map(len, fits.values()))
+    for layer, (estimator, tables) in enumerate(fits.items()):
+        width = 1.5 + 1.1 * (len(fits) - 1 - layer)  # A curve shows beside those that cover it.
+        for place, (name, table) in enumerate(tables.items()):
+            # Among estimators, the colour is the estimator's, and the dash tells its curves apart.
+            series = canvas.series_of(estimator, place, len(tables) if len(fits) == 1 else 1)
+            shape = series if len(fits) > 1 and len(tables) == 1 else place
+            bounds, colour = (table["lower"], table["upper"]), canvas.colour(series)
+            if discrete:
+                x = canvas.dodged(len(table), len(handles), count)
+                ax.vlines(x, *bounds, colour)
+            else:
+                x = table.index.to_numpy(float)
+                ax.fill_between(x, *bounds, color=colour, alpha=0.2 / len(fits), linewidth=0)
+            style = (canvas.points(shape) if discrete else canvas.line(shape)) | {"color": colour}
+            named = ", ".join(filter(None, [estimator * (len(fits) > 1), name]))
+            (handles[named],) = ax.plot(x, table["estimate"].to_numpy(), lw=width, **style)
+    if rows is not None:
+        _data(ax, rows, index, list(first) if len(fits) == 1 else [], discrete)
     if discrete:
         labels = [canvas.literal(level, 24) for level in index]
         ax.set_xticks(range(len(index)), labels, rotation=90 * (len("".join(labels)) > 60))
-    if len(tables) > 1:
+        ax.set_xlim(-0.5, len(index) - 0.5)
+    if count > 1:
         canvas.legend(ax, handles, key or None)
     return ax
 
 
-def learning(table: pd.DataFrame, term: str | None, title: str, ax: Any) -> Any:
+def _data(ax: Any, rows: pd.DataFrame, index: pd.Index, names: list[str], discrete: bool) -> None:
+    """Draw the rows within the curves' range: as dots, or as a rug if they have no "y"."""
+    x = pd.Index(list(dict.fromkeys(index))).get_indexer(rows["x"]) if discrete else rows["x"]
+    within = np.asarray(x >= 0 if discrete else x.between(index.min(), index.max()))
+    rows, x = rows[within], np.asarray(x[within], float)
+    if not len(rows):
+        return
+    own = pd.Index(names if len(names) > 1 else [], object).get_indexer(rows["curve"])
+    colours = [canvas.colour(canvas.other(at)) if at >= 0 else canvas.GREY for at in own]
+    if discrete:  # The dots of a level are spread about their curve's place.
+        count = len(names) if (own >= 0).all() else 1
+        x = x + canvas.dodged(1, own.clip(0), count)
+        x += np.random.default_rng(0).uniform(-0.15, 0.15, len(x)) / count
+    if "y" in rows:
+        canvas.dots(ax, x, rows["y"].to_numpy(), colours)
+    else:
+        ax.vlines(x, 0, 0.04, colours, transform=ax.get_xaxis_transform(), alpha=0.5, lw=0.7)
+
+
+def learning(
+    table: pd.DataFrame, term: str | None, label: Callable[[object], str], title: str, ax: Any
+) -> Any:
     """Draw one "parameter" of each "estimator" against the number of rows, which is the index."""
     known = list(dict.fromkeys(table["parameter"]))
     if term is None:
         term = next((name for name in known if not name.startswith(INTERCEPT)), known[0])
-    check_choice("term", term, known)
+    term = check_choice("term", {label(name): name for name in known}.get(term, term), known)
     own = table[table["parameter"] == term].rename_axis("Rows used")
     parts = dict(list(own.groupby("estimator")))
-    tables = {name: parts[name] for name in ("MLE", "MAP", "posterior") if name in parts}
-    ax = curves(tables, f"coefficient of {term}", "", title, False, ax)
+    tables = {name: {"": parts[name]} for name in canvas.ESTIMATORS if name in parts}
+    ax = curves(tables, None, f"coefficient of {label(term)}", "", title, False, ax)
     ax.set_xscale("log")
     sizes = own.index.unique()
     ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
@@ -68,8 +107,8 @@ def ranking(
     ax = canvas.prepare(ax, title, label, "", height=1.5 + 0.4 * len(names))
     ax.axvline(0, **canvas.GUIDE)
     handles = {}
-    for series, (name, gap) in enumerate(gaps.items()):
-        y = canvas.dodged(len(names), series, len(gaps))
+    for place, (name, gap) in enumerate(gaps.items()):
+        y, series = canvas.dodged(len(names), place, len(gaps)), canvas.other(place)
         if half_width is not None:
             ax.hlines(y, gap - half_width, gap + half_width, canvas.colour(series))
         (handles[name],) = ax.plot(gap.to_numpy(), y, **canvas.points(series))
@@ -84,8 +123,12 @@ def pointwise(elpd: Array, flagged: Array, title: str, ax: Any) -> Any:
     """Draw each row's log predictive density, and mark the flagged rows."""
     ax = canvas.prepare(ax, title, "Row, by position", "Log predictive density, left out")
     rows, handles = np.arange(len(elpd)), {}
-    for series, (name, shown) in enumerate({"good": ~flagged, "bad": flagged}.items()):
-        style = canvas.points(series) | {"markersize": 3 + 3 * series, "rasterized": True}
+    kinds = {
+        "good": (~flagged, canvas.ESTIMATORS["posterior"], 3),
+        "bad": (flagged, canvas.other(4), 7),
+    }
+    for name, (shown, series, size) in kinds.items():
+        style = canvas.points(series) | {"markersize": size, "rasterized": True}
         (handles[name],) = ax.plot(rows[shown], elpd[shown], **style)
     if flagged.any():
         canvas.legend(ax, handles, "Pareto k")

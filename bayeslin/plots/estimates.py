@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.errors import NoEstimateError, SpecError, unknown
+from bayeslin.objective.labels import Labels
 from bayeslin.plots import canvas
 
 _MOST_TERMS = 250  # More would make a figure too tall to read.
@@ -17,33 +18,40 @@ _POINTS_PER_INCH = 72
 
 
 def forest(
-    tables: Mapping[str, pd.DataFrame], terms: Any, level: float, title: str, ax: Any
+    tables: Mapping[str, pd.DataFrame],
+    terms: Any,
+    labels: Labels,
+    level: float,
+    title: str,
+    standardized: bool,
+    ax: Any,
 ) -> Any:
-    """Draw tables of "term", "estimate", "lower" and "upper", which share their rows."""
+    """Draw each estimator's table of "term", "estimate", "lower" and "upper". They share rows."""
     if not tables:
         raise NoEstimateError("There is no estimate to draw. The comparison's notes say why.")
-    rows, omitted = _choose(next(iter(tables.values())), terms)
+    rows, omitted = _choose(next(iter(tables.values())), terms, labels)
     if not len(rows):
         raise SpecError("The model has no coefficients to draw. Its summary() shows the rest.")
     crowded = len(rows) > _CROWDED
     inches_a_row = (0.11 if crowded else 0.22) + (0.025 if crowded else 0.09) * len(tables)
-    label = f"Coefficient, with its {100 * level:g}% interval where it has one"
+    label = "Coefficient per sd of its column" if standardized else "Coefficient"
+    if any(table["lower"].notna().any() for table in tables.values()):
+        label += f", with {100 * level:g}% intervals"
     ax = canvas.prepare(ax, title, label, omitted, height=1.5 + inches_a_row * len(rows))
     ax.axvline(0, **canvas.GUIDE)
     handles, size = {}, 2.5 if crowded else 5
-    for series, (name, table) in enumerate(tables.items()):
-        shown, style = table.iloc[rows], canvas.points(series)
-        y = canvas.dodged(len(rows), series, len(tables), width=0.7)
+    for place, (name, table) in enumerate(tables.items()):
+        shown, style = table.iloc[rows], canvas.points(canvas.ESTIMATORS[name])
+        y = canvas.dodged(len(rows), place, len(tables), width=0.7)
         ax.hlines(y, shown["lower"], shown["upper"], style["color"], linewidth=size / 3.5)
         (handles[name],) = ax.plot(shown["estimate"], y, markersize=size, **style)
-    if len(tables) > 1:
-        canvas.legend(ax, handles)
+    canvas.legend(ax, handles)
 
     inches = ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi
     room = _POINTS_PER_INCH * inches
     named = np.arange(0, len(rows), int(np.ceil(len(rows) * _POINTS_PER_LABEL / room)))
-    labels = [canvas.literal(label) for label in shown.index[named]]
-    ax.set_yticks(named, labels, fontsize=min(10, 0.9 * room / len(named)))
+    names = [canvas.literal(labels(name)) for name in shown.index[named]]
+    ax.set_yticks(named, names, fontsize=min(10, 0.9 * room / len(named)))
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.tick_params(axis="x", top=crowded, labeltop=crowded)
     for edge in np.arange(0.5, len(rows) - 1, 2) if len(named) == len(rows) else ():
@@ -51,14 +59,20 @@ def forest(
     return ax
 
 
-def _choose(table: pd.DataFrame, terms: Any) -> tuple[Any, str]:
+def _choose(table: pd.DataFrame, terms: Any, labels: Labels) -> tuple[Any, str]:
     """Return the rows to draw, and words for those that are left out for want of room."""
     if terms is None:  # The intercept is in other units than the slopes, and would dwarf them.
         rows = np.flatnonzero(table["term"] != INTERCEPT)
         rows = rows if len(rows) else np.arange(len(table))
     else:
         wanted = [terms] if isinstance(terms, str) else list(terms)
+        wanted = list(map(labels.key, wanted))
         known = {*table.index, *table["term"]}
+        # A factor, or any other term of several columns, stands for them all.
+        columns = labels.encoder.groups
+        wanted = [
+            at for term in wanted for at in ([term] if term in known else columns.get(term, [term]))
+        ]
         for term in wanted or [""]:
             if term not in known:
                 raise SpecError(unknown("term", term, table.index))

@@ -10,14 +10,16 @@ from bayeslin.plots import canvas
 _MOST_NAMED = 60  # More labels than this could not be read.
 
 
-def caterpillar(table: pd.DataFrame, factor: str, term: str, level: float, ax: Any) -> Any:
+def caterpillar(
+    table: pd.DataFrame, factor: str, term: str, level: float, ax: Any, estimator: str = ""
+) -> Any:
     """Draw a table of "estimate", "lower" and "upper" with one row for each level."""
     named, places = len(table) <= _MOST_NAMED, np.arange(len(table))
     label = f"Effect on {term}, with its {100 * level:g}% interval"
     height = 1.5 + 0.16 * len(table) if named else 5.0
     ax = canvas.prepare(ax, f"{len(table):,} levels of {factor}", label, factor, height=height)
     ax.axvline(0, **canvas.GUIDE)
-    style = canvas.points(0)
+    style = canvas.points(canvas.series_of(estimator))
     ax.hlines(
         places, table["lower"], table["upper"], style["color"], alpha=1 if named else 0.3, lw=1
     )
@@ -27,7 +29,7 @@ def caterpillar(table: pd.DataFrame, factor: str, term: str, level: float, ax: A
     return ax
 
 
-def pooling(table: pd.DataFrame, factor: str, term: str, ax: Any) -> Any:
+def pooling(table: pd.DataFrame, factor: str, term: str, ax: Any, estimator: str = "") -> Any:
     """Join each level's estimates under "none", "partial" and "complete" pooling by a line."""
     title = f"{len(table):,} levels of {factor}, sized by their rows"
     ax = canvas.prepare(ax, title, "", term, height=5.0)
@@ -41,11 +43,10 @@ def pooling(table: pd.DataFrame, factor: str, term: str, ax: Any) -> Any:
     area = (90 * table["rows"] / table["rows"].max()).clip(6).to_numpy() * alpha
     for marker, side in {"o": 0, "^": 1, "v": -1}.items():
         shown = beyond == side
-        ax.scatter(
-            0 * area[shown], values[shown, 0], area[shown], color=canvas.colour(1), marker=marker
-        )
-    ax.scatter(np.ones(len(area)), values[:, 1], area, color=canvas.colour(0), alpha=alpha)
-    ax.scatter([2], values[:1, 2], 90, color=canvas.colour(2))
+        ax.scatter(0 * area[shown], values[shown, 0], area[shown], color=canvas.GREY, marker=marker)
+    colour = canvas.colour(canvas.series_of(estimator))
+    ax.scatter(np.ones(len(area)), values[:, 1], area, color=colour, alpha=alpha)
+    ax.scatter([2], values[:1, 2], 90, color=canvas.GREY)
     if len(table) <= _MOST_NAMED:
         _name_lines(ax, pd.Series(values[:, 0], table.index).dropna(), 0.45 * margin)
     lacking = np.count_nonzero(~np.isfinite(table["none"]))

@@ -12,7 +12,9 @@ _MOST_ROWS = 250  # More would make a figure too tall to read.
 _MOST_POINTS = 5000  # More would hide each other.
 
 
-def effects(table: pd.DataFrame, label: str, title: str, *, ratio: bool, ax: Any) -> Any:
+def effects(
+    table: pd.DataFrame, label: str, title: str, estimator: str, *, ratio: bool, ax: Any
+) -> Any:
     """Draw each row's "estimate", "lower" and "upper", with any "p" in the right margin."""
     from matplotlib import ticker
 
@@ -31,8 +33,9 @@ def effects(table: pd.DataFrame, label: str, title: str, *, ratio: bool, ax: Any
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_locator(ticker.NullLocator())
     ax.axvline(float(ratio), **canvas.GUIDE)
-    ax.hlines(y, table["lower"], table["upper"], canvas.colour(0))
-    ax.plot(table["estimate"].to_numpy(), y, **canvas.points(0))
+    series = canvas.series_of(estimator)
+    ax.hlines(y, table["lower"], table["upper"], canvas.colour(series))
+    ax.plot(table["estimate"].to_numpy(), y, **canvas.points(series))
     ax.set_yticks(y, [canvas.literal(name) for name in table.index])
     ax.set_ylim(len(table) - 0.5, -0.5)
     for place, p in enumerate(table.get("p", ())):
@@ -45,9 +48,10 @@ def drift(table: pd.DataFrame, term: str, constant: float, title: str, ax: Any) 
     """Draw each event's "residual" at its "place" in "time", and a "trend" with its interval."""
     ax = canvas.prepare(ax, title, "Time", f"Log hazard ratio of {term}")
     table = table.iloc[:: len(table) // _MOST_POINTS + 1]
-    ax.plot(table["place"], table["residual"], markersize=3, alpha=0.4, **canvas.points(0))
-    ax.plot(table["place"], table["trend"], color=canvas.colour(1))
-    shade = {"color": canvas.colour(1), "alpha": 0.2, "linewidth": 0}
+    ax.plot(table["place"], table["residual"], "o", markersize=3, alpha=0.4, color=canvas.GREY)
+    colour = canvas.colour(canvas.other(0))
+    ax.plot(table["place"], table["trend"], color=colour)
+    shade = {"color": colour, "alpha": 0.2, "linewidth": 0}
     ax.fill_between(table["place"], table["lower"], table["upper"], **shade)
     ax.axhline(constant, **canvas.GUIDE)
     even = np.linspace(table["place"].min(), table["place"].max(), 7)

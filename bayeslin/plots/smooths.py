@@ -9,32 +9,30 @@ import pandas as pd
 from bayeslin._utils.arrays import Array
 from bayeslin.plots import canvas
 
-_MOST_DOTS = 2_000  # More would hide the curve.
-_TAIL = (
-    0.01  # This share of the residuals at each end may be cut off, so that the curve stays large.
-)
 _TOO_FAR = 0.1  # A surface is drawn within this share of the axes from the data, as in mgcv.
 _BANDS = 12  # Of colour in a surface.
 
 
 def curve(
-    tables: Mapping[Any, pd.DataFrame], dots: pd.DataFrame | None, title: str, label: str, ax: Any
+    tables: Mapping[Any, pd.DataFrame],
+    dots: pd.DataFrame | None,
+    title: str,
+    label: str,
+    estimator: str,
+    ax: Any,
 ) -> Any:
     """Draw tables of x, "estimate", "lower" and "upper", over dots of x and "partial"."""
     x = next(iter(tables.values())).columns[0]
     ax, handles = canvas.prepare(ax, title, x, label), {}
     ax.axhline(0, **canvas.GUIDE)
-    for series, (name, table) in enumerate(tables.items()):
+    for place, (name, table) in enumerate(tables.items()):
+        series = canvas.series_of(estimator, place, len(tables))
         shade = {"color": canvas.colour(series), "alpha": 0.22, "linewidth": 0}
         ax.fill_between(table.iloc[:, 0], table["lower"], table["upper"], **shade)
-        (handles[name],) = ax.plot(table.iloc[:, 0], table["estimate"], **canvas.line(series))
+        style = canvas.line(place) | {"color": shade["color"]}
+        (handles[name],) = ax.plot(table.iloc[:, 0], table["estimate"], **style)
     if dots is not None and len(dots):
-        dots, (low, high) = _thinned(dots), ax.get_ylim()
-        ax.plot(*dots.to_numpy().T, ".", color="#777777", markersize=3, alpha=0.6, zorder=1)
-        ends = np.quantile(dots["partial"], [_TAIL, 1 - _TAIL])
-        reach = np.ptp(ends) / 2
-        bottom, top = ax.get_ylim()
-        ax.set_ylim(min(low, max(bottom, ends[0] - reach)), max(high, min(top, ends[1] + reach)))
+        canvas.dots(ax, *_thinned(dots).to_numpy().T)
     if len(tables) > 1:
         canvas.legend(ax, handles)
     return ax
@@ -75,4 +73,4 @@ def surface(
 
 
 def _thinned(dots: pd.DataFrame) -> pd.DataFrame:
-    return dots.sample(min(len(dots), _MOST_DOTS), random_state=0)
+    return dots.sample(min(len(dots), canvas.MOST_DOTS), random_state=0)

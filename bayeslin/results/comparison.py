@@ -12,6 +12,7 @@ from bayeslin._utils.arguments import check_level, generator
 from bayeslin._utils.report import Report, Shown
 from bayeslin.errors import NoEstimateError
 from bayeslin.objective.labels import Labels
+from bayeslin.postfit.effects import curves
 from bayeslin.postfit.inference import is_generalised
 from bayeslin.postfit.predict import scoring
 from bayeslin.postfit.predict.model_info import ModelInfo
@@ -202,7 +203,9 @@ class Comparison(Shown):
     def _report(self) -> Report:
         return self.summary()
 
-    def plot(self, terms: Any = None, level: float = 0.95, ax: Any = None) -> Any:
+    def plot(
+        self, terms: Any = None, level: float = 0.95, ax: Any = None, *, standardize: bool = False
+    ) -> Any:
         """Draw every estimate with its interval.
 
         Parameters
@@ -213,6 +216,9 @@ class Comparison(Shown):
             The intervals' coverage.
         ax
             The Matplotlib axes to draw on. By default new ones.
+        standardize
+            Whether to multiply each coefficient by its column's standard deviation, so that terms
+            in different units can be compared. An intercept stays as it is.
 
         Returns
         -------
@@ -226,10 +232,12 @@ class Comparison(Shown):
         >>> compared = model.compare(find_map=False, seed=1)
         >>> ax = compared.plot()
         """
-        tables = {name: fit._coefficient_table(level) for name, fit in self.fits.items()}
+        tables = {
+            name: fit._drawn_coefficients(level, standardize) for name, fit in self.fits.items()
+        }
         if "find_MAP" in tables:  # It is a check on the MAP, whose interval it would only repeat.
             tables["find_MAP"] = tables["find_MAP"].assign(lower=float("nan"), upper=float("nan"))
-        return plots.forest(tables, terms, level, self._info.heading, ax)
+        return plots.forest(tables, terms, self._labels, level, self._info.heading, standardize, ax)
 
     @property
     def _estimators(self) -> dict[str, Fit]:
@@ -338,9 +346,15 @@ class Comparison(Shown):
         return refits.learning_curve(self._estimators, sizes, check_level(level), generator(seed))
 
     def plot_predictions(
-        self, variable: str, data: Any = None, *, ax: Any = None, **settings: Any
+        self,
+        variable: str,
+        data: Any = None,
+        *,
+        points: bool = True,
+        ax: Any = None,
+        **settings: Any,
     ) -> Any:
-        """Draw each estimator's effect curve on one axes.
+        """Draw each estimator's effect curve on one axes, over the data.
 
         Parameters
         ----------
@@ -348,6 +362,8 @@ class Comparison(Shown):
             The variable to move.
         data
             The rows to average over. By default the training rows.
+        points
+            Whether to draw the rows, as `Effect.plot` does.
         **settings
             As for `Fit.effect`.
         ax
@@ -368,13 +384,7 @@ class Comparison(Shown):
         effects = {
             name: fit.effect(variable, data, **settings) for name, fit in self._estimators.items()
         }
-        curves = {
-            f"{name}, {group}" if group else name: curve
-            for name, effect in effects.items()
-            for group, curve in effect.curves().items()
-        }
-        any_one = next(iter(effects.values()))
-        return plots.curves(curves, any_one.meaning, "", any_one.heading, any_one.discrete, ax)
+        return curves.draw(effects, self._info.heading, points, ax)
 
 
 def _estimates(fit: PointFit) -> pd.Series:

@@ -36,7 +36,7 @@ class Fit(Plotting, Explaining):
                 if name.startswith(prefix)
             }
             found[submodel.modelled.name] = SubmodelFit(
-                groups, submodel, info.layout, self._vector, self._table
+                groups, submodel, info.layout, self._vector, self._table, self._labels
             )
         return found
 

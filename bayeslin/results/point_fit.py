@@ -446,4 +446,4 @@ class PointFit(PointInference):
             raise SpecError(
                 f"The '{self.engine}' solver keeps no trace. Fit with solver='gradient-descent'."
             )
-        return plots.descent(np.array(self.trace), self._account, ax)
+        return plots.descent(np.array(self.trace), self._account, ax, self.kind)

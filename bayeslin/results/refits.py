@@ -156,7 +156,7 @@ class LearningCurve(Report):
         >>> model.compare(find_map=False, seed=1).learning_curve([10, 21]).plot().get_xlabel()
         'Rows used'
         """
-        return plots.learning(self.frame, term, self.heading, ax)
+        return plots.learning(self.frame, term, self.label, self.heading, ax)
 
 
 def learning_curve(
@@ -192,4 +192,4 @@ def learning_curve(
         *(f"No {name} on {', '.join(map(str, at))} rows." for name, at in absent.items()),
     )
     columns = ["estimator", "parameter", "estimate", "lower", "upper"]
-    return LearningCurve(last._info.heading, frame[columns], notes)
+    return LearningCurve(last._info.heading, frame[columns], notes, label=last._labels)

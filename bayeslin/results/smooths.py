@@ -257,7 +257,8 @@ class Smooth(Shown):
         name = self._all._labels(self.name)
         title = f"{name}: edf {self.edf:.1f}"
         if len(self._entries.grouping.variables) == 1:
-            return plots.curve(tables, dots, f"{title}, {100 * level:g}% interval", name, ax)
+            title += f", {100 * level:g}% interval"
+            return plots.curve(tables, dots, title, name, self._all._estimator, ax)
         if len(tables) > 1:
             raise SpecError(f"'{self.name}' has a surface for each class. Draw from to_frame().")
         (table,) = tables.values()

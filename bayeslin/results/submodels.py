@@ -40,6 +40,7 @@ class SubmodelFit(Shown):
     _layout: Layout
     _estimate: Array
     _table: Callable[[float, Array], pd.DataFrame]
+    _label: Callable[[object], str]
 
     @property
     def formula(self) -> str:
@@ -109,7 +110,9 @@ class SubmodelFit(Shown):
         'log(sigma) ~ log(income)'
         """
         table = self.to_frame(level)[np.isin(self._entries, self._layout.shown)]
-        return Report(self._submodel.text, table, (f"{100 * level:g}% intervals.",))
+        return Report(
+            self._submodel.text, table, (f"{100 * level:g}% intervals.",), label=self._label
+        )
 
     def _report(self) -> Report:
         return self.summary()

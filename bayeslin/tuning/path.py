@@ -1,6 +1,6 @@
 """The regularisation path: the MAP at falling strengths of the penalty."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,15 +14,17 @@ from bayeslin._utils.arguments import check_count
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import computing
 from bayeslin.data.design.matrix import INTERCEPT
+from bayeslin.data.frames.table import Encoder
 from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
 from bayeslin.objective.assembly import Prepared, assemble
+from bayeslin.objective.labels import Labels
 from bayeslin.objective.layout import Layout
+from bayeslin.plots import canvas
 from bayeslin.priors import GaussGamma, Uniform
 from bayeslin.solvers.gaussian.reduction import reduced
 from bayeslin.spec import Spec
 from bayeslin.tuning.choose import as_ridge
 from bayeslin.tuning.lambda_grid import LambdaGrid, next_start
-from bayeslin.tuning.record import lam_axes
 
 _ROWS_SHOWN = 12
 _TERMS_SHOWN = 8
@@ -55,6 +57,7 @@ class Path:
     extras: pd.DataFrame
     held: Mapping[str, float]
     notes: tuple[str, ...] = ()
+    _label: Callable[[object], str] = str
 
     @property
     def lams(self) -> Array:
@@ -71,7 +74,7 @@ class Path:
     def __repr__(self) -> str:
         slopes = self._slopes
         shown = np.unique(np.linspace(0, len(slopes) - 1, _ROWS_SHOWN).round().astype(int))
-        table = slopes.iloc[shown, :_TERMS_SHOWN].rename(index="{:.4g}".format)
+        table = slopes.iloc[shown, :_TERMS_SHOWN].rename(index="{:.4g}".format, columns=self._label)
         table.insert(0, "(non-zero)", (slopes.iloc[shown] != 0).sum(axis=1).to_numpy())
         heading = f"Path of {slopes.shape[1]:,} coefficients over {len(slopes):,} values of lam"
         held = (f"{name} is held at {value:.4g}." for name, value in self.held.items())
@@ -99,20 +102,22 @@ class Path:
         >>> model.path().plot().get_ylabel()
         'coefficient'
         """
-        ax, slopes = lam_axes(ax), self._slopes
+        ax = canvas.prepare(ax, "The coefficients as the penalty grows", "lam", "coefficient")
+        ax.set_xscale("log")
+        slopes, handles = self._slopes.rename(columns=self._label), {}
         named, others = slopes.iloc[:, :_TERMS_SHOWN], slopes.iloc[:, _TERMS_SHOWN:]
         ax.plot(self.lams, others.loc[:, others.any()].to_numpy(), color="0.8", linewidth=0.8)
-        lines = ax.plot(self.lams, named.to_numpy())
-        legend = ax.legend(
-            lines, named.columns, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
-        )
-        for text in legend.get_texts():
-            text.set_parse_math(False)
-        ax.set(ylabel="coefficient")
+        for place, (name, coef) in enumerate(named.items()):
+            (handles[name],) = ax.plot(
+                self.lams, coef.to_numpy(), **canvas.line(canvas.other(place))
+            )
+        canvas.legend(ax, handles)
         return ax
 
 
-def trace(prepared: Prepared, spec: Spec, lams: Any, n: int) -> Path:
+def trace(
+    prepared: Prepared, spec: Spec, lams: Any, n: int, encoder: Encoder | None = None
+) -> Path:
     """Solve the model at each lam of its main prior, each from the solution before."""
     with computing():
         lam_grid, held, lam_unit = _grid_for_path(prepared, spec)
@@ -126,7 +131,7 @@ def trace(prepared: Prepared, spec: Spec, lams: Any, n: int) -> Path:
     layout = Layout.of(parameters)
     table = pd.DataFrame(reported, pd.Index(grid[: len(thetas)], name="lam"), layout.labels)
     width = layout.split(reported[0])["coef"].size
-    return Path(table.iloc[:, :width], table.iloc[:, width:], held, notes)
+    return Path(table.iloc[:, :width], table.iloc[:, width:], held, notes, Labels(encoder, layout))
 
 
 def _grid_for_path(prepared: Prepared, spec: Spec) -> tuple[LambdaGrid, dict[str, float], float]:

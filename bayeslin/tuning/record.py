@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._utils.arrays import Array
+from bayeslin.plots import canvas
 
 _CURVES = ("lams", "scores", "se")
 
@@ -89,13 +90,13 @@ class Tuning:
         >>> model.tuning.plot().get_ylabel()
         'held-out mean squared error'
         """
-        ax = lam_axes(ax)
-        (line,) = ax.plot(self.lams, self.scores)
+        ax = canvas.prepare(ax, f"Chosen by {self.method}", "lam", self.measure)
+        ax.set_xscale("log")
+        (line,) = ax.plot(self.lams, self.scores, **canvas.line(canvas.other(0)))
         if self.se is not None:
             band = self.scores - self.se, self.scores + self.se
             ax.fill_between(self.lams, *band, color=line.get_color(), alpha=0.2, linewidth=0)
         ax.axvline(self.lam, color="0.3", linestyle="--", label=f"lam = {self.lam:.4g}")
-        ax.set(ylabel=self.measure, title=f"Chosen by {self.method}")
         ax.legend(frameon=False)
         return ax
 
@@ -110,13 +111,3 @@ class Tuning:
         curves = {name: np.array(plain[name], float) for name in _CURVES if plain[name] is not None}
         settings: dict[str, Any] = {**plain, **curves, "notes": tuple(plain["notes"])}
         return cls(**settings)
-
-
-def lam_axes(ax: Any) -> Any:
-    """Return `ax`, or new axes, with `lam` along a logarithmic x axis."""
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        ax = plt.subplots(layout="constrained")[1]
-    ax.set(xscale="log", xlabel="lam")
-    return ax

@@ -32,7 +32,7 @@ def test_a_comparison_draws_every_estimate(ax):
 def test_dollar_signs_stay_text(ax):
     data = {"g": ["$0", r"$5^\oops$"] * 3, "y": [1, 2, 3, 5, 2, 7]}
     bl.Model("y ~ g", data).mle().plot(ax=ax).figure.draw_without_rendering()
-    assert ax.get_yticklabels()[0].get_text() == r"g[T.\$5^\oops\$]"
+    assert ax.get_yticklabels()[0].get_text() == r"g: \$5^\oops\$"
 
 
 def test_the_labels_of_200_terms_do_not_overlap():

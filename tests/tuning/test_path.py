@@ -52,7 +52,7 @@ def test_a_path_prints_and_plots_its_terms_as_text():
     assert "sigma is held at 1" in str(path)
     ax = path.plot(Figure().subplots())
     ax.figure.draw_without_rendering()
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["$a^$", "x1"]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [r"\$a^\$", "x1"]
 
 
 @pytest.mark.parametrize("asked", [{"lams": [1, 0]}, {"lams": "a"}, {"lams": []}, {"n": 0}])

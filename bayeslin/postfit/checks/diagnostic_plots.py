@@ -23,7 +23,8 @@ from bayeslin.postfit.predict.new_rows import Block
 
 _MOST_DRAWN = 5000  # Rows in a plot. More only darken it.
 _MOST_BINNED = 200_000  # Rows in a calibration plot. Ten bins of them have errors under 0.004.
-_GRID = 160  # Points along each axis of a boundary plot, whose steps are then a few pixels.
+_GRID = 161  # Points along each axis of a boundary plot, whose steps are then a few pixels.
+_STRIDE = 4  # Probabilities are smooth, so their contours need only every fourth point.
 _Z = special.ndtri(0.975)  # Of Wilson's 95% interval.
 
 
@@ -49,7 +50,9 @@ class Known:
         return info.training(self.problem, most)
 
 
-def residuals(info: ModelInfo, vector: Array, rows: Known, kind: str, ax: Any) -> Any:
+def residuals(
+    info: ModelInfo, vector: Array, rows: Known, kind: str, estimator: str, ax: Any
+) -> Any:
     """Draw randomised quantile residuals (Dunn and Smyth): the normal quantiles of P(Y <= y)."""
     check_choice("kind", kind, ["fitted", "qq"])
     if not info.probabilistic:
@@ -60,11 +63,13 @@ def residuals(info: ModelInfo, vector: Array, rows: Known, kind: str, ax: Any) -
         chance = info.pit_residuals(vector, block, np.random.default_rng(0))
     residual = pd.Series(special.ndtri(np.clip(chance, 1e-16, 1 - 1e-16)), name="Quantile residual")
     if kind == "qq":
-        return plots.normal_quantiles(residual, info.heading, ax)
-    return plots.residuals(pd.Series(fitted, name=name), residual, info.heading, ax)
+        return plots.normal_quantiles(residual, info.heading, estimator, ax)
+    return plots.residuals(pd.Series(fitted, name=name), residual, info.heading, estimator, ax)
 
 
-def calibration(info: ModelInfo, points: Array, rows: Known, bins: int, ax: Any) -> Any:
+def calibration(
+    info: ModelInfo, points: Array, rows: Known, bins: int, estimator: str, ax: Any
+) -> Any:
     """Draw a calibration curve for each class, or for the second of two."""
     decisions.require_probabilities(info, "Calibration")
     check_count("bins", bins)
@@ -76,7 +81,7 @@ def calibration(info: ModelInfo, points: Array, rows: Known, bins: int, ax: Any)
         classes[at]: _binned(chances[at], outcomes[at], outcomes.sum(axis=0), bins)
         for at in range(len(classes) == 2, len(classes))
     }
-    return plots.calibration(curves, info.heading, ax)
+    return plots.calibration(curves, info.heading, estimator, ax)
 
 
 def _binned(chances: Array, hits: Array, weights: Array, bins: int) -> pd.DataFrame:
@@ -91,7 +96,13 @@ def _binned(chances: Array, hits: Array, weights: Array, bins: int) -> pd.DataFr
 
 
 def boundary(
-    info: ModelInfo, classify: Callable[[Any], Any], data: Any, y: Any, features: Any, ax: Any
+    info: ModelInfo,
+    classify: Callable[[Any], Any],
+    predict_proba: Callable[[Any], Any] | None,
+    data: Any,
+    y: Any,
+    features: Any,
+    ax: Any,
 ) -> Any:
     """Draw the decisions on a grid, with other columns at their median or commonest value."""
     if not info.classes or "error_rate" not in info.metrics:
@@ -113,7 +124,14 @@ def boundary(
     rows.insert(2, info.response, truth, allow_duplicates=True)
     codes = labels.get_indexer(decided.astype(object)).reshape(xs.shape)
     shown = rows.sample(min(len(rows), _MOST_DRAWN), random_state=0)
-    return plots.boundary(pd.DataFrame(codes, axes[1], axes[0]), shown, labels, info.heading, ax)
+    chances = []
+    if predict_proba:
+        some = grid.iloc[np.arange(len(grid)).reshape(xs.shape)[::_STRIDE, ::_STRIDE].ravel()]
+        x, y = (axis[::_STRIDE] for axis in axes)
+        found = np.asarray(predict_proba(some if info.formula else some.to_numpy()))
+        chances = [pd.DataFrame(each.reshape(len(y), len(x)), y, x) for each in found.T]
+    regions = pd.DataFrame(codes, axes[1], axes[0])
+    return plots.boundary(regions, chances, shown, labels, info.heading, ax)
 
 
 def _two_features(frame: pd.DataFrame, variables: list[str], features: Any) -> list[str]:

@@ -1,15 +1,18 @@
 """Effect curves: the average outcome with one variable set to each of some values."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayeslin import plots
+from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report
 from bayeslin._utils.threads import computing
-from bayeslin.errors import SpecError
+from bayeslin.errors import BayeslinError, SpecError
+from bayeslin.plots.canvas import MOST_DOTS
 from bayeslin.postfit.effects.averages import Averages, group_column
 from bayeslin.postfit.effects.outcome import Outcome
 from bayeslin.postfit.effects.reference_grid import ReferenceGrid
@@ -37,6 +40,8 @@ class Effect(Report):
     meaning: str = ""
     groups: tuple[str, ...] = ()
     discrete: bool = False
+    # Some of the rows that were averaged over: each one's "x", its "curve" and any "y".
+    _rows: pd.DataFrame | None = field(default=None, kw_only=True)
 
     def curves(self) -> dict[str, pd.DataFrame]:
         """Return the table of each curve.
@@ -60,13 +65,16 @@ class Effect(Report):
         )
         return {", ".join(map(_text, key)): part for key, part in parts}
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the curves with their intervals.
+    def plot(self, ax: Any = None, *, points: bool = True) -> Any:
+        """Draw the curves with their intervals, over the data.
 
         Parameters
         ----------
         ax
             The Matplotlib axes to draw on; by default new ones.
+        points
+            Whether to draw the rows, or 2,000 of them. Where the response is not on the curve's
+            scale, or is not known, they are a rug along the axis.
 
         Returns
         -------
@@ -77,8 +85,15 @@ class Effect(Report):
         >>> fit = bl.Model("stack_loss ~ air_flow", bl.datasets.load("stackloss")).mle()
         >>> ax = fit.effect("air_flow").plot()
         """
-        key = ", ".join(self.groups)
-        return plots.curves(self.curves(), self.meaning, key, self.heading, self.discrete, ax)
+        return draw({self.estimator: self}, self.heading, points, ax)
+
+
+def draw(effects: Mapping[str, Effect], title: str, points: bool, ax: Any) -> Any:
+    """Draw the same effect as each estimator has it."""
+    first = next(iter(effects.values()))
+    curves = {estimator: effect.curves() for estimator, effect in effects.items()}
+    rows, key = first._rows if points else None, ", ".join(first.groups)
+    return plots.curves(curves, rows, first.meaning, key, title, first.discrete, ax)
 
 
 def _text(value: object) -> str:
@@ -116,7 +131,41 @@ def effect(
     meaning = f"Estimates of {outcome.meaning}, with every row's {name} set to the value shown."
     notes = meaning, *averages.notes(level, frame["estimate"])
     names = (*heading, *classes[0])
-    return Effect(grid.info.heading, frame, notes, outcome.meaning, names, levels is not None)
+    rows, discrete = _rows(grid, outcome, name, by), levels is not None
+    return Effect(grid.info.heading, frame, notes, outcome.meaning, names, discrete, _rows=rows)
+
+
+def _rows(grid: ReferenceGrid, outcome: Outcome, variable: str, by: Any) -> pd.DataFrame:
+    """Return the rows to draw: the same ones each time, if there are too many for a plot."""
+    if len(grid) > MOST_DOTS:
+        grid = grid.take(np.random.default_rng(0).choice(len(grid), MOST_DOTS, replace=False))
+    rows = pd.DataFrame({"x": grid.column(variable).to_numpy(), "curve": ""})
+    if by is not None:
+        rows["curve"] = [_text(value) for value in grid.column(by).tolist()]
+    observed = _observed(grid, outcome)
+    return rows if observed is None else rows.assign(y=observed).dropna()
+
+
+def _observed(grid: ReferenceGrid, outcome: Outcome) -> Array | None:
+    """Return each row's response on the outcome's scale, if it is known and has such a value."""
+    info, block = grid.info, grid.encoded
+    if outcome.width > 1 or not info.probabilistic:
+        return None
+    if block.response is None:
+        try:
+            block = info.read(grid.frame, grid.arrays, "everything").whole()
+        except BayeslinError:  # The rows that were given need not hold a response.
+            return None
+    if block.response is None or len(block) != len(grid):
+        return None
+    if outcome.classes:
+        counts = info.outcomes(block)
+        with np.errstate(invalid="ignore"):
+            return counts[-1] / counts.sum(axis=0)
+    # A time that may be censored is no observation of the expected time, nor a class of its rank.
+    if info.classes or "squared_error" not in info.metrics:
+        return None
+    return block.response.to_numpy(float)
 
 
 def few_values(grid: ReferenceGrid, name: str) -> list[Any]:

@@ -50,9 +50,12 @@ class EffectTable(Report):
         frame = self.frame
         place = list(frame.columns).index("effect") if "effect" in frame else 0
         table = frame.iloc[:, place:].assign(estimate=frame.iloc[:, place].to_numpy())
+        table = table.rename(index=self.label)
         for name in frame.columns[:place]:  # These columns say which subgroup a row is of.
             table.index = [
                 f"{row}, {name} = {at}" for row, at in zip(table.index, frame[name], strict=True)
             ]
         label = f"{self.quantity}, with {100 * self.level:g}% intervals"
-        return questions.effects(table, label, self.heading, ratio=self.is_ratio, ax=ax)
+        return questions.effects(
+            table, label, self.heading, self.estimator, ratio=self.is_ratio, ax=ax
+        )

@@ -80,7 +80,7 @@ class SurvivalCurves(Report):
         arm = self.frame.columns[0]
         table = self.frame.set_index(arm, append=True).rename(columns={"estimate": "survival"})
         wide = table[["survival", "lower", "upper"]].unstack(level=0).loc[self.frame[arm].unique()]
-        return plots.survival(wide, "Time", self.heading, steps=self._steps, ax=ax)
+        return plots.survival(wide, "Time", self.heading, self.estimator, steps=self._steps, ax=ax)
 
 
 def survival_curves(
