@@ -13,7 +13,6 @@ from bayeslin._utils.report import Report, Shown
 from bayeslin.errors import NoEstimateError
 from bayeslin.objective.labels import Labels
 from bayeslin.postfit.effects import curves
-from bayeslin.postfit.inference import is_generalised
 from bayeslin.postfit.predict import scoring
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.results import differences, refits
@@ -179,7 +178,7 @@ class Comparison(Shown):
                 yield f"{name}: {said}"
         if posterior := self.posterior:
             yield f"lower and upper: the {100 * level:g}% {posterior._interval_kind} interval."
-            yield posterior._account * (not self._is_plain(posterior))
+            yield posterior._account * (not posterior._is_routine)
 
     def _details(self) -> Iterator[str]:
         """Yield how the solvers and the sampler ran."""
@@ -191,14 +190,8 @@ class Comparison(Shown):
             whitened = [_WHITENED] * (self.find_map.engine == "pm.find_MAP")
             found *= not self.find_map.notes
             yield " ".join(["distance is |find_MAP - MAP|.", *whitened, found]).strip()
-        if self.posterior and self._is_plain(self.posterior):
+        if self.posterior and self.posterior._is_routine:
             yield self.posterior._account
-
-    @staticmethod
-    def _is_plain(posterior: Posterior) -> bool:
-        """Whether the sampler's account holds nothing that changes how the table is read."""
-        info = posterior._info
-        return posterior.diagnostics.passed and info.probabilistic and not is_generalised(info)
 
     def _report(self) -> Report:
         return self.summary()

@@ -3,6 +3,7 @@
 from os import PathLike
 
 from bayeslin.data.submodels import label
+from bayeslin.postfit.inference import is_generalised
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.results.groups import GroupEffects
 from bayeslin.results.methods.explaining import Explaining
@@ -39,6 +40,12 @@ class Fit(Plotting, Explaining):
                 groups, submodel, info.layout, self._vector, self._table, self._labels
             )
         return found
+
+    @property
+    def _is_routine(self) -> bool:
+        """Whether a sampler's account holds nothing that changes how the table is read."""
+        passed = getattr(self, "diagnostics").passed  # noqa: B009
+        return passed and self._info.probabilistic and not is_generalised(self._info)
 
     def save(self, path: str | PathLike[str], data: bool = False) -> None:
         """Write the fit to one netCDF file, which `bl.load` reads and ArviZ opens.
