@@ -9,8 +9,9 @@ import pandas as pd
 
 from bayeslin._utils.arrays import Array
 from bayeslin.errors import SpecError, listing
+from bayeslin.postfit.predict import bulk
 from bayeslin.postfit.predict.model_info import ModelInfo
-from bayeslin.postfit.predict.new_rows import Block, labelled
+from bayeslin.postfit.predict.new_rows import Block, Shortcut, labelled
 
 _ROUNDED_SHARES = 0.011  # Shares rounded to two digits, such as three of 0.33, still add up to 1.
 
@@ -20,9 +21,11 @@ def probabilities(
 ) -> pd.DataFrame:
     """Return each class's probability, averaged over the points."""
     require_probabilities(info, "predict_proba")
-    averaged = partial(average, info, points, _tilt(info, class_shares))
-    classes = list(info.classes)
-    return info.read(new, arrays).apply(averaged, classes, len(points) * len(classes))
+    averaged, classes = partial(average, info, points, _tilt(info, class_shares)), info.classes
+    shortcut = bulk.of_classes(info, points) if class_shares is None else None
+    return info.read(new, arrays).apply(
+        averaged, list(classes), len(points) * len(classes), shortcut
+    )
 
 
 def classify(
@@ -39,7 +42,10 @@ def classify(
     table = None if cost is None else _cost_table(cost, info.classes)
     tilt = _tilt(info, class_shares)
     decide = partial(decision, info, points, tilt=tilt, cost=table)
-    codes = info.read(new, arrays).apply(decide, [info.response], len(points) * len(info.classes))
+    quick = bulk.of_classes(info, points) if info.probabilistic and tilt is None else None
+    shortcut = quick and partial(_quick_decision, quick, table)
+    depth = len(points) * len(info.classes)
+    codes = info.read(new, arrays).apply(decide, [info.response], depth, shortcut)
     return labelled(codes.iloc[:, 0], info.classes if table is None else table.columns)
 
 
@@ -53,7 +59,15 @@ def decision(
     """Return the position of each row's best decision."""
     if not info.probabilistic:  # Scores are linear, so their mean is the mean point's.
         return info.scores(points.mean(axis=0, keepdims=True), block)[0].argmax(axis=0)
-    chances = average(info, points, tilt, block)
+    return _cheapest(average(info, points, tilt, block), cost)
+
+
+def _quick_decision(quick: Shortcut, cost: pd.DataFrame | None, block: Block) -> tuple[Any, Array]:
+    chances, settled = quick(block)
+    return _cheapest(np.array(chances), cost), settled
+
+
+def _cheapest(chances: Array, cost: pd.DataFrame | None) -> Array:
     return chances.argmax(axis=0) if cost is None else (cost.to_numpy().T @ chances).argmin(axis=0)
 
 

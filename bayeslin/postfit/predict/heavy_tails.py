@@ -14,7 +14,7 @@ NO_MEAN = (
     "The default prior has lighter tails."
 )
 
-_DOMINANT = 40  # A draw this many times the average size holds a hundredth of the sum of 4,000.
+DOMINANT = 40  # A draw this many times the average size holds a hundredth of the sum of 4,000.
 # A tail of Pareto shape 1 or more has no mean. Beyond 0.7, no practical number of draws can find
 # one (Vehtari and others, 2024), and 0.3 is two standard errors of the shape's estimate.
 _LARGEST_SHAPE = 0.7
@@ -26,7 +26,7 @@ def lacks_mean(values: Array, *, positive: bool = False) -> Array:
     sizes = values if positive else np.abs(values - values.mean(axis=0))
     largest = sizes.max(axis=0)
     lacking = np.isinf(largest)
-    suspects = np.flatnonzero(largest > _DOMINANT * sizes.mean(axis=0))
+    suspects = np.flatnonzero(largest > DOMINANT * sizes.mean(axis=0))
     if len(suspects) and len(values) >= _FEWEST_DRAWS:
         own = values[:, suspects].T
         ordered = np.sort(np.abs(own - np.median(own, axis=1, keepdims=True)))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,11 @@ from bayeslin.objective.basis import unmixed
 _BLOCK_ELEMENTS = 1 << 18  # Of the largest temporary: two megabytes.
 _ENCODED_ELEMENTS = 1 << 24  # Of the features that a formula expands to at one time.
 _FEWEST_ROWS = 8  # In a block. With fewer, Python's overhead outweighs the cache.
+_WORTH_A_SHORTCUT = 10**8  # Numbers to work on, which take as long as loading Numba does.
+_SHORTCUT_DEPTH = 16  # How many numbers a shortcut holds for each row.
+
+# Gives a function's values for a block sooner, and marks the rows in which they can be trusted.
+Shortcut = Callable[["Block"], tuple[Any, Array]]
 
 
 @dataclass(frozen=True)
@@ -111,7 +117,13 @@ class NewRows:
     roles: Mapping[str, Any]
     response: bool = False
 
-    def apply(self, function: Callable[[Block], Any], names: Any, depth: int = 1) -> pd.DataFrame:
+    def apply(
+        self,
+        function: Callable[[Block], Any],
+        names: Any,
+        depth: int = 1,
+        shortcut: Shortcut | None = None,
+    ) -> pd.DataFrame:
         """Return `function`'s values, with NaN in the rows that could not be used.
 
         Parameters
@@ -122,8 +134,15 @@ class NewRows:
             The labels of the result's columns.
         depth
             How many numbers `function` works on for each row, which sets the size of a block.
+        shortcut
+            Takes the place of `function` where there is much to do.
         """
-        parts = [self._apply(function, names, depth, table) for table in self._tables()]
+        parts = []
+        for table in self._tables():
+            if shortcut and len(table.index) * depth >= _WORTH_A_SHORTCUT:
+                function = partial(_shortened, shortcut, function, depth)
+                depth, shortcut = _SHORTCUT_DEPTH, None
+            parts.append(self._apply(function, names, depth, table))
         return parts[0] if len(parts) == 1 else pd.concat(parts)
 
     def table(self) -> Table:
@@ -167,6 +186,16 @@ class NewRows:
         for span in slices(len(frame), step):
             roles = {**self.roles, **{role: values[span] for role, values in arrays.items()}}
             yield replace(self, data=frame.iloc[span], roles=roles).table()
+
+
+def _shortened(
+    shortcut: Shortcut, function: Callable[[Block], Any], depth: int, block: Block
+) -> Array:
+    columns, trusted = shortcut(block)
+    values = np.array(columns, float)
+    if not trusted.all():
+        values[..., ~trusted] = block.take(~trusted).by_parts(function, depth)
+    return values
 
 
 def eagerly_or_lazily(

@@ -9,6 +9,7 @@ import pandas as pd
 from bayeslin._utils.threads import computing
 from bayeslin.errors import SpecError
 from bayeslin.objective.problem import Problem
+from bayeslin.postfit.predict import bulk
 from bayeslin.postfit.predict.heavy_tails import NO_MEAN
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
@@ -29,7 +30,7 @@ def predict(
     forecast = info.forecast(distribution, level)
     rows = info.read(new, arrays, "observation" if forecast.conditional else "predictor")
     with computing():
-        table = rows.apply(forecast, forecast.columns, forecast.depth)
+        table = rows.apply(forecast, forecast.columns, forecast.depth, bulk.of_forecast(forecast))
     if "class" in table:
         table["class"] = labelled(table["class"], info.classes).array
     table.attrs = {"mean": forecast.meaning}

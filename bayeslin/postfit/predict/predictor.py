@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin._utils.arrays import Array
 from bayeslin.data.design.grouping import UNSEEN, Grouping
@@ -96,6 +97,26 @@ class Predictor:
             else:
                 eta += by_class[:, 0]
         return eta
+
+    def design(self, block: Block) -> list[tuple[int, Any]]:
+        """Return the matrices that make up `linear` for a single predictor.
+
+        Each is dense or sparse, and comes with the first of the entries that it multiplies.
+        """
+        intercepts = len(self.layout.coords["term"]) - block.features.shape[1]
+        parts = [(0, np.ones((len(block), intercepts))), (intercepts, block.features)]
+        for grouping in (each for each in self.groupings if not each.extra):
+            first = self.layout.spans[f"effects_{grouping.name}"].start
+            columns = grouping.columns(block.roles)
+            if grouping.is_basis:
+                parts.append((first, columns.T))
+                continue
+            codes, levels = grouping.codes(block.roles), len(grouping.levels)
+            places = codes.clip(0), np.arange(len(block) + 1)
+            for at, values in enumerate(columns * (codes != UNSEEN)):
+                own = sparse.csr_array((values, *places), (len(block), levels))
+                parts.append((first + at * levels, own))
+        return parts
 
     def eta(self, vectors: Array, block: Block) -> Array:
         """Return `linear` plus the offset."""

@@ -1,13 +1,15 @@
 """The forecasts of a model with one linear predictor."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
-from bayeslin._utils.arrays import Array
+from bayeslin._utils.arrays import Array, slices
 from bayeslin.data.design.rows import Observed
 from bayeslin.postfit.predict import satterthwaite
 from bayeslin.postfit.predict.forecasts import Forecast
@@ -19,6 +21,8 @@ from bayeslin.postfit.predict.predictor import Predictor
 _NOISE_POOL = 1 << 18  # Draws of the noise. Their 2.5% point is good to 0.005 sd.
 _NORMAL_NODES = special.ndtri((np.arange(16) + 0.5) / 16)  # Equally likely values of a normal.
 _NODES_PER_UNIT, _NODES_PER_DOUBLING = 32, 4  # Of a predictor's estimate, and of its spread.
+_COARSE_STEP = 8 / _NODES_PER_UNIT
+_SIMULATED_ROWS = 64  # So many rows share one product with the scenarios.
 _NARROW = 0.3  # A mean's interval of less than this share of the predictive one barely shapes it.
 _NEAR_NORMAL = 0.3  # How many sds the ends of a predictor's interval may be from a normal one's.
 _NEGLIGIBLE = 0.03  # A distance, in the predictor, that is too small to matter at any sd.
@@ -59,14 +63,14 @@ class Score(Linear):
     """The predictor itself, whose mean is its value at the mean, and is exact where that is."""
 
     @cached_property
-    def _suspect(self) -> bool:
+    def suspect(self) -> bool:
         """Whether some coefficient has no posterior mean, so that each row's must be checked."""
         draws, coefs = self.distribution.draws, self.predictor.layout.spans["coef"]
         return not self.has_mean and draws is not None and bool(lacks_mean(draws[:, coefs]).any())
 
     @property
     def depth(self) -> int:
-        if self._suspect:
+        if self.suspect:
             return len(self.distribution.points)
         return super().depth if self.level else 1
 
@@ -79,7 +83,7 @@ class Score(Linear):
             bounds = tails(self.linked(distribution.draws, block), self.level)
             predictive = self.predictive(at_centre[0], bounds, block, self.level)
             columns = [at_centre[0], *bounds, *predictive]
-        if self._suspect:
+        if self.suspect:
             columns[0][lacks_mean(self.linked(distribution.points, block))] = np.nan
         return columns
 
@@ -225,20 +229,30 @@ class Simulated(Mean):
         return linked
 
     def predictive(self, mean: Array, bounds: Array, block: Block, level: float) -> Array:
-        at, conditions = self.predictor, self.predictor.conditions(block)
-        centre, spread = self._moments(block)
-        interval, discrete = (
-            self._interpolated(centre, spread, block, level),
-            at.likelihood.discrete,
-        )
+        interval, near = self.from_lattice(*self._moments(block), bounds, block, level)
+        interval[:, ~near] = self.row_by_row(block.take(~near), level)
+        return interval
+
+    def from_lattice(
+        self, centre: Array, spread: Array, bounds: Array, block: Block, level: float
+    ) -> tuple[Array, Array]:
+        """Return the interpolated interval, and mark the rows in which it serves."""
+        spread, discrete = np.maximum(spread, 1e-12), self.predictor.likelihood.discrete
+        interval = self._interpolated(centre, spread, block, level)
         narrow = bounds[1] - bounds[0] < _NARROW * (interval[1] - interval[0] + discrete)
-        for row in np.flatnonzero(
-            ~(narrow & self._near_normal(centre, spread, bounds, block, level))
-        ):
-            one = slice(row, row + 1)
-            eta = at.eta(self.distribution.scenarios, block.take(one))
-            interval[:, row] = self._simulated(eta, conditions.take(one), level)
-        return np.round(interval) if discrete else interval
+        near = narrow & self._near_normal(centre, spread, bounds, block, level)
+        return np.round(interval) if discrete else interval, near
+
+    def row_by_row(self, block: Block, level: float) -> Array:
+        """Return the interval from a simulation of each row."""
+        at, interval = self.predictor, np.empty((2, len(block)))
+        conditions = at.conditions(block)
+        for span in slices(len(block), _SIMULATED_ROWS):
+            eta = at.eta(self.distribution.scenarios, block.take(span))
+            for row, own in enumerate(eta.T, span.start):
+                given = conditions.take(slice(row, row + 1))
+                interval[:, row] = self._simulated(own[:, None], given, level)
+        return np.round(interval) if at.likelihood.discrete else interval
 
     def _moments(self, block: Block) -> tuple[Array, Array]:
         """Return the mean and the sd of `linked`."""
@@ -246,7 +260,7 @@ class Simulated(Mean):
         centre = values.mean(axis=0)
         values -= centre
         spread = np.sqrt(np.einsum("sn,sn->n", values, values) / len(values))
-        return centre, np.maximum(self.se(block) if self.distribution.ellipse else spread, 1e-12)
+        return centre, self.se(block) if self.distribution.ellipse else spread
 
     def _near_normal(
         self, centre: Array, spread: Array, bounds: Array, block: Block, level: float
@@ -267,8 +281,18 @@ class Simulated(Mean):
         spread = 2 ** (np.round(_NODES_PER_DOUBLING * np.log2(spread)) / _NODES_PER_DOUBLING)
         sides = (np.floor(centre * _NODES_PER_UNIT) + np.array([[0], [1]])) / _NODES_PER_UNIT
         given = self.predictor.conditions(block).columns
-        keys = (np.c_[side, spread, *given.values()].tolist() for side in sides)
-        below, above = (np.array([self._node(key, given, level) for key in at]).T for at in keys)
+        keys = np.column_stack([sides[0], spread, *given.values()])
+        which = (
+            pd.DataFrame(keys).groupby([*range(keys.shape[1])], dropna=False).ngroup().to_numpy()
+        )
+        distinct = np.empty((which.max() + 1, keys.shape[1]))
+        distinct[which] = keys
+        below, above = (
+            np.array(
+                [self._node([at + step, *rest], given, level) for at, *rest in distinct.tolist()]
+            )[which].T
+            for step in (0, 1 / _NODES_PER_UNIT)
+        )
         low, high, own = self.unlinked(np.stack([*sides, centre]), block)
         return below + np.nan_to_num((own - low) / (high - low)).clip(0, 1) * (above - below)
 
@@ -276,6 +300,12 @@ class Simulated(Mean):
         if (known := self._nodes.get(tuple(key))) is not None:
             return known
         centre, spread, *given = key
+        if self.predictor.likelihood.discrete and (past := centre % _COARSE_STEP) > 0:
+            # A quantile that is the same at two coarse nodes is the same between them.
+            sides = (centre - past + step for step in (0, _COARSE_STEP))
+            below, above = (self._node([side, *key[1:]], names, level) for side in sides)
+            if (below == above).all():
+                return self._nodes.setdefault(tuple(key), below)
         conditions = Observed({name: np.array([at]) for name, at in zip(names, given, strict=True)})
         interval = self._simulated(self.eta(centre + spread * self._normal), conditions, level)
         return self._nodes.setdefault(tuple(key), interval)
@@ -314,10 +344,14 @@ class LogLinear(Simulated):
         return np.exp(values)
 
     def eta(self, linked: Array) -> Array:
-        """Two points fix each scenario's line."""
-        at, scenarios = self.predictor, self.distribution.scenarios
-        ends = np.log(at.likelihood.mean(np.array([[0.0, 1]]), Observed({}), at.extras(scenarios)))
-        return (linked - ends[:, :1]) / np.diff(ends)
+        slope, intercept = self.line(self.predictor.likelihood.mean)
+        return (linked - intercept) / slope
+
+    def line(self, quantity: Callable[..., Array]) -> tuple[Array, Array]:
+        """Return each scenario's slope and intercept of a quantity's log in the predictor."""
+        extras = self.predictor.extras(self.distribution.scenarios)
+        ends = np.log(quantity(np.array([[0.0, 1]]), Observed({}), extras))
+        return np.diff(ends), ends[:, :1]
 
 
 @dataclass(frozen=True, eq=False)

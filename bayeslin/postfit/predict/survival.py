@@ -73,7 +73,8 @@ class Hazards:
         return {"baseline": baseline, "typical": self.typical.tolist(), "horizon": self.horizon}
 
     @property
-    def _likelihood(self) -> Survival:
+    def likelihood(self) -> Survival:
+        """The model of the times."""
         assert isinstance(self.predictor.likelihood, Survival)
         return self.predictor.likelihood
 
@@ -103,7 +104,7 @@ class Hazards:
         """Return `log_cumulative` from the likelihood's arguments, and what new groups add."""
 
         def log_hazard(eta: Array) -> Array:
-            return self._likelihood.log_cumulative_hazard(eta, times, y, extras, self.baseline)
+            return self.likelihood.log_cumulative_hazard(eta, times, y, extras, self.baseline)
 
         with np.errstate(divide="ignore", over="ignore"):
             if new.covariance is None:
@@ -116,7 +117,7 @@ class Hazards:
         eta, y, extras = self.predictor.arguments(points, block)
 
         def survival(eta: Array) -> Array:
-            return np.exp(self._likelihood.log_survival(eta, times, y, extras, self.baseline))
+            return np.exp(self.likelihood.log_survival(eta, times, y, extras, self.baseline))
 
         return self.predictor.new_effects(points, block.roles).mean(survival, eta).mean(axis=0).T
 
@@ -124,9 +125,9 @@ class Hazards:
         """Return each row's median time, as (points, rows)."""
         points = self.points(points)
         eta, y, extras = self.predictor.arguments(points, block)
-        if not isinstance(self._likelihood, Lognormal):  # Its log times stay symmetric.
+        if not isinstance(self.likelihood, Lognormal):  # Its log times stay symmetric.
             eta += _median_shift(self.predictor.new_effects(points, block.roles))
-        return self._likelihood.median(eta, y, extras, self.baseline)
+        return self.likelihood.median(eta, y, extras, self.baseline)
 
     def pit_residuals(self, vector: Array, block: Block, rng: np.random.Generator) -> Array:
         """Return P(T <= t) for each row. A censored row's is drawn from all that lies beyond."""
