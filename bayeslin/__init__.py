@@ -3,6 +3,7 @@
 from bayeslin import datasets, generative, likelihoods, priors
 from bayeslin.errors import BayeslinError, ConvergenceError, DataError, NoEstimateError, SpecError
 from bayeslin.fitting.catalogue import table
+from bayeslin.fitting.shapes import plot_links, plot_losses
 from bayeslin.generative import LDA, Counting, NaiveBayes
 from bayeslin.model import Model
 from bayeslin.results.coef_table import coef_table
@@ -34,6 +35,8 @@ __all__ = [
     "generative",
     "likelihoods",
     "load",
+    "plot_links",
+    "plot_losses",
     "priors",
     "table",
 ]

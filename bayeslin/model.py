@@ -12,10 +12,12 @@ from bayeslin._utils.report import Report
 from bayeslin.errors import ConvergenceError, NoEstimateError, SpecError
 from bayeslin.fitting import description, weights
 from bayeslin.fitting.find_map import find_map, plain_find_map
+from bayeslin.fitting.objective_function import Objective
 from bayeslin.fitting.pymc_verbs import PyMCVerbs
 from bayeslin.fitting.verbs import Seed, checked
 from bayeslin.limits import require_memory
 from bayeslin.objective import binding
+from bayeslin.objective.labels import Labels
 from bayeslin.postfit.checks.predictive import prior_data
 from bayeslin.postfit.inference import sampling_weights
 from bayeslin.results.point_fit import PointFit
@@ -125,7 +127,32 @@ class Model(PyMCVerbs):
         if self._bound.encoder.groupings:
             raise SpecError("path() takes no group terms. Call map() at each lam that you want.")
         prepared = self._bound.as_given or self._bound.prepared
-        return trace(prepared, self._stages.declared.info.spec, lams, n)
+        return trace(prepared, self._stages.declared.info.spec, lams, n, self._bound.encoder)
+
+    def objective(self) -> Objective:
+        """Return the function that `map` minimises, to call, draw and descend.
+
+        Under ``prior="uniform"`` it is the negative log likelihood, which `mle` minimises.
+
+        Returns
+        -------
+        Objective
+            The loss plus the penalty, as a function of the parameters in the data's units.
+
+        Raises
+        ------
+        SpecError
+            If the model has group terms or smooths, or a prior that learns its scale.
+
+        Examples
+        --------
+        >>> unit = {"name": "gaussian", "sigma": 1}
+        >>> line = {"x": [-1, 0, 1], "y": [1, 2, 3]}
+        >>> model = bl.Model("y ~ x", line, likelihood=unit, prior={"name": "gaussian", "lam": 2})
+        >>> model.objective().penalty({"Intercept": 2, "x": 3})
+        9.0
+        """
+        return Objective(self._stages.for_mode, {"MLE": self.mle, "MAP": self.map})
 
     def mle(
         self, *, solver: str = "auto", reml: bool = False, integration: str = "auto"
@@ -312,7 +339,8 @@ class Model(PyMCVerbs):
             *self._info.remarks,
             f"{self._info.rows_text}.",
         )
-        return Report(self._info.heading, priors.set_index("parameter"), notes)
+        label = Labels(self._info.encoder, self._info.layout)
+        return Report(self._info.heading, priors.set_index("parameter"), notes, label=label)
 
     @property
     def _retune(self) -> Retune:

@@ -66,7 +66,7 @@ class ExactPosterior(Posterior):
             return self.summary()
         frame = pd.DataFrame({"mean": self._vector, "sd": self._spread}, layout.labels)
         note = "The moments are exact. summary() makes the draws, for intervals."
-        return Report(self._info.heading, frame, (*self._remarks, note))
+        return Report(self._info.heading, frame, (*self._remarks, note), label=self._labels)
 
 
 def draw(info: "GenerativeInfo", shape: tuple[int, int], seed: int) -> Array:

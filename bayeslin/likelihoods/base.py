@@ -358,6 +358,16 @@ class Likelihood(Choice, metaclass=_Constructed):
         own = {name: values[:, 0] for name, values in estimated.items()}
         return self.log_density(eta, y, self.fixed | own)
 
+    def shifted_totals(self, eta: Array, shifts: Array, y: Observed, extras: Extras) -> Array:
+        """Return the log likelihood of each level's rows, with each of some shifts added to eta.
+
+        `eta` is (points, rows), and `shifts` and the result are (shifts, points, levels). The
+        levels have equally many rows, and row i is of level i mod levels.
+        """
+        by_level = eta.reshape(len(eta), -1, shifts.shape[-1]) + shifts[:, :, None]
+        each = self.log_density(by_level.reshape(len(shifts), *eta.shape), y, extras)
+        return y.weigh(each).reshape(by_level.shape).sum(axis=2)
+
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         """Return each row's derivative of `log_density` in "eta" and in each estimated extra."""
         raise NotImplementedError

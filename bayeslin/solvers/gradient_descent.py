@@ -1,11 +1,12 @@
 """The lectures' optimisers: gradient descent, and stochastic gradient descent.
 
-They are here to be compared with Newton's method, and are never picked by default. Both work on
-theta, that is on standardised columns, and keep the objective after each step or epoch.
+As solvers they tune their own steps on theta, that is on standardised columns, and are never picked
+by default. `Objective.gradient_descent` runs the same iteration at the user's step size.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin._utils.hessian import positive_definite
 from bayeslin.errors import ConvergenceError
 from bayeslin.objective.problem import Problem
+from bayeslin.objective.reported import ReportedProblem
 from bayeslin.solvers.base import Solution, Solver
 from bayeslin.solvers.gaussian.reduction import reduced
 from bayeslin.solvers.newton import full_hessian, smooth_loss
@@ -21,8 +23,9 @@ from bayeslin.solvers.newton.full_hessian import ARMIJO, ROUNDING
 _MOST_STEPS, _MOST_EPOCHS = 50_000, 2_000  # These end a hopeless run within seconds on small data.
 _MOST_BATCHES = 32  # More batches in an epoch would spend their time in Python.
 _DESCENT_DISTANCE, _SGD_DISTANCE = 1e-7, 1e-3  # Each stops this many standard errors away.
-
-Iterates = Iterator[tuple[Array, float, Array]]
+_FEWEST_BATCH_ROWS = 8  # Smaller batches are so noisy that the rate would have to be tiny.
+_FIRST_BATCH_RATE, _BATCH_GROWTH = 0.2, 1.2  # Over the rows; and its growth after a good epoch.
+_MOST_HALVINGS = 60  # By then a step is lost in rounding.
 
 
 def unsupported_reason(problem: Problem) -> str | None:
@@ -37,61 +40,62 @@ def _sgd_unsupported_reason(problem: Problem) -> str | None:
     return unsupported_reason(problem) or coupled
 
 
-def _gradient_steps(problem: Problem, theta: Array) -> Iterates:
-    """Step along the gradient by Barzilai and Borwein's length, halved until it goes down."""
-    problem = reduced(problem)
-    (value, gradient), rate = problem.value_and_gradient(theta), 1 / problem.rows.count
-    for _ in range(_MOST_STEPS):
-        yield theta, float(value), gradient
-        for _ in range(60):
-            trial = theta - rate * gradient
-            reached, new_gradient = problem.value_and_gradient(trial)
-            if reached <= value - ARMIJO * rate * gradient @ gradient + ROUNDING * abs(value):
-                break
-            rate /= 2
-        else:
-            return
-        change = new_gradient - gradient  # The secant gives the curvature along the step.
-        curvature = -rate * gradient @ change
-        rate = curvature / (change @ change) if curvature > 0 else 2 * rate
-        theta, value, gradient = trial, reached, new_gradient
+def iterates(
+    problem: Problem | ReportedProblem,
+    point: Array,
+    batch_count: int,
+    rng: np.random.Generator,
+    step_size: float | None = None,
+) -> Iterator[tuple[Array, float, Array]]:
+    """Yield the point, the objective and its gradient, at the start and after each epoch.
 
+    An epoch takes one step for each batch of rows, so with one batch this is gradient descent. A
+    `step_size` is used as it is, wherever it leads. With none the method tunes itself:
 
-def _stochastic_epochs(problem: Problem, theta: Array) -> Iterates:
-    """Step along one batch's gradient at a time, in a seeded random order.
-
-    Each batch's gradient at the epoch's start is swapped for the whole one (Johnson and Zhang's
-    variance reduction), so the noise dies out at the optimum and the rate need not decay.
+    - An epoch that does not go down is run again at half the rate.
+    - With one batch, the next rate is Barzilai and Borwein's.
+    - With several, each batch's gradient at the epoch's start is swapped for the whole one (Johnson
+      and Zhang's variance reduction), so the noise dies out and the rate need not decay.
     """
-    rows, rng = problem.rows.collect("Stochastic gradient descent"), np.random.default_rng(0)
-    count = int(np.clip(len(rows) // 8, 1, _MOST_BATCHES))
-    batches = []
-    for chosen in np.array_split(rng.permutation(len(rows)), count):
-        part = rows.take(chosen)
-        weights = part.y.weigh(np.full(len(part), float(count)))
-        batches.append(problem.on(part.reweighted(weights)))
+    batches = _batches(problem, batch_count, rng) if batch_count > 1 else []
+    rate, halvings = step_size or (_FIRST_BATCH_RATE if batches else 1) / problem.rows.count, 0
+    value, gradient = problem.value_and_gradient(point)
+    yield point, float(value), gradient
+    while halvings < _MOST_HALVINGS:
+        trial = point if batches else point - rate * gradient
+        for at in rng.permutation(len(batches)):
+            if step_size:
+                trial = trial - rate * batches[at].gradient(trial)
+            else:
+                here, there = batches[at].gradient(np.array([trial, point]))
+                trial = trial - rate * (here - there + gradient)
+        reached, new_gradient = problem.value_and_gradient(trial)
+        if not step_size:
+            if not reached <= value - ARMIJO * rate * gradient @ gradient + ROUNDING * abs(value):
+                rate, halvings = rate / 2, halvings + 1
+                continue
+            rate = _BATCH_GROWTH * rate if batches else _secant_rate(rate, gradient, new_gradient)
+        point, value, gradient, halvings = trial, reached, new_gradient, 0
+        yield point, float(value), gradient
 
-    (value, gradient), rate = problem.value_and_gradient(theta), 0.2 / rows.count
-    for _ in range(_MOST_EPOCHS):
-        yield theta, float(value), gradient
-        point = theta
-        for batch in rng.permutation(count):
-            here, there = batches[batch].gradient(np.array([point, theta]))
-            point = point - rate * (here - there + gradient)
-        reached, new_gradient = problem.value_and_gradient(point)
-        if reached <= value:
-            theta, value, gradient, rate = point, reached, new_gradient, 1.2 * rate
-        else:
-            rate /= 2
+
+def _batches(
+    problem: Problem | ReportedProblem, count: int, rng: np.random.Generator
+) -> list[Problem | ReportedProblem]:
+    """Deal the rows into batches, each weighted so that their objectives average to the whole."""
+    rows = problem.rows.collect("Stochastic gradient descent")
+    parts = map(rows.take, np.array_split(rng.permutation(len(rows)), count))
+    return [problem.on(part.reweighted(count * part.y.frequencies)) for part in parts]
 
 
-def _solve(
-    name: str,
-    method: Callable[[Problem, Array], Iterates],
-    distance: float,
-    problem: Problem,
-    start: Array | None = None,
-) -> Solution:
+def _secant_rate(rate: float, gradient: Array, new_gradient: Array) -> float:
+    """Return one over the curvature that the last step met, or double the rate if it met none."""
+    change = new_gradient - gradient
+    curvature = -rate * gradient @ change
+    return float(curvature / (change @ change)) if curvature > 0 else 2 * rate
+
+
+def _solve(problem: Problem, start: Array | None = None, *, stochastic: bool) -> Solution:
     """Iterate until the gradient, measured by the curvature at the optimum, is small.
 
     Newton's method supplies that measure, and the checks that an optimum exists. The iterates
@@ -99,7 +103,14 @@ def _solve(
     """
     optimum = smooth_loss.solve(problem, start)
     factor, trace = positive_definite(optimum.curvature), []
-    for theta, value, gradient in method(problem, problem.start if start is None else start):
+    if stochastic:
+        name, distance, most = "stochastic gradient descent", _SGD_DISTANCE, _MOST_EPOCHS
+        count = int(np.clip(len(problem.rows) // _FEWEST_BATCH_ROWS, 1, _MOST_BATCHES))
+    else:
+        name, distance, most = "gradient descent", _DESCENT_DISTANCE, _MOST_STEPS
+        problem, count = reduced(problem), 1
+    first, rng = problem.start if start is None else start, np.random.default_rng(0)
+    for theta, value, gradient in islice(iterates(problem, first, count, rng), most):
         trace.append(value)
         left = np.linalg.norm(factor.whiten(gradient))
         if left <= distance:
@@ -117,7 +128,5 @@ def _solve(
     )
 
 
-_descend = partial(_solve, "gradient descent", _gradient_steps, _DESCENT_DISTANCE)
-_stochastic = partial(_solve, "stochastic gradient descent", _stochastic_epochs, _SGD_DISTANCE)
-GRADIENT_DESCENT = Solver("gradient-descent", unsupported_reason, _descend)
-SGD = Solver("sgd", _sgd_unsupported_reason, _stochastic)
+GRADIENT_DESCENT = Solver("gradient-descent", unsupported_reason, partial(_solve, stochastic=False))
+SGD = Solver("sgd", _sgd_unsupported_reason, partial(_solve, stochastic=True))

@@ -40,10 +40,14 @@ def _covariance_root(prior: GroupPrior, count: int, rng: np.random.Generator) ->
 
 
 def _values(problem: Problem, count: int, rng: np.random.Generator) -> Array:
-    """Draw the coefficients and the extras."""
+    held = _intercept_only(problem) if problem.improper.any() else np.zeros(len(problem))
+    return draw_values(problem, held, count, rng)
+
+
+def draw_values(problem: Problem, held: Array, count: int, rng: np.random.Generator) -> Array:
+    """Draw the coefficients and the extras. Those with an improper prior take `held` values."""
     parameters, penalty = problem.parameters, problem.penalty
     require_memory(48.0 * count * len(problem), f"{count:,} prior draws", "Ask for fewer.")
-    held = _intercept_only(problem) if problem.improper.any() else np.zeros(len(problem))
     values = np.tile(np.clip(held, *penalty.ends), (count, 1))
     for placed in sorted(penalty.proper, key=lambda placed: placed.stretcher is not None):
         stretch = np.ones((count, 1)) * placed.stretch(values)

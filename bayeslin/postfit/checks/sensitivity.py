@@ -11,12 +11,13 @@ import pandas as pd
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report
 from bayeslin._utils.threads import computing
-from bayeslin.data.design.matrix import Design
 from bayeslin.errors import SpecError, listing
+from bayeslin.objective.labels import Labels
 from bayeslin.objective.layout import Layout
 from bayeslin.objective.multilevel.covariance import GroupPrior
 from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.objective.problem import Problem
+from bayeslin.objective.reported import values_at
 from bayeslin.postfit.checks import pareto
 from bayeslin.postfit.predict import training_rows
 from bayeslin.postfit.predict.model_info import ModelInfo
@@ -51,8 +52,9 @@ def power_scaling(info: ModelInfo, problem: Problem | None, draws: Array) -> Rep
     good = k <= pareto.largest_good_k(len(draws))
     learnt = [placed.density.scaled_by for placed in problem.penalty.hierarchical]
     learnt += [f"sd_{grouping.name}" for grouping in problem.groupings]
+    label = Labels(info.encoder, info.layout)
     notes = (
-        f"The prior drives {listing(frame.index[driven]) or 'no parameter'}.",
+        f"The prior drives {listing(map(label, frame.index[driven])) or 'no parameter'}.",
         f"weaker and stronger: the mean with the prior to the powers {1 / power:.3g} and "
         f"{power:.3g}, by reweighting (Pareto k {k:.2f}{'' if good else ', UNRELIABLE'}).",
         "shift and stretch: the rates at which the mean moves, in sds, and the log of the sd "
@@ -62,7 +64,7 @@ def power_scaling(info: ModelInfo, problem: Problem | None, draws: Array) -> Rep
         if learnt
         else "",
     )
-    return Report(info.heading, frame, notes)
+    return Report(info.heading, frame, notes, label=label)
 
 
 def log_prior(info: ModelInfo, problem: Problem | None, draws: Array) -> Array:
@@ -86,31 +88,15 @@ def _require_densities(info: ModelInfo, problem: Problem | None) -> Problem:
 
 def _log_prior(problem: Problem, layout: Layout, draws: Array) -> Array:
     """Return the log density of the top-level priors, up to a constant."""
-    parameters, penalty, likelihood = problem.parameters, problem.penalty, problem.likelihood
-    parts = layout.split(draws)
-    given = np.moveaxis(parts.pop("coef"), 1, -1)
-    if likelihood.predictor_shape:
-        given = np.insert(given, likelihood.reference_class, 0, axis=1)
-    coef = np.zeros((len(draws), *parameters.free.shape))
-    coef[..., coef.shape[-1] - given.shape[-1] :] = given
-    coef = Design(parameters.from_given).matvec(coef)
-    extras = {name: part.reshape(len(draws), -1) for name, part in parts.items()}
-    for each in likelihood.submodels:
-        extras[each.name] = each.from_given(extras[each.name])
-    for extra in parameters.extras:
-        if extra.support == "ordered" and parameters.columns.intercept:
-            extras[extra.name] = extras[extra.name] - coef[:, :1]  # It absorbs the constant.
+    penalty = problem.penalty
     top = [placed for placed in penalty.proper if placed not in penalty.hierarchical]
-    if likelihood.predictor_shape:
-        if not all(p.density.quadratic for p in top if p.index[0] < parameters.coefs.stop):
-            raise SpecError(
-                "The draws hold contrasts between classes, whose prior has a closed form only if "
-                "it is 'gaussian'. Fit again with another scale, and compare the two."
-            )
-        # The contrasts' prior is that of all the classes' coefficients at their best common level.
-        centre = parameters.coef(penalty.centre)
-        coef += parameters.free.all(axis=0) * (centre - coef).mean(axis=1, keepdims=True)
-    total = -replace(penalty, placements=tuple(top)).value(parameters.pack(coef, extras))
+    on_coefs = (placed for placed in top if placed.index[0] < problem.parameters.coefs.stop)
+    if problem.likelihood.predictor_shape and not all(p.density.quadratic for p in on_coefs):
+        raise SpecError(
+            "The draws hold contrasts between classes, whose prior has a closed form only if "
+            "it is 'gaussian'. Fit again with another scale, and compare the two."
+        )
+    total = -replace(penalty, placements=tuple(top)).value(values_at(problem, draws))
     for prior in problem.priors if isinstance(problem, MultilevelProblem) else ():
         total = total + _log_covariance_prior(prior, covariance(layout, prior.name, draws))
     return total

@@ -1,0 +1,138 @@
+"""The objective, the loss and the penalty on a grid over two parameters."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from bayeslin._utils.arguments import check_choice
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.threads import computing
+from bayeslin.data.design.matrix import INTERCEPT
+from bayeslin.errors import SpecError
+from bayeslin.fitting.stages import Stage
+from bayeslin.objective.labels import Labels
+from bayeslin.objective.problem import Problem
+from bayeslin.objective.reported import values_at
+from bayeslin.plots import objectives
+from bayeslin.plots.objectives import Layer
+from bayeslin.results.trace import Trace
+from bayeslin.solvers.profiles import Profile, Surface
+
+_SIDE, _PENALTY_SIDE = 41, 201  # Points along an axis. A penalty is cheap, and may have corners.
+_MOST_PARAMETERS, _MOST_ROWS = 30, 20_000  # Each of 1,681 points is two minimisations.
+_REACH = 3.0  # Standard errors that are shown about the estimates.
+_MARGIN = 0.2  # Of the range that the marked points span.
+_REACH_IN_UNITS = 3.0  # The most of the standard errors, in typical sizes, where there is no MAP.
+
+
+def penalty(problem: Problem, theta: Array) -> Array:
+    """Return the penalty at a batch of points, with inf beyond the bounds that a prior states."""
+    if problem.penalty.joint:
+        return problem.objective(theta) - problem.loss(theta)
+    value = problem.penalty.value(problem.parameters.values(theta))
+    return np.where(problem.box.excludes(theta).any(axis=-1), np.inf, value)
+
+
+def choose(labels: Labels, x: str | None, y: str | None) -> list[int]:
+    """Return the entries that are named, with the first slopes for any that are not."""
+    layout, names = labels.layout, labels.layout.labels
+    if len(names) < 2:
+        raise SpecError("The plot needs two parameters. For one, call the objective on a grid.")
+    named = [
+        None if at is None else names.index(check_choice("term", labels.key(at), names))
+        for at in (x, y)
+    ]
+    if x is not None and named[0] == named[1]:
+        raise SpecError(f"'x' and 'y' must be two parameters, and both are '{x}'.")
+    spare = [at for at in range(len(names)) if at not in named]
+    spare.sort(key=lambda at: (not layout.coefficients[at], names[at].startswith(INTERCEPT)))
+    chosen = iter(sorted(spare[: named.count(None)]))
+    return [next(chosen) if at is None else at for at in named]
+
+
+def draw(
+    stage: Stage,
+    entries: list[int],
+    names: list[str],
+    estimates: Mapping[str, Array],
+    trace: Trace | None,
+    ax: Any,
+) -> Any:
+    """Draw the contours over two entries, with the estimates that exist and any path."""
+    problem = stage.problem
+    marks = {name: point[entries] for name, point in estimates.items()}
+    path = None if trace is None else trace.weights.to_numpy()[:, entries]
+    with computing():
+        centre = _theta(problem, estimates.get("MAP"))
+        whole = Profile(Surface.of(problem, centre), entries)
+        shown = [*marks.values(), *_penalty_centre(stage, entries)]
+        if trace is not None and path is not None:
+            shown += list(path[: objectives.FIRST_STEPS] if trace.diverged else path)
+        ends = _window(whole, np.array(shown).reshape(-1, 2), "MAP" in marks)
+        mode = marks.get("MAP")
+        layers = {"objective": _layer(whole.minima, ends, _SIDE, mode)}
+        if problem.penalty.proper:
+            loss = Profile(Surface.of(problem.unpenalised, centre), entries)
+            layers["loss"] = _layer(loss.minima, ends, _SIDE, mode)
+            side = _SIDE if problem.penalty.joint else _PENALTY_SIDE
+            layers["penalty"] = _layer(
+                lambda at: penalty(problem, whole.section(at)), ends, side, mode
+            )
+    return objectives.contours(layers, marks, path, names, stage.info.heading, ax)
+
+
+def require_drawable(problem: Problem) -> None:
+    """Refuse a problem that has no contours, or whose grid would take minutes."""
+    if problem.penalty.selected.any():
+        raise SpecError("The 'l0' penalty is level except on the axes, so it has no contours.")
+    rows = 0 if problem.likelihood.quadratic else len(problem.rows)
+    if len(problem) > _MOST_PARAMETERS or rows > _MOST_ROWS:
+        raise SpecError(
+            f"The plot takes up to {_MOST_PARAMETERS} parameters and, unless the noise is "
+            f"Gaussian, {_MOST_ROWS:,} rows. Draw a smaller model, or a sample of the rows."
+        )
+
+
+def _theta(problem: Problem, reported: Array | None) -> Array:
+    """Return theta at an estimate, or the model with no features if there is no finite one."""
+    if reported is None:
+        return problem.start
+    theta = problem.box.clip(problem.parameters.theta(values_at(problem, reported[None])[0]))
+    return theta if np.isfinite(theta).all() else problem.start
+
+
+def _penalty_centre(stage: Stage, entries: list[int]) -> list[Array]:
+    """Return the point that a prior with a number pulls both entries to, if there is one."""
+    problem, parameters = stage.problem, stage.problem.parameters
+    involved = parameters.report(np.eye(len(problem)))[:, entries].any(axis=1)
+    if (
+        stage.info.spec.prior.weak
+        or (problem.penalty.flat | ~parameters.coefficients)[involved].any()
+    ):
+        return []
+    return [parameters.report(problem.penalty.centre)[entries]]
+
+
+def _window(profile: Profile, shown: Array, has_minimum: bool) -> Array:
+    """Return the lower and the upper corner of a view that holds some points."""
+    parameters, entries = profile.surface.parameters, profile.entries
+    middle = parameters.report(parameters.values(profile.surface.centre))[entries]
+    reach = _REACH * profile.spread
+    if not has_minimum:
+        typical = np.abs(parameters.report(np.diag(parameters.unit))[:, entries]).max(axis=0)
+        reach = np.minimum(reach, _REACH_IN_UNITS * typical)
+    shown = np.vstack([shown, middle])
+    margin = _MARGIN * np.ptp(shown, axis=0)
+    low = np.minimum(shown.min(axis=0) - margin, middle - reach)
+    high = np.maximum(shown.max(axis=0) + margin, middle + reach)
+    return np.array([low, high])
+
+
+def _layer(function: Callable[[Array], Array], ends: Array, side: int, mode: Array | None) -> Layer:
+    """Evaluate a function of (points, 2) targets on a grid, and at the MAP."""
+    x, y = np.linspace(*ends, side).T
+    targets = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
+    values = function(targets if mode is None else np.vstack([targets, mode]))
+    heights = np.ma.masked_invalid(values[: len(targets)].reshape(side, side))
+    return Layer(x, y, heights, np.nan if mode is None else float(values[-1]))

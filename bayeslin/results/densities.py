@@ -1,0 +1,250 @@
+"""One parameter's prior, likelihood and posterior, as curves on a common grid.
+
+With other parameters in the model, the prior and the posterior are marginal: the others are
+integrated out. The likelihood is the profile: the others are maximised out. So it peaks at the MLE
+and owes nothing to any prior.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy  # It loads its slow `stats` and `interpolate` on first use.
+
+from bayeslin._utils.arguments import check_choice
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.threads import computing
+from bayeslin.data.design.matrix import INTERCEPT
+from bayeslin.errors import NoEstimateError, SpecError
+from bayeslin.objective.problem import Problem
+from bayeslin.objective.reported import values_at
+from bayeslin.plots import densities
+from bayeslin.postfit import inference
+from bayeslin.postfit.checks.marginal_prior import MarginalPrior, smoothed
+from bayeslin.results.conjugate_info import ConjugateInfo
+from bayeslin.results.fit import Fit
+from bayeslin.results.point_fit import PointFit
+from bayeslin.results.posterior import Posterior
+from bayeslin.solvers.marginal.solution import MarginalSolution
+from bayeslin.solvers.profiles import Profile, Surface
+
+_TAILS = np.array([0.001, 0.999])  # The view holds the posterior between these quantiles.
+_PRIOR_TAILS = np.array([0.01, 0.99])
+_WIDEST_PRIOR = 4.0  # A prior that would widen the view more than this many times is cut off.
+_REACH, _LONGEST_REACH = 4.0, 20.0  # About the MLE: in its errors, and in posterior ranges.
+_POINTS, _PROFILE_POINTS = 201, 21  # In each range that is shown. A profile is then interpolated.
+_FEWEST_DRAWS = 20  # Fewer say nothing of a density.
+
+
+class Curve(NamedTuple):
+    """What the key says of a curve, its heights if it has any, and the range of its bulk."""
+
+    label: str
+    height: Callable[[Array], Array] | None = None
+    bulk: Array | None = None
+
+
+def plot(fits: Mapping[str, Fit], term: Any, ax: Any) -> Any:
+    """Draw one parameter's three curves, and mark its "MLE", "MAP" and "posterior" mean."""
+    posterior, mle = fits.get("posterior"), fits.get("MLE")
+    if not isinstance(posterior, Posterior):
+        raise NoEstimateError("There is no posterior to draw. The comparison's notes say why.")
+    assert mle is None or isinstance(mle, PointFit)
+    entry = _entry(posterior, term)
+    name = posterior._info.layout.labels[entry]
+    found = {key: _estimate(fits.get(key), name) for key in ("MLE", "MAP", "posterior")}
+    marks = {key: at for key, at in found.items() if np.isfinite(at)}
+    with computing():
+        if isinstance(posterior._info, ConjugateInfo):
+            table = _of_conjugate(posterior._info, entry, marks)
+        else:
+            table = _of_problem(posterior, mle, entry, marks)
+    return densities.curves(table, marks, posterior._labels(name), posterior._info.heading, ax)
+
+
+def _entry(posterior: Posterior, term: Any) -> int:
+    """Return the entry that is named: by default the first slope, or a coin's event."""
+    layout = posterior._info.layout
+    names = layout.labels_of(layout.shown)
+    if term is not None:
+        return layout.labels.index(check_choice("term", posterior._labels.key(term), names))
+    slopes = [at for at in layout.shown if not layout.labels[at].startswith(INTERCEPT)]
+    slopes = [at for at in slopes if layout.coefficients[at]] or list(layout.shown)
+    of_event = len(layout.coords.get("class", ())) == 2 and isinstance(
+        posterior._info, ConjugateInfo
+    )
+    return int(slopes[0] + of_event * len(layout.coords["term"]))
+
+
+def _estimate(fit: Fit | None, name: str) -> float:
+    """Return a fit's value of a parameter, or NaN if it has none."""
+    if fit is None:
+        return np.nan
+    labels = fit._info.layout.labels
+    return float(
+        fit._vector[labels.index(name)] if name in labels else fit.extras.get(name, np.nan)
+    )
+
+
+def _of_conjugate(info: ConjugateInfo, entry: int, marks: Mapping[str, float]) -> pd.DataFrame:
+    """Return the curves of a model that has them in closed form."""
+    prior, likelihood, posterior = info.marginals(entry)
+    curves = [
+        Curve("prior", prior.pdf, prior.ppf(_PRIOR_TAILS)) if prior else _flat(posterior.support()),
+        Curve("likelihood", likelihood.pdf, likelihood.ppf(_PRIOR_TAILS))
+        if likelihood
+        else Curve("likelihood: too few rows"),
+        Curve("posterior", posterior.pdf, posterior.ppf(_TAILS)),
+    ]
+    ends = np.array(posterior.support())
+    whole = [ends] if np.isfinite(ends).all() else []
+    return _table(curves, _ranges(curves, [*whole, _span(marks)], ends))
+
+
+def _of_problem(
+    posterior: Posterior, mle: PointFit | None, entry: int, marks: Mapping[str, float]
+) -> pd.DataFrame:
+    """Return the curves of a linear model."""
+    problem = _require_densities(posterior, entry)
+    prior = MarginalPrior(problem, entry)
+    after = _posterior(posterior, entry, prior.ends)
+    assert after.bulk is not None
+    profile = _profile(problem, posterior, mle, entry)
+    curves = [_prior(prior), Curve("likelihood"), after]
+    if profile and "MLE" in marks:
+        reach = min(_REACH * profile.spread[0], _LONGEST_REACH * np.ptp(after.bulk))
+        bulk = marks["MLE"] + np.array([-reach, reach])
+        if problem.layout.having("positive")[entry] and marks["MLE"] > 0:
+            bulk = marks["MLE"] * (1 + reach / marks["MLE"]) ** np.array([-1.0, 1.2])
+        curves[1] = curves[1]._replace(bulk=bulk)
+    ranges = _ranges(curves, [_span(marks)], MarginalPrior(problem.unpenalised, entry).ends)
+    curves[1] = _likelihood(posterior, profile, ranges, marks.get("MLE"))
+    return _table(curves, ranges)
+
+
+def _require_densities(posterior: Posterior, entry: int) -> Problem:
+    """Return the problem of a parameter that has a prior, a likelihood and a posterior density."""
+    problem = posterior._problem
+    assert problem is not None
+    if entry >= len(problem.parameters.report(problem.start)):
+        raise SpecError(
+            "plot_density() takes a coefficient or an extra, and no scale or correlation of a "
+            "group term. For those, see mle.profile_intervals() and the posterior's `idata`."
+        )
+    if problem.penalty.selected.any():
+        raise SpecError(
+            "The 'l0' prior puts a lump of probability at 0, which no density can show. See the "
+            "posterior's `inclusion`, or use the 'horseshoe' prior."
+        )
+    return problem
+
+
+def _flat(ends: Any, label: str = "prior: flat, at any height") -> Curve:
+    """Return a level curve, with an area of 1 over whatever part of its range is drawn."""
+
+    def height(x: Array) -> Array:
+        inside = (x >= ends[0]) & (x <= ends[1])
+        return inside / np.ptp(x[inside])
+
+    return Curve(label, height, np.array(ends) if np.isfinite(ends).all() else None)
+
+
+def _prior(prior: MarginalPrior) -> Curve:
+    if prior.problem.penalty.joint:
+        return Curve("prior: joint, so not drawn")
+    if prior.flat and prior.proper:
+        return Curve(
+            "prior", scipy.stats.uniform(prior.ends[0], np.ptp(prior.ends)).pdf, prior.ends
+        )
+    if prior.flat:
+        return _flat(prior.ends)
+    if not prior.proper:
+        return Curve("prior: improper, so not drawn")
+    return Curve("prior", prior.density, np.quantile(prior.draws, _PRIOR_TAILS))
+
+
+def _posterior(posterior: Posterior, entry: int, ends: Array) -> Curve:
+    """Return a conjugate coefficient's exact density, or else a smoothing of the draws."""
+    layout, ellipse = posterior._info.layout, posterior._ellipse
+    if ellipse is not None and entry < ellipse.root.shape[1]:
+        assert posterior.closed_form is not None
+        centre, scale = (
+            posterior.closed_form["mean"].iloc[entry],
+            np.linalg.norm(ellipse.root[:, entry]),
+        )
+        exact = scipy.stats.t(ellipse.df, centre, scale)
+        return Curve("posterior", exact.pdf, exact.ppf(_TAILS))
+    draws = posterior._pooled[:, entry]
+    if len(np.unique(draws)) < _FEWEST_DRAWS:
+        raise SpecError("There are too few draws for a density. Ask compare() for more.")
+    density = smoothed(draws, ends, logs=layout.having("positive")[entry])
+    return Curve("posterior", density, np.quantile(draws, _TAILS))
+
+
+def _profile(
+    problem: Problem, posterior: Posterior, mle: PointFit | None, entry: int
+) -> Profile | None:
+    """Return the loss with the entry held, or None if there is no such function."""
+    likelihood, parameters = problem.likelihood, problem.parameters
+    learnt = sum(extra.size for extra in parameters.extras[len(likelihood.extras) :])
+    if entry >= len(parameters.report(problem.start)) - learnt:
+        return None  # The likelihood does not depend on a prior's own scale.
+    if mle and isinstance(mle._solution, MarginalSolution):
+        return Profile(Surface.of_marginal(mle._solution.at), [entry])
+    if problem.groupings:
+        return None
+    if mle and mle._problem and mle._solution and np.isfinite(mle._solution.theta).all():
+        return Profile(Surface.of(mle._problem, mle._solution.theta), [entry])
+    centre = parameters.theta(values_at(problem, np.median(posterior._pooled, 0)[None])[0])
+    return Profile(Surface.of(problem.unpenalised, centre), [entry])
+
+
+def _likelihood(
+    posterior: Posterior, profile: Profile | None, ranges: list[Array], mle: float | None
+) -> Curve:
+    """Return the profile likelihood, scaled to an area of 1 over the range that is drawn."""
+    if profile is None:
+        return Curve("likelihood: none to draw")
+    knots = _grid(ranges, _PROFILE_POINTS)
+    knots = knots if mle is None else np.union1d(knots, [mle])
+    loss = profile.minima(knots[:, None])
+    if np.isneginf(loss).any() or (known := np.isfinite(loss)).sum() < 2:
+        return Curve("likelihood: unbounded")
+    between = scipy.interpolate.PchipInterpolator(knots[known], loss[known], extrapolate=False)
+
+    def height(x: Array) -> Array:
+        relative = np.exp(loss.min() - between(x))
+        return relative / np.trapezoid(np.nan_to_num(relative), x)
+
+    label = "likelihood" if profile.surface.parameters.likelihood.is_density else "exp(-loss)"
+    label += ", profile" * (len(profile.surface.centre) > 1)
+    label += ",\nnot widened" * inference.is_generalised(posterior._info)
+    return Curve(label + ",\nwith no MLE" * (mle is None), height)
+
+
+def _span(marks: Mapping[str, float]) -> Array:
+    return np.array([min(marks.values()), max(marks.values())])
+
+
+def _ranges(curves: list[Curve], others: list[Array], ends: Array) -> list[Array]:
+    """Return the whole view, and then the range of each curve's bulk within it."""
+    prior, *rest = (curve.bulk for curve in curves)
+    bulks = [bulk for bulk in rest if bulk is not None]
+    needed = np.concatenate([*bulks, *others])
+    if prior is not None and np.ptp([*needed, *prior]) < _WIDEST_PRIOR * np.ptp(needed):
+        bulks, needed = [*bulks, prior], np.r_[needed, prior]
+    view = np.array([needed.min(), needed.max()]) + np.ptp(needed) * np.array([-0.04, 0.04])
+    return [np.clip(each, *ends) for each in (view, *bulks)]
+
+
+def _grid(ranges: list[Array], points: int) -> Array:
+    """Return points that resolve each range, however narrow it is beside the others."""
+    return np.unique([np.linspace(*each, points) for each in ranges])
+
+
+def _table(curves: list[Curve], ranges: list[Array]) -> pd.DataFrame:
+    """Return the prior's, the likelihood's and the posterior's heights, each under its label."""
+    x = _grid(ranges, _POINTS)
+    heights = {each.label: each.height(x) if each.height else np.nan for each in curves}
+    return pd.DataFrame(heights, x).replace(np.inf, np.nan)
