@@ -96,7 +96,12 @@ def run(target: Target, request: Request) -> Draws:
 
 
 def _run(request: Request, target: Target) -> Draws:
-    pilot = best_pilot(target, request.rng)
+    return run_chains(best_pilot(target, request.rng), request)
+
+
+def run_chains(pilot: ProposalPilot, request: Request) -> Draws:
+    """Run and check chains on a pilot's proposal, or decline if it fits too poorly."""
+    target = pilot.target
     if pilot.efficiency < pilot.least and not request.force:
         raise DeclinedError("its proposal fits the posterior too poorly")
     # A chain that moves with probability e has an autocorrelation time of 2 / e - 1. Uneven
@@ -112,7 +117,7 @@ def _run(request: Request, target: Target) -> Draws:
         None if k <= HEAVIEST_TAIL else f"the proposal's tails are too light (Pareto k is {k:.2f})"
     )
     account = f"Batched Metropolis accepted {chains.moves / chains.steps:.0%} of its proposals"
-    if pilot.target.share_read < 1:
+    if target.share_read < 1:
         account += " by unbiased estimates of the likelihood"
     if target.modes and len(target.modes.shares) > 1:
         account += f" about {target.modes}"

@@ -146,7 +146,7 @@ def tune(target: Target, rng: np.random.Generator) -> WeightedDraws:
     """Return the pilot sample of the best normal found. Its `best` holds the proposal to use."""
     ample = np.clip(_DRAWS_A_DIMENSION * len(target), 1024, 4096)
     count = int(np.clip(_PILOT_WORK / target.work, 256, ample))
-    return _by_moments(target, _by_gradients(target, count, rng), rng)
+    return by_moments(target, _by_gradients(target, count, rng), rng)
 
 
 def _by_gradients(target: Target, count: int, rng: np.random.Generator) -> WeightedDraws:
@@ -169,7 +169,7 @@ def _by_gradients(target: Target, count: int, rng: np.random.Generator) -> Weigh
     return best
 
 
-def _by_moments(target: Target, best: WeightedDraws, rng: np.random.Generator) -> WeightedDraws:
+def by_moments(target: Target, best: WeightedDraws, rng: np.random.Generator) -> WeightedDraws:
     """Refit each normal to the weighted draws of the last, while there are enough to learn from."""
     latest, fewest, most = best, len(best.z), 4 * len(best.z)
     for attempt in range(3):
