@@ -10,7 +10,7 @@ VENV := .venv-$(VERSION)
 BENCH_VENV := .venv-bench-$(VERSION)
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs outputs bench
 
 demo: $(VENV)/.with-core
 	$(BIN)/bayeslin compare dataset:stackloss "stack_loss ~ air_flow + water_temp + acid_conc" \
@@ -25,8 +25,11 @@ lint: $(VENV)/.with-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: $(VENV)/.with-dev
+docs: $(VENV)/.with-docs
 	$(BIN)/mkdocs build --strict
+
+outputs: $(VENV)/.with-docs
+	$(BIN)/python docs/tools/outputs.py
 
 # OpenBLAS is left to pick the kernels for this processor, as it does for users.
 bench: $(BENCH_VENV)/.with-bench
@@ -39,8 +42,8 @@ $(VENV)/.with-core: pyproject.toml | $(VENV)/bin/pip
 	$| install --quiet --disable-pip-version-check --editable .
 	touch $@
 
-$(VENV)/.with-test $(VENV)/.with-dev: | $(VENV)/bin/pip
+$(VENV)/.with-test $(VENV)/.with-dev $(VENV)/.with-docs: | $(VENV)/bin/pip
 $(BENCH_VENV)/.with-bench: | $(BENCH_VENV)/bin/pip
-$(VENV)/.with-test $(VENV)/.with-dev $(BENCH_VENV)/.with-bench: pyproject.toml
+$(VENV)/.with-test $(VENV)/.with-dev $(VENV)/.with-docs $(BENCH_VENV)/.with-bench: pyproject.toml
 	$| install --quiet --disable-pip-version-check --editable ".[$(@F:.with-%=%)]"
 	touch $@

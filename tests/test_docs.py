@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"^```(?:python|py)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = {
     page.name: blocks
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
