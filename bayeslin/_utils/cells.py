@@ -31,9 +31,9 @@ def row(values: Mapping[Any, Any], resolution: float = 0.0) -> list[str]:
             cells.append("")
         elif isinstance(value, bool) or not isinstance(value, Real):
             cells.append(str(value))
-        elif column in (*_ESTIMATES, "distance") and abs(value) <= noise:
+        elif column in (*_ESTIMATES, "distance") and abs(float(value)) <= noise:
             cells.append("0")
-        elif column in _ESTIMATES and abs(value) < spread and not lower > 0:
+        elif column in _ESTIMATES and abs(float(value)) < spread and not lower > 0:
             # A positive quantity, such as a ratio, keeps its digits however small it is.
             cells.append(_beside(float(value), spread))
         else:

@@ -18,7 +18,7 @@ from bayeslin.errors import KeywordChecked
 # A table of more rows than fit a screen shows its first rows, and its last, where the extras are.
 _MOST_ROWS, _FIRST_ROWS, _LAST_ROWS = 60, 30, 10
 _LINE_WIDTH, _GAP = 100, "  "
-_PAGE_WIDTH = 120  # The characters of a table that fit across a notebook, in HTML's narrower type.
+_PAGE_WIDTH = 116  # The characters of a table that fit across 800 pixels of a page.
 _WRAPPER = textwrap.TextWrapper(
     _LINE_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
 )
@@ -30,13 +30,13 @@ _STYLE = (
     "<style>"
     ".bayeslin{line-height:1.45;overflow-x:auto}"
     "div.bayeslin table{border-collapse:collapse;margin:.5em 0;table-layout:auto;color:inherit;"
-    "font-variant-numeric:tabular-nums;border-bottom:1px solid #8889}"
+    "font-size:min(1em,13px);font-variant-numeric:tabular-nums;border-bottom:1px solid #8889}"
     "div.bayeslin table th,div.bayeslin table td{padding:.2em .45em;text-align:right;"
     "white-space:nowrap}"
+    "div.bayeslin table th{text-align:center}"
     "div.bayeslin thead{border-bottom:1px solid #8889}"
     "div.bayeslin tbody tr:nth-child(even){background:#8882}"
     "div.bayeslin table .text{text-align:left;white-space:normal}"
-    "div.bayeslin table .span{text-align:center}"
     "div.bayeslin table .first{border-left:1px solid #8886}"
     "div.bayeslin p{margin:.15em 0;max-width:65em;font-size:.9em;opacity:.85}"
     "div.bayeslin p.finding{margin:.4em 0;font-size:1em;opacity:1}"
@@ -164,7 +164,7 @@ class Report:
             return f"<tr>{''.join(f'<{tag}{style}>{cell}</{tag}>' for style, cell in pairs)}</tr>"
 
         spans = "".join(
-            f'<th colspan="{len(own)}" class="span{" first" * bool(title)}">{escape(title)}</th>'
+            f'<th colspan="{len(own)}" class="{"first" * bool(title)}">{escape(title)}</th>'
             for title, own in groups
         )
         head = f"<tr>{spans}</tr>" * bool(self.headers) + line(header, "th")

@@ -20,6 +20,7 @@ from bayeslin.objective.layout import Layout
 _FACTOR_END = re.compile(r"[\[:]|$")
 _COLUMN = re.compile(r"(?:\[(.*?)\])?(?::|$)", re.DOTALL)  # What follows a factor's name.
 _FIRST_ARGUMENT = re.compile(r"\w+\(((?:`[^`]*`|[^(),]|\([^()]*\))+)[,)]")
+_BY = re.compile(r"(.*?\)):(.+)")  # A smooth, and the variable or the level that it is for.
 _NUMPY = re.compile(r"(?<![\w.`])np\.(?=\w+\()")
 _POWERS = {2: "²", 3: "³"}
 # The prefix that formulaic gives a contrast's columns, and what a label says in its place.
@@ -62,13 +63,18 @@ class Labels:
         layout = replace(self.layout, dims=dims)
         of_terms = [dim for dim in layout.coords if "term" in dim.split("_")]
         of_terms = [dim for dim in of_terms if not dim.startswith("level_")]
-        terms = [term for dim in of_terms for term in layout.coords[dim]]
-        labels = {term: self._term(term) for term in (*terms, *getattr(self.encoder, "groups", ()))}
+        terms = [*layout.smooths, *(term for dim in of_terms for term in layout.coords[dim])]
+        labels = {
+            term: self.of_term(term) for term in (*terms, *getattr(self.encoder, "groups", ()))
+        }
         coords = {dim: tuple(labels[term] for term in layout.coords[dim]) for dim in of_terms}
         if len(dims["coef"]) > 1:  # A space parts a level from the class that follows it.
             coords["term"] = tuple(term + " " * (": " in term) for term in coords["term"])
         relabelled = replace(layout, coords={**layout.coords, **coords})
-        labels |= zip(layout.labels, relabelled.labels, strict=True)
+        parameters = dict(zip(layout.labels, relabelled.labels, strict=True))
+        # A term that is no parameter, such as a group term's column, gives way to those that are.
+        taken = set(parameters.values())
+        labels = {term: label for term, label in labels.items() if label not in taken} | parameters
         uses = Counter(labels.values())
         return {
             name: label
@@ -87,8 +93,10 @@ class Labels:
             for factor in encoder.expansion.factors
         }
 
-    def _term(self, term: str) -> str:
+    def of_term(self, term: str) -> str:
         """Label a term or one of its columns. A name or a level may itself hold a colon."""
+        if term in self.layout.smooths and (by := _BY.fullmatch(term)):
+            return f"{by[1]} × {self.of_term(by[2])}"
         parts, rest = [], term
         while rest:
             ends = [end.start() for end in _FACTOR_END.finditer(rest)]

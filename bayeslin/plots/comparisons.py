@@ -28,7 +28,8 @@ def curves(
     first = next(iter(fits.values()))
     index, label = next(iter(first.values())).index, outcome.removeprefix("the ")
     ax = canvas.prepare(ax, title, str(index.name), label[:1].upper() + label[1:])
-    handles, count = {}, sum(map(len, fits.values()))
+    handles: dict[str, Any] = {}
+    count = sum(map(len, fits.values()))
     for layer, (estimator, tables) in enumerate(fits.items()):
         width = 1.5 + 1.1 * (len(fits) - 1 - layer)  # A curve shows beside those that cover it.
         for place, (name, table) in enumerate(tables.items()):

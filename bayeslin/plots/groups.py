@@ -11,7 +11,7 @@ _MOST_NAMED = 60  # More labels than this could not be read.
 
 
 def caterpillar(
-    table: pd.DataFrame, factor: str, term: str, level: float, ax: Any, estimator: str = ""
+    table: pd.DataFrame, factor: str, term: str, level: float, ax: Any, estimator: str
 ) -> Any:
     """Draw a table of "estimate", "lower" and "upper" with one row for each level."""
     named, places = len(table) <= _MOST_NAMED, np.arange(len(table))
@@ -29,7 +29,7 @@ def caterpillar(
     return ax
 
 
-def pooling(table: pd.DataFrame, factor: str, term: str, ax: Any, estimator: str = "") -> Any:
+def pooling(table: pd.DataFrame, factor: str, term: str, ax: Any, estimator: str) -> Any:
     """Join each level's estimates under "none", "partial" and "complete" pooling by a line."""
     title = f"{len(table):,} levels of {factor}, sized by their rows"
     ax = canvas.prepare(ax, title, "", term, height=5.0)

@@ -68,7 +68,7 @@ def survival(
     ax = canvas.prepare(ax, title, time, "Probability of surviving")
     few, handles = len(curves) <= _MOST_NAMED, {}
     for place, (label, curve) in enumerate(curves.iterrows()):
-        style = canvas.line(place) if few else {"alpha": 0.25, "linewidth": 0.7}
+        style: dict[str, Any] = canvas.line(place) if few else {"alpha": 0.25, "linewidth": 0.7}
         style["color"] = canvas.colour(
             canvas.series_of(estimator, place, len(curves) if few else 1)
         )

@@ -15,7 +15,7 @@ from bayeslin.objective.labels import Labels
 from bayeslin.postfit.effects import curves
 from bayeslin.postfit.predict import scoring
 from bayeslin.postfit.predict.model_info import ModelInfo
-from bayeslin.results import differences, refits
+from bayeslin.results import densities, differences, refits
 from bayeslin.results.fit import Fit
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
@@ -231,6 +231,34 @@ class Comparison(Shown):
         if "find_MAP" in tables:  # It is a check on the MAP, whose interval it would only repeat.
             tables["find_MAP"] = tables["find_MAP"].assign(lower=float("nan"), upper=float("nan"))
         return plots.forest(tables, terms, self._labels, level, self._info.heading, standardize, ax)
+
+    def plot_density(self, term: str | None = None, ax: Any = None) -> Any:
+        """Draw one parameter's prior, likelihood and posterior, and mark its three estimates.
+
+        The prior and the posterior are marginal densities: the other parameters are integrated
+        out. The likelihood is the profile: they are maximised out, so it peaks at the MLE. It is
+        scaled to an area of 1 over the range drawn, and so is a flat prior. The MAP is the joint
+        mode, which need not be the peak of a marginal.
+
+        Parameters
+        ----------
+        term
+            A coefficient or an extra, as the table names it. By default the first slope, or a
+            coin's probability of the event.
+        ax
+            The Matplotlib axes to draw on. By default new ones.
+
+        Returns
+        -------
+        Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> coin = bl.Counting("heads ~ 1", {"heads": [1, 1, 0, 1]})
+        >>> ax = coin.compare(find_map=False, seed=1).plot_density()
+        """
+        return densities.plot(self.fits, term, ax)
 
     @property
     def _estimators(self) -> dict[str, Fit]:

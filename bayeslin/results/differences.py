@@ -7,6 +7,7 @@ posterior is called skewed only if its draws show it. Otherwise the skew is the 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -68,9 +69,12 @@ def _rows(fit: PointFit | Posterior) -> pd.DataFrame:
         table = table.assign(spread=fit._spread[shown], ess=fit.mixing.ess_bulk[shown])
     else:  # A MAP's standard errors would cost another factorisation, and are not in the table.
         table["spread"] = fit._spread[shown] if fit.kind == "MLE" else np.nan
-    tables = [table.assign(entry=shown, is_coefficient=layout.coefficients[shown])]
+    tables = [table.assign(entry=shown, place="", is_coefficient=layout.coefficients[shown])]
     for name, smooth in fit.smooths.items():
-        curve = smooth.to_frame().rename(columns={"se": "spread"})[["estimate", "spread"]]
+        curve = smooth.to_frame()
+        points = curve.drop(columns=["estimate", "se", "lower", "upper"]).to_numpy()
+        places = [f" at {', '.join(map(_text, point))}" for point in points.tolist()]
+        curve = curve[["estimate"]].assign(spread=curve["se"], place=places)
         tables.append(curve.assign(name=name, entry=-1, is_coefficient=True))
     table = pd.concat(tables, ignore_index=True)
     return table.set_index(["name", table.groupby("name").cumcount()])
@@ -172,7 +176,7 @@ class _Evidence:
 
     def _named(self, rows: pd.DataFrame) -> str:
         """Name the first row, which may be the point of a smooth where the gap is widest."""
-        return self.label(rows.index[0]) + " at one point" * int(rows["entry"].iloc[0] < 0)
+        return self.label(rows.index[0]) + str(rows["place"].iloc[0])
 
     def _moved(self, rows: pd.DataFrame, other: str) -> str:
         """Say how the first row moves from its MLE to another estimate, and name the rest."""
@@ -183,7 +187,7 @@ class _Evidence:
 
     def _listed(self, rows: pd.DataFrame) -> str:
         names = list(map(self.label, rows.index[:_MOST_NAMED]))
-        names = names[: max(1, np.sum(np.cumsum(list(map(len, names))) <= _MOST_LETTERS))]
+        names = names[: max(1, sum(at <= _MOST_LETTERS for at in accumulate(map(len, names))))]
         return _joined(names + [f"{len(rows) - len(names):,} more"] * (len(rows) > len(names)))
 
 
@@ -211,7 +215,9 @@ def _scarcity(posterior: Posterior, entry: int) -> str:
     if max(info.rows, info.count) >= _FEW_ROWS * size:
         return ""
     unit = "pairs" if info.response is None else "rows"
-    return f"{info.rows:,} {unit} for {size:,} parameter{'s' * (size > 1)}"
+    # A generative model's table has more rows than it has free parameters, so it gives no count.
+    share = f" for {size:,} parameter{'s' * (size > 1)}" * (problem is not None)
+    return f"{info.rows:,} {unit}{share}"
 
 
 def _told_apart(one: float, other: float) -> Sequence[str]:
@@ -219,6 +225,10 @@ def _told_apart(one: float, other: float) -> Sequence[str]:
     size, gap = max(abs(one), abs(other)), abs(one - other)
     digits = max(3, int(np.log10(size / gap)) + 2)
     return [number(value * (abs(value) > 1e-8 * size), digits) for value in (one, other)]
+
+
+def _text(value: object) -> str:
+    return number(value, 3) if isinstance(value, float) else str(value)
 
 
 def _joined(names: list[str]) -> str:

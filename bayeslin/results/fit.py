@@ -3,7 +3,6 @@
 from os import PathLike
 
 from bayeslin.data.submodels import label
-from bayeslin.postfit.inference import is_generalised
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.results.groups import GroupEffects
 from bayeslin.results.methods.explaining import Explaining
@@ -21,7 +20,9 @@ class Fit(Plotting, Explaining):
         layout, estimate = self._info.layout, self._vector
         factors = (name for name in layout.groups if name not in layout.smooths)
         return {
-            name: GroupEffects(name, layout, estimate, self._table, self._problem)
+            name: GroupEffects(
+                name, layout, estimate, self._table, self._labels, self._estimator, self._problem
+            )
             for name in factors
         }
 
@@ -40,12 +41,6 @@ class Fit(Plotting, Explaining):
                 groups, submodel, info.layout, self._vector, self._table, self._labels
             )
         return found
-
-    @property
-    def _is_routine(self) -> bool:
-        """Whether a sampler's account holds nothing that changes how the table is read."""
-        passed = getattr(self, "diagnostics").passed  # noqa: B009
-        return passed and self._info.probabilistic and not is_generalised(self._info)
 
     def save(self, path: str | PathLike[str], data: bool = False) -> None:
         """Write the fit to one netCDF file, which `bl.load` reads and ArviZ opens.

@@ -12,6 +12,7 @@ from bayeslin._utils.arguments import check_choice, check_level
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.report import Report, Shown
 from bayeslin.errors import SpecError
+from bayeslin.objective.labels import Labels
 from bayeslin.objective.layout import Layout
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.checks.pooling import unpooled_and_pooled
@@ -40,6 +41,8 @@ class GroupEffects(Shown):
     _layout: Layout
     _estimate: Array
     _table: Callable[[float, Array], pd.DataFrame]
+    _labels: Labels
+    _estimator: str
     _problem: Problem | None = None
 
     @property
@@ -83,7 +86,9 @@ class GroupEffects(Shown):
         )
         note = f"{100 * level:g}% intervals. `effects` and to_frame() have each level's own."
         heading = f"{len(self._levels):,} levels of {self.name}"
-        return Report(heading, self._table(check_level(level), entries), (note,))
+        return Report(
+            heading, self._table(check_level(level), entries), (note,), label=self._labels
+        )
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """Return each effect with its uncertainty.
@@ -129,11 +134,12 @@ class GroupEffects(Shown):
         >>> fit.groups["education"].plot().get_ylabel()
         'education'
         """
-        term = self._terms[0] if term is None else term
-        check_choice("term", term, list(self._terms))
+        term = self._term(term)
         table = self.to_frame(level).xs(term, level="term")
         table = table.assign(estimate=table.iloc[:, 0]).sort_values("estimate")
-        return plots.caterpillar(table, self.name, term, level, ax)
+        return plots.caterpillar(
+            table, self.name, self._labels.of_term(term), level, ax, self._estimator
+        )
 
     def pooling(self, term: str | None = None) -> pd.DataFrame:
         """Return each level's own coefficient under no, partial and complete pooling.
@@ -159,8 +165,7 @@ class GroupEffects(Shown):
         >>> fit.groups["education"].pooling().loc[1].round(1).to_dict()
         {'rows': 13.0, 'none': 9.2, 'partial': 10.3, 'complete': 16.3}
         """
-        term = self._terms[0] if term is None else term
-        check_choice("term", term, list(self._terms))
+        term = self._term(term)
         if self._problem is None:
             raise SpecError(
                 "Fitting each level alone needs the training rows, and a loaded fit has them only "
@@ -195,8 +200,15 @@ class GroupEffects(Shown):
         >>> fit.groups["education"].plot_pooling().get_ylabel()
         'Intercept'
         """
-        term = self._terms[0] if term is None else term
-        return plots.pooling(self.pooling(term), self.name, term, ax)
+        term = self._term(term)
+        label = self._labels.of_term(term)
+        return plots.pooling(self.pooling(term), self.name, label, ax, self._estimator)
+
+    def _term(self, term: str | None) -> str:
+        """Return the name of a term, given its name or its label. By default the first."""
+        named = {self._labels.of_term(name): name for name in self._terms}
+        term = self._terms[0] if term is None else named.get(term, term)
+        return check_choice("term", term, list(self._terms))
 
     def _report(self) -> Report:
         return self.summary()

@@ -510,8 +510,16 @@ class Posterior(Fit):
             self._info.heading,
             frame,
             (*self._remarks, intervals, *filter(None, [self._goodness]), self._account),
+            details=(self._account,) * self._is_routine,
+            label=self._labels,
         )
         return self.smooths._added_to(report)
+
+    @property
+    def _is_routine(self) -> bool:
+        """Whether the sampler's account holds nothing that changes how the table is read."""
+        generalised = inference.is_generalised(self._info) or not self._info.probabilistic
+        return not (self._draws.fault or generalised)
 
     @property
     def _account(self) -> str:

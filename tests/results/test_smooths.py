@@ -151,7 +151,7 @@ def test_a_loaded_fit_has_the_same_smooths(wave, fit, tmp_path):
 
 
 def test_the_plot_shows_the_partial_residuals(wave, fit):
-    dots = fit.smooths["s(x)"].plot().lines[-1].get_xydata()
+    dots = fit.smooths["s(x)"].plot().collections[-1].get_offsets()
     expected = np.c_[wave.x, wave.y - fit.coef["Intercept"]]
     assert np.allclose(np.sort(dots, axis=0), np.sort(expected, axis=0))
 
