@@ -30,8 +30,10 @@ plugins:
           options:
             docstring_style: numpy
             extensions: [docs/tools/signatures.py]
+            filters: ["!^_"]
             heading_level: 3
             inherited_members: true
+            show_bases: false
             show_root_heading: true
             show_source: false
 nav:
