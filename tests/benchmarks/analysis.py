@@ -6,6 +6,8 @@ from functools import cache, partial
 from pathlib import Path
 
 import arviz as az
+import numpy as np
+import pandas as pd
 import statsmodels.formula.api as smf
 from families import model_of, simulate
 
@@ -22,8 +24,10 @@ def cases():
     for name, measure, sizes in [
         ("Predict with intervals, logistic MLE", predict_point, (1_000, 1_000_000)),
         ("Predict with intervals, Gauss-Gamma", partial(predict, "gaussian"), (1_000, 1_000_000)),
-        ("Predict with intervals, 4,000 draws", partial(predict, "bernoulli"), (1_000, 100_000)),
-        ("Class probabilities, 4,000 draws", predict_proba, (1_000, 100_000)),
+        ("Predict with intervals, 4,000 draws", partial(predict, "bernoulli"), (1_000, 1_000_000)),
+        ("The same, Poisson", partial(predict, "poisson"), (1_000_000,)),
+        ("The same, Student", partial(predict, "student"), (1_000_000,)),
+        ("Class probabilities, 4,000 draws", predict_proba, (1_000, 1_000_000)),
         ("Posterior predictive, 4,000 draws", posterior_predictive, (200, 10_000)),
         ("Prior predictive, 500 draws", prior_predictive, (200, 10_000)),
         ("Exact LOO", exact_loo, (200, 1_000_000)),
@@ -38,6 +42,13 @@ def cases():
     ]:
         for rows in sizes:
             yield f"{name}, {rows:,} × {COLUMNS}", partial(measure, rows)
+    for name, family, levels in [
+        ("150 levels", "bernoulli", 150),
+        ("600 levels", "bernoulli", 600),
+        ("30 classes", "softmax", 4),
+    ]:
+        for verb, kind in {"map": "MAP", "sample": "posterior"}.items():
+            yield f"Marginal effects, {name}, {kind}", partial(many_effects, family, levels, verb)
 
 
 @cache
@@ -113,6 +124,19 @@ def point_effects(rows, work):
 
 def posterior_effects(rows, work):
     return alone(work, posterior("bernoulli", rows).marginal_effects)
+
+
+def many_effects(family, levels, verb, work):
+    rng, rows, classes = np.random.default_rng(0), 6_000, 30 if family == "softmax" else 2
+    X, codes = rng.normal(size=(rows, 3)), np.arange(rows) % levels
+    utility = X @ rng.normal(0, 0.4, (3, classes)) + rng.normal(0, 0.4, (levels, classes))[codes]
+    y = (utility + rng.gumbel(size=utility.shape)).argmax(axis=1)
+    data = pd.DataFrame(X).add_prefix("x").assign(g=pd.Categorical(codes), y=y)
+    model = bl.Model("y ~ .", data, likelihood=family)
+    fit = model.map() if verb == "map" else model.sample(seed=1)
+    seconds = timed(lambda: fit.contrasts("g", control=0))[0]
+    note = f"{rows:,} rows; contrasts with one level take {seconds:.2g} s"
+    return Row(work, timed(fit.marginal_effects)[0], {}, note=note)
 
 
 def sensitivity(rows, work):

@@ -12,11 +12,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin._utils.arrays import Array
 from bayeslin.postfit.effects.estimates import LOGIT, Drawn, Estimates, Linearised
-from bayeslin.postfit.effects.outcome import Outcome, Shifts
+from bayeslin.postfit.effects.outcome import Outcome
 from bayeslin.postfit.effects.reference_grid import ReferenceGrid, Settings
+from bayeslin.postfit.effects.shifts import Shifts
 from bayeslin.postfit.predict.heavy_tails import NO_MEAN
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
@@ -25,9 +27,13 @@ from bayeslin.postfit.predict.new_rows import Block
 _BUDGET = 10_000_000  # Evaluations of the outcome that take about a tenth of a second.
 _FEWEST_DRAWS = 1000  # Their mean is good to 0.03 sd.
 _TOLERANCE = 0.03  # So a sample of rows may be off by as much, in sds, at a typical draw.
-_FIRST_SAMPLE = 256  # Rows.
+# An effect on a middle class can cancel to nearly nothing, so the other classes' sd is its
+# yardstick, up to this many times its own. An error of 0.15 sd widens an interval by 1%.
+_MOST_LENIENCE = 5
+_FIRST_SAMPLE, _SMALLEST_SAMPLE = 256, 64  # Rows: as a rule, and where each is dear.
 _REPLICATES = 4  # The independent parts of a sample, whose disagreement measures its error.
 _PILOT_DRAWS = 4  # They show which rows are least certain.
+_SPARSE = 0.05  # The share of nonzeros below which a sparse product is quicker.
 _GROUPS = 100  # Random groups of rows, whose spread gives a sampling error to 7% of itself.
 
 _ALL = slice(None)
@@ -50,6 +56,14 @@ def groups_note(info: ModelInfo) -> str:
     return "They are for a typical group, whose effects are 0."
 
 
+def _along(steps: Array, gradient: Array) -> Array:
+    """Return the first-order changes for (steps, entries). A level's average has few entries."""
+    if np.count_nonzero(gradient) > _SPARSE * gradient.size:
+        return np.tensordot(steps, gradient, 1)
+    changes = steps @ sparse.csc_array(gradient.reshape(len(gradient), -1))
+    return changes.reshape(len(steps), *gradient.shape[1:])
+
+
 @dataclass(frozen=True, eq=False)
 class Averages:
     """Averages of one outcome over one set of rows.
@@ -68,8 +82,10 @@ class Averages:
         """Return `question` of the (versions, width) averages under all the settings in turn."""
         if self._draws is None:
             return question(self._linearised(settings))
-        work = len(self.grid) * len(self._draws) * self.versions * self.outcome.cost
-        size = len(self.grid) if work <= _BUDGET or self.outcome.is_linear else _FIRST_SAMPLE
+        affordable = _BUDGET // (len(self._draws) * self.versions * self.outcome.cost)
+        size = int(np.clip(affordable, _SMALLEST_SAMPLE, _FIRST_SAMPLE))
+        if affordable >= len(self.grid) or self.outcome.is_linear:
+            size = len(self.grid)
         errors = self._sampling_errors(settings)
         expansion = self._expansion(settings) if 2 * size < len(self.grid) else None
         while expansion and 2 * size < len(self.grid):
@@ -77,7 +93,9 @@ class Averages:
             answer = question(self._drawn(replicates.mean(axis=0), errors))
             answers = [question(self._drawn(part, errors)).values for part in replicates]
             variance = np.var(answers, axis=0, ddof=1).mean(axis=0) / _REPLICATES
-            excess = np.nanmax(variance / (_TOLERANCE**2 * answer.values.var(axis=0)), initial=0)
+            own = answer.values.var(axis=0)
+            yardstick = np.clip(own.mean(axis=-1, keepdims=True), own, _MOST_LENIENCE**2 * own)
+            excess = np.nanmax(variance / (_TOLERANCE**2 * yardstick), initial=0)
             if excess <= 1:
                 return answer
             size = int(size * min(2 * excess, 64))
@@ -160,7 +178,7 @@ class Averages:
 
     def _linearised(self, settings: Sequence[Settings]) -> Linearised:
         value, gradient = self._expansion(settings)
-        changes = np.tensordot(self._root, gradient, 1)
+        changes = _along(self._root, gradient)
         return self._with_changes(np.concatenate([value, changes, self._sampling_errors(settings)]))
 
     def _expansion(self, settings: Sequence[Settings]) -> tuple[Array, Array]:
@@ -220,7 +238,7 @@ class Averages:
                 np.concatenate(part, 1) for part in zip(*parts, strict=True)
             )
             tilt = gradient * scale.derivative(value) - own_gradient * scale.derivative(own_value)
-            correction = scale.link(value) - scale.link(own_value) + np.tensordot(steps, tilt, 1)
+            correction = scale.link(value) - scale.link(own_value) + _along(steps, tilt)
             correction[~np.isfinite(correction)] = 0  # A probability of 0 or 1 stays so.
             replicates.append(scale.inverse(scale.link(totals) + correction))
         return np.array(replicates)

@@ -18,8 +18,9 @@ from bayeslin.errors import SpecError, listing
 from bayeslin.postfit.effects.averages import Averages
 from bayeslin.postfit.effects.estimates import Estimates
 from bayeslin.postfit.effects.forest import EffectTable
-from bayeslin.postfit.effects.outcome import LinkedOutcome, Outcome, Shifts, carried_columns
+from bayeslin.postfit.effects.outcome import LinkedOutcome, Outcome, carried_columns
 from bayeslin.postfit.effects.reference_grid import ReferenceGrid, Settings
+from bayeslin.postfit.effects.shifts import Shifts
 from bayeslin.postfit.predict.new_rows import Block
 
 # How far a slope's central difference moves a predictor. The truncation error is 4e-8 of the slope,
@@ -104,7 +105,7 @@ def _effects(averages: Averages, levels: Mapping[str, Any]) -> Iterator[_Effects
     plain = [
         name
         for name, own in levels.items()
-        if name in grid.plain and outcome.has_one_predictor and (outcome.is_linear or not own)
+        if name in grid.plain and (outcome.is_linear or not own)
     ]
     slopes = dict(zip(plain, _plain_slopes(averages, plain), strict=True))
     for name, own in levels.items():
@@ -129,11 +130,18 @@ def _plain_slopes(averages: Averages, names: list[str]) -> list[Estimates]:
     grid, outcome = averages.grid, averages.outcome
     assert isinstance(outcome, LinkedOutcome)
     units = sparse.eye_array(grid.encoded.features.shape[1], format="csr")
-    coefs = averages.of_change(units[[grid.plain[name] for name in names]])
+    places = [grid.plain[name] for name in names]
+    if not outcome.has_one_predictor:
+        steps = _MOVE / outcome.sensitivities(grid.encoded)[places]
+        moves = sparse.kron(sparse.diags_array(steps) @ units[places], [[-0.5], [0.5]], "csr")
+        nudged = Settings(grid.encoded.take, Shifts(moves, np.zeros(2 * len(names))))
+        rises = averages.answer(lambda at: at[1::2] - at[::2], [nudged])
+        return [rises[[at]].scaled(1 / step) for at, step in enumerate(steps)]
+    coefs = averages.of_change(units[places])
     if outcome.is_linear:
         return [coefs[[at]] for at in range(len(names))]
     ends = outcome.ends(_MOVE)
-    nudged = Settings(grid.encoded.take, Shifts.of_offset(ends, units.shape[1]))
+    nudged = Settings(grid.encoded.take, Shifts.of_offset(ends))
     mean_slope = averages.answer(_rise, [nudged]).scaled(1 / np.ptp(ends))
     return [coefs[[at]] * mean_slope for at in range(len(names))]
 
@@ -154,7 +162,7 @@ def _slope(averages: Averages, name: str) -> _Effects:
     emphasis = rates / rates.max() if rates.any() else np.ones(len(grid))
     direction = sparse.diags_array(np.where(rates > 0, 1 / rates, 0), format="csr") @ slopes
     ends = outcome.ends(outcome.magnitude(grid.encoded) * _MOVE)
-    same = Shifts.of_offset([0], grid.encoded.features.shape[1])
+    same = Shifts.of_offset([0])
     sides = [
         Settings(partial(_moved, grid.encoded, carried, end * direction), same, emphasis)
         for end in ends

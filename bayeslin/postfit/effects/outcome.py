@@ -16,6 +16,13 @@ from bayeslin.data.design.rows import Observed
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.postfit.effects.estimates import IDENTITY, LOG, LOGIT, Satterthwaite, Scale
+from bayeslin.postfit.effects.shifts import (
+    Shifts,
+    interpolated,
+    linear_columns,
+    side_by_side,
+    smooths_of,
+)
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.new_rows import Block
@@ -26,35 +33,8 @@ _ELEMENTS = 1 << 17  # Of a temporary: one megabyte, which stays in the cache.
 # Truncation and round-off both stay below 1e-8 of the derivative.
 _STEP = 1e-4
 _NODES = 30  # About how many an average over the population of groups takes.
+_SAFE_EXPONENT = 300  # A ratio of two exponentials this large is still finite.
 _MOVED_BY_EXTRAS = Predicts.SCALED_MEAN, Predicts.GENERAL_MEAN, Predicts.LIFETIME
-
-
-@dataclass(frozen=True, eq=False)
-class Shifts:
-    """Versions of some rows, in each of which every row's predictor moves by the same amount.
-
-    A factor's levels then share one encoding of the rows and one product with the coefficients.
-
-    Attributes
-    ----------
-    features, offsets
-        What each version adds to the features and to the offset, as (versions, features) and
-        (versions,).
-    cleared
-        The positions of the features that are set to zero first.
-    """
-
-    features: Any
-    offsets: Array
-    cleared: Any = ()
-
-    @classmethod
-    def of_offset(cls, offsets: Any, width: int) -> "Shifts":
-        """Return versions that leave all `width` features as they are."""
-        return cls(sparse.csr_array((len(offsets), width)), np.asarray(offsets, float))
-
-    def __len__(self) -> int:
-        return len(self.offsets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,63 +163,92 @@ class LinkedOutcome(Outcome):
 
     def sensitivities(self, rows: Block) -> Array:
         sizes = abs(self.distribution.centre) + self.distribution.spread
-        by_term = sizes[self.info.layout.spans["coef"]].reshape(self._predictors, -1).max(axis=0)
-        return np.r_[by_term[len(by_term) - rows.features.shape[1] :], 1]
+        return np.r_[sizes[self._entries[:, : rows.features.shape[1]]].max(axis=0), 1]
 
     def values(self, vectors: Array, rows: Block) -> Array:
-        eta = self.info.predictor.eta(vectors, rows)
-        return self._of_predictor(eta[:, None], vectors, rows)[:, 0]
+        eta = self.info.predictor.eta(vectors, rows)[:, None]
+        return self._over_groups(lambda at: self._in_group(at, vectors, rows), eta, vectors, rows)[
+            :, 0
+        ]
 
     def totals(self, vectors: Array, rows: Block, shifts: Shifts, weights: Array) -> Array:
         kept, added = self._split(vectors, shifts)
+        whole = weights.sum(axis=0)
+        shares = weights / np.where(whole, whole, 1)
 
-        def part(span: slice) -> Array:
+        def part(added: Array, span: slice) -> Array:
             some = rows.take(span)
+            given = added, shifts.mixes(some), vectors, some, shares[span]
             eta = self.info.predictor.eta(kept, some)[:, None]
-            sums = [
-                self._of_predictor(eta + added[:, versions], vectors, some) @ weights[span]
-                for versions in _spans(len(shifts), len(vectors) * self.width * len(some))
-            ]
-            return np.concatenate(sums, axis=1)
+            return self._over_groups(lambda at: self._sums(at, *given), eta, vectors, some)
 
-        return _summed(part, len(rows), len(vectors) * self.width)
+        def means(added: Array) -> Array:
+            return _summed(partial(part, added), len(rows), len(vectors) * self.width)
+
+        return whole * (means(added) if self.is_linear else interpolated(means, added, self.scale))
 
     def gradient(self, rows: Block, shifts: Shifts, weights: Array) -> Array:
-        centre, layout = self.distribution.centre[None], self.info.layout
+        centre, entries = self.distribution.centre[None], self._entries
         kept, added = self._split(centre, shifts)
-        depth = self.width * self._predictors
+        others = np.delete(np.arange(entries.shape[1]), shifts.cleared)
+        depth, typical = self.width * len(entries), added.shape[-1]
 
-        def part(span: slice) -> Array:
-            some, sums = rows.take(span), []
+        def part(added: Array, span: slice) -> Array:
+            some = rows.take(span)
+            mixes, own = shifts.mixes(some), linear_columns(self.info, some)[:, others]
+            columns = side_by_side(np.ones((len(some), 1)), mixes.T, own)
+            given = added, mixes, some, weights[span], columns
             eta = self.info.predictor.eta(kept, some)[:, None]
-            for versions in _spans(len(shifts), depth * len(some)):
-                own = partial(self._derivatives, rows=some)
-                slopes = self._over_groups(own, eta + added[:, versions], centre, some).reshape(
-                    -1, len(some)
-                )
-                slopes *= weights[span]
-                sums.append(np.column_stack([slopes.sum(axis=1), slopes @ some.features]))
-            return np.concatenate(sums)
+            return self._over_groups(lambda at: self._slope_sums(at, *given), eta, centre, some)
 
-        # Each sum is of the derivative in a predictor, times 1 and then times each feature.
-        sums = _summed(part, len(rows), depth).reshape(len(shifts), depth, -1)
-        sums[..., 1:][..., list(shifts.cleared)] = 0
-        sums[..., 1:] += sums[..., :1] * (shifts.features.toarray() - self._origin)[:, None]
-        by_coef = sums[..., -len(layout.coords["term"]) :].reshape(len(shifts), self.width, -1)
-        gradient = np.zeros((layout.size, len(shifts), self.width))
-        gradient[layout.spans["coef"]] = np.moveaxis(by_coef, -1, 0)
+        # Each sum is of the derivative in a predictor, times 1, each mix and each column.
+        held = self.width + (0 if sparse.issparse(rows.features) else len(others))
+        (sums,) = interpolated(lambda at: _summed(partial(part, at), len(rows), held), added)
+        plain, by_mix, by_column = np.split(
+            sums.reshape(len(shifts), depth, -1), [1, 1 + typical], 2
+        )
+        whole = -plain * self._origin
+        whole[..., others] += by_column
+        for at in range(typical):
+            moved = shifts.features[at::typical].toarray()
+            whole[..., : moved.shape[1]] += by_mix[..., [at]] * moved[:, None]
+        gradient = np.zeros((len(shifts), self.width, self.info.layout.size))
+        gradient[..., entries] = whole.reshape(len(shifts), self.width, *entries.shape)
+        if len(self.info.layout.coords["term"]) > rows.features.shape[1]:
+            gradient[..., self._intercepts] = plain.reshape(len(shifts), self.width, -1)
+        gradient = np.moveaxis(gradient, -1, 0)
         self._differentiate_extras(gradient, rows, shifts, weights)
         for entry in self._group_entries:
             gradient[entry] = self._difference([entry], rows, shifts, weights)
         return gradient
 
+    def _sums(
+        self, eta: Array, added: Array, mixes: Array, vectors: Array, rows: Block, shares: Array
+    ) -> Array:
+        """Return `totals` within one group, given the rows' predictors and what versions add."""
+        sums = [
+            self._in_group(eta + _mixed(added[:, versions], mixes), vectors, rows) @ shares
+            for versions in _spans(added.shape[1], len(vectors) * self.width * len(rows))
+        ]
+        return np.concatenate(sums, axis=1)
+
+    def _slope_sums(
+        self, eta: Array, added: Array, mixes: Array, rows: Block, weights: Array, columns: Any
+    ) -> Array:
+        """Sum each derivative times each column, as (1, versions, derivatives, columns)."""
+        sums = []
+        for versions in _spans(added.shape[1], self.width * len(rows)):
+            slopes = self._derivatives(eta + _mixed(added[:, versions], mixes), rows) * weights
+            sums.append(slopes.reshape(-1, len(rows)) @ columns)
+        return np.concatenate(sums).reshape(1, added.shape[1], -1, columns.shape[1])
+
     @cached_property
     def _group_entries(self) -> Array:
-        """The smooths' effects, and the sds and correlations of the groups that are averaged."""
+        """The effects of the extras' smooths, and the sds and correlations that are averaged."""
         layout, wanted = self.info.layout, np.zeros(self.info.layout.size, bool)
         averaged = ("sd", "corr") if self.info.predictor.averages and not self.is_linear else ()
         for grouping in self.info.encoder.groupings:
-            for part in ("effects",) if grouping.is_basis else averaged:
+            for part in ("effects",) * bool(grouping.extra) if grouping.is_basis else averaged:
                 wanted[layout.spans.get(f"{part}_{grouping.name}", slice(0))] = True
         return np.flatnonzero(wanted & (self.distribution.spread > 0))
 
@@ -254,10 +263,6 @@ class LinkedOutcome(Outcome):
             for entry in entries[self.distribution.spread[entries] > 0]:
                 gradient[entry] = self._difference([entry], rows, shifts, weights)
 
-    def _of_predictor(self, eta: Array, vectors: Array, rows: Block) -> Array:
-        """Return the outcome as (vectors, versions, width, rows), given those predictors."""
-        return self._over_groups(lambda at: self._in_group(at, vectors, rows), eta, vectors, rows)
-
     def _over_groups(
         self, function: Callable[[Array], Array], eta: Array, vectors: Array, rows: Block
     ) -> Array:
@@ -268,7 +273,7 @@ class LinkedOutcome(Outcome):
         return new.mean(lambda moved: function(moved.swapaxes(0, 1)), eta.swapaxes(0, 1))
 
     def _in_group(self, eta: Array, vectors: Array, rows: Block) -> Array:
-        """Return `_of_predictor` for predictors that hold all of a group's effects."""
+        """Return the outcome as (vectors, versions, width, rows), in a group of known effects."""
         at, likelihood = self.info.predictor, self.info.likelihood
         extras = at.extras(vectors[:, None])
         if self.classes and self.info.predicts is not Predicts.EVENT:
@@ -278,30 +283,47 @@ class LinkedOutcome(Outcome):
         return likelihood.mean(eta, conditions, extras)[:, :, None]
 
     def _derivatives(self, eta: Array, rows: Block) -> Array:
-        """Return the outcome's derivative in each predictor that has coefficients."""
+        """Return the outcome's derivative in the predictor."""
         ends, centre = self.ends(_STEP), self.distribution.centre[None]
         low, high = (self._in_group(eta + end, centre, rows) for end in ends)
         return (high - low) / np.ptp(ends)
 
     @property
-    def _predictors(self) -> int:
-        """How many predictors have coefficients."""
-        return self.info.layout.spans["coef"].stop // len(self.info.layout.coords["term"])
+    def _intercepts(self) -> Array:
+        """The first entry of each predictor that has coefficients."""
+        return np.arange(
+            0, self.info.layout.spans["coef"].stop, len(self.info.layout.coords["term"])
+        )
+
+    @cached_property
+    def _entries(self) -> Array:
+        """The entries that multiply `linear_columns`, as (predictors, columns)."""
+        layout, count = self.info.layout, len(self._intercepts)
+        spans = ["coef", *(f"effects_{smooth.name}" for smooth in smooths_of(self.info))]
+        coefs, *effects = (np.r_[layout.spans[name]].reshape(count, -1) for name in spans)
+        return np.hstack([coefs[:, coefs.shape[1] - len(self.info.encoder.terms) :], *effects])
 
     @property
     def _origin(self) -> Array:
-        """The features from which the predictor is measured."""
-        return np.zeros(len(self.info.encoder.terms))
+        """The values of `linear_columns` from which the predictor is measured."""
+        return np.zeros(self._entries.shape[1])
 
     def _split(self, vectors: Array, shifts: Shifts) -> tuple[Array, Array]:
-        """Return the vectors without the cleared coefficients, and what each version adds."""
-        at, terms = self.info.predictor, len(self.info.layout.coords["term"])
-        kept = vectors
+        """Return the vectors without the cleared entries, and what each version adds.
+
+        That is (vectors, versions, typical rows), with an axis of classes before the last, if any.
+        """
+        kept, typical, likelihood = vectors, max(shifts.mixed, 1), self.info.likelihood
         if len(shifts.cleared):
-            kept, first = vectors.copy("F"), terms - len(self._origin)
-            kept[:, np.add.outer(np.arange(self._predictors) * terms + first, shifts.cleared)] = 0
-        added = at.change(vectors, shifts.features) - at.change(vectors, self._origin[None])
-        return kept, np.moveaxis(added + shifts.offsets, -1, 1)[..., None]
+            kept = vectors.copy("F")
+            kept[:, self._entries[:, shifts.cleared]] = 0
+        used = np.unique(shifts.features.indices)
+        coefs = vectors[:, self._entries[:, used]].reshape(len(vectors) * len(self._entries), -1)
+        moves = (shifts.features[:, used] @ coefs.T).reshape(len(shifts), typical, len(vectors), -1)
+        added = moves.transpose(2, 0, 3, 1) + shifts.offsets[:, None, None]
+        if likelihood.predictor_shape:
+            return kept, np.insert(added, likelihood.reference_class, 0, axis=2)
+        return kept, added[:, :, 0]
 
 
 class PredictorOutcome(LinkedOutcome):
@@ -321,17 +343,16 @@ class PredictorOutcome(LinkedOutcome):
     def totals(self, vectors: Array, rows: Block, shifts: Shifts, weights: Array) -> Array:
         total = weights.sum(axis=0)
         shares = weights.T / np.where(total, total, 1)[:, None]
-        return super().totals(vectors, self._means(shares, rows), shifts, np.diag(total))
+        return super().totals(vectors, self._means(shares, rows, shifts), shifts, np.diag(total))
 
     def gradient(self, rows: Block, shifts: Shifts, weights: Array) -> Array:
-        mean = self._means(weights[None] / weights.sum(), rows)
+        mean = self._means(weights[None] / weights.sum(), rows, shifts)
         return super().gradient(mean, shifts, weights.sum(keepdims=True))
 
-    def _means(self, shares: Array, rows: Block) -> Block:
+    def _means(self, shares: Array, rows: Block, shifts: Shifts) -> Block:
         """Return one mean row for each row of shares."""
-        roles = {
-            key: shares @ rows.roles[key].to_numpy(float) for key in carried_columns(self.info)
-        }
+        keys = carried_columns(self.info) + shifts.keys
+        roles = {key: shares @ rows.roles[key].to_numpy(float) for key in keys}
         roles |= {
             each.code_key: np.full(len(shares), UNSEEN) for each in self.info.encoder.groupings
         }
@@ -355,10 +376,12 @@ class RelativeHazardOutcome(LinkedOutcome):
     @property
     def _origin(self) -> Array:
         assert self.info.hazards is not None
-        return self.info.hazards.typical
+        typical = self.info.hazards.typical
+        return np.pad(typical, (0, self._entries.shape[1] - len(typical)))
 
     def _in_group(self, eta: Array, vectors: Array, rows: Block) -> Array:
-        return np.exp(eta[:, :, None])
+        typical = vectors[:, self._entries[0]] @ self._origin
+        return np.exp(eta - typical[:, None, None])[:, :, None]
 
 
 class OrderedOutcome(LinkedOutcome):
@@ -383,14 +406,38 @@ class SoftmaxOutcome(LinkedOutcome):
 
     has_one_predictor: ClassVar[bool] = False
 
-    def _derivatives(self, eta: Array, rows: Block) -> Array:
+    def _sums(
+        self, eta: Array, added: Array, mixes: Array, vectors: Array, rows: Block, shares: Array
+    ) -> Array:
+        """Since exp(eta + added) factors, two matrix products serve all the versions."""
+        if len(mixes) > 1 or shares.shape[1] > 1 or abs(added).max() > _SAFE_EXPONENT:
+            return super()._sums(eta, added, mixes, vectors, rows, shares)
+        odds, tilts = (
+            np.exp(eta[:, 0] - eta[:, 0].max(axis=1, keepdims=True)),
+            np.exp(added[..., 0]),
+        )
+        sums = (shares[:, 0] / (tilts @ odds)) @ odds.swapaxes(1, 2) * tilts
+        return self._widened(sums[..., None])
+
+    def _slope_sums(
+        self, eta: Array, added: Array, mixes: Array, rows: Block, weights: Array, columns: Any
+    ) -> Array:
         """The derivative of p_c in eta_k is p_c (1[c = k] - p_k)."""
-        likelihood = self.info.likelihood
-        others = np.delete(np.arange(eta.shape[2]), likelihood.reference_class)
-        own = np.arange(len(likelihood.classes))[:, None] == _fitted_places(self.info)[others]
-        chances = self._in_group(eta, self.distribution.centre[None], rows)
-        rivals = special.softmax(eta, axis=2)[:, :, None, others]
-        return chances[:, :, :, None] * (own[-self.width :, :, None] - rivals)
+        classes, sums = np.arange(eta.shape[2]), []
+        others = np.delete(classes, self.info.likelihood.reference_class)
+        for version in added[0]:
+            chances = special.softmax(eta[0, 0] + _mixed(version, mixes), axis=0)
+            crossed = -_crossed(chances, chances * weights, columns)
+            # The derivatives of p_c sum to 0, which keeps the digits that 1 - p_c would lose.
+            crossed[classes, classes] = 0
+            crossed[classes, classes] = -crossed.sum(axis=1)
+            sums.append(self._widened(crossed[:, others].reshape(len(classes), -1)))
+        return np.reshape(sums, (1, len(sums), -1, columns.shape[1]))
+
+    def _widened(self, by_class: Array) -> Array:
+        """Turn the last axis but one from the fitted classes into those that are measured."""
+        likelihood: Any = self.info.likelihood
+        return likelihood.with_empty(by_class, 0.0)[..., -self.width :, :]
 
 
 _OUTCOMES: dict[Predicts, type[LinkedOutcome]] = {
@@ -413,6 +460,18 @@ def carried_columns(info: ModelInfo) -> list[str]:
 def _fitted_places(info: LinearInfo) -> Array:
     """Return the positions, among all the classes, of those that have training rows."""
     return np.array([info.classes.index(label) for label in info.likelihood.fitted_classes])
+
+
+def _mixed(added: Array, mixes: Array) -> Array:
+    """Return what is added to each row's predictor, given what is added to the typical rows'."""
+    return added @ mixes if len(mixes) > 1 else added
+
+
+def _crossed(left: Array, right: Array, columns: Any) -> Array:
+    """Return Σ_i left[c, i] right[k, i] columns[i, j], as (c, k, j)."""
+    if sparse.issparse(columns) or columns.shape[1] > len(left):
+        return np.array([(own * right) @ columns for own in left])
+    return np.stack([(left * column) @ right.T for column in columns.T], axis=-1)
 
 
 def _spans(count: int, depth: int) -> list[slice]:

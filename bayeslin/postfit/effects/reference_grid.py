@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +23,14 @@ from bayeslin.data.frames.conversion import Frame, to_pandas
 from bayeslin.errors import DataError, SpecError, listing
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit.effects.derivatives import Derivatives, differentiate
-from bayeslin.postfit.effects.outcome import Shifts, carried_columns
+from bayeslin.postfit.effects.outcome import carried_columns
+from bayeslin.postfit.effects.shifts import (
+    Shifts,
+    linear_columns,
+    side_by_side,
+    smooths_of,
+    typical_rows,
+)
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo, Need
 from bayeslin.postfit.predict.new_rows import Block, NewRows
@@ -264,18 +272,27 @@ class ReferenceGrid:
 
     def settings(self, values: Mapping[str, Any]) -> list[Settings]:
         """Return a version of the rows for each place in some equally long lists of values."""
-        count, width = len(next(iter(values.values()))), self.encoded.features.shape[1]
-        if (cleared := self._made_from_only(set(values))) is None:
-            same = Shifts.of_offset([0], width)
+        count, variables = len(next(iter(values.values()))), set(values)
+        cleared, alone = self._made_from(variables)
+        # Typical rows number about the columns of one level, and pay if the levels are more.
+        few = cleared is not None and len(cleared) < count**2
+        if cleared is None or not (alone or (few and self._enters_by_products(variables))):
             each = ({name: at[place] for name, at in values.items()} for place in range(count))
+            same = Shifts.of_offset([0])
             return [Settings(partial(self._block, changes), same) for changes in each]
-        if values.keys() <= self.plain.keys():
-            cleared = [self.plain[name] for name in values]
-            own = np.column_stack([_numbers(name, at) for name, at in values.items()])
+        typical, mixes = (
+            (np.zeros(1, int), np.empty(0)) if alone else self._typical(variables, cleared)
+        )
+        if variables <= self.plain.keys():
+            own = np.column_stack([_numbers(name, values[name]) for name in sorted(values)])
         else:
-            own = self._block(values, np.zeros(count, int)).features[:, cleared]
-        features = sparse.csr_array(own) @ sparse.eye_array(width, format="csr")[cleared]
-        return [Settings(self.encoded.take, Shifts(features, np.zeros(count), cleared))]
+            repeated = {name: [at for at in each for _ in typical] for name, each in values.items()}
+            own = self._columns(repeated, np.tile(typical, count))[:, cleared]
+        own = sparse.csr_array(own)
+        placed = own.data, np.array(cleared)[own.indices], own.indptr
+        features = sparse.csr_array(placed, (own.shape[0], max(cleared, default=0) + 1))
+        shifts = Shifts(features, np.zeros(count), cleared, len(mixes))
+        return [Settings(shifts.carried_by(self.encoded, mixes).take, shifts)]
 
     def with_values(self, values: Mapping[str, Any]) -> Block:
         """Return all the rows, with some variables each set to one value."""
@@ -320,15 +337,47 @@ class ReferenceGrid:
             return encoder.inputs
         return (frozenset(encoder.variables),) * self.encoded.features.shape[1]
 
-    def _made_from_only(self, variables: set[str]) -> list[int] | None:
-        """Return the features that some variables make, if they enter the model in no other way."""
+    def _columns(self, changes: Mapping[str, Any], rows: Any) -> Any:
+        assert isinstance(self.info, LinearInfo)
+        return linear_columns(self.info, self._block(changes, rows))
+
+    def _made_from(self, variables: set[str]) -> tuple[list[int] | None, bool]:
+        """Return the `linear_columns` that some variables make, and whether they do so alone.
+
+        There are none if the variables enter the model in any other way too.
+        """
+        encoder = self.info.encoder
         if variables <= self.plain.keys():
-            return [self.plain[name] for name in variables]
-        linear = isinstance(self.info, LinearInfo) and not carried_columns(self.info)
-        if not linear or variables & self._role_variables:
-            return None
-        columns = [at for at, names in enumerate(self._inputs) if names & variables]
-        return columns if all(self._inputs[at] <= variables for at in columns) else None
+            return [self.plain[name] for name in sorted(variables)], True
+        if not (isinstance(self.info, LinearInfo) and isinstance(encoder, FormulaEncoder)):
+            return None, False
+        grouped = (term for each in encoder.expansion.formula.group_terms for term in each.columns)
+        readers = [*chain(*grouped), *getattr(encoder, "submodels", {}).values()]
+        if variables & self._role_variables.union(*(each.variables for each in readers)):
+            return None, False
+        inputs = list(self._inputs)
+        for smooth in smooths_of(self.info):
+            read = encoder.curves[smooth.name].coding.term.factor.variables
+            inputs += [frozenset(read)] * len(smooth.levels)
+        columns = [at for at, names in enumerate(inputs) if names & variables]
+        return columns, all(inputs[at] <= variables for at in columns)
+
+    def _enters_by_products(self, variables: set[str]) -> bool:
+        """Whether they are one factor, whose coding only multiplies what other variables make."""
+        encoder, name = self.info.encoder, min(variables)
+        assert isinstance(encoder, FormulaEncoder)
+        smooths = [smooth.factor for smooth in encoder.expansion.smooths]
+        factors = [*chain(*encoder.expansion.terms), *smooths]
+        readers = {each.name: each for each in factors if name in each.variables}
+        own = self._factor(name)
+        alone = own in readers and len(readers) == len(variables) == len(readers[own].variables)
+        return alone and not encoder.aliased
+
+    def _typical(self, variables: set[str], columns: list[int]) -> tuple[Array, Array]:
+        """Return `typical_rows` of a factor's columns. Of two levels, one is coded as not zero."""
+        (name,) = variables
+        probes = (self._columns({name: at}, slice(None)) for at in (self.levels(name) or [])[:2])
+        return typical_rows(side_by_side(*(probe[:, columns] for probe in probes)))
 
     @cached_property
     def _role_variables(self) -> set[str]:
