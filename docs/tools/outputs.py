@@ -27,7 +27,8 @@ def run_readme(path: Path) -> None:
     )
     with redirect_stdout(io.StringIO()) as printed:
         exec(code, {})
-    path.write_text(before + code + between + printed.getvalue() + after, "utf-8")
+    *shown, _solver_details = printed.getvalue().split("\n\n")
+    path.write_text(before + code + between + "\n\n".join(shown) + "\n...\n" + after, "utf-8")
     plt.savefig(ROOT / "docs/images/comparison.png", dpi=110)
 
 
