@@ -149,7 +149,7 @@ class Model(PyMCVerbs):
         >>> unit = {"name": "gaussian", "sigma": 1}
         >>> line = {"x": [-1, 0, 1], "y": [1, 2, 3]}
         >>> model = bl.Model("y ~ x", line, likelihood=unit, prior={"name": "gaussian", "lam": 2})
-        >>> model.objective().penalty({"Intercept": 2, "x": 3})
+        >>> round(model.objective().penalty({"Intercept": 2, "x": 3}), 6)
         9.0
         """
         return Objective(self._stages.for_mode, {"MLE": self.mle, "MAP": self.map})

@@ -21,7 +21,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.frames.matrix import MatrixEncoder
 from bayeslin.errors import DataError, SpecError
 from bayeslin.likelihoods.base import Likelihood
-from bayeslin.likelihoods.classes import Classifier, TwoClasses
+from bayeslin.likelihoods.classes import TwoClasses
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.model import Model
 from bayeslin.priors.base import Prior
@@ -182,7 +182,7 @@ class BayeslinRegressor(RegressorMixin, _Estimator):
             self, X, y, accept_sparse="csr", dtype=float, y_numeric=True, ensure_min_samples=2
         )
         likelihood = self._declared("gaussian")
-        if isinstance(likelihood, Classifier):
+        if likelihood.classifies:
             raise SpecError(f"The {likelihood.name} likelihood needs BayeslinClassifier.")
         self.coef_, self.intercept_ = self._fit(X, y, sample_weight, likelihood)
         return self
@@ -272,7 +272,7 @@ class BayeslinClassifier(ClassifierMixin, _Estimator):
         if len(labels) < 2:
             raise DataError(f"y holds one class only, {labels[0]!r}.")
         likelihood = self._declared("bernoulli" if len(labels) == 2 else "softmax")
-        if not isinstance(likelihood, Classifier):
+        if not likelihood.classifies:
             raise SpecError(f"The {likelihood.name} likelihood needs BayeslinRegressor.")
         if isinstance(likelihood, TwoClasses) and len(labels) > 2:
             raise DataError(  # scikit-learn's checks ask for the first sentence.

@@ -21,7 +21,8 @@ from bayeslin.solvers.profiles import Profile, Surface
 
 _SIDE, _PENALTY_SIDE = 41, 201  # Points along an axis. A penalty is cheap, and may have corners.
 _MOST_PARAMETERS, _MOST_ROWS = 30, 20_000  # Each of 1,681 points is two minimisations.
-_REACH = 3.0  # Standard errors that are shown about the estimates.
+_REACH = 2.5  # Standard errors that are shown about the estimates.
+_LONGEST_STEP = 4.0  # Times the first. A path that diverges is drawn until its steps are longer.
 _MARGIN = 0.2  # Of the range that the marked points span.
 _REACH_IN_UNITS = 3.0  # The most of the standard errors, in typical sizes, where there is no MAP.
 
@@ -62,14 +63,18 @@ def draw(
     """Draw the contours over two entries, with the estimates that exist and any path."""
     problem = stage.problem
     marks = {name: point[entries] for name, point in estimates.items()}
-    path = None if trace is None else trace.weights.to_numpy()[:, entries]
+    path = None
+    if trace is not None:
+        path = trace.weights.to_numpy()[:, entries]
+        if trace.diverged:
+            lengths = np.linalg.norm(np.diff(path, axis=0), axis=1)
+            path = path[: 1 + np.count_nonzero(lengths <= _LONGEST_STEP * lengths[:1])]
     with computing():
         centre = _theta(problem, estimates.get("MAP"))
         whole = Profile(Surface.of(problem, centre), entries)
         shown = [*marks.values(), *_penalty_centre(stage, entries)]
-        if trace is not None and path is not None:
-            shown += list(path[: objectives.FIRST_STEPS] if trace.diverged else path)
-        ends = _window(whole, np.array(shown).reshape(-1, 2), "MAP" in marks)
+        shown += [] if path is None else list(path)
+        ends = _window(whole, np.array(shown).reshape(-1, 2), marks)
         mode = marks.get("MAP")
         layers = {"objective": _layer(whole.minima, ends, _SIDE, mode)}
         if problem.penalty.proper:
@@ -79,7 +84,10 @@ def draw(
             layers["penalty"] = _layer(
                 lambda at: penalty(problem, whole.section(at)), ends, side, mode
             )
-    return objectives.contours(layers, marks, path, names, stage.info.heading, ax)
+    paths = (
+        {} if path is None else {"trace, diverging" if trace and trace.diverged else "trace": path}
+    )
+    return objectives.contours(layers, marks, paths, names, stage.info.heading, ax)
 
 
 def require_drawable(problem: Problem) -> None:
@@ -114,24 +122,25 @@ def _penalty_centre(stage: Stage, entries: list[int]) -> list[Array]:
     return [parameters.report(problem.penalty.centre)[entries]]
 
 
-def _window(profile: Profile, shown: Array, has_minimum: bool) -> Array:
+def _window(profile: Profile, shown: Array, marks: Mapping[str, Array]) -> Array:
     """Return the lower and the upper corner of a view that holds some points."""
     parameters, entries = profile.surface.parameters, profile.entries
     middle = parameters.report(parameters.values(profile.surface.centre))[entries]
     reach = _REACH * profile.spread
-    if not has_minimum:
+    if "MAP" not in marks:
         typical = np.abs(parameters.report(np.diag(parameters.unit))[:, entries]).max(axis=0)
         reach = np.minimum(reach, _REACH_IN_UNITS * typical)
     shown = np.vstack([shown, middle])
+    centres = np.array([middle, *marks.values()])
     margin = _MARGIN * np.ptp(shown, axis=0)
-    low = np.minimum(shown.min(axis=0) - margin, middle - reach)
-    high = np.maximum(shown.max(axis=0) + margin, middle + reach)
+    low = np.minimum(shown.min(axis=0) - margin, centres.min(axis=0) - reach)
+    high = np.maximum(shown.max(axis=0) + margin, centres.max(axis=0) + reach)
     return np.array([low, high])
 
 
 def _layer(function: Callable[[Array], Array], ends: Array, side: int, mode: Array | None) -> Layer:
     """Evaluate a function of (points, 2) targets on a grid, and at the MAP."""
-    x, y = np.linspace(*ends, side).T
+    x, y = np.linspace(ends[0], ends[1], side).T
     targets = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
     values = function(targets if mode is None else np.vstack([targets, mode]))
     heights = np.ma.masked_invalid(values[: len(targets)].reshape(side, side))

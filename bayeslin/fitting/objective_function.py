@@ -45,7 +45,7 @@ class Objective(Shown):
     >>> objective.parameters
     ['Intercept', 'air_flow', 'sigma']
     >>> round(objective([-44, 1, 4]), 2), round(objective(model.mle()), 2)
-    (59.23, 58.37)
+    (59.19, 58.37)
     """
 
     def __init__(self, stage: Stage, estimators: Mapping[str, Callable[[], PointFit]]) -> None:

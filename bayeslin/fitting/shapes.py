@@ -16,7 +16,7 @@ from bayeslin.plots import objectives
 
 _GRID = np.arange(-400, 401) / 100  # It holds 0 and 1, where losses have their kinks.
 _HIGHEST_LOSS = 5.0  # Above this the squared error would flatten the others.
-_LOSSES = ("gaussian", "laplace", "huber", "student")
+_LOSSES = ("gaussian", "laplace", "huber", {"name": "student", "nu": 1})
 _LINKS = ("logit", "probit", "cloglog", "cauchit")
 
 
@@ -106,7 +106,7 @@ def _listed(name: str, given: Any) -> list[Any]:
 
 def _name(family: Likelihood) -> str:
     """Name a likelihood with the parameters that were given."""
-    given = family.to_dict()
+    given = family.to_dict() | {name: f"{at:g}" for name, at in family.fixed.items()}
     return ", ".join([given.pop("name"), *(f"{key} {value}" for key, value in given.items())])
 
 

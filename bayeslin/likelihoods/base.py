@@ -152,6 +152,7 @@ class Likelihood(Choice, metaclass=_Constructed):
     location: ClassVar[bool] = False  # The density is that of y - eta, in the response's units.
     is_density: ClassVar[bool] = True  # False for a loss that only looks like a negative log.
     discrete: ClassVar[bool] = False
+    classifies: ClassVar[bool] = False  # The response is a label, and never a number.
     has_zeros: ClassVar[bool] = False  # An otherwise continuous response can be exactly 0.
     has_intercept: ClassVar[bool] = True
     non_negative: ClassVar[bool] = False  # Coefficients and features are bounded below by zero.

@@ -78,6 +78,7 @@ class Classifier(Likelihood):
 
     levels: tuple[Any, ...] | None = field(default=None, kw_only=True)
 
+    classifies: ClassVar[bool] = True
     discrete: ClassVar[bool] = True
     separation: ClassVar[str] = "the classes are separated"
 

@@ -18,8 +18,8 @@ def curves(table: pd.DataFrame, marks: Mapping[str, float], name: str, title: st
     x, handles = table.index.to_numpy(), {}
     for (label, heights), (series, dashes) in zip(table.items(), _SERIES.items(), strict=True):
         colour, y = canvas.colour(canvas.ESTIMATORS[series]), heights.to_numpy()
-        style = "" if np.isnan(y).all() else dashes
-        (handles[label],) = ax.plot(x, y, color=colour, linestyle=style, label=label)
+        shown = "" if np.isnan(y).all() else dashes
+        (handles[label],) = ax.plot(x, y, color=colour, linestyle=shown, label=label)
         if series == "posterior":
             ax.fill_between(x, y, color=colour, alpha=0.12, linewidth=0)
     # The markers stand at different heights, so that estimates that agree hide none.

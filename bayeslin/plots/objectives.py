@@ -9,7 +9,6 @@ import pandas as pd
 from bayeslin._utils.arrays import Array
 from bayeslin.plots import canvas
 
-FIRST_STEPS = 4  # The view of a descent that diverges holds only so many of its points.
 _SHARES = np.linspace(0, 1, 9)[1:-1] ** 2  # Of the view that lies within each contour.
 _MOST_MARKED = 200  # A longer path has no marker at each step.
 _WIDE_RANGE = 100  # An objective that spans this ratio is drawn on a log scale.
@@ -36,7 +35,7 @@ class Layer(NamedTuple):
 def contours(
     layers: Mapping[str, Layer],
     marks: Mapping[str, Array],
-    path: Array | None,
+    paths: Mapping[str, Array],
     names: Sequence[str],
     title: str,
     ax: Any,
@@ -45,7 +44,7 @@ def contours(
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
-    ax, shaded = canvas.prepare(ax, title, *names, height=4.8), layers["objective"]
+    ax, shaded = canvas.prepare(ax, title, names[0], names[1], height=4.8), layers["objective"]
     handles: dict[str, Any] = {}
     tint = canvas.colour(canvas.ESTIMATORS["MAP"])
     if len(levels := shaded.levels):
@@ -62,9 +61,9 @@ def contours(
         if layer.heights.min() < layer.at_mode < layer.heights.max():
             ax.contour(*layer[:3], [layer.at_mode], linewidths=1.8, **style)
         handles[name] = Line2D([], [], color=colour, linestyle=dashes)
-    if path is not None:
+    for name, path in paths.items():
         marker = "." if len(path) <= _MOST_MARKED else ""
-        (handles["trace"],) = ax.plot(*path.T, color=_INK, linewidth=0.8, marker=marker, ms=4)
+        (handles[name],) = ax.plot(*path.T, color=_INK, linewidth=0.8, marker=marker, ms=4)
     for name, point in marks.items():
         style = canvas.points(canvas.ESTIMATORS[name]) | {"markeredgecolor": "white"}
         (handles[name],) = ax.plot(*point, markersize=11 if name == "MLE" else 7, **style)

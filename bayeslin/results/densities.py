@@ -32,8 +32,10 @@ from bayeslin.solvers.profiles import Profile, Surface
 _TAILS = np.array([0.001, 0.999])  # The view holds the posterior between these quantiles.
 _PRIOR_TAILS = np.array([0.01, 0.99])
 _WIDEST_PRIOR = 4.0  # A prior that would widen the view more than this many times is cut off.
-_REACH, _LONGEST_REACH = 4.0, 20.0  # About the MLE: in its errors, and in posterior ranges.
-_POINTS, _PROFILE_POINTS = 201, 21  # In each range that is shown. A profile is then interpolated.
+_REACHES = np.geomspace(1, 16, 9)  # In standard errors, where the likelihood's ends are sought.
+_LONGEST_REACH = 30.0  # In posterior ranges. Beyond it the posterior would be a line.
+_POINTS, _PROFILE_POINTS = 201, 41  # In each range that is shown. A profile is then interpolated.
+_NEGLIGIBLE = 4.5  # A likelihood whose log is this far below its peak is too low to see.
 _FEWEST_DRAWS = 20  # Fewer say nothing of a density.
 
 
@@ -90,9 +92,10 @@ def _estimate(fit: Fit | None, name: str) -> float:
 def _of_conjugate(info: ConjugateInfo, entry: int, marks: Mapping[str, float]) -> pd.DataFrame:
     """Return the curves of a model that has them in closed form."""
     prior, likelihood, posterior = info.marginals(entry)
+    label = "likelihood" + ", profile" * (info.layout.size > 2)  # A coin has one free parameter.
     curves = [
         Curve("prior", prior.pdf, prior.ppf(_PRIOR_TAILS)) if prior else _flat(posterior.support()),
-        Curve("likelihood", likelihood.pdf, likelihood.ppf(_PRIOR_TAILS))
+        Curve(label, likelihood.pdf, likelihood.ppf(_PRIOR_TAILS))
         if likelihood
         else Curve("likelihood: too few rows"),
         Curve("posterior", posterior.pdf, posterior.ppf(_TAILS)),
@@ -113,10 +116,7 @@ def _of_problem(
     profile = _profile(problem, posterior, mle, entry)
     curves = [_prior(prior), Curve("likelihood"), after]
     if profile and "MLE" in marks:
-        reach = min(_REACH * profile.spread[0], _LONGEST_REACH * np.ptp(after.bulk))
-        bulk = marks["MLE"] + np.array([-reach, reach])
-        if problem.layout.having("positive")[entry] and marks["MLE"] > 0:
-            bulk = marks["MLE"] * (1 + reach / marks["MLE"]) ** np.array([-1.0, 1.2])
+        bulk = _likely_range(profile, marks["MLE"], _LONGEST_REACH * np.ptp(after.bulk))
         curves[1] = curves[1]._replace(bulk=bulk)
     ranges = _ranges(curves, [_span(marks)], MarginalPrior(problem.unpenalised, entry).ends)
     curves[1] = _likelihood(posterior, profile, ranges, marks.get("MLE"))
@@ -200,6 +200,15 @@ def _profile(
     return Profile(Surface.of(problem.unpenalised, centre), [entry])
 
 
+def _likely_range(profile: Profile, mle: float, longest: float) -> Array:
+    """Return where the likelihood fades on each side, or a few errors out if it never does."""
+    steps = np.outer([-1, 1], np.minimum(_REACHES * profile.spread[0], longest))
+    loss = profile.minima(np.r_[mle, mle + steps.ravel()][:, None])
+    faded = loss[1:].reshape(steps.shape) > loss[0] + _NEGLIGIBLE
+    nearest = np.where(faded.any(axis=1), faded.argmax(axis=1), len(_REACHES) // 2)
+    return mle + steps[[0, 1], nearest]
+
+
 def _likelihood(
     posterior: Posterior, profile: Profile | None, ranges: list[Array], mle: float | None
 ) -> Curve:
@@ -209,8 +218,10 @@ def _likelihood(
     knots = _grid(ranges, _PROFILE_POINTS)
     knots = knots if mle is None else np.union1d(knots, [mle])
     loss = profile.minima(knots[:, None])
-    if np.isneginf(loss).any() or (known := np.isfinite(loss)).sum() < 2:
+    if np.isneginf(loss).any():
         return Curve("likelihood: unbounded")
+    if (known := np.isfinite(loss)).sum() < 2:
+        return Curve("likelihood: not found")
     between = scipy.interpolate.PchipInterpolator(knots[known], loss[known], extrapolate=False)
 
     def height(x: Array) -> Array:
@@ -219,6 +230,8 @@ def _likelihood(
 
     label = "likelihood" if profile.surface.parameters.likelihood.is_density else "exp(-loss)"
     label += ", profile" * (len(profile.surface.centre) > 1)
+    beside_gap = known & np.convolve(~known, [1, 1, 1], "same").astype(bool)
+    label += ",\nwhere it was found" * bool((loss[beside_gap] < loss.min() + _NEGLIGIBLE).any())
     label += ",\nnot widened" * inference.is_generalised(posterior._info)
     return Curve(label + ",\nwith no MLE" * (mle is None), height)
 
@@ -240,7 +253,7 @@ def _ranges(curves: list[Curve], others: list[Array], ends: Array) -> list[Array
 
 def _grid(ranges: list[Array], points: int) -> Array:
     """Return points that resolve each range, however narrow it is beside the others."""
-    return np.unique([np.linspace(*each, points) for each in ranges])
+    return np.unique([np.linspace(each[0], each[1], points) for each in ranges])
 
 
 def _table(curves: list[Curve], ranges: list[Array]) -> pd.DataFrame:

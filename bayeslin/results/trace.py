@@ -17,7 +17,7 @@ from bayeslin.plots import objectives
 from bayeslin.postfit.predict.model_info import ModelInfo
 
 _RUNAWAY = 1e30  # A run ends once its objective is this many times its first, before it overflows.
-_ROUNDING = 1e-12  # A relative rise in the objective that is smaller than this is none.
+_ROUNDING = 1e-12  # A rise in the objective, or a weight, that is relatively this small is none.
 _ROWS_SHOWN, _MOST_WEIGHTS_SHOWN = 8, 8
 
 
@@ -36,6 +36,8 @@ class Trace(Shown):
         The objective at those points, on all the rows.
     step_size
         The learning rate.
+    stochastic
+        Whether each step saw only a batch of the rows.
     diverged
         Whether the objective became infinite, or was still climbing above its start at the end.
 
@@ -52,6 +54,7 @@ class Trace(Shown):
     weights: pd.DataFrame
     objective: pd.Series
     step_size: float
+    stochastic: bool
     diverged: bool
     _heading: str
     _notes: tuple[str, ...]
@@ -92,18 +95,18 @@ class Trace(Shown):
         elif rose.any():
             notes.append(f"The objective rose in {rose.sum():,} of the {taken:,} {unit}s.")
         if isinstance(minimum, str):
-            notes.append(f"It has no one minimum to reach. {minimum}")
+            notes.append(f"map() finds no minimum. {minimum}")
         elif not diverged:
             gap = max(values[-1] - minimum, 0)
             notes.append(f"It ends {gap:.2g} above the minimum, which is {number(minimum)}.")
-        method = "stochastic gradient descent" if stochastic else "gradient descent"
         index = pd.RangeIndex(len(values), name=unit)
         return cls(
             pd.DataFrame(points, index, info.layout.labels),
             pd.Series(values, index, name="objective"),
             step_size,
+            stochastic,
             diverged,
-            f"A trace of {method}. {info.heading}",
+            f"A trace of gradient descent. {info.heading}",
             tuple(notes),
             Labels(info.encoder, info.layout),
         )
@@ -127,7 +130,7 @@ class Trace(Shown):
         >>> ax = coin.gradient_descent(0.1).plot()
         >>> ax = coin.gradient_descent(1).plot(ax)
         """
-        label = f"{self.step_size:g}{', diverged' * self.diverged}"
+        label = f"{self.step_size:g}{', SGD' * self.stochastic}{', diverged' * self.diverged}"
         return objectives.trace(self.objective, self.diverged, label, self._heading, ax)
 
     def plot_weights(self, terms: Any = None, ax: Any = None) -> Any:
@@ -164,6 +167,9 @@ class Trace(Shown):
 
     def _report(self) -> Report:
         rows = np.unique(np.geomspace(1, len(self.weights), _ROWS_SHOWN).round().astype(int)) - 1
-        frame = pd.concat([self.objective, self._largest], axis=1).iloc[rows]
-        scope = f"The step size is {self.step_size:g}. `weights` and `objective` have every row."
+        shown = self._largest.iloc[rows]
+        rounding = shown.abs().lt(_ROUNDING * shown.abs().max(axis=1), axis=0)
+        frame = pd.concat([self.objective.iloc[rows], shown.mask(rounding, 0)], axis=1)
+        scope = f"The step size is {self.step_size:g}{', on batches of rows' * self.stochastic}."
+        scope += " `weights` and `objective` hold every point."
         return Report(self._heading, frame, (*self._notes, scope), label=self._labels)

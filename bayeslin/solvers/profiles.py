@@ -139,8 +139,9 @@ class Profile:
     def minima(self, targets: Array) -> Array:
         """Return the least value at each row of `targets`.
 
-        It is inf if no start lies within the support, and -inf if an exact fit lets the scale fall
-        to 0. Of several minima, it is the one that a descent from the centre reaches.
+        It is -inf if an exact fit lets the scale fall to 0. It is inf if it is not found, because
+        the start lies outside the likelihood's support or the descent ends against its edge. Of
+        several minima, it is the one that a descent from the centre reaches.
         """
         surface, directions, others = self.surface, self._directions, self._others
         what = f"A profile over {len(others):,} other parameters"
@@ -182,16 +183,18 @@ def _descend(
     value, gradient = evaluate(z, np.arange(count))
     inverse, step = np.tile(np.eye(size), (count, 1, 1)), -gradient
     length, short, long = np.ones(count), np.zeros(count), np.full(count, np.inf)
+    blocked = np.zeros(count, bool)  # Whether the line's last trial that was too long had no value.
     for _ in range(_MOST_PASSES + _PASSES_A_PARAMETER * size):
         slope = np.vecdot(gradient, step)
         promise = -slope * np.minimum(long - short, 1)
         if not len(rows := np.flatnonzero(np.isfinite(value) & (promise > _CONVERGED_FALL))):
-            return z, value
+            return z, np.where(blocked, np.inf, value)
         move = length[rows, None] * step[rows]
         reached, new_gradient = evaluate(z[rows] + move, rows)
         fell = reached <= value[rows] + _SUFFICIENT_FALL * length[rows] * slope[rows]
         flat = np.vecdot(new_gradient, step[rows]) >= _SUFFICIENT_FLATTENING * slope[rows]
         long[rows[~fell]], short[rows[fell]] = length[rows[~fell]], length[rows[fell]]
+        blocked[rows[~fell]] = np.isinf(reached[~fell])
         length[rows] = np.where(np.isinf(long), 2 * length, (short + long) / 2)[rows]
 
         taken, rows = fell & flat, rows[fell & flat]
@@ -199,7 +202,7 @@ def _descend(
         inverse[rows] = _updated(inverse[rows], move, change)
         z[rows], value[rows], gradient[rows] = z[rows] + move, reached[taken], new_gradient[taken]
         step[rows] = -np.vecdot(inverse[rows], gradient[rows, None])
-        length[rows], short[rows], long[rows] = 1, 0, np.inf
+        length[rows], short[rows], long[rows], blocked[rows] = 1, 0, np.inf, False
     raise ConvergenceError(
         "The minimum over the other parameters was not found. Draw a model with fewer columns."
     )

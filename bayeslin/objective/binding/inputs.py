@@ -11,7 +11,6 @@ from bayeslin.data.formula.terms import parse_formula
 from bayeslin.data.frames import matrix
 from bayeslin.data.frames.table import Encoder, Table
 from bayeslin.errors import DataError, SpecError, listing
-from bayeslin.likelihoods.classes import Classifier
 from bayeslin.objective.binding.partitions import bind_partitions
 from bayeslin.objective.binding.recipe import Bound, Recipe
 from bayeslin.spec import ARRAY, BALANCED, Spec
@@ -32,7 +31,7 @@ def bind_frame(spec: Spec, data: Any, arrays: Mapping[str, Any]) -> Bound:
     if modelled := spec.likelihood.submodels:
         settings["formulas"] = {each.modelled.name: each.formula for each in modelled}
     if is_dask(data):
-        opened = DaskFrameReader.open(*given, classifies=_classifies(spec), **settings)
+        opened = DaskFrameReader.open(*given, classifies=spec.likelihood.classifies, **settings)
         return bind_partitions(spec, *opened)
     if lazy := [role for role, values in arrays.items() if is_dask(values)]:
         raise DataError(f"The frame is in memory, so call .compute() on {listing(lazy)} too.")
@@ -53,7 +52,7 @@ def bind_arrays(spec: Spec, data: tuple[Any, Any], arrays: Mapping[str, Any]) ->
     intercept = spec.intercept or not spec.likelihood.has_intercept
     if any(map(is_dask, [X, y, *arrays.values()])):
         opened = DaskArrayReader.open(
-            *given, missing=spec.missing, intercept=intercept, classifies=_classifies(spec)
+            *given, missing=spec.missing, intercept=intercept, classifies=spec.likelihood.classifies
         )
         return bind_partitions(spec, *opened)
     return bind_table(spec, *matrix.learn(*given, missing=spec.missing, intercept=intercept))
@@ -92,7 +91,3 @@ def _determines_empty_cells(spec: Spec) -> bool:
     stated = prior.strength is not None or prior.is_tuned or prior.learns_scale
     # In "sigma: age", the colon and its space name an extra's term, and no interaction.
     return stated or any(":" in name.replace(": ", "", 1) for name in spec.prior_on)
-
-
-def _classifies(spec: Spec) -> bool:
-    return isinstance(spec.likelihood, Classifier)
