@@ -47,12 +47,23 @@ class DataError(BayeslinError):
 class NoEstimateError(BayeslinError):
     """The estimate does not exist or is not unique, or the posterior is improper.
 
+    Parameters
+    ----------
+    cause
+        Why there is no estimate. It is kept as the attribute `cause`.
+    remedy
+        Advice to use a prior, which a comparison leaves out if its model has taken it.
+
     Examples
     --------
     >>> bl.Model("y ~ x", {"x": [1, 2, 3], "y": [0, 0, 1]}, likelihood="bernoulli").mle()
     Traceback (most recent call last):
     bayeslin.errors.NoEstimateError: ...
     """
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause} {remedy}".rstrip())
+        self.cause = cause
 
 
 class ConvergenceError(BayeslinError):

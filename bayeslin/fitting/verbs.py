@@ -90,7 +90,7 @@ class Estimable(Shown):
         if not (plain or isinstance(find_map, bool | np.bool_)):
             raise SpecError(f"'find_map' must be True or False, or 'plain', not {find_map!r}.")
         self._check_spec()
-        reasons, absent = {}, set()
+        reasons, causes = {}, {}
 
         def attempt(name: str, estimate: Callable[[], Result]) -> Result | None:
             try:
@@ -100,7 +100,7 @@ class Estimable(Shown):
             except BayeslinError as error:
                 reasons[name] = str(error)
                 if isinstance(error, NoEstimateError):
-                    absent.add(name)
+                    causes[name] = error.cause
                 return None
 
         mle, mode = attempt("MLE", self.mle), attempt("MAP", self.map)
@@ -108,7 +108,7 @@ class Estimable(Shown):
         found = attempt("find_MAP", find) if find_map and mode else None
         posterior = attempt("posterior", lambda: self.sample(draws, chains, seed))
         fits = mle, mode, found, posterior
-        return Comparison(self._info, *fits, reasons, self._retune, _no_mle="MLE" in absent)
+        return Comparison(self._info, *fits, reasons, self._retune, _no_mle=causes.get("MLE", ""))
 
     def _plain_find_map(self) -> PointFit:
         """Return where `pm.find_MAP` stops with its own defaults."""

@@ -45,6 +45,12 @@ class Labels:
         """Return the label of a name. Any other text is its own label."""
         return self.changed.get(str(name), str(name))
 
+    def within(self, message: str) -> str:
+        """Return a message with labels in the place of the names that it quotes."""
+        for name, label in self.changed.items():
+            message = message.replace(f"'{name}'", f"'{label}'")
+        return message
+
     def key(self, typed: Any) -> Any:
         """Return the name that a label stands for. Anything else is returned as it is."""
         return self._names.get(typed, typed) if isinstance(typed, str) else typed

@@ -60,8 +60,8 @@ class Comparison(Shown):
     posterior: Posterior | None
     reasons: Mapping[str, str]
     _retune: refits.Retune | None = None
-    # Whether the MLE is known not to exist, as against a solver's having failed to find it.
-    _no_mle: bool = field(default=False, kw_only=True)
+    # Why the MLE does not exist. It is empty if a solver has only failed to find it.
+    _no_mle: str = field(default="", kw_only=True)
 
     @property
     def fits(self) -> dict[str, Fit]:
@@ -78,7 +78,7 @@ class Comparison(Shown):
     def explanation(self) -> str:
         """Where the estimates differ and why, in words: the prior, skew, or too few rows."""
         fits = self.mle, self.map, self.posterior
-        return differences.explain(*fits, self._labels, no_mle=self._no_mle)
+        return differences.explain(*fits, self._labels, no_mle=bool(self._no_mle))
 
     @cached_property
     def _labels(self) -> Labels:
@@ -164,8 +164,10 @@ class Comparison(Shown):
 
     def _notes(self, level: float) -> Iterator[str]:
         """Yield what a reader needs, including anything that went wrong."""
-        for name, reason in self.reasons.items():
-            yield f"No {name}: {reason}"
+        # Advice to use a prior has no place beside the estimates that this model's prior gives.
+        answered = {"MLE": self._no_mle} if self._no_mle and self.map and self.posterior else {}
+        for name, reason in {**self.reasons, **answered}.items():
+            yield f"No {name}: {self._labels.within(reason)}"
         yield from dict.fromkeys(str(fit.tuning) for fit in self.fits.values() if fit.tuning)
         if self.map:
             yield self.map._penalty_note

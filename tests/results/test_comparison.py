@@ -100,6 +100,8 @@ def test_zeros_separation_and_few_levels_are_named():
     assert "With only" not in lasso.explanation
     apart = compared("y ~ x", {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, likelihood="bernoulli")
     assert apart.explanation.startswith("The data alone give no MLE")
+    level = compared("y ~ g", {"g": list("aabb"), "y": [0, 1, 1, 1]}, likelihood="bernoulli")
+    assert "'g: b' run to infinity" in prose(level)
     grouped = compared("stack_loss ~ (1 | g)", PLANT.assign(g=np.arange(21) // 5))
     assert "With only 5 levels of g" in grouped.explanation
 

@@ -83,7 +83,11 @@ def test_an_empty_column_has_its_reason():
     )
     assert comparison.to_frame()["MLE"].isna().all()
     assert comparison.to_frame()["mean"].notna().all()
-    assert f"No MLE: {comparison.reasons['MLE']}" in " ".join(repr(comparison).split())
+    cause, advice = comparison.reasons["MLE"].split(". ")
+    shown = " ".join(repr(comparison).split())
+    assert f"No MLE: {cause}." in shown
+    assert "proper prior" in advice
+    assert "proper prior" not in shown
 
 
 def test_a_column_may_share_an_extras_name():

@@ -33,7 +33,8 @@ def require_full_rank(problem: Problem) -> None:
         raise NoEstimateError(
             f"The estimate is not unique: there are more columns ({len(among):,}) than rows "
             f"({len(problem.rows):,}), among them {listing(columns.terms[j] for j in among[::-1])}"
-            f". Use fewer columns, or {_PROPER_PRIOR}."
+            ".",
+            f"Use fewer columns, or {_PROPER_PRIOR}.",
         )
     if len(among) < len(columns.terms) / 4:  # The other columns need not be factorised.
         some = np.union1d(among, np.arange(int(columns.intercept)))
@@ -50,7 +51,7 @@ def require_full_rank(problem: Problem) -> None:
             else f"columns {listing(names)} are collinear"
         )
         raise NoEstimateError(
-            f"The estimate is not unique: {cause}. Drop a column, or use {_PROPER_PRIOR}."
+            f"The estimate is not unique: {cause}.", f"Drop a column, or use {_PROPER_PRIOR}."
         )
 
 
@@ -80,7 +81,8 @@ def refuse_separation(problem: Problem, hint: Array | None = None) -> None:
         )
     raise NoEstimateError(
         f"No finite, unique estimate exists: {problem.likelihood.separation}, so the fit never "
-        f"gets worse as the estimates for {listing(names)} run to infinity. {way_out}."
+        f"gets worse as the estimates for {listing(names)} run to infinity.",
+        f"{way_out}.",
     )
 
 

@@ -320,7 +320,7 @@ def test_a_fit_pickles_prints_and_saves(shop, tmp_path):
     shop.to_parquet(tmp_path / "shop.parquet")
     fit = bl.Model("y ~ z + g", dd.read_parquet(tmp_path)).mle()
     fit = pickle.loads(pickle.dumps(fit))
-    assert "g[T.n]" in str(fit)
+    assert "g: n" in str(fit)
     fit.save(tmp_path / "fit.nc")
     assert_allclose(bl.load(tmp_path / "fit.nc").coef, fit.coef)
 
