@@ -42,3 +42,21 @@ def inverse_cholesky(matrices: Array) -> Array:
             inverse[j, :j] = -apply(transposed(inverse[:j, :j]), row)
         inverse[j, : j + 1] /= np.sqrt(pivot)
     return inverse
+
+
+def cholesky(matrices: Array) -> Array:
+    """Return the lower triangular L with L L' = A. It holds NaN where A is not positive."""
+    lower = np.zeros_like(matrices)
+    for j in range(len(matrices)):
+        column = matrices[j:, j] - np.einsum("ik...,k...->i...", lower[j:, :j], lower[j, :j])
+        lower[j:, j] = column / np.sqrt(column[0])
+    return lower
+
+
+def solve_transposed(lower: Array, vectors: Array) -> Array:
+    """Return the x with L'x = b for each pair, where L is lower triangular."""
+    solution = vectors.copy()
+    for j in reversed(range(len(lower))):
+        solution[j] /= lower[j, j]
+        solution[:j] -= lower[j, :j] * solution[j]
+    return solution

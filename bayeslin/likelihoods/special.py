@@ -6,7 +6,7 @@ from scipy.special import gammaln
 from bayeslin._utils.arrays import Array
 
 LARGEST_EXPONENT = 700.0  # exp overflows just beyond, and 0 * inf would spoil a finite sum.
-_FACTORS = 8
+_FACTORS, _SHIFTED_FACTORS = 8, 32
 _BERNOULLI_NUMBERS = (7 / 6, -691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6)  # B_14 to B_2.
 
 
@@ -39,6 +39,26 @@ def summed_softplus(z: Array, weights: Array | None) -> Array:
     overflowed = ~np.isfinite(total)
     if overflowed.any():
         total[overflowed] = softplus(z[overflowed]).sum(axis=-1)
+    return total
+
+
+def shifted_softplus(z: Array, shifts: Array) -> Array:
+    """Return the sum of log(1 + e^(z + shift)) along the first axis of z, for each of the shifts.
+
+    e^(z + shift) is a product, so an entry of z costs one exp however many shifts there are. One
+    log then serves a product of several factors, unless the product overflows.
+    """
+    total = np.zeros_like(shifts)
+    with np.errstate(over="ignore", invalid="ignore"):
+        odds, ratios = np.exp(z), np.exp(shifts)
+        for start in range(0, len(z), _SHIFTED_FACTORS):
+            factors = odds[start : start + _SHIFTED_FACTORS, None] * ratios
+            factors += 1
+            total += np.log(factors.prod(axis=0))
+    if (overflowed := ~np.isfinite(total.sum(axis=0))).any():
+        total[:, overflowed] = np.logaddexp(0, z[:, None, overflowed] + shifts[:, overflowed]).sum(
+            0
+        )
     return total
 
 

@@ -162,6 +162,17 @@ class Layout:
             listed[np.isin(self.labels, linear)] = False
         return np.flatnonzero(listed)
 
+    @cached_property
+    def without_effects(self) -> tuple["Layout", Array]:
+        """The layout of all but the groups' effects, and where its entries lie in this one."""
+        effects = {f"effects_{name}" for name in self.groups}
+        dims = {name: dims for name, dims in self.dims.items() if name not in effects}
+        used = {dim for each in dims.values() for dim in each}
+        rest = Layout(
+            dims, {dim: self.coords[dim] for dim in self.coords if dim in used}, self.supports
+        )
+        return rest, np.flatnonzero(self.blocks.by_entry(name in dims for name in self.dims))
+
     def having(self, *supports: str) -> Array:
         """Mark the entries of the vector whose support is one of these."""
         return self.blocks.having(*supports)

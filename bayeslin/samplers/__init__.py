@@ -15,11 +15,9 @@ from bayeslin.samplers.hmc import HMC
 from bayeslin.samplers.independence import evidence
 from bayeslin.samplers.independence.metropolis import METROPOLIS
 from bayeslin.samplers.laplace import LAPLACE
-from bayeslin.samplers.multilevel import hmc as multilevel
-from bayeslin.samplers.nuts import NUTS, run_multilevel
+from bayeslin.samplers.multilevel import engines as multilevel
+from bayeslin.samplers.nuts import NUTS
 from bayeslin.samplers.target.density import Target
-from bayeslin.solvers.marginal.existence import require_proper
-from bayeslin.solvers.marginal.search import require_smooth_priors
 
 SAMPLERS = {
     sampler.name: sampler
@@ -33,7 +31,8 @@ def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
     if not isinstance(engine, str) or engine not in ("auto", *SAMPLERS):
         raise SpecError(unknown("engine", engine, ["auto", *SAMPLERS]))
     if isinstance(problem, MultilevelProblem):
-        return _sample_multilevel(problem, request, engine)
+        drawn = multilevel.sample(problem, request, engine)
+        return replace(drawn, account=drawn.account + _caveat(problem))
     if not len(problem):
         raise SpecError("The model has no parameter to sample. Add a term or the intercept.")
     draws, reasons, request = None, [], replace(request, force=engine != "auto")
@@ -58,16 +57,6 @@ def sample(problem: Problem, request: Request, engine: str = "auto") -> Draws:
     return replace(
         draws, account=draws.account + _caveat(problem), evidence=draws.evidence or estimate
     )
-
-
-def _sample_multilevel(problem: MultilevelProblem, request: Request, engine: str) -> Draws:
-    if engine not in ("auto", HMC.name, NUTS.name):
-        raise SpecError(f"The '{engine}' engine takes no group terms. Use engine='auto'.")
-    require_smooth_priors(problem)
-    require_proper(problem)
-    with computing():
-        draws = (run_multilevel if engine == NUTS.name else multilevel.run)(problem, request)
-    return replace(draws, account=draws.account + _caveat(problem))
 
 
 def _require_subset_sampler(target: Target, engine: str) -> None:

@@ -11,6 +11,23 @@ from bayeslin.samplers.target.density import Target
 
 
 @dataclass(frozen=True)
+class Keeping:
+    """How long a reported vector is, where that matters, and whether all its draws fit in memory.
+
+    Attributes
+    ----------
+    size
+        The vector's length.
+    stride, population
+        The whole vector is kept at one draw in `stride`, and these entries of it at every draw.
+    """
+
+    size: int = 1
+    stride: int = 1
+    population: Array | slice = field(default_factory=lambda: slice(None))
+
+
+@dataclass(frozen=True)
 class Request:
     """How many draws are wanted, and the one source of randomness.
 
@@ -22,12 +39,15 @@ class Request:
         The generator that every random number comes from.
     force
         Whether the sampler must run even if it expects to mix slowly, because the user named it.
+    keeping
+        How the draws are held.
     """
 
     draws: int
     chains: int
     rng: np.random.Generator
     force: bool = False
+    keeping: Keeping = field(default_factory=Keeping)
 
 
 @dataclass(frozen=True)
@@ -62,6 +82,8 @@ class Draws:
         Computes the log evidence.
     closed_form
         Computes the posterior's own parameters by name, where it has them.
+    population
+        Where group effects left room for only some of the draws, all those of the other entries.
     """
 
     reported: Array
@@ -73,6 +95,7 @@ class Draws:
     moments: Callable[[], tuple[Array, Array]] | None = None
     evidence: Callable[[], Evidence] | None = None
     closed_form: Callable[[], dict[str, Array | float]] | None = None
+    population: "Draws | None" = None
 
 
 class DeclinedError(Exception):

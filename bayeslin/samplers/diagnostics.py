@@ -33,7 +33,7 @@ class Mixing:
     @property
     def ess(self) -> float:
         """The smallest effective sample size of either kind."""
-        return float(np.minimum(self.ess_bulk, self.ess_tail).min())
+        return float(np.fmin(self.ess_bulk, self.ess_tail).min())
 
     @property
     def passed(self) -> bool:
@@ -43,7 +43,7 @@ class Mixing:
     def __str__(self) -> str:
         return (
             f"R-hat is at most {self.r_hat.max():.3f}, bulk ESS at least "
-            f"{self.ess_bulk.min():,.0f} and tail ESS at least {self.ess_tail.min():,.0f}"
+            f"{self.ess_bulk.min():,.0f} and tail ESS at least {np.fmin.reduce(self.ess_tail):,.0f}"
         )
 
 

@@ -1,16 +1,15 @@
 """Runs Markov chains until their draws pass the checks, keeping fewer steps the longer they run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
-from tqdm import tqdm
 
-from bayeslin._utils.arrays import Array
 from bayeslin.samplers import diagnostics
 from bayeslin.samplers.base import Draws, Request
 from bayeslin.samplers.diagnostics import Mixing
+from bayeslin.samplers.keeping import Advance, Kept, Record, Summarised, progress
 
 # The checks need this much to go on, so a smaller request is a part of a run of this size.
 _FEWEST_CHAINS, _FEWEST_DRAWS = 4, 1000
@@ -18,11 +17,7 @@ _WANTED_EFFICIENCY = 0.2  # The effective draws to aim for, as a share of those 
 _MOST_GROWTH = 4  # One long stay overstates a shortfall, so a run grows by stages of this factor.
 _GROWTH_MARGIN = 1.2  # The effective sample size is noisy, so a run grows by a little too much.
 _HOPELESS = 3  # A run is given up if passing would take this many times the thinning allowed.
-_QUIET_SECONDS = 2.0  # A stage that is quicker than this shows no progress bar.
 DIVERGENT_SHARE = 2e-3  # More divergences than this mean that the chains avoid some region.
-
-Record = dict[str, Array]
-"""Kept steps by name, each as (chains, steps, ...): "reported", and the sampler's statistics."""
 
 
 def checked_shape(request: Request) -> tuple[int, int]:
@@ -42,14 +37,6 @@ def divergences(count: int, trajectories: int) -> tuple[str, str | None]:
     return words, words if count > DIVERGENT_SHARE * trajectories else None
 
 
-def progress(steps: int, label: str, stride: int = 1) -> Iterator[int]:
-    """Count through the steps, with a bar on stderr once they have taken a couple of seconds."""
-    with tqdm(total=steps, desc=label, delay=_QUIET_SECONDS, leave=False, unit="step") as bar:
-        for step in range(0, steps, stride):
-            yield step
-            bar.update(min(stride, steps - step))
-
-
 def record(step: Callable[[], Record], count: int, thin: int, label: str) -> Record:
     """Take count · thin steps, each of which returns arrays of (chains, ...), and keep `count`."""
     every = (step() for _ in progress(count * thin, label))
@@ -64,6 +51,7 @@ class Run:
     chains: Record
     mixing: Mixing
     thin: int
+    finished: Callable[[Draws], Draws] = lambda draws: draws
 
     def draws(self, request: Request, engine: str, account: str, fault: str | None) -> Draws:
         """Return as many draws as were asked for, evenly spaced, and finish the account."""
@@ -78,12 +66,10 @@ class Run:
             account += f" The draws are part of a run of {count} × {length:,}, which was checked."
         if not self.mixing.passed:
             fault = fault or str(self.mixing)
-        return Draws(kept.pop("reported"), engine, account, self.mixing, fault, kept)
+        return self.finished(Draws(kept.pop("reported"), engine, account, self.mixing, fault, kept))
 
 
-def until_mixed(
-    advance: Callable[[int, int], Record], chains: int, request: Request, thin: int, most: int
-) -> Run:
+def until_mixed(advance: Advance, chains: int, request: Request, thin: int, most: int) -> Run:
     """Call ``advance(count, thin)`` with ever more thinning, up to `most`, until the checks pass.
 
     `advance` runs `chains` short chains, which are laid end to end to make the few long ones that
@@ -91,22 +77,15 @@ def until_mixed(
     the effective sample size stays honest.
     """
     long_chains, length = checked_shape(request)
-    count = ceil(length * long_chains / chains)
-    kept = advance(count, thin)
+    kind = Summarised if request.keeping.stride > 1 else Kept
+    kept = kind(advance, chains, (long_chains, length), request.keeping)
+    kept.fill(thin)
     while True:
-        joined = {
-            name: steps.reshape(long_chains, -1, *steps.shape[2:])[:, :length]
-            for name, steps in kept.items()
-        }
-        mixing = diagnostics.measure(joined["reported"])
+        mixing = kept.mixing()
         shortfall = _WANTED_EFFICIENCY * long_chains * length / mixing.ess
         hopeless = not diagnostics.SMALLEST_ESS / mixing.ess * thin < _HOPELESS * most
         if (mixing.passed and shortfall <= 1) or 2 * thin > most or hopeless:
-            return Run(joined, mixing, thin)
+            return Run(kept.joined(), mixing, thin, kept.finished)
         factor = int(np.clip(ceil(_GROWTH_MARGIN * shortfall), 2, min(_MOST_GROWTH, most // thin)))
         thin *= factor
-        fresh = advance(count - count // factor, thin)
-        kept = {
-            name: np.concatenate([steps[:, factor - 1 :: factor], fresh[name]], axis=1)
-            for name, steps in kept.items()
-        }
+        kept.grow(factor, thin)

@@ -12,7 +12,7 @@ from scipy import signal
 import bayeslin as bl
 from bayeslin import samplers
 from bayeslin._utils.threads import computing
-from bayeslin.samplers import diagnostics, running
+from bayeslin.samplers import diagnostics, keeping
 from bayeslin.samplers.target.density import Target
 
 MARKOV = ["metropolis", "gibbs", "hmc"]
@@ -140,7 +140,7 @@ def test_a_bar_shows_only_on_a_long_run_and_ctrl_c_stops_it(capsys, monkeypatch)
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(running, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(keeping, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(samplers.hmc, "accept", interrupt)
     with pytest.raises(KeyboardInterrupt):
         LASSO.sample(seed=1, engine="hmc")

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extras, RowExpansion, Score
 from bayeslin.likelihoods.classes import Linked, TwoClasses, signs
 from bayeslin.likelihoods.information import Information, of_link
 from bayeslin.likelihoods.predicts import Predicts
-from bayeslin.likelihoods.special import summed_softplus
+from bayeslin.likelihoods.special import shifted_softplus, summed_softplus
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,6 +92,16 @@ class Bernoulli(Linked, TwoClasses):
             return super().loss(eta, y, extras)
         # F / (1 - F) = e^eta. A sampler needs no digits of a loss below rounding; a solver does.
         return summed_softplus(eta, y.weights) - eta @ y.weigh(y.derived(_outcomes)[0])
+
+    def shifted_totals(self, eta: Array, shifts: Array, y: Observed, extras: Extras) -> Array:
+        if self.link != "logit" or y.weights is not None:
+            return super().shifted_totals(eta, shifts, y, extras)
+        by_level, nodes = eta.T.reshape(-1, shifts.shape[-1], len(eta)), shifts.swapaxes(1, 2)
+        events = y.derived(_outcomes)[0].reshape(len(by_level), -1, 1)
+        totals = nodes * events.sum(axis=0)
+        totals += np.einsum("rlp,rl->lp", by_level, events[..., 0])
+        totals -= shifted_softplus(by_level, nodes)
+        return totals.swapaxes(1, 2)
 
     def information(self) -> Information:
         return of_link(self.cdf)

@@ -16,6 +16,7 @@ from bayeslin.likelihoods.cones import differences
 from bayeslin.likelihoods.curvature import RowWeights
 from bayeslin.likelihoods.intervals import Interval, expand_between, log_between
 from bayeslin.likelihoods.predicts import Predicts
+from bayeslin.likelihoods.special import log1mexp, shifted_softplus
 from bayeslin.likelihoods.support import find_levels, require
 
 
@@ -101,6 +102,17 @@ class Ordinal(Linked, SeveralClasses):
 
     def log_density(self, eta: Array, y: Observed, extras: Extras) -> Array:
         return log_between(self.cdf, *self._edges(eta, self.positions(y), extras))
+
+    def shifted_totals(self, eta: Array, shifts: Array, y: Observed, extras: Extras) -> Array:
+        if self.link != "logit" or y.weights is not None:
+            return super().shifted_totals(eta, shifts, y, extras)
+        # F(high) - F(low) = F(high) · F(-low) · (1 - e^(low - high)), and no shift moves the last.
+        edges, own = _with_ends(extras["cutpoints"]).T, self.positions(y)
+        shape, nodes = (-1, shifts.shape[-1], len(eta)), shifts.swapaxes(1, 2)
+        totals = log1mexp(np.diff(edges, axis=0))[own].reshape(shape).sum(axis=0)
+        totals = totals - shifted_softplus((eta.T - edges[own + 1]).reshape(shape), nodes)
+        totals -= shifted_softplus((edges[own] - eta.T).reshape(shape), -nodes)
+        return totals.swapaxes(1, 2)
 
     def paired_log_density(self, eta: Array, y: Observed, estimated: Extras) -> Array:
         edges, rows, own = _with_ends(estimated["cutpoints"]), np.arange(len(y)), self.positions(y)

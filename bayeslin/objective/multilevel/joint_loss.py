@@ -292,6 +292,11 @@ class CrossProductLoss:
         among = partial(self._among.__mul__, float(self._sigma(w)) ** -2)
         return LocalModel(w, float(value), gradient, among, partial(self._with_values, w, gradient))
 
+    def sum_of_squares(self) -> tuple[Blocked, Array]:
+        """Return A, where the residual sum of squares is [δ, 1]' A [δ, 1], and δ's origin."""
+        last = np.array([[2 * self._half_rss]])
+        return self._gram.bordered(self._gradient[:, None], last), self._origin
+
     def _sigma(self, w: Array) -> Array:
         if self._sigma_at is None:
             return np.full(w.shape[:-1], self.parameters.likelihood.fixed["sigma"])

@@ -63,14 +63,18 @@ class Mixture:
         ]
         return logsumexp(each + np.log(self.shares)[:, None], axis=0)
 
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Return `count` points."""
+        sizes = zip(self.parts, rng.multinomial(count, self.shares), strict=True)
+        return rng.permutation(np.vstack([p.normal.at(p.draw(rng, size)) for p, size in sizes]))
+
     def sample(self, target: Target, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """Return `count` points and their log importance weights, from one pass over the data."""
         first, *others = self.parts
         if isinstance(first, Proposal) and not others:  # Whitened draws give its density for less.
             sample = first.sample(target, rng, count)
             return sample.points, sample.log_weights + sample.proposal.normal.log_volume
-        sizes = zip(self.parts, rng.multinomial(count, self.shares), strict=True)
-        points = rng.permutation(np.vstack([p.normal.at(p.draw(rng, size)) for p, size in sizes]))
+        points = self.draw(rng, count)
         return points, target.log_density(points) - self.log_density(points)
 
 

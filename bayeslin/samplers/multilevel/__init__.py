@@ -1,1 +1,1 @@
-"""The joint posterior of a model with group terms, by HMC in coordinates that have no funnel."""
+"""Posteriors of models with group terms: with the effects integrated out, or by HMC on all."""

@@ -24,6 +24,8 @@ from bayeslin._utils.hessian import Blocked, FactoredHessian, by_level
 from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.solvers.marginal.laplace import level_blocks
 
+_MOST_ROTATED = 200  # With more levels, the product would be most of a gradient's cost.
+
 
 @dataclass(frozen=True, eq=False)
 class Quadratic:
@@ -35,11 +37,14 @@ class Quadratic:
         Each level's h.
     linear, cross
         g = linear - cross · x, where x is the smaller factors' effects and then the values.
+    rotation
+        The orthogonal matrix whose columns, mixtures of the levels, stand in the levels' place.
     """
 
     information: Array
     linear: Array
     cross: Any
+    rotation: Array | None = None
 
 
 def eliminate(
@@ -52,11 +57,20 @@ def eliminate(
     """Integrate the factors out of linear'w - w'Gw / 2, the largest first, under these roots.
 
     Return each one's quadratic, and the Hessian that is left among the values. A quadratic has no
-    terms between its own levels, so those are held at the point `centre`.
+    terms between its own levels. Where they are few, they are rotated to have next to none, which
+    leaves their prior as it is. Any terms that are left are held at the point `centre`.
     """
     quadratics, matrix = [], hessian.bordered(linear[:, None], np.zeros((1, 1)))
     for prior, root, span in zip(problem.priors, roots, problem.spans, strict=True):
         size, effects = prior.width * prior.levels, centre[span]
+        rotation = None
+        if not matrix.split and prior.levels <= _MOST_ROTATED:
+            own = matrix.corner[:size, :size].reshape(prior.width, prior.levels, prior.width, -1)
+            rotation = np.linalg.eigh(np.einsum("iaib->ab", own))[1]
+            corner, effects = matrix.corner.copy(), _rotated(rotation.T, effects)
+            for side in (corner, corner.T):
+                side[:size] = _rotated(rotation.T, side[:size])
+            matrix = Blocked.dense(corner)
         information = _positive_part(level_blocks(matrix, 0, prior))
         scale = np.broadcast_to(root.T[..., None], information.shape)
         if matrix.split:
@@ -74,9 +88,19 @@ def eliminate(
                 rest = rest - explained.T @ explained
         last = np.eye(1, cross.shape[1], cross.shape[1] - 1)[0]
         held = whole - by_level(information, effects)
-        quadratics.append(Quadratic(information[..., None], cross @ last - held, cross[:, :-1]))
+        quadratics.append(
+            Quadratic(information[..., None], cross @ last - held, cross[:, :-1], rotation)
+        )
         matrix = Blocked.dense(rest)
     return quadratics, matrix.corner[:-1, :-1]
+
+
+def _rotated(rotation: Array | None, effects: Array) -> Array:
+    """Apply a matrix to the levels of each column's effects, which lie along the first axis."""
+    if rotation is None:
+        return effects
+    by_column = effects.reshape(len(effects) // len(rotation), len(rotation), -1)
+    return (rotation @ by_column).reshape(effects.shape)
 
 
 def _positive_part(blocks: Array) -> Array:
@@ -93,11 +117,13 @@ class Conditional:
     root
         Λ, as (width, width, 1, points).
     later, precision
-        The x of `Quadratic`, and what its log likelihood is multiplied by as the noise changes.
+        The x of `Quadratic`, and what its log likelihood is multiplied by as the noise and the
+        larger factors' sds change.
     """
 
     def __init__(self, quadratic: Quadratic, root: Array, later: Array, precision: Any) -> None:
         self._quadratic, self._root, self._precision = quadratic, root, precision
+        self._back = None if quadratic.rotation is None else quadratic.rotation.T
         linear = quadratic.linear[:, None] - quadratic.cross @ later
         self._g = linear.reshape(len(root), -1, later.shape[-1]) * precision
         self._h_root = small.product(quadratic.information, root * precision)
@@ -110,10 +136,11 @@ class Conditional:
         """Return u, and remember the way for `log_density` and `pull_back`."""
         self._s = self._mean + v.reshape(self._mean.shape)
         self._b = small.apply(small.transposed(self._q), self._s)
-        return small.apply(self._root, self._b).reshape(v.shape)
+        return _rotated(self._quadratic.rotation, small.apply(self._root, self._b).reshape(v.shape))
 
     def coordinates(self, u: Array) -> Array:
         """Invert `effects`."""
+        u = _rotated(self._back, u)
         forward = small.product(self._root, small.transposed(self._q)).transpose(2, 3, 0, 1)
         s = np.linalg.solve(forward, u.reshape(self._mean.shape).transpose(1, 2, 0)[..., None])
         return (s[..., 0].transpose(2, 0, 1) - self._mean).reshape(u.shape)
@@ -128,7 +155,7 @@ class Conditional:
 
         It comes in four parts: in v, in Λ, in the later entries, and in the precision's log.
         """
-        q, root, by_effects = self._q, self._root, by_u.reshape(self._b.shape)
+        q, root, by_effects = self._q, self._root, _rotated(self._back, by_u).reshape(self._b.shape)
         by_v = small.apply(q, small.apply(small.transposed(root), by_effects) - self._b)
         by_pull = small.apply(small.transposed(q), by_v)
         # A change dP gives dQ = -Φ(Q dP Q') Q, where Φ keeps the lower triangle and half of the

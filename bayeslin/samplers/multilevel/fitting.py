@@ -12,7 +12,7 @@ from bayeslin.errors import ConvergenceError
 from bayeslin.objective.blocks import end_to_end
 from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.samplers.multilevel.effects import Quadratic, eliminate
-from bayeslin.samplers.multilevel.scales import LogScales, Stretch
+from bayeslin.samplers.multilevel.scales import Dilution, LogScales, ScaleMap, Stretch
 from bayeslin.samplers.multilevel.target import JointTarget, PopulationTarget
 from bayeslin.samplers.target.normal import Normal, normal_at
 from bayeslin.solvers.marginal.descent import quasi_newton
@@ -21,6 +21,8 @@ from bayeslin.solvers.marginal.starts import moment_start
 
 _ROUGH = 0.05  # The squared distance from the marginal mode that is near enough, in posterior sds.
 _FEW_LEVELS = 60  # With more, an sd is known well enough that the coefficients need no stretch.
+_LEAST_SHARE = 0.05  # A scale with less of a level's variance is left out of its `Dilution`.
+_NO_INFORMATION = 1e-9
 _GROWTH = 1.05  # The factor on an sd, by which the coefficients' covariance is differentiated.
 
 
@@ -39,13 +41,26 @@ def first_target(problem: MultilevelProblem) -> tuple[JointTarget, Normal]:
     logs = [each.at(covariance) for each, covariance in zip(scales, covariances, strict=True)]
     spreads = map(_scale_spreads, scales, quadratics, roots)
     root = linalg.block_diag(guess.root, np.diag(np.concatenate(list(spreads))))
-    normal = Normal(np.concatenate([guess.centre, *logs]), root)
+    head = np.concatenate([guess.centre, *logs])[None]
+    spans = end_to_end([prior.size for prior in problem.priors], len(population))
+    sds = [
+        span.start + np.arange(prior.width)
+        for prior, span in zip(problem.priors, spans, strict=True)
+    ]
+    levels = [row for each in quadratics for row in small.diagonal(each.information)[..., 0]]
+    scale_map = ScaleMap.fitted(np.concatenate(sds), levels)
+    centre = scale_map.undone(head)
+    root[:, scale_map.index] /= scale_map.derivatives(centre)
     w = np.r_[w[: problem.effect_count], population.values(guess.centre)]
-    return fitted_target(problem, population, normal.centre[None], w[None]), normal
+    return fitted_target(problem, population, scale_map, head, w[None]), Normal(centre[0], root)
 
 
 def fitted_target(
-    problem: MultilevelProblem, population: PopulationTarget, heads: Array, ws: Array
+    problem: MultilevelProblem,
+    population: PopulationTarget,
+    scale_map: ScaleMap,
+    heads: Array,
+    ws: Array,
 ) -> JointTarget:
     """Return the target whose coordinates suit some points, given as `JointTarget.joint` does."""
     spans = end_to_end([prior.size for prior in problem.priors], len(population))
@@ -64,17 +79,32 @@ def fitted_target(
 
     quadratics, information = eliminated(centre)
     before, growth = covariance(information), {}
-    for each, span in scales:
-        for at in range(
-            span.start, span.start + each.prior.width * (each.prior.levels <= _FEW_LEVELS)
-        ):
-            wider = centre + np.log(_GROWTH) * (np.arange(len(centre)) == at)
-            growth[at] = (covariance(eliminated(wider)[1]) - before) / (_GROWTH**2 - 1)
+    shares = np.zeros((len(scales), len(centre)))
+    for which, (each, span) in enumerate(scales):
+        few, last = each.prior.levels <= _FEW_LEVELS, which + 1 == len(scales)
+        for at in range(span.start, span.start + each.prior.width * (few or not last)):
+            others, left = eliminated(centre + np.log(_GROWTH) * (np.arange(len(centre)) == at))
+            ratios = np.array(list(map(_variance_ratio, quadratics, others)))
+            shares[which + 1 :, at] = (ratios[which + 1 :] - 1).clip(0) / (_GROWTH**2 - 1)
+            if few:
+                growth[at] = (covariance(left) - before) / (_GROWTH**2 - 1)
     stretch = Stretch.fitted(centre, _linear_coordinates(problem), before, growth)
-    noise = None
+    shares[shares < _LEAST_SHARE] = 0
+    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1)
     if (scale := parameters.scale_position) is not None:
-        noise = float(np.mean(ws[:, problem.effect_count + scale] ** -2) ** -0.5)
-    return JointTarget(problem, population, scales, quadratics, stretch, noise)
+        # The quadratics hold at the noise's mean precision over the points.
+        noise = np.mean(ws[:, problem.effect_count + scale] ** -2) ** -0.5
+        centre[scale], shares[:, scale] = np.log(noise / parameters.unit[scale]), 1 - shares.sum(1)
+    dilutions = [
+        Dilution(np.flatnonzero(own), centre[own > 0], own[own > 0]) for own in shares.clip(0)
+    ]
+    return JointTarget(problem, population, scales, quadratics, scale_map, stretch, dilutions)
+
+
+def _variance_ratio(before: Quadratic, after: Quadratic) -> float:
+    """Return by how much a typical level's own estimate has grown more variable."""
+    old, new = (small.diagonal(each.information).sum(axis=0) for each in (before, after))
+    return float(np.median((old + _NO_INFORMATION) / (new + _NO_INFORMATION)))
 
 
 def _rough_mode(problem: MultilevelProblem, theta: Array) -> tuple[Array, Array, list[Array]]:

@@ -7,10 +7,9 @@ from scipy import linalg
 
 from bayeslin._utils.arrays import Array, slices
 from bayeslin.errors import ConvergenceError
-from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.samplers import hmc, running
 from bayeslin.samplers.base import Draws, Request
-from bayeslin.samplers.multilevel.fitting import first_target, fitted_target
+from bayeslin.samplers.multilevel.fitting import fitted_target
 from bayeslin.samplers.multilevel.metric import ArrowNormal
 from bayeslin.samplers.multilevel.target import JointTarget
 from bayeslin.samplers.target.normal import Normal
@@ -27,8 +26,8 @@ class JointChains(hmc.Chains):
     target: Any
     normal: Any
 
-    def __init__(self, problem: MultilevelProblem, request: Request) -> None:
-        target, head = first_target(problem)
+    def __init__(self, target: JointTarget, head: Normal, request: Request) -> None:
+        problem = target.multilevel
         # The largest factor's levels are independent given the rest, but a smooth's are not.
         dependent = target.effect_spans[not problem.priors[0].grouping.is_basis :]
         ends = [target.head_size, *(span.stop for span in dependent)]
@@ -65,17 +64,17 @@ class JointChains(hmc.Chains):
             if population.problem.penalty.hierarchical:
                 population, heads[:, :size] = population.refitted(heads[:, :size])
             few = self.rng.choice(len(ws), _CURVATURES, replace=False)
-            self.target = fitted_target(old.multilevel, population, heads, ws[few])
+            self.target = fitted_target(old.multilevel, population, old.scale_map, heads, ws[few])
             points = np.vstack([self.target.points(heads[at], ws[at]) for at in parts])
             gradients = np.vstack([self.target.gradient(points[at]) for at in parts])
         self.normal = self.normal.matching_gradients(points, gradients)
         return points
 
 
-def run(problem: MultilevelProblem, request: Request) -> Draws:
+def run(target: JointTarget, head: Normal, request: Request) -> Draws:
     """Warm up and sample."""
     try:
-        return JointChains(problem, request).sample(request, "HMC on partly centred effects")
+        return JointChains(target, head, request).sample(request, "HMC on partly centred effects")
     except np.linalg.LinAlgError:
         raise ConvergenceError(
             "HMC's warm-up found no metric for this posterior. Simplify the group terms, give "

@@ -1,26 +1,34 @@
 """Unbounded coordinates for the covariances, and for the coefficients whose spread follows them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import linalg, special
 
 from bayeslin._utils.arrays import Array
+from bayeslin.likelihoods.special import log1mexp
 from bayeslin.solvers.marginal.coordinates import ScalesAndAngles
 
+_LEAST_INFORMATION = 1e-6  # Effects are of order 1, so rows that say less say nothing.
 _COMPLEX_STEP = 1e-30  # f(x + ih) has the imaginary part h f'(x), with no rounding to speak of.
 
 
 class LogScales(ScalesAndAngles):
-    """Each sd is a coordinate's exponential, and each partial correlation a tanh."""
+    """Each sd is a coordinate's exponential, and each partial correlation 2 Φ(z) - 1.
+
+    A uniform correlation is then a standard normal z, whose tails are as short as the bulk's.
+    """
 
     def _parts(self, z: Array) -> tuple[Array, Array]:
-        return np.exp(z[..., : self.prior.width]), np.tanh(z[..., self.prior.width :])
+        return np.exp(z[..., : self.prior.width]), special.erf(
+            z[..., self.prior.width :] / np.sqrt(2)
+        )
 
     def at(self, covariance: Array) -> Array:
         sd, partial = self.prior.decomposed(covariance)
-        return np.r_[np.log(sd), np.arctanh(partial)]
+        return np.r_[np.log(sd), np.sqrt(2) * special.erfinv(partial)]
 
     def root(self, z: Array) -> Array:
         """Return Λ at a batch of coordinates."""
@@ -33,7 +41,8 @@ class LogScales(ScalesAndAngles):
         shapes = prior.eta + prior.vine_powers
         constant = sum(np.sum(density.log_constant(True)) for density in prior.densities)
         constant += np.log(prior.sd_unit).sum() - special.betaln(shapes, 0.5).sum()
-        jacobian = z[..., : prior.width].sum(-1) + np.log1p(-(partial**2)) @ (1 + prior.vine_powers)
+        jacobian = z[..., : prior.width].sum(-1) + np.log1p(-(partial**2)) @ prior.vine_powers
+        jacobian += _log_erf_derivative(z[..., prior.width :]).sum(-1)
         return prior.penalty(sd, partial) - jacobian - constant
 
     def pull_back(self, z: Array, by_root: Array) -> Array:
@@ -44,7 +53,108 @@ class LogScales(ScalesAndAngles):
             return by_log_sd
         steps = 1j * _COMPLEX_STEP * np.eye(prior.size)[prior.width :, None]
         by_angles = np.einsum("acij,cij->ca", self.root(z + steps).imag, by_root) / _COMPLEX_STEP
-        return np.hstack([by_log_sd, by_angles - 2 * (prior.eta + prior.vine_powers) * partial])
+        angles = z[..., prior.width :]
+        by_partial = -2 * (prior.eta - 1 + prior.vine_powers) * partial / (1 - partial**2)
+        return np.hstack(
+            [by_log_sd, by_angles + by_partial * np.exp(_log_erf_derivative(angles)) - angles]
+        )
+
+
+def _log_erf_derivative(z: Array) -> Array:
+    """Return the log of the derivative of 2 Φ(z) - 1."""
+    return (np.log(2 / np.pi) - z**2) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class ScaleMap:
+    """Coordinates x for the sds, with sd = noise · sinh(y) and y = -width · log Φ(-x).
+
+    An sd far above the noise in a level's own estimate is nearly normal in its log. One below it
+    cannot be told from 0, so its log has a tail that is many times as long as its bulk is wide.
+    The sinh stabilises the variance over both ranges, and the second map makes both tails normal.
+
+    Attributes
+    ----------
+    index
+        Where the sds lie in a point.
+    noise, width
+        For each, a typical level's standard error, and about the posterior sd of y near 0.
+    """
+
+    index: Array
+    noise: Array
+    width: Array
+
+    @classmethod
+    def fitted(cls, index: Array, information: Sequence[Array]) -> Self:
+        """Fit it to what each level's rows say of the effect that each sd belongs to."""
+        information = [each + _LEAST_INFORMATION for each in information]
+        levels = np.array([each.sum() ** 2 / (each @ each) for each in information])
+        noise = np.array([each.mean() for each in information]) ** -0.5
+        return cls(index, noise, (2 / levels) ** 0.25 / 2)
+
+    def applied(self, points: Array) -> Array:
+        """Return the points with log sds in the place of x."""
+        y, moved = self._argument(points), points.copy()
+        moved[:, self.index] = np.log(self.noise / 2) + y + log1mexp(2 * y)
+        return moved
+
+    def undone(self, heads: Array) -> Array:
+        """Invert `applied`."""
+        rise, points = np.arcsinh(np.exp(heads[:, self.index]) / self.noise), heads.copy()
+        points[:, self.index] = -special.ndtri_exp(-rise / self.width)
+        return points
+
+    def derivatives(self, points: Array) -> Array:
+        """Return the derivative of each log sd in its x."""
+        return self.width * self._hazard(points) / np.tanh(self._argument(points))
+
+    def pull_back(self, points: Array, gradient: Array) -> None:
+        """Turn a log density's gradient at the applied points, in place, into that at these."""
+        hazard, y = self._hazard(points), self._argument(points)
+        by_argument = gradient[:, self.index] / np.tanh(y) - 2 / np.sinh(2 * y)
+        gradient[:, self.index] = (by_argument * self.width + 1) * hazard - points[:, self.index]
+
+    def _argument(self, points: Array) -> Array:
+        return -self.width * special.log_ndtr(-points[:, self.index])
+
+    def _hazard(self, points: Array) -> Array:
+        """Return φ(x) / Φ(-x), the derivative of y / width."""
+        return np.sqrt(2 / np.pi) / special.erfcx(points[:, self.index] / np.sqrt(2))
+
+
+@dataclass(frozen=True, eq=False)
+class Dilution:
+    """What a factor's information is multiplied by, as some scales move from their central values.
+
+    A level's own estimate has a variance that is a constant plus multiples of the noise's variance,
+    and of those of the factors that are nested in it.
+
+    Attributes
+    ----------
+    index, centre, shares
+        Where the scales' logs lie in a head, their central values, and the share of that variance
+        that each accounts for there.
+    """
+
+    index: Array
+    centre: Array
+    shares: Array
+
+    def precision(self, head: Array) -> Any:
+        """Return the multiplier at each head."""
+        return (
+            1 / (1 - self.shares.sum() + self._parts(head).sum(axis=1)) if len(self.index) else 1.0
+        )
+
+    def pull_back(self, head: Array, by_log_precision: Array, gradient: Array) -> None:
+        """Add what comes through the multiplier to a gradient in the head."""
+        if len(self.index):
+            by_variance = by_log_precision * self.precision(head)
+            gradient[:, self.index] -= 2 * by_variance[:, None] * self._parts(head)
+
+    def _parts(self, head: Array) -> Array:
+        return np.exp(2 * (head[:, self.index] - self.centre)) * self.shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +200,10 @@ class Stretch:
         """Return the stretch along each axis, and each sd² over its central value."""
         ratios = np.exp(2 * (points[:, self.sds] - self.log_sd))
         return np.sqrt(1 + (ratios - 1) @ self.shares), ratios
+
+    def log_jacobian(self, points: Array) -> Array:
+        """Return the log of the volume that the stretch makes. It leaves the sds as they are."""
+        return np.log(self.factors(points)[0]).sum(axis=1)
 
     def applied(self, points: Array, power: int = 1) -> Array:
         """Return the points stretched, or with a power of -1 shrunk."""

@@ -6,6 +6,7 @@ largest factor last. The first two parts are its head.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.objective.blocks import end_to_end
 from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.samplers.multilevel.effects import Conditional, Quadratic
-from bayeslin.samplers.multilevel.scales import LogScales, Stretch
+from bayeslin.samplers.multilevel.scales import Dilution, LogScales, ScaleMap, Stretch
 from bayeslin.samplers.target.density import Target
 
 
@@ -25,6 +26,17 @@ class PopulationTarget(Target):
         """Return the values at the points."""
         return self.problem.parameters.values(self._place(points).theta)
 
+    def log_prior(self, points: Array) -> tuple[Array, Array]:
+        """Return the values at the points, and the target's log density there without a loss."""
+        at = self._place(points)
+        values = self.problem.parameters.values(at.theta)
+        return values, self._with_loss(at, values, 0.0)
+
+    def _with_loss(self, at: Any, values: Array, loss: Any) -> Array:
+        objective = loss + self._rest.penalty.value(values)
+        outside = self.problem.parameters.outside(at.theta)
+        return self._log_density(at, np.where(outside, np.inf, objective))
+
     def opened(self, points: Array) -> tuple[Array, Callable[[Any, Array], tuple[Array, Array]]]:
         """Return the values, and what turns a loss and its gradient there into the target's."""
         at, parameters, penalty = self._place(points), self.problem.parameters, self._rest.penalty
@@ -33,10 +45,8 @@ class PopulationTarget(Target):
         def close(loss: Any, by_values: Array) -> tuple[Array, Array]:
             by_theta = (by_values + penalty.gradient(values)) * parameters.stretch(values)
             gradient = self._gradient(at, by_theta)
-            if loss is None:
-                return np.zeros(len(points)), gradient
-            objective = np.where(parameters.outside(at.theta), np.inf, loss + penalty.value(values))
-            return self._log_density(at, objective), gradient
+            total = np.zeros(len(points)) if loss is None else self._with_loss(at, values, loss)
+            return total, gradient
 
         return values, close
 
@@ -56,18 +66,19 @@ class JointTarget:
 
     Attributes
     ----------
-    quadratics, stretch
-        What the effects' coordinates and the coefficients' are built from.
-    noise
-        The noise's scale at which the quadratics hold, if the likelihood has a free one.
+    quadratics, scale_map, stretch
+        What the coordinates of the effects, the sds and the coefficients are built from.
+    dilutions
+        How each quadratic weakens as the noise and the larger factors' sds grow.
     """
 
     multilevel: MultilevelProblem
     population: PopulationTarget
     scales: list[tuple[LogScales, slice]]
     quadratics: list[Quadratic]
+    scale_map: ScaleMap
     stretch: Stretch
-    noise: float | None
+    dilutions: list[Dilution]
 
     # The moves that HMC adds for cones and separate modes are not used here.
     conical, jumps, modes = False, (), None
@@ -80,30 +91,43 @@ class JointTarget:
         """The number of coordinates that are not effects'."""
         return self.scales[-1][1].stop
 
-    @property
+    @cached_property
     def effect_spans(self) -> list[slice]:
         """Where each factor's effects lie in a point."""
         sizes = [span.stop - span.start for span in self.multilevel.spans]
         return end_to_end(sizes[::-1], self.head_size)[::-1]
 
     def joint(self, points: Array) -> tuple[Array, Array]:
-        """Return the head with its stretch applied, and w."""
+        """Return the head with log sds and with its stretch applied, and w."""
         at = self._place(points)
         return at.head, at.w.T
 
     def points(self, head: Array, w: Array) -> Array:
         """Invert `joint`."""
         parts = [
-            self._conditional(which, head, w.T).coordinates(w.T[span]).T
+            self.conditional(which, head, w.T).coordinates(w.T[span]).T
             for which, span in enumerate(self.multilevel.spans)
         ]
-        return np.hstack([self.stretch.applied(head, -1), *parts[::-1]])
+        return np.hstack([self.scale_map.undone(self.stretch.applied(head, -1)), *parts[::-1]])
 
     def report(self, points: Array) -> Array:
         """Return the reported vectors at the points."""
-        (head, w), count = self.joint(points), self.multilevel.effect_count
+        return self.reported(*self.joint(points))
+
+    def reported(self, head: Array, w: Array) -> Array:
+        """Return the reported vectors, given what `joint` returns."""
+        count = self.multilevel.effect_count
         covariances = [scales.covariance(head[:, span]) for scales, span in self.scales]
         return self.multilevel.report(w[:, count:], covariances, w[:, :count])
+
+    def head(self, points: Array) -> Array:
+        """Return the first result of `joint`, for which the points need no effects."""
+        return self.stretch.applied(self.scale_map.applied(points[:, : self.head_size]))
+
+    def scales_log_prior(self, points: Array, head: Array) -> Array:
+        """Return the log prior density of the covariances' coordinates."""
+        penalty = sum(scales.penalty(head[:, own]) for scales, own in self.scales)
+        return np.log(self.scale_map.derivatives(points)).sum(axis=1) - penalty
 
     def log_density(self, points: Array) -> Array:
         """Return log(prior × likelihood) with every constant."""
@@ -118,44 +142,42 @@ class JointTarget:
         at, problem = self._place(points), self.multilevel
         loss, by_w = problem.joint_loss.value_and_gradient(at.w.T, value)
         by_w, count, gradient = -by_w.T, problem.effect_count, np.empty_like(points)
-        parts = zip(at.conditionals, problem.spans, self.effect_spans, self.scales, strict=True)
-        for conditional, span, place, (scales, own) in parts:
+        by_scales = np.zeros_like(at.head)
+        for which, (scales, own) in enumerate(self.scales):
+            conditional, span = at.conditionals[which], problem.spans[which]
             by_v, by_root, by_later, by_precision = conditional.pull_back(by_w[span])
             by_w[span.stop :] += by_later
-            gradient[:, place] = by_v.T
+            gradient[:, self.effect_spans[which]] = by_v.T
             gradient[:, own] = scales.pull_back(at.head[:, own], by_root.transpose(2, 0, 1))
-            if self.noise is not None:
-                by_w[self._noise_at] -= 2 * by_precision / at.w[self._noise_at]
+            self.dilutions[which].pull_back(at.head, by_precision, by_scales)
             if value:
-                loss = loss + scales.penalty(at.head[:, own]) - conditional.log_density()
+                loss = loss - conditional.log_density()
         if value:
-            loss -= np.log(self.stretch.factors(points)[0]).sum(axis=1)
-        size = len(self.population)
+            loss -= self.scales_log_prior(points, at.head) + self.stretch.log_jacobian(at.head)
+        size, head = len(self.population), points[:, : self.head_size]
         total, gradient[:, :size] = at.close(loss if value else None, -by_w[count:].T)
-        self.stretch.pull_back(points, gradient)
+        gradient[:, : self.head_size] += by_scales
+        self.stretch.pull_back(self.scale_map.applied(head), gradient)
+        self.scale_map.pull_back(head, gradient)
         return total, gradient
 
     def missed_mode(self, reported: Array) -> None:
         """Return nothing, since no modes are searched for."""
 
-    @property
-    def _noise_at(self) -> int:
-        position = self.multilevel.parameters.scale_position
-        assert position is not None
-        return self.multilevel.effect_count + position
-
     def _place(self, points: Array) -> _Place:
-        problem, head = self.multilevel, self.stretch.applied(points[:, : self.head_size])
+        problem, head = self.multilevel, self.head(points)
         values, close = self.population.opened(head[:, : len(self.population)])
         w = np.empty((problem.effect_count + values.shape[1], len(points)))
         w[problem.effect_count :], conditionals = values.T, list[Conditional]()
         for which, place in reversed(list(enumerate(self.effect_spans))):
-            conditionals.insert(0, self._conditional(which, head, w))
+            conditionals.insert(0, self.conditional(which, head, w))
             w[problem.spans[which]] = conditionals[0].effects(points[:, place].T)
         return _Place(head, close, conditionals, w)
 
-    def _conditional(self, which: int, head: Array, w: Array) -> Conditional:
+    def conditional(self, which: int, head: Array, w: Array) -> Conditional:
+        """Return the map to one factor's effects, given the later entries of w as columns."""
         (scales, own), later = self.scales[which], w[self.multilevel.spans[which].stop :]
         root = np.ascontiguousarray(scales.root(head[:, own]).transpose(1, 2, 0))[:, :, None]
-        precision = 1.0 if self.noise is None else (self.noise / w[self._noise_at]) ** 2
-        return Conditional(self.quadratics[which], root, later, precision)
+        return Conditional(
+            self.quadratics[which], root, later, self.dilutions[which].precision(head)
+        )
