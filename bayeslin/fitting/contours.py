@@ -21,6 +21,7 @@ from bayeslin.solvers.profiles import Profile, Surface
 
 _SIDE, _PENALTY_SIDE = 41, 201  # Points along an axis. A penalty is cheap, and may have corners.
 _MOST_PARAMETERS, _MOST_ROWS = 30, 20_000  # Each of 1,681 points is two minimisations.
+_MOST_KINKED_ROWS = 2_000  # A piecewise-linear loss takes some ten times the passes.
 _REACH = 2.5  # Standard errors that are shown about the estimates.
 _LONGEST_STEP = 4.0  # Times the first. A path that diverges is drawn until its steps are longer.
 _MARGIN = 0.2  # Of the range that the marked points span.
@@ -95,10 +96,11 @@ def require_drawable(problem: Problem) -> None:
     if problem.penalty.selected.any():
         raise SpecError("The 'l0' penalty is level except on the axes, so it has no contours.")
     rows = 0 if problem.likelihood.quadratic else len(problem.rows)
-    if len(problem) > _MOST_PARAMETERS or rows > _MOST_ROWS:
+    most = _MOST_KINKED_ROWS if problem.likelihood.piecewise_linear else _MOST_ROWS
+    if len(problem) > _MOST_PARAMETERS or rows > most:
         raise SpecError(
             f"The plot takes up to {_MOST_PARAMETERS} parameters and, unless the noise is "
-            f"Gaussian, {_MOST_ROWS:,} rows. Draw a smaller model, or a sample of the rows."
+            f"Gaussian, {most:,} rows of this loss. Draw a smaller model, or a sample of the rows."
         )
 
 

@@ -12,6 +12,7 @@ from bayeslin.data.design.rows import Observed
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods import Bernoulli, Likelihood
 from bayeslin.likelihoods.classes import TwoClasses
+from bayeslin.likelihoods.wrapper import Wrapper
 from bayeslin.plots import objectives
 
 _GRID = np.arange(-400, 401) / 100  # It holds 0 and 1, where losses have their kinks.
@@ -50,14 +51,15 @@ def plot_losses(likelihoods: Any = _LOSSES, ax: Any = None) -> Any:
             losses = {_name(family): _loss(family, _GRID, 1) for family in families}
             losses["0-1 loss"] = 1.0 * (_GRID <= 0)
             x, y = "Predictor wᵀx of a row with y = +1", "Loss"
-        elif all(family.location and not family.roles for family in families):
+        elif all(map(_is_of_residual, families)):
             losses = {_name(family): _loss(family, -_GRID, 0.0) for family in families}
             losses = {name: loss - loss[len(_GRID) // 2] for name, loss in losses.items()}
             x, y = "Residual y - wᵀx", "Loss, less its value at 0"
         else:
             raise SpecError(
                 "plot_losses() draws losses of a residual, such as 'gaussian' and 'huber', or of "
-                "two classes, such as 'bernoulli' and 'hinge'. Give one kind, with no columns."
+                "two classes, such as 'bernoulli' and 'hinge'. Give one kind, with no columns "
+                "or limits."
             )
     table = pd.DataFrame(losses, pd.Index(_GRID, name=x))
     return objectives.shapes(table, y, "The loss of one row", _HIGHEST_LOSS, ax)
@@ -102,6 +104,11 @@ def _listed(name: str, given: Any) -> list[Any]:
     if not listed:
         raise SpecError(f"'{name}' is empty, so there is nothing to draw.")
     return listed
+
+
+def _is_of_residual(family: Likelihood) -> bool:
+    """Tell whether a row's loss depends on nothing but y - eta and the extras."""
+    return family.location and not family.roles and not isinstance(family, Wrapper)
 
 
 def _name(family: Likelihood) -> str:

@@ -227,6 +227,15 @@ class Cells(Keyed):
     def counts(self, X: Matrix, labels: ClassMembers) -> Array:
         return super().counts(X, labels).T
 
+    def learn_more(self, X: Matrix, labels: ClassMembers, known: Tables) -> Conjugate:
+        try:
+            return super().learn_more(X, labels, known)
+        except NoEstimateError:
+            raise DataError(
+                "The new rows hold an x that Counting has no table for, and update() adds none. "
+                "Fit the model again on all the rows."
+            ) from None
+
     def averaged_groups(self, X: Matrix, labels: ClassMembers) -> Array:
         return self.find(X)
 

@@ -195,7 +195,8 @@ class PointFit(PointInference):
         perfect = self._info.layout.having("correlation") & np.isclose(
             abs(self.estimate), 1, 1e-9, 0
         )
-        return np.where(perfect | (spread == 0) & (self.estimate == 0), np.nan, spread)
+        at_edge = (self.estimate == 0) | self._info.layout.having("share")
+        return np.where(perfect | (spread == 0) & at_edge, np.nan, spread)
 
     @property
     def se(self) -> pd.Series | pd.DataFrame:

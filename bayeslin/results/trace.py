@@ -155,7 +155,7 @@ class Trace(Shown):
         """
         shown = self._largest
         if terms is not None:
-            wanted = [terms] if isinstance(terms, str) else terms
+            wanted = np.ravel(terms).tolist() or [""]
             keys = map(self._labels.key, wanted)
             shown = self.weights[[check_choice("term", key, list(self.weights)) for key in keys]]
         return objectives.weights(shown.rename(columns=self._labels), self._heading, ax)

@@ -53,6 +53,7 @@ def test_the_links():
         (bl.plot_losses, ["gaussian", "hinge"], "one kind"),
         (bl.plot_losses, ["poisson"], "one kind"),
         (bl.plot_losses, [{"name": "student", "nu": "estimate"}], "a number"),
+        (bl.plot_losses, [{"name": "gaussian", "censor_below": 0}], "limits"),
         (bl.plot_losses, [], "empty"),
         (bl.plot_links, ["logti"], "logit"),
     ],

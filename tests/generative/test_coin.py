@@ -50,6 +50,7 @@ def test_each_estimate_predicts_the_next_flip():
 def test_a_run_of_heads_has_an_mle_of_one_and_a_map_below_it(flips, settings):
     model = coin({"y": flips}, prior="beta", **settings)
     assert [heads(model.mle()), heads(model.map())] == pytest.approx([1, 4 / 5])
+    assert model.mle().se.isna().all(axis=None)
     assert heads(model.sample()) == pytest.approx(5 / 7)
 
 
