@@ -219,7 +219,10 @@ def _likelihood(
     knots = knots if mle is None else np.union1d(knots, [mle])
     loss = profile.minima(knots[:, None])
     if np.isneginf(loss).any():
-        return Curve("likelihood: unbounded")
+        at_mle = -np.inf if mle is None else loss[np.searchsorted(knots, mle)]
+        if np.isneginf(at_mle):
+            return Curve("likelihood: unbounded")
+        loss[loss < at_mle] = np.inf  # Like the MLE, it leaves out Student's spike at a tiny nu.
     if (known := np.isfinite(loss)).sum() < 2:
         return Curve("likelihood: not found")
     between = scipy.interpolate.PchipInterpolator(knots[known], loss[known], extrapolate=False)

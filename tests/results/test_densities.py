@@ -131,6 +131,14 @@ def test_an_exact_fit_has_no_likelihood_to_draw():
     assert np.isnan(likelihood).all()
 
 
+def test_students_likelihood_of_nu_is_drawn_beside_its_spike():
+    model = bl.Model(FORMULA, PLANT, likelihood={"name": "student", "nu": "estimate"})
+    x, _, likelihood, *_ = drawn(model, "nu")
+    fixed = [model.replace(likelihood={"name": "student", "nu": nu}).mle().loglik for nu in (3, 30)]
+    logs = np.log(np.interp([3, 30], x, likelihood))
+    assert np.diff(logs) == pytest.approx(np.diff(fixed), abs=0.01)
+
+
 def test_what_has_no_density_is_refused():
     apart = {"x": [-2, -1, 1, 2], "y": [0, 0, 1, 1]}
     with pytest.raises(bl.NoEstimateError, match="no posterior"):
