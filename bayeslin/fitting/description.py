@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.data.design.matrix import INTERCEPT
+from bayeslin.data.formula.smooth_terms import is_smooth
 from bayeslin.data.formula.terms import parse_formula
 from bayeslin.objective.assembly import SLOPES
 from bayeslin.objective.basis import MixedColumns
@@ -25,8 +26,10 @@ _STAND_IN = 987654  # A value for lam that is easy to find again in a penalty's 
 def title(spec: Spec, ranking: bool = False) -> str:
     """Return the model's statistical name."""
     likelihood, prior = spec.likelihood, spec.prior
-    if spec.formula and parse_formula(spec.formula).group_terms:
-        name = f"{'Linear regression' if likelihood.quadratic else likelihood.title} (multilevel)"
+    parsed = parse_formula(spec.formula) if spec.formula else None
+    if parsed and (parsed.group_terms or any(map(is_smooth, parsed.placeholders.values()))):
+        kind = "multilevel" if parsed.group_terms else "additive"
+        name = f"{'Linear regression' if likelihood.quadratic else likelihood.title} ({kind})"
         return f"{name}, {prior.title} prior" if prior.penalty_text or prior.bounded else name
     if likelihood.quadratic and prior.weak and isinstance(prior, Gaussian):
         return "Linear regression, Gaussian prior"  # Too weak a prior to be called ridge.

@@ -79,7 +79,8 @@ class SurvivalCurves(Report):
         """
         arm = self.frame.columns[0]
         table = self.frame.set_index(arm, append=True).rename(columns={"estimate": "survival"})
-        wide = table[["survival", "lower", "upper"]].unstack(level=0).loc[self.frame[arm].unique()]
+        wide = table[["survival", "lower", "upper"]].unstack(level=0)
+        wide = wide.reindex(self.frame[arm].unique())  # `loc` would take boolean arms as a mask.
         return plots.survival(wide, "Time", self.heading, self.estimator, steps=self._steps, ax=ax)
 
 
