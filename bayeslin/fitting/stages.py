@@ -174,6 +174,6 @@ def _require_plain_likelihood(bound: Bound, spec: Spec) -> None:
         )
     if tuned_prior(spec):
         raise SpecError(
-            "lam='cv' and lam='evidence' take no group terms. Give lam a number, or use "
+            "lam='cv' and lam='evidence' take no group terms or smooths. Give lam a number, or use "
             "lam='learn' with sample()."
         )

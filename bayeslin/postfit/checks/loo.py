@@ -19,12 +19,16 @@ from bayeslin.objective.binding.recipe import UsedRows
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit import inference
 from bayeslin.postfit.checks import exact_loo, pareto
+from bayeslin.postfit.checks.along_lines import Lines
 from bayeslin.postfit.checks.group_likelihood import HeldOutLevel, nested_in
 from bayeslin.postfit.predict import training_rows
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.samplers.base import Draws, Request
 from bayeslin.solvers.gaussian import ridge
 
+# Pareto's k ignores the weights' size, and is large for a row that every draw predicts well.
+# Weights within this ratio of each other have no tail to speak of.
+_FLAT = 2
 _MARGIN = 30  # So far beyond every log density, a logistic weight is within 1e-13 of 0 or 1.
 
 
@@ -157,7 +161,13 @@ def leave_one_out(
             elpd, fitted, k = training_rows.by_row(problem.rows, smoothed, len(vectors))
         refitted, bad = np.zeros(len(k), bool), np.flatnonzero(k > good_k)
         if isinstance(rows := problem.rows, Rows):
-            for row in bad[np.argsort(-k[bad])][:refit]:
+            worst = bad[np.argsort(-k[bad])][:refit]
+            if draws.mixing and len(worst):  # Independent draws are cheap to make again.
+                lines = Lines(problem, rows, info.layout, vectors)
+                found = lines.held_out(worst, left_out(rows)[worst])
+                refitted[worst] = ~np.isnan(found)
+                elpd[worst] = np.where(refitted[worst], found, elpd[worst])
+            for row in worst[~refitted[worst]]:
                 one = rows.take(slice(row, row + 1))
                 share = float(left_out(one)[0])
                 try:
@@ -225,7 +235,9 @@ def _smoothed(logs: Array, shares: Any) -> Array:
     fitted = np.log(densities.mean(axis=1)) + highest[:, 0]
     logs -= lowest
     weights = np.exp(logs * -shares)
+    flat = (highest - lowest) * shares < np.log(_FLAT)
     k = pareto.smooth(weights[:, tail::-1])
+    k[flat[:, 0] & (k > pareto.largest_good_k(max(logs.shape[1], 2)))] = np.nan
     held_out = np.log(np.einsum("ns,ns->n", weights, densities) / weights.sum(axis=1))
     # An average is no less than its least term, even where every product has underflowed.
     return np.stack([np.maximum(held_out + highest[:, 0], lowest[:, 0]), fitted, k])

@@ -15,6 +15,7 @@ from bayeslin._utils.arrays import Array
 _FIRST_STEP = 1e-5  # In sds of the variable.
 _SHRINK, _MOST_STEPS = 16, 40  # The last step is 1e-52 sds.
 _AGREEMENT = 1e-6  # Between two quotients, relative to their size.
+_ROUGH_AGREEMENT = 1e-3  # It serves where round-off allows no better.
 _ROUND_OFF = 8 * np.finfo(float).eps  # Of a difference of features, relative to their size.
 _SAME_RISE = 1e-3  # A rise that changes by less than this share as the step shrinks is a jump.
 
@@ -45,23 +46,33 @@ def differentiate(features: Callable[[Array, Array], Any], x: Array, ends: Any) 
     typical = abs(previous).mean(axis=0)
     units = np.divide(1, typical, out=np.zeros_like(typical), where=typical > 0)
     slopes, jumps = sparse.csr_array(previous.shape), np.zeros(len(x), bool)
-    steep = np.ones(len(x), bool)
+    steep, last_gap = np.ones(len(x), bool), np.full(len(x), np.inf)
+    earlier = previous
     for _ in range(_MOST_STEPS):
         rise, step = abs(previous) @ units * width, step / _SHRINK
         current, round_off, width = _quotients(features, rows, x[rows], step, ends)
         size = abs(current) @ units
         gap = abs(current - previous) @ units
         agreed = (gap <= _AGREEMENT * (1 + size) + round_off @ units) & (width > 0)
+        # A feature whose own terms cancel, as a spline's do, shows its round-off as a growing gap.
+        noisy = ~agreed & (last_gap < np.minimum(gap, _ROUGH_AGREEMENT * size))
+        best = _scaled(previous, agreed) + _scaled(earlier, noisy)
+        agreed |= noisy
         jumped = ~agreed & (abs(size * width - rise) < _SAME_RISE * rise)
         found = np.flatnonzero(agreed)
         placed = sparse.csr_array((np.ones(len(found)), (rows[found], found)), (len(x), len(rows)))
-        slopes += placed @ previous  # The longer step has the smaller round-off.
+        slopes += placed @ best  # The longer step has the smaller round-off.
         jumps[rows[jumped]], steep[rows[agreed | jumped]] = True, False
         going = np.flatnonzero(~agreed & ~jumped & (width > 0))
         if not len(going):
             break
-        rows, previous, width = rows[going], current[going], width[going]
+        rows, earlier, previous = rows[going], previous[going], current[going]
+        width, last_gap = width[going], gap[going]
     return Derivatives(slopes, jumps, steep)
+
+
+def _scaled(matrix: Any, by_row: Array) -> Any:
+    return sparse.diags_array(by_row * 1.0, format="csr") @ matrix
 
 
 def _quotients(
@@ -70,5 +81,6 @@ def _quotients(
     """Return the difference quotients, a bound on their round-off, and the differences' widths."""
     low, high = np.clip([x - step, x + step], *ends)
     below, above = features(rows, low), features(rows, high)
-    per_width = sparse.diags_array(np.where(high > low, 1 / (high - low), 0), format="csr")
-    return per_width @ (above - below), _ROUND_OFF * per_width @ abs(above), high - low
+    per_width = np.where(high > low, 1 / (high - low), 0)
+    round_off = _scaled(abs(above), _ROUND_OFF * per_width)
+    return _scaled(above - below, per_width), round_off, high - low

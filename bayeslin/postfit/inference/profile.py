@@ -23,6 +23,9 @@ from bayeslin.solvers.base import Solution
 _MOST_STEPS = 200  # Of Newton's method on one plane.
 _MOST_DOUBLINGS = 40  # A limit beyond 2^40 standard errors is taken as infinite.
 _MOST_HALVINGS = 40
+# Newton's method finds a limit near Wald's, since the root of the deviance is nearly linear there.
+# Its last step, as a share of Wald's reach, leaves about the square as error.
+_QUICK_STEPS, _LAST_STEP = 5, 1e-4
 _SCAN = 10  # Points tried within one doubling that has stepped over a valley.
 _CONVERGED_FALL = 1e-11  # A step that promises less is not taken.
 _ACCEPTED_FALL = 1e-5  # If no step helps, this much promise moves a limit by 1e-5 standard errors.
@@ -111,7 +114,18 @@ class _Profile:
             rise = minimum(distance) - self.solution.value
             return float(min(np.sqrt(2 * max(rise, 0)), 10 * cutoff) - cutoff)
 
-        near = 0.0
+        near, guess = 0.0, reach
+        for _ in range(_QUICK_STEPS if not problem.box.bounded[involved].any() else 0):
+            gap = excess(guess) if reach / 2 < guess < min(2 * reach, furthest) else np.inf
+            if not abs(gap) < cutoff or guess not in self.visited:
+                break
+            # On the plane, the gradient's part along the normal is the profile's own derivative.
+            along = problem.gradient(self.visited[guess]) @ normal / (normal @ normal)
+            if not along > 0:
+                break
+            guess += (step := -gap * (gap + cutoff) / along)
+            if abs(step) < _LAST_STEP * reach:
+                return centre + guess
         for doubling in range(_MOST_DOUBLINGS):
             far = min(float(reach * 2.0 ** (doubling - 1)), furthest)
             if minimum(far) < self.solution.value - _ACCEPTED_FALL:
@@ -139,7 +153,9 @@ class _Profile:
                 return at.value  # It is not rejected, however much further it would fall.
             step = self._step(theta, at.gradient, at.hessian)
             fall = -at.gradient @ step
-            better = self._line_search(theta, step, at.value) if fall > _CONVERGED_FALL else None
+            # Where little is promised, a step fails by rounding, which no shorter step cures.
+            tries = _MOST_HALVINGS if fall > _ACCEPTED_FALL else 2 * int(fall > _CONVERGED_FALL)
+            better = self._line_search(theta, step, at.value, tries) if tries else None
             within_bounds = abs(at.gradient @ (self._clipped(theta + step) - theta))
             if better is None and min(fall, within_bounds) < _ACCEPTED_FALL:
                 self.visited[distance] = theta
@@ -169,13 +185,10 @@ class _Profile:
                 return step
             held |= blocked
 
-    def _line_search(self, theta: Array, step: Array, value: float) -> Array | None:
+    def _line_search(self, theta: Array, step: Array, value: float, tries: int) -> Array | None:
         """Return the first lower point along a step, which is cut to a few times theta's size."""
         longest = min(1.0, 5 * (1 + np.abs(theta).max()) / np.abs(step).max())
-        trials = (
-            self._clipped(theta + step * longest / 2**halvings)
-            for halvings in range(_MOST_HALVINGS)
-        )
+        trials = (self._clipped(theta + step * longest / 2**halvings) for halvings in range(tries))
         return next((trial for trial in trials if self.problem.objective(trial) < value), None)
 
     def _clipped(self, theta: Array) -> Array:

@@ -7,6 +7,7 @@ from scipy import special, stats
 
 import bayeslin as bl
 from bayeslin.postfit.checks import pareto
+from bayeslin.postfit.checks.along_lines import Lines
 
 CONJUGATE = {
     "known sigma": {"likelihood": {"name": "gaussian", "sigma": 0.7}},
@@ -91,6 +92,39 @@ def test_a_bad_row_is_refitted_to_the_value_that_quadrature_gives():
     assert not loo.unreliable
     assert loo.pointwise["refitted"].tolist() == [False] * 7 + [True]
     assert loo.pointwise["elpd"].to_numpy() == pytest.approx(exact, abs=0.1)
+
+
+def rare_levels(likelihood, terms):
+    """Return a model in which rows 0 to 2 each have a level of their own."""
+    data = simulate(likelihood, 40)[0].assign(g=[*"abc", *np.resize([*"defghi"], 37)])
+    data.loc[:2, "y"] += [6, 9, 12]
+    return bl.Model(f"y ~ x0 + {terms}", data, likelihood=likelihood)
+
+
+@pytest.mark.parametrize(("likelihood", "terms"), [("poisson", "g"), ("gaussian", "(1 | g)")])
+def test_integrating_along_a_rows_predictor_gives_what_sampling_again_does(
+    likelihood, terms, monkeypatch
+):
+    fit = rare_levels(likelihood, terms).sample(draws=5000, seed=1)
+    problem, vectors = fit._problem, fit._distribution().draws
+    with np.errstate(all="ignore"):
+        found = Lines(problem, problem.rows, fit._info.layout, vectors).held_out(
+            np.arange(1, 3), np.ones(2)
+        )
+    monkeypatch.setattr(Lines, "_usable", False)
+    monkeypatch.setattr(pareto, "largest_good_k", lambda _: 0.5)
+    again = fit.loo(refit=4).pointwise.iloc[1:3]
+    assert again["refitted"].all()
+    assert found == pytest.approx(again["elpd"].to_numpy(), abs=0.15)
+
+
+def test_rows_that_every_draw_predicts_are_not_unreliable():
+    x = np.linspace(-1, 1, 200)
+    fit = bl.Model("y ~ x", {"x": x, "y": x > 0}, likelihood="bernoulli").sample(seed=1)
+    rough = fit.loo(refit=0)
+    assert rough.pointwise["pareto_k"].isna().any()
+    assert all(abs(x[row]) < 0.2 for row in rough.unreliable)
+    assert not fit.loo().unreliable
 
 
 def test_weights_are_copies():

@@ -49,3 +49,13 @@ def test_a_small_slope_survives_a_large_response():
     fit = bl.Model("y ~ log(x)", {"x": x, "y": 1e10 + np.log(x) + np.cos(99 * x)}).mle()
     effect = fit.marginal_effects().to_frame()["effect"].item()
     assert effect == pytest.approx(fit.coef.iloc[1] * np.mean(1 / x))
+
+
+def test_a_smooth_of_clustered_values_has_a_slope_despite_its_round_off():
+    rng = np.random.default_rng(0)
+    x = np.r_[np.geomspace(2, 140, 34), np.linspace(7000, 9100, 10)]
+    data = pd.DataFrame({"x": x, "y": np.log(x) + rng.normal(size=len(x))})
+    fit = bl.Model("y ~ s(x)", data).map()
+    low, high = (fit.predict({"x": x + step})["mean"].mean() for step in (-0.01, 0.01))
+    effect = fit.marginal_effects().to_frame()["effect"].item()
+    assert effect == pytest.approx((high - low) / 0.02, rel=1e-3)
