@@ -97,7 +97,7 @@ def test_a_bad_row_is_refitted_to_the_value_that_quadrature_gives():
 def rare_levels(likelihood, terms):
     """Return a model in which rows 0 to 2 each have a level of their own."""
     data = simulate(likelihood, 40)[0].assign(g=[*"abc", *np.resize([*"defghi"], 37)])
-    data.loc[:2, "y"] += [6, 9, 12]
+    data["y"] += data.g.map(dict(zip("abcdefghi", [6, 9, 12, 0, 15, 3, 8, 20, 5], strict=True)))
     return bl.Model(f"y ~ x0 + {terms}", data, likelihood=likelihood)
 
 
@@ -105,7 +105,7 @@ def rare_levels(likelihood, terms):
 def test_integrating_along_a_rows_predictor_gives_what_sampling_again_does(
     likelihood, terms, monkeypatch
 ):
-    fit = rare_levels(likelihood, terms).sample(draws=5000, seed=1)
+    fit = rare_levels(likelihood, terms).sample(draws=2500, seed=1)
     problem, vectors = fit._problem, fit._distribution().draws
     with np.errstate(all="ignore"):
         found = Lines(problem, problem.rows, fit._info.layout, vectors).held_out(

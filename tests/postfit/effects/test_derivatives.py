@@ -53,7 +53,7 @@ def test_a_small_slope_survives_a_large_response():
 
 def test_a_smooth_of_clustered_values_has_a_slope_despite_its_round_off():
     rng = np.random.default_rng(0)
-    x = np.r_[np.geomspace(2, 140, 34), np.linspace(7000, 9100, 10)]
+    x = np.r_[np.geomspace(2, 140, 34), 7000, 9104 - np.geomspace(0.25, 600, 9)]
     data = pd.DataFrame({"x": x, "y": np.log(x) + rng.normal(size=len(x))})
     fit = bl.Model("y ~ s(x)", data).map()
     low, high = (fit.predict({"x": x + step})["mean"].mean() for step in (-0.01, 0.01))
