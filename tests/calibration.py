@@ -20,7 +20,8 @@ from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods import Likelihood
 from bayeslin.likelihoods.classes import ManyClasses, TwoClasses
 
-COLUMNS, SCALE = 2, 0.7
+COLUMNS, WIDE_COLUMNS, SCALE = 2, 16, 0.7
+ENGINES = "conjugate", "metropolis", "gibbs", "hmc", "wide"
 EXTRA_SHAPE = 4
 EXTRA_MEANS = {"dispersion": 0.5, "precision": 9.0, "shape": 2.0}
 FAMILIES = [name for name in Likelihood.registry if "hinge" not in name]
@@ -63,7 +64,7 @@ class Case:
         return f"{self.engine}-{self.family}-{self.prior}-{self.rows}"
 
 
-def cases(engines=("conjugate", "metropolis", "gibbs", "hmc")):
+def cases(engines=ENGINES):
     every = [Case("conjugate", "gaussian"), *(Case("gibbs", "gaussian", name) for name in PRIORS)]
     every += [Case(engine, name) for engine in ("metropolis", "hmc", "pymc") for name in FAMILIES]
     every += [Case("metropolis", "bernoulli", name) for name in ("laplace", "student", "learn")]
@@ -71,6 +72,9 @@ def cases(engines=("conjugate", "metropolis", "gibbs", "hmc")):
     every += [Case("metropolis", name, rows=600) for name in ("bernoulli", "binomial", "poisson")]
     every += [Case("metropolis", name, rows=4000) for name in ("gamma", "ordinal", "student")]
     every += [Case("hmc", "bernoulli", name) for name in ("learn", "horseshoe")]
+    every += [Case("wide", "bernoulli", name, rows=8) for name in PRIORS if name != "horseshoe"]
+    every += [Case("wide", name, rows=8) for name in ("softmax", "ordinal", "cox", "student")]
+    every += [Case("wide", "poisson", name, rows=8) for name in ("laplace", "learn")]
     return [case for case in every if case.engine in engines]
 
 
@@ -82,7 +86,9 @@ def draw_model(case, rng):
     if isinstance(source, TwoClasses | ManyClasses) or case.family == "ordinal":
         source = source.bind(pd.Series(range(classes)))
     spec, draw_slopes = PRIORS[case.prior]
-    X, scale = rng.normal(size=(case.rows, COLUMNS)), abs(rng.normal(0, SCALE))
+    columns = WIDE_COLUMNS if case.engine == "wide" else COLUMNS
+    X = rng.normal(size=(case.rows, columns)) * np.sqrt(COLUMNS / columns)
+    scale = abs(rng.normal(0, SCALE))
     predictors = classes if source.predictor_shape else 1
     coef = np.array(
         [[rng.normal(0, SCALE), *draw_slopes(rng, X, scale)] for _ in range(predictors)]
@@ -111,10 +117,15 @@ def draw_model(case, rng):
         return draw_model(case, rng)
 
     learns = case.prior in ("learn", "horseshoe")
-    data = pd.DataFrame({"y": y, "a": X[:, 0], "b": X[:, 1], "trials": trials, "event": 1})
+    features = {f"x{at}": column for at, column in enumerate(X.T)}
+    data = pd.DataFrame({"y": y, **features, "trials": trials, "event": 1})
     prior_on |= GLOBAL_SCALE if learns else {}
     model = bl.Model(
-        "y ~ a + b", data, likelihood=_spec(case.family), prior=spec, prior_on=prior_on
+        "y ~ " + " + ".join(features),
+        data,
+        likelihood=_spec(case.family),
+        prior=spec,
+        prior_on=prior_on,
     )
     reported = coef[1:] - coef[0] if predictors > 1 else coef[:, 1 - has_intercept :]
     return model, np.concatenate([reported.ravel(), *extras.values(), [scale] * learns])
@@ -148,7 +159,7 @@ def p_value(ranks):
 def main():
     parser = argparse.ArgumentParser(description="Calibrate the samplers by simulation.")
     parser.add_argument("--replicates", type=int, default=200)
-    parser.add_argument("--engines", nargs="+", default=["conjugate", "metropolis", "gibbs", "hmc"])
+    parser.add_argument("--engines", nargs="+", default=ENGINES)
     args = parser.parse_args()
     print("| Engine | Likelihood | Prior | Rows | In 90% interval | p | Failed checks |")
     print("|---|---|---|--:|--:|--:|--:|")

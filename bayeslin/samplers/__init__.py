@@ -18,11 +18,13 @@ from bayeslin.samplers.laplace import LAPLACE
 from bayeslin.samplers.multilevel import engines as multilevel
 from bayeslin.samplers.nuts import NUTS
 from bayeslin.samplers.target.density import Target
+from bayeslin.samplers.wide.engine import WIDE
 
 SAMPLERS = {
     sampler.name: sampler
-    for sampler in (CONJUGATE, METROPOLIS, GIBBS, HMC, NUTS, LAPLACE, SPIKE_AND_SLAB)
+    for sampler in (CONJUGATE, METROPOLIS, GIBBS, WIDE, HMC, NUTS, LAPLACE, SPIKE_AND_SLAB)
 }
+_FEWEST_WIDE = 20  # With no more columns than this, independent proposals may fit.
 _MOST_FOR_HMC_FIRST = 1000  # Under local scales, HMC beats Gibbs up to this many unknowns.
 
 
@@ -78,6 +80,10 @@ def _estimate_evidence(target: Target, seed: int) -> Evidence:
 
 def _order(target: Target) -> list[Sampler]:
     """Return the exact samplers, the likeliest to be quickest first."""
+    problem = target.problem
+    wide = problem.parameters.free.shape[-1] > max(len(problem.rows), _FEWEST_WIDE)
+    if wide and not problem.likelihood.quadratic:
+        return [WIDE, METROPOLIS, HMC, NUTS]
     # Gibbs moves heavy-tailed local scales slowly, but its cost grows less with the columns.
     hmc_is_quicker = len(target.problem) < len(target) < _MOST_FOR_HMC_FIRST
     return [CONJUGATE, METROPOLIS, *((HMC, GIBBS) if hmc_is_quicker else (GIBBS, HMC)), NUTS]

@@ -22,7 +22,7 @@ _DIVERGENT_ERROR = 1000.0  # The error in energy that counts as a divergence, as
 _WINDOWS = (6, 10, 16, 24, 40, 60, 100)  # The trajectories between refits of the metric.
 REFITS = 3  # After each of this many windows, the funnels' coordinates are refitted too.
 _SETTLED_AUTOCORRELATION = 0.55  # Warm-up ends once no coordinate's, at lag 1, is higher.
-_STUCK_ACCEPTANCE = 0.1  # A chain that accepts less in a window is moved to where another has been.
+STUCK_ACCEPTANCE = 0.1  # A chain that accepts less in a window is moved to where another has been.
 _QUARTER_TURN = 2.1  # A trajectory lasts π / 2, with room for jitter and for rejections.
 _LONGEST_DURATION = 12.0  # Past two whole turns, thinning gains as much as a longer trajectory.
 _LONGEST_STEP = 1.2  # With jitter this stays below π / 2, where the drift sin(step) peaks.
@@ -44,7 +44,95 @@ def accept(energy_error: Array, rng: np.random.Generator) -> Array:
     return energy_error < rng.standard_exponential(len(energy_error))
 
 
-class Chains:
+def autocorrelations(draws: Array, lag: int = 1) -> Array:
+    """Return each coordinate's, from (chains, steps, coordinates); 0 for one that is constant."""
+    centred = draws - draws.mean(axis=(0, 1))
+    covariance = np.mean(centred[:, lag:] * centred[:, :-lag], axis=(0, 1))
+    return np.nan_to_num(covariance / centred.var(axis=(0, 1)))
+
+
+class Trajectories:
+    """Independent chains that share a step size, which is tuned until few trajectories diverge.
+
+    Attributes
+    ----------
+    count
+        The number of chains.
+    divergences, trajectories
+        Running counts over all the chains.
+    """
+
+    engine, acceptances, most_thinning = "hmc", _ACCEPTANCES, _MOST_THINNING
+    divergences = trajectories = 0
+    target: Target
+    rng: np.random.Generator
+    count: int
+    step_size: float
+
+    def move(self) -> running.Record:
+        """Take one trajectory each, and return where the chains are, with `judge`'s statistics."""
+        raise NotImplementedError
+
+    def advance(self, count: int, thin: int) -> running.Record:
+        """Take count · thin trajectories each, and keep `count`."""
+        raise NotImplementedError
+
+    def warm_up(self) -> None:
+        """Bring the chains to the posterior, and fit their metric."""
+        raise NotImplementedError
+
+    def warm_up_record(self) -> running.Record:
+        """Return what `tune_step` records of each step, beyond what `move` does."""
+        return {}
+
+    def judge(self, before: Array, after: Array, n_steps: int) -> tuple[Array, running.Record]:
+        """Return which chains move, given the energies at both ends, and the statistics."""
+        error = after - before
+        error[np.isnan(error)] = np.inf
+        moved, diverging = accept(error, self.rng), error > _DIVERGENT_ERROR
+        self.divergences += int(diverging.sum())
+        self.trajectories += self.count
+        return moved, {
+            "diverging": diverging,
+            "energy": np.where(moved, after, before),
+            "acceptance_rate": np.exp(-np.maximum(error, 0)),
+            "n_steps": np.full(self.count, n_steps),
+        }
+
+    def tune_step(self, acceptance: float, length: int) -> running.Record:
+        """Move `length` times while steering the mean acceptance, and return what was seen."""
+        # Robbins and Monro's gains, which are larger where the acceptance responds less.
+        gains = iter(1.5 / np.sqrt(np.arange(1, length + 1)) / np.sqrt(5 * (1 - acceptance)))
+
+        def step() -> running.Record:
+            seen = self.move()
+            miss = next(gains) * (seen["acceptance_rate"].mean() - acceptance)
+            self.step_size = min(self.step_size * np.exp(max(miss, -1.2)), _LONGEST_STEP)
+            return seen | self.warm_up_record()
+
+        return running.record(step, length, 1, "HMC warm-up")
+
+    def sample(self, request: Request, name: str) -> Draws:
+        """Warm up and sample, with shorter steps for as long as trajectories diverge."""
+        target, count = self.target, self.count
+        self.warm_up()
+        for acceptance in self.acceptances:
+            seen = self.tune_step(acceptance, 8 if acceptance == self.acceptances[0] else 24)
+            doomed = seen["diverging"][:, 4:].mean() > 2 * running.DIVERGENT_SHARE
+            if doomed and acceptance < self.acceptances[-1]:
+                continue
+            self.divergences = self.trajectories = 0
+            done = running.until_mixed(self.advance, count, request, 1, self.most_thinning)
+            diverged, fault = running.divergences(self.divergences, self.trajectories)
+            if not fault:
+                break
+        fault = fault or target.missed_mode(done.chains["reported"])
+        jumping = f", jumping among {target.modes}" if target.modes else ""
+        account = f"{name} with {count} short chains{jumping}; {diverged}"
+        return done.draws(request, self.engine, account, fault)
+
+
+class Chains(Trajectories):
     """Independent chains that share a metric, a step size and a duration.
 
     Attributes
@@ -53,8 +141,6 @@ class Chains:
         Where each chain is, as (chains, coordinates).
     normal
         The normal approximation whose whitened coordinates are the metric.
-    divergences, trajectories
-        Running counts over all the chains.
     """
 
     def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
@@ -68,8 +154,7 @@ class Chains:
         """Place `count` chains at draws from a normal, which becomes the first metric."""
         self.target, self.rng, self.normal = target, rng, normal
         self.step_size, self.duration = len(target) ** -0.25, _QUARTER_TURN
-        self.divergences = self.trajectories = 0
-        self._jumping = False
+        self.count, self._jumping = count, False
         self._batches = [slice(count // 2), slice(count // 2, None)] if threaded else [slice(None)]
         z = rng.standard_normal((count, len(target)))
         level = target.log_density(self.normal.at(z[:1] * 0))
@@ -100,25 +185,19 @@ class Chains:
         energy = np.vecdot(momentum, momentum) / 2 - self.log_density
         ends = parallel_map(partial(self._leapfrog, momentum, step, n_steps), self._batches)
         points, momentum, gradient, log_density = map(np.concatenate, zip(*ends, strict=True))
-        error = np.vecdot(momentum, momentum) / 2 - log_density - energy
-        error[np.isnan(error)] = np.inf
-        moved, diverging = accept(error, rng), error > _DIVERGENT_ERROR
+        after = np.vecdot(momentum, momentum) / 2 - log_density
+        moved, statistics = self.judge(energy, after, n_steps)
         self.points = np.where(moved[:, None], points, self.points)
         self.gradient = np.where(moved[:, None], gradient, self.gradient)
         self.log_density = np.where(moved, log_density, self.log_density)
-        self.divergences += int(diverging.sum())
-        self.trajectories += count
         if self.target.conical:
             self._rescale()
         if self._jumping:
             self._jump()
-        return {
-            "points": self.points,
-            "diverging": diverging,
-            "energy": np.where(moved, energy + error, energy),
-            "acceptance_rate": np.exp(-np.maximum(error, 0)),
-            "n_steps": np.full(count, n_steps),
-        }
+        return {"points": self.points, **statistics}
+
+    def warm_up_record(self) -> running.Record:
+        return {"gradient": self.gradient}
 
     def _rescale(self) -> None:
         """Take Metropolis steps along each chain's ray, where leapfrog steps would crawl."""
@@ -169,11 +248,8 @@ class Chains:
         for window, length in enumerate(_WINDOWS):
             seen = self.tune_step(_ACCEPTANCES[0], length)
             points, gradients = (seen[name][:, length // 4 :] for name in ("points", "gradient"))
-            centred = points - points.mean(axis=(0, 1))
-            autocorrelation = np.max(
-                np.mean(centred[:, 1:] * centred[:, :-1], axis=(0, 1)) / centred.var(axis=(0, 1))
-            )
-            stuck = seen["acceptance_rate"].mean(axis=1) < _STUCK_ACCEPTANCE
+            settled = autocorrelations(points).max() < _SETTLED_AUTOCORRELATION
+            stuck = seen["acceptance_rate"].mean(axis=1) < STUCK_ACCEPTANCE
             if stuck.all():
                 continue
             points, gradients = (a[~stuck].reshape(-1, a.shape[-1]) for a in (points, gradients))
@@ -181,7 +257,7 @@ class Chains:
             # Chains go on from where they ended, and stuck ones from where another has been.
             last = np.arange(len(points)).reshape(np.count_nonzero(~stuck), -1)[:, -1]
             self._go_to(points[np.r_[last, self.rng.choice(len(points), stuck.sum())]])
-            if window and (autocorrelation < _SETTLED_AUTOCORRELATION or self.target.conical):
+            if window and (settled or self.target.conical):
                 break
             if window > 1:
                 self.duration = min(1.5 * self.duration, _LONGEST_DURATION)
@@ -198,38 +274,6 @@ class Chains:
         z = self.normal.whiten(points)
         self.normal = self.normal.matching_gradients(z, gradients, z.shape[1] / len(z))
         return points
-
-    def tune_step(self, acceptance: float, length: int) -> running.Record:
-        """Move `length` times while steering the mean acceptance, and return what was seen."""
-        # Robbins and Monro's gains, which are larger where the acceptance responds less.
-        gains = iter(1.5 / np.sqrt(np.arange(1, length + 1)) / np.sqrt(5 * (1 - acceptance)))
-
-        def step() -> running.Record:
-            seen = self.move()
-            miss = next(gains) * (seen["acceptance_rate"].mean() - acceptance)
-            self.step_size = min(self.step_size * np.exp(max(miss, -1.2)), _LONGEST_STEP)
-            return seen | {"gradient": self.gradient}
-
-        return running.record(step, length, 1, "HMC warm-up")
-
-    def sample(self, request: Request, name: str) -> Draws:
-        """Warm up and sample, with shorter steps for as long as trajectories diverge."""
-        target, count = self.target, len(self.points)
-        self.warm_up()
-        for acceptance in _ACCEPTANCES:
-            seen = self.tune_step(acceptance, 8 if acceptance == _ACCEPTANCES[0] else 24)
-            doomed = seen["diverging"][:, 4:].mean() > 2 * running.DIVERGENT_SHARE
-            if doomed and acceptance < _ACCEPTANCES[-1]:
-                continue
-            self.divergences = self.trajectories = 0
-            done = running.until_mixed(self.advance, count, request, 1, _MOST_THINNING)
-            diverged, fault = running.divergences(self.divergences, self.trajectories)
-            if not fault:
-                break
-        fault = fault or target.missed_mode(done.chains["reported"])
-        jumping = f", jumping among {target.modes}" if target.modes else ""
-        account = f"{name} with {count} short chains{jumping}; {diverged}"
-        return done.draws(request, "hmc", account, fault)
 
 
 def run(target: Target, request: Request) -> Draws:

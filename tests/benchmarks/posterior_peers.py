@@ -4,6 +4,7 @@ Each function goes from a data frame to chains of draws, as (chains, draws, para
 """
 
 import logging
+from functools import partial
 
 import numpy as np
 
@@ -48,7 +49,8 @@ def by_bambi(family, prior, data, draws=1000):
     return stacked(at.to_numpy() for at in fit["posterior"].data_vars.values())
 
 
-def by_numpyro(family, prior, data, draws=1000, chains=4):
+def by_numpyro(family, prior, data, draws=1000, chains=4, width=None):
+    """`width` is the scale of the slopes' prior, in place of one that is merely weak."""
     import numpyro
 
     numpyro.set_host_device_count(4)
@@ -56,10 +58,12 @@ def by_numpyro(family, prior, data, draws=1000, chains=4):
     from numpyro.infer import MCMC, NUTS
 
     data = data.sort_values("y", ascending=False) if family == "cox" else data
-    X = data[features(data)].to_numpy()
+    X = data[features(data)].select_dtypes("number").to_numpy()
     X = (X if family == "noisy-or" else X - X.mean(axis=0)) / X.std(axis=0)
     columns = {name: data[name].to_numpy() for name in ("y", "trials", "event")}
-    kernel = NUTS(_model(family, prior), target_accept_prob=0.95 if prior == "horseshoe" else 0.8)
+    factors = [np.asarray(data[name].cat.codes, int) for name in data.select_dtypes("category")]
+    model = _model(family, prior, width, factors, classes=data.y.nunique())
+    kernel = NUTS(model, target_accept_prob=0.95 if prior == "horseshoe" else 0.8)
     run = MCMC(
         kernel, num_warmup=draws // 2, num_samples=draws, num_chains=chains, progress_bar=False
     )
@@ -68,20 +72,21 @@ def by_numpyro(family, prior, data, draws=1000, chains=4):
     return stacked(np.asarray(at) for name, at in samples.items() if not name.startswith("_"))
 
 
-def _model(family, prior):
+def _model(family, prior, width, factors, classes):
     import jax.numpy as jnp
     import numpyro
     import numpyro.distributions as dist
 
     def model(X, y, trials, event):
         many = family in ("softmax", "multiclass-hinge")
-        shape = (X.shape[1], 2) if many else X.shape[1:]
+        shape = (X.shape[1], classes - 1) if many else X.shape[1:]
         size = y.std() if family in ("gaussian", "student", "laplace", "huber") else 0.25
+        size = width / 10 if width else size
         scale = None
         if family in _WITH_SCALE:
             scale = numpyro.sample("scale", dist.HalfNormal(40 * size))
         if prior == "horseshoe":  # Five expected non-zeros, and the slab of bayeslin's default.
-            guess = 5 / (shape[0] - 5) * size / np.sqrt(len(y))
+            guess = 5 / (shape[0] - 5) * (2 if width else size) / np.sqrt(len(y))
             reach = numpyro.sample("tau", dist.HalfCauchy(guess))
             reach *= numpyro.sample("_local", dist.HalfCauchy(jnp.ones(shape)))
             z = numpyro.sample("_z", dist.Normal(jnp.zeros(shape)))
@@ -89,10 +94,13 @@ def _model(family, prior):
         elif family == "noisy-or":
             w = numpyro.sample("w", dist.HalfNormal(jnp.full(shape, 2.5)))
         else:
-            width = 10 * size * (scale if prior == "gauss-gamma" else 1)
-            law = dist.Laplace if prior == "laplace" else dist.Normal
-            w = numpyro.sample("w", law(jnp.zeros(shape), width))
+            laws = {"laplace": dist.Laplace, "student": partial(dist.StudentT, 3)}
+            spread = 10 * size * (scale if prior == "gauss-gamma" else 1)
+            w = numpyro.sample("w", laws.get(prior, dist.Normal)(jnp.zeros(shape), spread))
         eta = X @ w
+        for at, level in enumerate(factors):  # Indexing is far quicker than a product with dummies.
+            effects = numpyro.sample(f"u{at}", dist.Normal(jnp.zeros(level.max()), 20 * size))
+            eta += jnp.pad(effects, (1, 0))[level]
         if family not in ("ordinal", "cox"):
             law = dist.HalfNormal(10.0) if family == "noisy-or" else dist.Normal(0, 40 * size)
             eta += numpyro.sample("b", law.expand(shape[1:]))

@@ -93,7 +93,7 @@ def measure(family, prior, make, target, work):
     with_bambi = family in BAMBI_FAMILIES and prior in ("gaussian", "laplace") and data.size < 1e5
     peers = {name: peer for name, peer in PEERS.items() if with_bambi or peer is not by_bambi}
     rates = {name: peer_rate(peer, family, prior, data) for name, peer in peers.items()}
-    return Row(work, rate, rates, "ESS/s", target, note)
+    return Row(work, rate, rates, "ESS/s", target, note, seconds)
 
 
 def first_call(work):

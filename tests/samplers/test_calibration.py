@@ -8,7 +8,7 @@ import pytest
 
 from bayeslin.objective.problem import Problem
 
-REPLICATES = {"conjugate": 100, "metropolis": 16, "gibbs": 8, "hmc": 5}
+REPLICATES = {"conjugate": 100, "metropolis": 16, "gibbs": 8, "hmc": 5, "wide": 3}
 # HMC sums Tweedie's series at every step, for over a minute, so only the full form runs it.
 CASES = [case for case in calibration.cases() if (case.engine, case.family) != ("hmc", "tweedie")]
 

@@ -1,0 +1,126 @@
+"""The normal that a latent Gaussian model would have if its likelihood were Gaussian.
+
+The prior is w ~ Normal(centre, V), and some entries of x = A w are taken as observed with noise.
+With K = A V A' and G the inverse of K + noise on those entries, the covariance is V - V A' G A V.
+Nothing larger than rows × rows is ever formed (Bhattacharya, Chakraborty and Mallick, 2016).
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bayeslin._utils.arrays import Array
+from bayeslin._utils.threads import parallel_map
+from bayeslin.data.design.matrix import Design
+
+_TASKS = 4  # The chains' matrices are formed on up to this many threads.
+
+
+@dataclass(frozen=True)
+class Sites:
+    """The entries `rows` of x are as if observed at `means`, with precisions `roots`²."""
+
+    rows: Array
+    means: Array
+    roots: Array
+
+
+class Reference:
+    """One normal for each chain, or one for all if `variance` has a first axis of length 1.
+
+    Attributes
+    ----------
+    mean
+        The mean of w.
+    spread
+        The sum of the variances of x.
+    log_evidence
+        The log density of the sites' means, up to a constant.
+    """
+
+    def __init__(self, A: Design, centre: Array, variance: Array, sites: Sites) -> None:
+        self.A, self.variance, self.sites, self.sd = A, variance, sites, np.sqrt(variance)
+        self.precision = 1 / np.where(variance > 0, variance, np.inf)
+        shares = np.array_split(self.sd, min(len(variance), _TASKS))
+        parts = zip(*parallel_map(partial(_factor, A.dense(), sites), shares), strict=True)
+        self._covariance, self._root, self._gain = map(np.concatenate, parts)
+        self.spread = np.einsum("ckii->c", self._covariance, dtype=float)
+        misfit = _times(self._root, sites.roots * sites.means - self._at_sites(centre[None]))
+        self.mean = self._pulled(centre[None], -misfit)
+        log_det = np.log(np.einsum("ckii->cki", self._root))
+        self.log_evidence = np.sum(log_det - misfit**2 / 2, axis=(1, 2))
+
+    def noise(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
+        """Return standard normals for the prior and for the sites."""
+        shapes = self.variance.shape[1:], self.sites.roots.shape
+        prior, sites = (rng.standard_normal((count, *shape)) for shape in shapes)
+        return prior, sites
+
+    def deviation(self, prior: Array, sites: Array) -> Array:
+        """Return w less its mean, from `noise`: a draw of the prior, fitted to noisy sites."""
+        w = self.sd * prior
+        return self._pulled(w, _times(self._root, self._at_sites(w) + sites))
+
+    def noise_given(self, w: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draw the `noise` from among those that give w."""
+        prior, sites = self.noise(rng, len(w))
+        gap = w - self.mean - self.deviation(prior, sites)
+        return prior + gap * self.sd * self.precision, sites - self._at_sites(gap)
+
+    def square(self, deviation: Array) -> Array:
+        """Return the squared Mahalanobis length of a deviation in w."""
+        at_sites = self._at_sites(deviation)
+        square = np.vecdot(deviation * self.precision, deviation) + np.vecdot(at_sites, at_sites)
+        return square.sum(axis=-1)
+
+    def move_in_w(self, force: Array) -> Array:
+        """Return the covariance of w and x, times a force on x."""
+        return self._pulled(self.variance * self.A.rmatvec(force), _times(self._gain, force))
+
+    def move_in_x(self, force: Array) -> Array:
+        """Return the covariance of x times a force, in single precision."""
+        return _times(self._covariance, force)
+
+    def _at_sites(self, w: Array) -> Array:
+        return self.sites.roots * Design(self.A.matrix[self.sites.rows]).matvec(w)
+
+    def _pulled(self, w: Array, whitened: Array) -> Array:
+        """Return w less V A' S R' times a vector on the sites."""
+        if not len(self.sites.rows):
+            return w
+        force = self.sites.roots * _times(self._root.mT, whitened)
+        return w - self.variance * Design(self.A.matrix[self.sites.rows]).rmatvec(force)
+
+
+def _factor(A: Array, sites: Sites, sd: Array) -> tuple[Array, Array, Array]:
+    """Return the covariance of x in single precision, R, and R S K.
+
+    S holds the sites' roots, and R inverts the Cholesky factor of I + S K S, so G = S R' R S.
+    """
+    count = len(sites.rows)
+    if not count:  # Nothing is subtracted from K, so single precision serves throughout.
+        size = np.abs(A).max(axis=0, initial=1e-100)
+        A, sd = (A / size).astype(np.float32), (sd * size).astype(np.float32)
+    covariance = np.empty((*sd.shape[:2], len(A), len(A)), np.float32)
+    root, gain = (np.empty((*sd.shape[:2], count, width)) for width in (count, len(A)))
+    for at in np.ndindex(sd.shape[:2]):
+        scaled = A * sd[at]
+        kernel = scaled @ scaled.T
+        if count:
+            roots = sites.roots[at[1]]
+            seen = kernel[sites.rows] * roots[:, None]
+            lower, failed = lapack.dpotrf(seen[:, sites.rows] * roots + np.eye(count), lower=True)
+            root[at] = np.nan if failed else lapack.dtrtri(lower, lower=True)[0]
+            gain[at] = root[at] @ seen
+            kernel -= gain[at].T @ gain[at]
+        covariance[at] = kernel
+    return covariance, root, gain
+
+
+def _times(matrices: Array, vectors: Array) -> Array:
+    """Multiply each chain's vectors by its matrices, or by the ones that all chains share."""
+    if len(matrices) == 1:
+        return (vectors.swapaxes(0, 1) @ matrices[0].mT).swapaxes(0, 1)
+    return (matrices @ vectors[..., None])[..., 0]
