@@ -352,7 +352,8 @@ class Model(PyMCVerbs):
             _ = self.tuning
 
     def _request(self, draws: int, chains: int, seed: Seed) -> Request:
-        request, size = super()._request(draws, chains, seed), self._info.layout.size
+        request = super()._request(draws, chains, seed)
+        size = self._info.layout.without_effects[0].size  # The effects can be summarised.
         what = f"{chains:,} × {draws:,} draws of {size:,} parameters"
         require_memory(_BYTES_A_DRAW * draws * chains * size, what, "Ask for fewer draws.")
         return request

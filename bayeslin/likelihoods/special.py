@@ -48,13 +48,17 @@ def shifted_softplus(z: Array, shifts: Array) -> Array:
     e^(z + shift) is a product, so an entry of z costs one exp however many shifts there are. One
     log then serves a product of several factors, unless the product overflows.
     """
-    total = np.zeros_like(shifts)
+    runs = -(-len(z) // _SHIFTED_FACTORS)
+    products = np.ones((runs, *shifts.shape))
+    factors = np.empty_like(products)
     with np.errstate(over="ignore", invalid="ignore"):
-        odds, ratios = np.exp(z), np.exp(shifts)
-        for start in range(0, len(z), _SHIFTED_FACTORS):
-            factors = odds[start : start + _SHIFTED_FACTORS, None] * ratios
-            factors += 1
-            total += np.log(factors.prod(axis=0))
+        odds, ratios = np.exp(z)[:, None], np.exp(shifts)
+        for start in range(0, len(z), runs):
+            rows = odds[start : start + runs]
+            part = np.multiply(rows, ratios, out=factors[: len(rows)])
+            part += 1
+            products[: len(rows)] *= part
+        total = np.log(products, out=products).sum(axis=0)
     if (overflowed := ~np.isfinite(total.sum(axis=0))).any():
         total[:, overflowed] = np.logaddexp(0, z[:, None, overflowed] + shifts[:, overflowed]).sum(
             0

@@ -50,7 +50,7 @@ class Diagnostics(str):
         self.table = pd.DataFrame(columns, labels, copy=True)
         self.r_hat = float(self.table["r_hat"].max())
         self.ess_bulk, self.ess_tail = map(float, self.table[["ess_bulk", "ess_tail"]].min())
-        self.divergences = int(np.sum(draws.statistics.get("diverging", 0)))
+        self.divergences = int(np.sum((draws.population or draws).statistics.get("diverging", 0)))
         self.passed = not draws.fault
         return self
 

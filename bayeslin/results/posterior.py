@@ -10,11 +10,12 @@ import pandas as pd
 
 from bayeslin import samplers
 from bayeslin._utils.arguments import check_level, generator
-from bayeslin._utils.arrays import Array
+from bayeslin._utils.arrays import Array, slices
 from bayeslin._utils.report import Report
 from bayeslin._utils.threads import computing
 from bayeslin.errors import SpecError
 from bayeslin.objective.binding.recipe import UsedRows
+from bayeslin.objective.layout import Layout
 from bayeslin.objective.problem import Problem
 from bayeslin.postfit import inference
 from bayeslin.postfit.checks import predictive as checks
@@ -34,6 +35,7 @@ from bayeslin.samplers.base import Draws, Evidence, Request
 from bayeslin.samplers.diagnostics import Mixing
 from bayeslin.solvers.gaussian import ridge
 
+_BLOCK_COLUMNS = 1024  # An sd copies its draws, so it is taken of this many parameters at a time.
 _LARGEST_CLOSED_FORM = 1000  # In parameters. Beyond it, predicting from the draws is cheaper.
 
 
@@ -74,7 +76,9 @@ class Posterior(Fit):
         if self._draws.moments:
             with computing():
                 return self._draws.moments()
-        return self._pooled.mean(axis=0), self._pooled.std(axis=0, ddof=1)
+        blocks = slices(self._info.layout.size, _BLOCK_COLUMNS)
+        sd = np.concatenate([self._pooled[:, block].std(axis=0, ddof=1) for block in blocks])
+        return self._pooled.mean(axis=0), sd
 
     @property
     def _pooled(self) -> Array:
@@ -116,8 +120,15 @@ class Posterior(Fit):
 
     @property
     def idata(self) -> Any:
-        """A copy of the draws in the installed ArviZ's own container. Keep it to extend it."""
-        return self.to_arviz()
+        """A copy of the draws in the installed ArviZ's own container. Keep it to extend it.
+
+        Where group effects were too many to keep at every draw, it has all the draws of the other
+        parameters, and `to_arviz` gives the fewer that have the effects too.
+        """
+        if (population := self._draws.population) is None:
+            return self.to_arviz()
+        groups = _groups(self._info.layout.without_effects[0], population)
+        return checks.to_arviz(self._info, groups, {"posterior": self._draws.account})
 
     def to_arviz(
         self,
@@ -187,10 +198,7 @@ class Posterior(Fit):
         return data
 
     def _groups(self) -> checks.Groups:
-        return {
-            "posterior": self._info.layout.split(self._draws.reported.copy()),
-            "sample_stats": {name: at.copy() for name, at in self._draws.statistics.items()},
-        }
+        return _groups(self._info.layout, self._draws)
 
     def posterior_predictive(
         self, new: Any = None, *, seed: Any = None, groups: str = "known", **roles: Any
@@ -449,6 +457,7 @@ class Posterior(Fit):
             reported=self._draws.reported[:, kept],
             statistics={name: at[:, kept] for name, at in self._draws.statistics.items()},
             mixing=None,
+            population=None,
             moments=partial(tuple, self._moments),
         )
         return replace(self, _draws=fewer)
@@ -476,7 +485,12 @@ class Posterior(Fit):
         return self._table(check_level(level), self._info.layout.shown)
 
     def _table(self, level: float, entries: Array) -> pd.DataFrame:
-        lower, upper = tails(self._pooled[:, entries], level)
+        lower, upper = ends = np.array(tails(self._pooled[:, entries], level))
+        if population := self._draws.population:
+            kept = self._info.layout.without_effects[1]
+            own = np.isin(entries, kept)
+            drawn = population.reported[..., np.searchsorted(kept, entries[own])]
+            ends[:, own] = tails(np.concatenate(drawn), level)
         columns = {"mean": self._vector[entries], "sd": self._spread[entries]}
         columns |= {"lower": lower, "upper": upper}
         if isinstance(self._info, LinearInfo) and (self._pooled[:, entries] == 0).any():
@@ -524,8 +538,15 @@ class Posterior(Fit):
     @property
     def _account(self) -> str:
         """How many draws there are, and their diagnostics."""
-        chains, length = self._draws.reported.shape[:2]
+        chains, length = (self._draws.population or self._draws).reported.shape[:2]
         drawn = f"of {chains} chains × {length:,}"
         if inference.is_generalised(self._info):
             return f"A generalised posterior {drawn}, widened to the sandwich. {self.diagnostics}"
         return f"Posterior {drawn}. {self.diagnostics}"
+
+
+def _groups(layout: Layout, draws: Draws) -> checks.Groups:
+    return {
+        "posterior": layout.split(draws.reported.copy()),
+        "sample_stats": {name: at.copy() for name, at in draws.statistics.items()},
+    }

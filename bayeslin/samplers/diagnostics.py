@@ -62,10 +62,12 @@ def _measure_block(draws: Array) -> Array:
     half = length // 2
     by_parameter = draws.transpose(2, 0, 1)
     split = np.concatenate([by_parameter[..., :half], by_parameter[..., -half:]], axis=1)
-    flat = split.reshape(size, -1)
-    bulk, ordered = _normal_scores(flat)
-    folded, _ = _normal_scores(np.abs(flat - ordered[:, [flat.shape[1] // 2]]))
-    tails = [flat <= ordered[:, [int(level * (flat.shape[1] - 1))]] for level in _TAIL_LEVELS]
+    flat = np.ascontiguousarray(split.reshape(size, -1), float)
+    bulk, order = _normal_scores(flat - flat[:, :1])
+    places = [flat.shape[1] // 2, *(int(level * (flat.shape[1] - 1)) for level in _TAIL_LEVELS)]
+    median, *quantiles = flat.ravel().take(order[:, places].T[..., None])
+    folded, _ = _normal_scores(np.abs(flat - median))
+    tails = [flat <= quantile for quantile in quantiles]
     shape = (-1, 2 * chains, half)
     r_hat = np.maximum(_r_hat(bulk.reshape(shape)), _r_hat(folded.reshape(shape)))
     ess = _ess(np.concatenate([bulk, *tails], dtype=np.float32).reshape(shape)).reshape(3, size)
@@ -73,21 +75,29 @@ def _measure_block(draws: Array) -> Array:
 
 
 def _normal_scores(values: Array) -> tuple[Array, Array]:
-    """Return the normal quantiles of each row's ranks, and the sorted rows.
+    """Return the normal quantiles of each row's ranks, and the flat positions that sort each row.
 
-    Tied values, which a rejected move makes, share a rank.
+    Tied values, which a rejected move makes, share a rank. `values` is overwritten.
     """
     count = values.shape[1]
-    order = (np.argsort(values, axis=1) + count * np.arange(len(values))[:, None]).ravel()
-    ordered = values.ravel().take(order).reshape(values.shape)
+    # A sort is three times as quick as an argsort, so each position rides in its value's last bits.
+    # With a negative number's other bits flipped, floats are in the order of integers.
+    keys, bits = values.view(np.int64), count.bit_length()
+    keys ^= (keys >> 63) & np.iinfo(np.int64).max
+    keys &= -1 << bits
+    keys |= np.arange(count)
+    keys.sort()
+    order = keys & ((1 << bits) - 1)
+    order += count * np.arange(len(values))[:, None]
+    keys >>= bits
     fresh = np.ones(values.shape, bool)
-    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=fresh[:, 1:])
+    np.not_equal(keys[:, 1:], keys[:, :-1], out=fresh[:, 1:])
     first = np.flatnonzero(fresh)
-    ties = np.diff(first, append=len(order))
+    ties = np.diff(first, append=order.size)
     twice_rank = 2 * (first - first // count * count) + ties - 1
-    scores = np.empty(len(order), np.float32)
-    scores[order] = np.repeat(_score_table(count).take(twice_rank), ties)
-    return scores.reshape(values.shape), ordered
+    scores = np.empty(order.size, np.float32)
+    scores[order.ravel()] = np.repeat(_score_table(count).take(twice_rank), ties)
+    return scores.reshape(values.shape), order
 
 
 @lru_cache(1)

@@ -60,7 +60,8 @@ class Kept:
         """Keep one step in `factor`, and replace the others by fresh ones at the new thinning."""
         left = self._count // factor
         for steps in self._steps.values():
-            steps[:, :left] = steps[:, factor - 1 :: factor]
+            for chain in steps:  # The copy that an overlap needs is then of one chain.
+                chain[:left] = chain[factor - 1 :: factor]
         self.fill(thin, left)
 
     def joined(self) -> Record:
@@ -137,8 +138,8 @@ class Summarised(Kept):
         return Mixing(*measures)
 
     def finished(self, draws: Draws) -> Draws:
-        (chains, length, _), stride = draws.reported.shape, self._keeping.stride
-        joint = self._end_to_end(self._joint)[:chains, : ceil(length / stride)]
+        chains, length, _ = draws.reported.shape
+        joint = self._end_to_end(self._joint)[:chains, :length]
         whole = np.prod(self._shape) * self._keeping.size * 8 / 1e9
         account = (
             f"{draws.account} The effects' draws would take {whole:,.2g} GB, so their means and "

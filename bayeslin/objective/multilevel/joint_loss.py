@@ -11,6 +11,7 @@ from functools import cached_property, partial, reduce
 from typing import Any, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin._utils.arrays import Array, slices
 from bayeslin._utils.hessian import Blocked
@@ -20,11 +21,12 @@ from bayeslin.likelihoods.base import SecondOrder
 from bayeslin.likelihoods.curvature import Curvature, by_row
 from bayeslin.limits import require_memory
 from bayeslin.objective.multilevel.covariance import GroupPrior
-from bayeslin.objective.multilevel.design import EffectsDesign
+from bayeslin.objective.multilevel.design import SMALL_MATRIX, EffectsDesign
 from bayeslin.objective.problem import Problem, block_hessian
 
 # Steps of finite differences for third derivatives, in standard deviations of the predictor.
 _FORWARD_STEP, _SECOND_DIFFERENCE_STEP = 1e-6, 2e-3
+_SPARSE_SHARE = 0.1  # With more non-zeros, a dense product is the quicker.
 _CHUNK_ELEMENTS, _BLOCK_ROWS = 1 << 20, 1 << 16
 
 
@@ -126,9 +128,7 @@ class RowLoss:
     def arguments(self, w: Array) -> tuple[Array, Any, Any]:
         """Return the predictor, the observations and the extras, as a likelihood takes them."""
         coef, extras = self.parameters.unpack(w[..., self.count :])
-        eta = self.rows.predictor(coef)
-        eta += self._effects_predictor(w[..., : self.count])
-        return eta, self.rows.y, extras
+        return self._predictor(w[..., : self.count], coef), self.rows.y, extras
 
     def pull_back(self, first_order: dict[str, Array]) -> Array:
         """Turn a gradient in the predictor and the extras into one in w."""
@@ -167,8 +167,11 @@ class RowLoss:
             cross[:, parameters.spans[name]] = self._effects_gradient(second.cross[name]).T
         return cross, block_hessian(parameters, self.rows, second)
 
-    def _effects_predictor(self, effects: Array) -> Array:
-        return self.design.matvec(effects)
+    def _predictor(self, effects: Array, coef: Array) -> Array:
+        # A sparse product leaves a batch's points running fastest in memory, so this one does too.
+        eta = (self.rows.design.matrix @ coef.T).T
+        eta += self.design.matvec(effects)
+        return eta if self.rows.offset is None else np.add(eta, self.rows.offset, out=eta)
 
     def _effects_gradient(self, by_eta: Array) -> Array:
         return self.design.rmatvec(by_eta)
@@ -228,10 +231,12 @@ class CoupledLoss(RowLoss):
     def gram(self, curvature: Curvature) -> Blocked:
         return Blocked.dense(curvature.gram(self.design.whole)[np.ix_(self._places, self._places)])
 
-    def _effects_predictor(self, effects: Array) -> Array:
-        coef = np.zeros((*effects.shape[:-1], np.prod(self._shape)))
-        coef[..., self._places] = effects
-        return self.design.whole.matvec(coef.reshape(*effects.shape[:-1], *self._shape))
+    def _predictor(self, effects: Array, coef: Array) -> Array:
+        of_z = np.zeros((*effects.shape[:-1], np.prod(self._shape)))
+        of_z[..., self._places] = effects
+        eta = self.rows.predictor(coef)
+        eta += self.design.whole.matvec(of_z.reshape(*effects.shape[:-1], *self._shape))
+        return eta
 
     def _effects_gradient(self, by_eta: Array) -> Array:
         by_coef = self.design.whole.rmatvec(by_eta)
@@ -279,7 +284,7 @@ class CrossProductLoss:
     def value_and_gradient(self, w: Array, value: bool = True) -> tuple[Any, Array]:
         sigma, size = self._sigma(w), len(self._origin)
         distance = w[..., :size] - self._origin
-        slope = self._gradient + (self._gram @ distance.T).T
+        slope = self._gradient + (self._sparse_gram @ np.ascontiguousarray(distance.T)).T
         half_rss = self._half_rss + np.vecdot(self._gradient + slope, distance) / 2
         gradient = np.zeros(w.shape)
         gradient[..., :size] = slope / sigma[..., None] ** 2
@@ -296,6 +301,14 @@ class CrossProductLoss:
         """Return A, where the residual sum of squares is [δ, 1]' A [δ, 1], and δ's origin."""
         last = np.array([[2 * self._half_rss]])
         return self._gram.bordered(self._gradient[:, None], last), self._origin
+
+    @cached_property
+    def _sparse_gram(self) -> Blocked:
+        """G, whose corner is nearly all zeros if it holds a second large factor."""
+        corner = self._gram.corner
+        if corner.size <= SMALL_MATRIX or np.count_nonzero(corner) > _SPARSE_SHARE * corner.size:
+            return self._gram
+        return replace(self._gram, corner=sparse.csr_array(corner))
 
     def _sigma(self, w: Array) -> Array:
         if self._sigma_at is None:

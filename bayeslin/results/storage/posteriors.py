@@ -1,7 +1,7 @@
 """A posterior's part of a file."""
 
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -36,7 +36,11 @@ def pack(
     batch = dict(zip(("chain", "draw"), map(range, draws.reported.shape), strict=False))
     dims = {name: (*batch, *dims) for name, dims in layout.dims.items()}
     small = layout.size <= _MOST_PARAMETERS
+    population = draws.population
     return record, {
+        "population": Group(
+            {"reported": population.reported, **population.statistics} if population else {}
+        ),
         "posterior": Group(layout.split(draws.reported), dims, {**batch, **layout.coords}),
         "sample_stats": Group(draws.statistics, dict.fromkeys(draws.statistics, (*batch,)), batch),
         "moments": Group(dict(zip(("mean", "sd"), moments, strict=True))),
@@ -82,6 +86,9 @@ def unpack(info: ModelInfo, record: Record, arrays: Arrays) -> dict[str, Any]:
         closed_form=arrays["closed_form"].copy if "closed_form" in arrays else None,
         **{name: record["draws"][name] for name in _ACCOUNT},
     )
+    if statistics := dict(arrays.get("population", {})):
+        population = Draws(statistics.pop("reported"), draws.engine, "", statistics=statistics)
+        draws = replace(draws, population=population)
     if "r_factor" not in arrays or not isinstance(info, LinearInfo):
         return {"_draws": draws}
     stored = arrays["r_factor"]

@@ -14,6 +14,7 @@ Arrays hold the entries of a small matrix or vector first, then the levels, and 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,11 @@ class Quadratic:
     linear: Array
     cross: Any
     rotation: Array | None = None
+
+    @cached_property
+    def cross_transposed(self) -> Any:
+        """The transpose of `cross`, which SciPy would build anew for each product."""
+        return self.cross.T
 
 
 def eliminate(
@@ -122,40 +128,65 @@ class Conditional:
     """
 
     def __init__(self, quadratic: Quadratic, root: Array, later: Array, precision: Any) -> None:
-        self._quadratic, self._root, self._precision = quadratic, root, precision
+        self._quadratic, self._precision = quadratic, precision
         self._back = None if quadratic.rotation is None else quadratic.rotation.T
-        linear = quadratic.linear[:, None] - quadratic.cross @ later
-        self._g = linear.reshape(len(root), -1, later.shape[-1]) * precision
-        self._h_root = small.product(quadratic.information, root * precision)
-        inner = small.product(small.transposed(root), self._h_root)
-        small.diagonal(inner)[...] += 1
-        self._q = small.inverse_cholesky(inner)
-        self._mean = small.apply(self._q, small.apply(small.transposed(root), self._g))
+        g = quadratic.cross @ (later * -precision)
+        g += quadratic.linear[:, None] * precision
+        kind = _OneColumn if len(root) == 1 else _Columns
+        self._levels = kind(quadratic.information, g, root, precision)
 
     def effects(self, v: Array) -> Array:
         """Return u, and remember the way for `log_density` and `pull_back`."""
-        self._s = self._mean + v.reshape(self._mean.shape)
-        self._b = small.apply(small.transposed(self._q), self._s)
-        return _rotated(self._quadratic.rotation, small.apply(self._root, self._b).reshape(v.shape))
+        return _rotated(self._quadratic.rotation, self._levels.effects(v))
 
     def coordinates(self, u: Array) -> Array:
         """Invert `effects`."""
-        u = _rotated(self._back, u)
-        forward = small.product(self._root, small.transposed(self._q)).transpose(2, 3, 0, 1)
-        s = np.linalg.solve(forward, u.reshape(self._mean.shape).transpose(1, 2, 0)[..., None])
-        return (s[..., 0].transpose(2, 0, 1) - self._mean).reshape(u.shape)
+        return self._levels.coordinates(_rotated(self._back, u))
 
     def log_density(self) -> Array:
         """Return the effects' log prior as a density of v."""
-        terms = np.log(small.diagonal(self._q)) - self._b**2 / 2 - np.log(2 * np.pi) / 2
-        return terms.sum(axis=(0, 1))
+        return self._levels.log_kernel() - len(self._quadratic.linear) * np.log(2 * np.pi) / 2
 
     def pull_back(self, by_u: Array) -> tuple[Array, Array, Array, Array]:
         """Return the gradient of `log_density` plus a function of u whose gradient is `by_u`.
 
         It comes in four parts: in v, in Λ, in the later entries, and in the precision's log.
         """
-        q, root, by_effects = self._q, self._root, _rotated(self._back, by_u).reshape(self._b.shape)
+        by_v, by_root, by_g, by_precision = self._levels.pull_back(_rotated(self._back, by_u))
+        return (
+            by_v,
+            by_root,
+            self._quadratic.cross_transposed @ by_g * -self._precision,
+            by_precision,
+        )
+
+
+class _Columns:
+    """The algebra of `Conditional`, for levels that each have several effects."""
+
+    def __init__(self, information: Array, g: Array, root: Array, precision: Any) -> None:
+        self._root, self._g = root, g.reshape(len(root), -1, g.shape[-1])
+        self._h_root = small.product(information, root * precision)
+        inner = small.product(small.transposed(root), self._h_root)
+        small.diagonal(inner)[...] += 1
+        self._q = small.inverse_cholesky(inner)
+        self._mean = small.apply(self._q, small.apply(small.transposed(root), self._g))
+
+    def effects(self, v: Array) -> Array:
+        self._s = self._mean + v.reshape(self._mean.shape)
+        self._b = small.apply(small.transposed(self._q), self._s)
+        return small.apply(self._root, self._b).reshape(v.shape)
+
+    def coordinates(self, u: Array) -> Array:
+        forward = small.product(self._root, small.transposed(self._q)).transpose(2, 3, 0, 1)
+        s = np.linalg.solve(forward, u.reshape(self._mean.shape).transpose(1, 2, 0)[..., None])
+        return (s[..., 0].transpose(2, 0, 1) - self._mean).reshape(u.shape)
+
+    def log_kernel(self) -> Array:
+        return (np.log(small.diagonal(self._q)) - self._b**2 / 2).sum(axis=(0, 1))
+
+    def pull_back(self, by_u: Array) -> tuple[Array, Array, Array, Array]:
+        q, root, by_effects = self._q, self._root, by_u.reshape(self._b.shape)
         by_v = small.apply(q, small.apply(small.transposed(root), by_effects) - self._b)
         by_pull = small.apply(small.transposed(q), by_v)
         # A change dP gives dQ = -Φ(Q dP Q') Q, where Φ keeps the lower triangle and half of the
@@ -168,5 +199,39 @@ class Conditional:
         by_linear = self._g[:, None] * by_pull
         by_root = (by_effects[:, None] * self._b + by_linear + by_data).sum(axis=2)
         by_precision = ((by_linear + by_data / 2) * root).sum(axis=(0, 1, 2))
-        by_g = small.apply(root * self._precision, by_pull).reshape(by_u.shape)
-        return by_v.reshape(by_u.shape), by_root, -(self._quadratic.cross.T @ by_g), by_precision
+        by_g = small.apply(root, by_pull).reshape(by_u.shape)
+        return by_v.reshape(by_u.shape), by_root, by_g, by_precision
+
+
+class _OneColumn:
+    """The same in a third of the steps, where u = c² g + c v and c = (h + 1 / sd²)^-½."""
+
+    def __init__(self, information: Array, g: Array, root: Array, precision: Any) -> None:
+        self._sd = root[0, 0, 0]
+        self._c2 = 1 / (information[0, 0] * precision + self._sd**-2)
+        self._c, self._mean = np.sqrt(self._c2), np.multiply(g, self._c2, out=g)
+
+    def effects(self, v: Array) -> Array:
+        self._u = self._c * v + self._mean
+        return self._u
+
+    def coordinates(self, u: Array) -> Array:
+        return (u - self._mean) / self._c
+
+    def log_kernel(self) -> Array:
+        squares = _summed_products(self._u, self._u) / self._sd**2
+        return np.log(self._c / self._sd).sum(axis=0) - squares / 2
+
+    def pull_back(self, by_u: Array) -> tuple[Array, Array, Array, Array]:
+        u, prior = self._u, self._sd**-2
+        total = by_u - u * prior
+        by_log_c = total * (u + self._mean) + 1
+        # log c rises by c² / sd² with log sd, and by half of that less 1 with the precision's log.
+        through_c = _summed_products(by_log_c, self._c2) * prior
+        by_log_sd = through_c + _summed_products(u, u) * prior - len(u)
+        by_precision = _summed_products(total, self._mean) + (through_c - by_log_c.sum(axis=0)) / 2
+        return total * self._c, (by_log_sd / self._sd)[None, None], total * self._c2, by_precision
+
+
+def _summed_products(left: Array, right: Array) -> Array:
+    return np.einsum("lp,lp->p", left, right)

@@ -3,7 +3,7 @@
 Given sigma and the covariances, minus twice the log posterior is [x, 1]' H [x, 1], where x holds
 each factor's standardised effects and then the coefficients. The largest factor is eliminated level
 by level, and a Cholesky factor of the small matrix that is left gives both the integral and a draw.
-Arrays hold a batch of points on their last axis.
+Arrays hold a batch of points on their last axis, or just before the largest factor's levels.
 """
 
 from typing import Any
@@ -22,7 +22,7 @@ from bayeslin.samplers.multilevel.target import JointTarget
 from bayeslin.samplers.target.normal import Normal
 
 _MOST_DENSE = 120  # A larger matrix takes longer to factorise than HMC takes for a draw.
-_BATCH_NUMBERS, _SMALLEST_BATCH = 1 << 17, 8  # A batch's arrays stay near the cache.
+_BATCH_NUMBERS, _SMALLEST_BATCH = 1 << 17, 4  # A batch's arrays stay near the cache.
 _DENSE_SHARE = 0.1  # With more non-zeros, a dense product is the quicker.
 _STEP_COST = 4  # One vector operation takes as long as so many multiplications in a product.
 
@@ -79,13 +79,16 @@ class GaussianCollapsed(Collapsed):
         padded, head = self._heads(points)
         theta, parameters = head[:, : len(problem)], problem.parameters
         values = parameters.values(theta)
-        precision = (
-            np.broadcast_to(parameters.unpack(values)[1]["sigma"], (len(head), 1))[:, 0] ** -2.0
-        )
+        precision = self._precision(values)
         roots = [
             scales.root(head[:, own]).transpose(1, 2, 0).copy() for scales, own in joint.scales
         ]
-        matrix, log_density = self._without_largest(roots[0], precision)
+        matrix, log_density = self._squares.corner[..., None] * precision, np.zeros(len(points))
+        if split:
+            q, log_density = self._largest(roots[0], precision)
+            covariances = small.product(small.transposed(q), q).swapaxes(2, 3)
+            explained = self._pairs @ covariances.reshape(-1, len(points))
+            matrix -= explained.reshape(matrix.shape) * precision
         spans = [slice(span.start - split, span.stop - split) for span in problem.spans]
         smaller = list(zip(roots, spans, strict=True))[bool(split) :]
         for root, span in smaller:
@@ -106,33 +109,40 @@ class GaussianCollapsed(Collapsed):
         return log_density, np.hstack([effects.T, values])
 
     def reported(self, points: Array, drawn: Array, rng: np.random.Generator) -> Array:
-        head, split = self._heads(points)[1], self._squares.split
-        w = np.vstack([np.empty((split, len(points))), drawn.T])
-        if split:
-            standard = rng.standard_normal((split, len(points)))
-            w[:split] = self.joint.conditional(0, head, w).effects(standard)
-        return self.joint.reported(head, w.T)
+        head, (scales, own) = self._heads(points)[1], self.joint.scales[0]
+        if not self._squares.split:
+            return self.joint.reported(head, drawn)
+        precision = self._precision(drawn[:, -len(self.joint.multilevel) :])
+        q, _ = self._largest(scales.root(head[:, own]).transpose(1, 2, 0), precision)
+        later = np.vstack([drawn.T[: len(self._origin)] - self._origin, np.ones(len(points))])
+        pull = -later.T @ self._squares.border.T
+        standard = small.apply(q, pull.reshape(len(points), len(q), -1).swapaxes(0, 1))
+        standard += rng.standard_normal(standard.shape) * precision[:, None] ** -0.5
+        effects = small.apply(small.transposed(q), standard)
+        return self.joint.reported(head, np.hstack([*effects, drawn]))
+
+    def _precision(self, values: Array) -> Array:
+        """Return 1 / sigma²."""
+        sigma = self.joint.multilevel.parameters.unpack(values)[1]["sigma"]
+        return np.broadcast_to(sigma, (len(values), 1))[:, 0] ** -2.0
 
     def _heads(self, points: Array) -> tuple[Array, Array]:
         """Return the points with zeros for the coefficients, and those with log sds."""
         padded = np.hstack([np.zeros((len(points), self.joint.head_size - len(self))), points])
         return padded, self.joint.scale_map.applied(padded)
 
-    def _without_largest(self, root: Array, precision: Array) -> tuple[Array, Array]:
-        """Return the Schur complement of the largest factor, and minus half its log determinant."""
-        matrix = self._squares.corner[..., None] * precision
-        if not self._squares.split:
-            return matrix, np.zeros(len(precision))
-        root = (root * np.sqrt(precision))[:, :, None]
-        inner = small.product(
-            small.transposed(root), small.product(self._squares.blocks[..., None], root)
+    def _largest(self, root: Array, precision: Array) -> tuple[Array, Array]:
+        """Eliminate the largest factor. A level with the cross products h has Q'Q = (h + σ²Σ⁻¹)⁻¹.
+
+        Return Q as (width, width, points, levels), and minus half the log determinant of their H.
+        """
+        root, blocks = root * np.sqrt(precision), self._squares.blocks
+        undo = small.solve_transposed(root[:, :, None], np.eye(len(root))[..., None] + 0 * root)
+        q = small.inverse_cholesky(
+            blocks[:, :, None] + small.product(undo, small.transposed(undo))[..., None]
         )
-        small.diagonal(inner)[...] += 1
-        q = small.inverse_cholesky(inner)
-        half = small.product(q, small.transposed(root))
-        covariances = small.product(small.transposed(half), half).reshape(-1, len(precision))
-        matrix -= (self._pairs @ covariances).reshape(matrix.shape) * precision
-        return matrix, np.log(small.diagonal(q)).sum(axis=(0, 1))
+        log_roots = np.log(small.diagonal(root)).sum(axis=0) * blocks.shape[-1]
+        return q, np.log(small.diagonal(q).prod(axis=0)).sum(axis=-1) - log_roots
 
 
 def _times(root: Array, rows: Array) -> Array:

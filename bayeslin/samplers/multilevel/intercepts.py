@@ -29,7 +29,8 @@ _FINE_RULE = (16, 2.0)  # This gives each level's mean and variance.
 _NOISE = 0.15  # A log estimate with this variance wastes about as large a share of the proposals.
 _TRIALS = 12  # The points at which that variance is measured.
 _NUDGE = 0.3  # The step, in sds, of the differences that say how the levels' means move.
-_BLOCK_NUMBERS, _BATCH_NUMBERS = 1 << 15, 1 << 19  # Rows, and levels, times a batch's points.
+# The most rows in a block, and the most levels in a block and in all, times a batch's points.
+_BLOCK_ROWS, _BLOCK_LEVELS, _ALL_LEVELS = 1 << 18, 1 << 14, 1 << 22
 _BATCHES = (16, 256)
 _ROW_COST = 30  # One row's log density takes as long as so many multiplications in a product.
 
@@ -102,12 +103,9 @@ class InterceptsCollapsed(Collapsed):
         self.first_guess, self.skewed = head, np.r_[joint.population.skewed, len(problem)]
         self._unit = float(factor.columns[0, 0])  # The intercept's column, as it is standardised.
         sizes = np.bincount(factor.codes, minlength=factor.levels)
-        self.batch = int(
-            np.clip(_BATCH_NUMBERS / max(factor.levels, 8 * int(sizes.max())), *_BATCHES)
-        )
-        self._blocks = _blocks(
-            problem.whole_loss.rows, factor.codes, sizes, _BLOCK_NUMBERS // self.batch
-        )
+        most = min(_ALL_LEVELS // factor.levels, _BLOCK_ROWS // int(sizes.max()))
+        self.batch = int(np.clip(most, *_BATCHES))
+        self._blocks = _blocks(problem.whole_loss.rows, factor.codes, sizes, self.batch)
         origin, information = self._opened(head.centre[None]), quadratic.information.ravel()
         linear = quadratic.linear - quadratic.cross @ origin.values[0]
         # This is only a start, so the extras are taken to move nothing.
@@ -129,8 +127,9 @@ class InterceptsCollapsed(Collapsed):
             for k in range(1, count):
                 mass[k] += mass[k - 1]
             log_density += (np.log(mass[-1]) + log_scale).sum(axis=0)
-            chosen = (mass[:-1] < choice * mass[-1]).sum(axis=0, keepdims=True)
-            effects[block.levels] = np.take_along_axis(nodes, chosen, axis=0)[0]
+            chosen = np.arange(shift.size).reshape(shift.shape)
+            chosen += (mass[:-1] < choice * mass[-1]).sum(axis=0) * shift.size
+            effects[block.levels] = nodes.take(chosen)
         return log_density, effects.T
 
     def reported(self, points: Array, drawn: Array, rng: np.random.Generator) -> Array:
@@ -215,12 +214,12 @@ class InterceptsCollapsed(Collapsed):
         raise DeclinedError(f"{_RULES[-1][0]} nodes a level do not settle its integrals")
 
 
-def _blocks(rows: Rows, codes: Array, sizes: Array, most_rows: int) -> list[_Block]:
-    """Cut the levels into blocks of one size, with at most `most_rows` rows or one level."""
+def _blocks(rows: Rows, codes: Array, sizes: Array, batch: int) -> list[_Block]:
+    """Cut the levels into blocks of one size, whose arrays for a batch stay near the cache."""
     order, starts, blocks = np.argsort(codes, kind="stable"), sizes.cumsum() - sizes, []
     for size in np.unique(sizes):
         alike = np.flatnonzero(sizes == size)
-        for span in slices(len(alike), max(most_rows // max(size, 1), 1)):
+        for span in slices(len(alike), max(min(_BLOCK_ROWS // size, _BLOCK_LEVELS) // batch, 1)):
             at = starts[alike[span]] + np.arange(size)[:, None]
             blocks.append(_Block(alike[span], rows.take(order[at.ravel()])))
     return blocks

@@ -32,6 +32,8 @@ class LogScales(ScalesAndAngles):
 
     def root(self, z: Array) -> Array:
         """Return Λ at a batch of coordinates."""
+        if self.prior.width == 1:
+            return np.exp(z)[..., None]
         return self.prior.root(*self._parts(z))
 
     def penalty(self, z: Array) -> Array:
@@ -48,7 +50,7 @@ class LogScales(ScalesAndAngles):
     def pull_back(self, z: Array, by_root: Array) -> Array:
         """Return the gradient of -`penalty` plus a function of Λ whose gradient is `by_root`."""
         prior, (sd, partial) = self.prior, self._parts(z)
-        by_log_sd = (by_root * prior.root(sd, partial)).sum(-1) + 1 - sd * prior.sd_gradient(sd)
+        by_log_sd = (by_root * self.root(z)).sum(-1) + 1 - sd * prior.sd_gradient(sd)
         if not partial.size:
             return by_log_sd
         steps = 1j * _COMPLEX_STEP * np.eye(prior.size)[prior.width :, None]

@@ -54,6 +54,7 @@ class PopulationTarget(Target):
 class _Place(NamedTuple):
     """Some points, and each stage of their way to w, which is held as (entries, points)."""
 
+    mapped: Array
     head: Array
     close: Callable[[Any, Array], tuple[Array, Array]]
     conditionals: list[Conditional]
@@ -105,7 +106,7 @@ class JointTarget:
     def points(self, head: Array, w: Array) -> Array:
         """Invert `joint`."""
         parts = [
-            self.conditional(which, head, w.T).coordinates(w.T[span]).T
+            self._conditional(which, head, w.T).coordinates(w.T[span]).T
             for which, span in enumerate(self.multilevel.spans)
         ]
         return np.hstack([self.scale_map.undone(self.stretch.applied(head, -1)), *parts[::-1]])
@@ -157,7 +158,7 @@ class JointTarget:
         size, head = len(self.population), points[:, : self.head_size]
         total, gradient[:, :size] = at.close(loss if value else None, -by_w[count:].T)
         gradient[:, : self.head_size] += by_scales
-        self.stretch.pull_back(self.scale_map.applied(head), gradient)
+        self.stretch.pull_back(at.mapped, gradient)
         self.scale_map.pull_back(head, gradient)
         return total, gradient
 
@@ -165,17 +166,17 @@ class JointTarget:
         """Return nothing, since no modes are searched for."""
 
     def _place(self, points: Array) -> _Place:
-        problem, head = self.multilevel, self.head(points)
+        problem, mapped = self.multilevel, self.scale_map.applied(points[:, : self.head_size])
+        head = self.stretch.applied(mapped)
         values, close = self.population.opened(head[:, : len(self.population)])
         w = np.empty((problem.effect_count + values.shape[1], len(points)))
         w[problem.effect_count :], conditionals = values.T, list[Conditional]()
         for which, place in reversed(list(enumerate(self.effect_spans))):
-            conditionals.insert(0, self.conditional(which, head, w))
+            conditionals.insert(0, self._conditional(which, head, w))
             w[problem.spans[which]] = conditionals[0].effects(points[:, place].T)
-        return _Place(head, close, conditionals, w)
+        return _Place(mapped, head, close, conditionals, w)
 
-    def conditional(self, which: int, head: Array, w: Array) -> Conditional:
-        """Return the map to one factor's effects, given the later entries of w as columns."""
+    def _conditional(self, which: int, head: Array, w: Array) -> Conditional:
         (scales, own), later = self.scales[which], w[self.multilevel.spans[which].stop :]
         root = np.ascontiguousarray(scales.root(head[:, own]).transpose(1, 2, 0))[:, :, None]
         return Conditional(
