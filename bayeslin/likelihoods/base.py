@@ -19,7 +19,7 @@ from bayeslin.data.design.rows import Observed
 from bayeslin.data.frames.table import Encoder
 from bayeslin.errors import SpecError
 from bayeslin.likelihoods import jets
-from bayeslin.likelihoods.derivatives import Differentiable
+from bayeslin.likelihoods.derivatives import Differentiable, summed_score
 from bayeslin.likelihoods.derivatives import Hessian as Hessian
 from bayeslin.likelihoods.derivatives import RowExpansion as RowExpansion
 from bayeslin.likelihoods.derivatives import Score as Score
@@ -274,6 +274,10 @@ class FromJet(Likelihood):
 
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         return jets.unpacked(self.jet(eta, y, extras, 1), self._variable_names)[0]
+
+    def loss_and_first_order(self, eta: Array, y: Observed, extras: Extras) -> tuple[Array, Score]:
+        jet = self.jet(eta, y, extras, 1)
+        return -y.total(jet.value), summed_score(jets.unpacked(jet, self._variable_names)[0], y)
 
     def row_expansion(self, eta: Array, y: Observed, extras: Extras) -> RowExpansion:
         jet = self.jet(eta, y, extras, 2)

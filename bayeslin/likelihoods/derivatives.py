@@ -108,7 +108,11 @@ class Differentiable(Facts):
 
     def first_order(self, eta: Array, y: Observed, extras: Extras) -> Score:
         """Return the gradient of `loss`: in the shape of `eta`, and of each extra."""
-        return _summed_score(self.score(eta, y, extras), y)
+        return summed_score(self.score(eta, y, extras), y)
+
+    def loss_and_first_order(self, eta: Array, y: Observed, extras: Extras) -> tuple[Array, Score]:
+        """Return both. A family overrides it to share work."""
+        return self.loss(eta, y, extras), self.first_order(eta, y, extras)
 
     def second_order(self, eta: Array, y: Observed, extras: Extras) -> SecondOrder:
         """Return the second derivatives of `loss`."""
@@ -119,10 +123,11 @@ class Differentiable(Facts):
     ) -> tuple[Array, Score, SecondOrder]:
         """Return `loss`, `first_order` and `second_order` at one point, from shared work."""
         log_density, score, hessian = self.row_expansion(eta, y, extras)
-        return -y.total(log_density), _summed_score(score, y), _summed_hessian(hessian, y)
+        return -y.total(log_density), summed_score(score, y), _summed_hessian(hessian, y)
 
 
-def _summed_score(score: Score, y: Observed) -> Score:
+def summed_score(score: Score, y: Observed) -> Score:
+    """Turn each row's derivatives of its log density into those of the loss."""
     return {
         name: -y.weigh(term) if name == "eta" else -y.total(term)[..., None]
         for name, term in score.items()

@@ -213,6 +213,9 @@ class Modelled(Wrapper):
             score[each.name] = score.pop(name)[..., None, :] * each.design(y).dense().T
         return score
 
+    def loss_and_first_order(self, eta: Array, y: Observed, extras: Extras) -> tuple[Array, Score]:
+        return self.loss(eta, y, extras), self.first_order(eta, y, extras)
+
     def first_order(self, eta: Array, y: Observed, extras: Extras) -> Score:
         return self.summed_score(self.linked_score(*self.arguments(eta, y, extras)), y)
 

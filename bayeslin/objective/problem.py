@@ -261,8 +261,8 @@ def _gradient(parameters: Parameters, values: Array, block: Rows) -> tuple[Array
 
 
 def _loss_and_gradient(parameters: Parameters, values: Array, block: Rows) -> tuple[Array, Array]:
-    likelihood, at = parameters.likelihood, _arguments(parameters, values, block)
-    return likelihood.loss(*at), _pull_back(parameters, block, likelihood.first_order(*at))
+    loss, first = parameters.likelihood.loss_and_first_order(*_arguments(parameters, values, block))
+    return loss, _pull_back(parameters, block, first)
 
 
 def _expansion(parameters: Parameters, values: Array, block: Rows) -> tuple[Array, Array, Array]:

@@ -70,6 +70,7 @@ def check_derivatives(likelihood, eta, y, extras, step=1e-5):
     close(loss, likelihood.loss(eta, y, extras), 1e-12)
     for name in names:
         close(first[name], likelihood.first_order(eta, y, extras)[name], 1e-11)
+        close(first[name], likelihood.loss_and_first_order(eta, y, extras)[1][name], 1e-11)
         close(first[name].ravel(), vary(likelihood.loss, name)[:, 0])
     if likelihood.piecewise_linear:
         return

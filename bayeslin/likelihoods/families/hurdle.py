@@ -4,13 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
+from bayeslin._utils.arrays import Array
+from bayeslin.data.design.rows import Observed
 from bayeslin.likelihoods.base import Extras
 from bayeslin.likelihoods.distribution import Distribution
 from bayeslin.likelihoods.families.gamma import Gamma
 from bayeslin.likelihoods.families.lognormal import Lognormal
-from bayeslin.likelihoods.families.negative_binomial import NegativeBinomial
-from bayeslin.likelihoods.families.poisson import Poisson
+from bayeslin.likelihoods.families.negative_binomial import NO_DISPERSION, NegativeBinomial
+from bayeslin.likelihoods.families.poisson import Poisson, draw_counts
 from bayeslin.likelihoods.predicts import Predicts
+from bayeslin.likelihoods.special import capped_exp
 from bayeslin.likelihoods.wrappers.zeros import Hurdle
 
 _ONLY_ZEROS = "some rows' responses are all zero, and say nothing of the others' size"
@@ -63,6 +68,20 @@ class HurdleNegativeBinomial(Hurdle):
     wraps: ClassVar[type[Distribution]] = NegativeBinomial
     predicts: ClassVar[Predicts] = Predicts.GENERAL_MEAN
     special_cases: ClassVar[Mapping[str, Extras]] = {"hurdle-poisson": {"dispersion": 0.0}}
+
+    def simulate(self, rng: np.random.Generator, eta: Array, y: Observed, extras: Extras) -> Array:
+        """Rejection is slow at a large dispersion, so draw the first of the count's clusters.
+
+        Clusters of logarithmic size come at a constant rate over a unit of time. Given that there
+        is one, the rest is a negative binomial count of the time that is left after it.
+        """
+        dispersion = np.maximum(extras["dispersion"], NO_DISPERSION)
+        odds = dispersion * capped_exp(eta)
+        rate = np.log1p(odds) / dispersion
+        elapsed = -np.log1p(rng.random(odds.shape) * np.expm1(-rate)) / rate
+        first = rng.logseries(np.fmin(odds / (1 + odds), 1 - np.finfo(float).eps))
+        rest = draw_counts(rng, rng.gamma(np.fmax(1 - elapsed, 0) / dispersion, odds))
+        return (first + rest) * (rng.random(odds.shape) >= extras["zero_share"])
 
 
 @dataclass(frozen=True, repr=False)

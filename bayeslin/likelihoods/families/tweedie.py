@@ -37,6 +37,7 @@ _NEGLIGIBLE = 1e-15  # Of the largest term.
 _SDS_PER_STRIDE = 2
 _MOST_TERMS = 44  # On each side of the peak: over 11 sds, since an sd is under 4 strides.
 _HIGHEST_DEGREE = 128  # Up to here, summing every term is quicker than finding each row's peak.
+_RUN = 8  # Terms that one matrix product sums. It divides the highest degree.
 _SMALLEST_TERM = 1e-250  # Of the largest. The first term leads in the rows of small amounts.
 _MOST_CLAIMS = 1e12  # Beyond this peak the terms' logs have lost all their digits.
 
@@ -212,7 +213,7 @@ def _positives(y: Observed) -> Subset:
 
 
 def _log_polynomial(log_z: Jet, shape: Jet) -> Jet | None:
-    """Return log W by Horner's rule, or None unless the rows share a shape and claims are few."""
+    """Return log W as a polynomial, or None unless the rows share a shape and claims are few."""
     a, j = np.atleast_1d(shape.value), np.arange(1.0, _HIGHEST_DEGREE + 1)
     if a.shape[-1] > 1:
         return None
@@ -235,10 +236,7 @@ def _log_polynomial(log_z: Jet, shape: Jet) -> Jet | None:
     }
     coefficients = np.array([terms * each for each in (1, *functions, *products.values())])
     log_ratio = log_z.value - top
-    ratio, sums = np.exp(log_ratio), np.zeros((len(coefficients), *log_ratio.shape))
-    for power in reversed(range(degree)):
-        sums *= ratio
-        sums += coefficients[..., power, None]
+    sums = _polynomials(coefficients, degree, np.exp(log_ratio))
     means, squares = np.split(sums[1:] / sums[0], [len(functions)])
     return jets.chain(
         largest + log_ratio + np.log(sums[0]),
@@ -246,6 +244,24 @@ def _log_polynomial(log_z: Jet, shape: Jet) -> Jet | None:
         list(means),
         {(i, k): at - means[i] * means[k] for (i, k), at in zip(products, squares, strict=True)},
     )
+
+
+def _polynomials(coefficients: Array, count: int, x: Array) -> Array:
+    """Return the first `count` terms of (polynomials, ..., powers) coefficients at (..., rows).
+
+    A matrix product sums each run of terms, and Horner's rule joins the runs (Paterson and
+    Stockmeyer, 1973).
+    """
+    powers = np.ones((*x.shape[:-1], _RUN, x.shape[-1]))
+    for at in range(1, _RUN):
+        np.multiply(powers[..., at - 1, :], x, out=powers[..., at, :])
+    stride, by_row = powers[..., -1:, :] * x[..., None, :], np.moveaxis(coefficients, 0, -2)
+    last, *others = reversed(range(0, count, _RUN))
+    sums = by_row[..., last : last + _RUN] @ powers
+    for first in others:
+        sums *= stride
+        sums += by_row[..., first : first + _RUN] @ powers
+    return np.moveaxis(sums, -2, 0)
 
 
 def _log_series(log_z: Jet, shape: Jet, peak: Array) -> Jet:

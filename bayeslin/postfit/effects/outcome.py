@@ -1,6 +1,6 @@
 """What effects are measured on, summed over rows: its value at any parameters, and its gradient."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -25,6 +25,7 @@ from bayeslin.postfit.effects.shifts import (
 )
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
+from bayeslin.postfit.predict.new_effects import NewEffects
 from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution
 
@@ -33,6 +34,7 @@ _ELEMENTS = 1 << 17  # Of a temporary: one megabyte, which stays in the cache.
 # Truncation and round-off both stay below 1e-8 of the derivative.
 _STEP = 1e-4
 _NODES = 30  # About how many an average over the population of groups takes.
+_BATCHED_DEPTH = 8  # The room that a batch of nodes leaves for versions and columns.
 _SAFE_EXPONENT = 300  # A ratio of two exponentials this large is still finite.
 _MOVED_BY_EXTRAS = Predicts.SCALED_MEAN, Predicts.GENERAL_MEAN, Predicts.LIFETIME
 
@@ -166,21 +168,23 @@ class LinkedOutcome(Outcome):
         return np.r_[sizes[self._entries[:, : rows.features.shape[1]]].max(axis=0), 1]
 
     def values(self, vectors: Array, rows: Block) -> Array:
-        eta = self.info.predictor.eta(vectors, rows)[:, None]
-        return self._over_groups(lambda at: self._in_group(at, vectors, rows), eta, vectors, rows)[
-            :, 0
-        ]
+        at = self.info.predictor
+        new = NewEffects() if self.is_linear else at.new_effects(vectors, rows.roles)
+        return new.mean(
+            lambda eta: self._in_group(eta[:, None], vectors, rows)[:, 0], at.eta(vectors, rows)
+        )
 
     def totals(self, vectors: Array, rows: Block, shifts: Shifts, weights: Array) -> Array:
         kept, added = self._split(vectors, shifts)
         whole = weights.sum(axis=0)
         shares = weights / np.where(whole, whole, 1)
 
-        def part(added: Array, span: slice) -> Array:
-            some = rows.take(span)
-            given = added, shifts.mixes(some), vectors, some, shares[span]
-            eta = self.info.predictor.eta(kept, some)[:, None]
-            return self._over_groups(lambda at: self._sums(at, *given), eta, vectors, some)
+        def part(added: Array, span: slice) -> Any:
+            versions = self._over_groups(kept, vectors, rows.take(span), shares[span])
+            return sum(
+                self._sums(eta, added, shifts.mixes(some), vectors, some, own)
+                for eta, some, own in versions
+            )
 
         def means(added: Array) -> Array:
             return _summed(partial(part, added), len(rows), len(vectors) * self.width)
@@ -193,13 +197,14 @@ class LinkedOutcome(Outcome):
         others = np.delete(np.arange(entries.shape[1]), shifts.cleared)
         depth, typical = self.width * len(entries), added.shape[-1]
 
-        def part(added: Array, span: slice) -> Array:
-            some = rows.take(span)
+        def in_group(added: Array, eta: Array, some: Block, weights: Array) -> Array:
             mixes, own = shifts.mixes(some), linear_columns(self.info, some)[:, others]
             columns = side_by_side(np.ones((len(some), 1)), mixes.T, own)
-            given = added, mixes, some, weights[span], columns
-            eta = self.info.predictor.eta(kept, some)[:, None]
-            return self._over_groups(lambda at: self._slope_sums(at, *given), eta, centre, some)
+            return self._slope_sums(eta, added, mixes, some, weights[:, 0], columns)
+
+        def part(added: Array, span: slice) -> Any:
+            versions = self._over_groups(kept, centre, rows.take(span), weights[span, None])
+            return sum(in_group(added, *each) for each in versions)
 
         # Each sum is of the derivative in a predictor, times 1, each mix and each column.
         held = self.width + (0 if sparse.issparse(rows.features) else len(others))
@@ -264,13 +269,25 @@ class LinkedOutcome(Outcome):
                 gradient[entry] = self._difference([entry], rows, shifts, weights)
 
     def _over_groups(
-        self, function: Callable[[Array], Array], eta: Array, vectors: Array, rows: Block
-    ) -> Array:
-        """Average a function of the predictors over the population of groups, if that is asked."""
-        if self.is_linear:
-            return function(eta)
-        new = self.info.predictor.new_effects(vectors, rows.roles)
-        return new.mean(lambda moved: function(moved.swapaxes(0, 1)), eta.swapaxes(0, 1))
+        self, kept: Array, vectors: Array, rows: Block, weights: Array
+    ) -> Iterator[tuple[Array, Block, Array]]:
+        """Yield predictors, rows and (rows, columns) weights that stand for the groups asked for.
+
+        For the population of groups, each row is repeated at every node of the quadrature.
+        """
+        at, likelihood = self.info.predictor, self.info.likelihood
+        eta = at.eta(kept, rows)
+        new = NewEffects() if self.is_linear else at.new_effects(vectors, rows.roles)
+        logged = self.info.predicts is Predicts.MEAN and likelihood.unmodelled.links[:1] == ("log",)
+        if new.covariance is None:
+            yield eta[:, None], rows, weights
+        elif logged or self.info.predicts in (Predicts.SCALED_MEAN, Predicts.RELATIVE_HAZARD):
+            yield (eta + new.variance / 2)[:, None], rows, weights  # A lognormal's mean.
+        else:
+            most = max(_ELEMENTS // (_BATCHED_DEPTH * len(vectors) * self.width * len(rows)), 1)
+            for moved, own in new.batches(eta, most):
+                copies = rows.take(np.tile(np.arange(len(rows)), len(own))) if most > 1 else rows
+                yield moved[:, None], copies, np.kron(own[:, None], weights)
 
     def _in_group(self, eta: Array, vectors: Array, rows: Block) -> Array:
         """Return the outcome as (vectors, versions, width, rows), in a group of known effects."""

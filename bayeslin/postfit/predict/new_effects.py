@@ -6,7 +6,7 @@ predictors. On such an integrand the trapezium rule converges geometrically (Tre
 2014). It needs far fewer nodes than Gauss-Hermite quadrature once the sd is large.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayeslin._utils.arrays import Array
+from bayeslin._utils.arrays import Array, slices
 from bayeslin.data.design.grouping import UNSEEN, Grouping
 from bayeslin.objective.layout import Layout
 
@@ -91,6 +91,13 @@ class NewEffects:
         for node, weight in zip(nodes, weights, strict=True):
             total = total + weight * function(eta + self._shift(node))
         return total
+
+    def batches(self, eta: Array, most: int) -> Iterator[tuple[Array, Array]]:
+        """Yield the predictors at up to `most` of `mean`'s nodes, side by side, and the weights."""
+        assert self.covariance is not None
+        nodes, weights = _rule(self.covariance.shape[1], self._size)
+        for span in slices(len(nodes), most):
+            yield np.concatenate([eta + self._shift(at) for at in nodes[span]], -1), weights[span]
 
     def log_mean(self, log_density: Callable[[Array], Array], eta: Array) -> Array:
         """Return the log of a density's average. The nodes are halved until they resolve it."""
