@@ -32,11 +32,11 @@ def steps(rows: Dataset, columns: Columns, among: Array) -> Array:
     possible &= among & (columns.sd > 0)
     step = 1.0 * (possible & is_indicator(columns))
     if len(index := np.flatnonzero(possible & (step == 0))):
-        share = rows.fold(partial(_weight_elsewhere, index, rest[index])) / rows.count
-        offset = (columns.mean - columns.shift - rest)[index]
-        square = columns.sd[index] ** 2 + offset**2
-        stepwise = (share < _RARE) | (offset**2 >= (1 - _ROUNDING) * share * square)
-        step[index[stepwise]] = np.sqrt(square / share)[stepwise]
+        # The rows give the moments, since a ranking's `columns` count each pair both ways round.
+        share, offset, square = rows.fold(partial(_departures, index, rest[index])) / rows.count
+        two_valued = offset**2 >= (1 - _ROUNDING) * share * square
+        stepwise = (share > 0) & ((share < _RARE) | two_valued)
+        step[index[stepwise]] = np.sqrt(square[stepwise] / share[stepwise])
     return step
 
 
@@ -52,8 +52,7 @@ def _resting_values(few: Design, columns: Columns) -> tuple[Array, Array]:
     return rest, possible
 
 
-def _weight_elsewhere(index: Array, rest: Array, block: Rows) -> Array:
-    """Return the total weight of the rows on which each column is off its resting value."""
+def _departures(index: Array, rest: Array, block: Rows) -> Array:
+    """Return each column's weighted sums of [x ≠ a], x - a and (x - a)², where it rests at a."""
     X = block.design.select(index).shifted(-rest).matrix
-
-    return block.y.frequencies @ (X != 0).astype(float)
+    return np.stack([block.y.frequencies @ power for power in ((X != 0).astype(float), X, X * X)])

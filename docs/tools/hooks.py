@@ -22,6 +22,7 @@ _OTHER_BLOCK = re.compile(r"^```(?!python$)(\w+\n.*?)^```$", re.DOTALL | re.MULT
 _SCRATCH = TemporaryDirectory()
 
 os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
+os.environ["TQDM_DISABLE"] = "1"
 
 
 @event_priority(100)
