@@ -72,7 +72,7 @@ def cases(engines=ENGINES):
     every += [Case("metropolis", name, rows=600) for name in ("bernoulli", "binomial", "poisson")]
     every += [Case("metropolis", name, rows=4000) for name in ("gamma", "ordinal", "student")]
     every += [Case("hmc", "bernoulli", name) for name in ("learn", "horseshoe")]
-    every += [Case("wide", "bernoulli", name, rows=8) for name in PRIORS if name != "horseshoe"]
+    every += [Case("wide", "bernoulli", name, rows=8) for name in PRIORS]
     every += [Case("wide", name, rows=8) for name in ("softmax", "ordinal", "cox", "student")]
     every += [Case("wide", "poisson", name, rows=8) for name in ("laplace", "learn")]
     return [case for case in every if case.engine in engines]

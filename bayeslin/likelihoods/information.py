@@ -5,6 +5,7 @@ predictor there is one term and v is 1. Here eta is always (..., predictors, row
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -107,12 +108,17 @@ class ClassInformation(Information):
 
     count: int
 
-    @property
+    @cached_property
     def contrasts(self) -> Array:
         return np.array([one - other for one, other in combinations(np.eye(self.count), 2)])
 
+    @cached_property
+    def _pairs(self) -> tuple[Array, ...]:
+        return np.triu_indices(self.count, 1)
+
     def weights(self, eta: Array) -> Array:
-        return np.exp(np.abs(self.contrasts) @ special.log_softmax(eta, axis=-2))
+        p, (one, other) = special.softmax(eta, axis=-2), self._pairs
+        return p[..., one, :] * p[..., other, :]
 
     def log_gradients(self, eta: Array) -> Array:
         return np.abs(self.contrasts)[..., None] - 2 * special.softmax(eta, -2)[..., None, :, :]

@@ -5,6 +5,7 @@ design under a term's contrast. With leverages h = exp(a) d' I^-1 d, the penalty
 -½ Σ h a'. So one pass finds I, and a second the derivatives.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -46,16 +47,18 @@ class FirthProblem(Problem):
         return self.loss(theta) + self._penalty(theta)[0]
 
     def gradient(self, theta: Array) -> Array:
-        return self.value_and_gradient(theta)[1]
+        return super().gradient(theta) + self._penalty_gradient(theta, self._penalty(theta)[1])
 
     def value_and_gradient(self, theta: Array) -> tuple[Array, Array]:
         value, gradient = super().value_and_gradient(theta)
-        (penalty, information), unit = self._penalty(theta), self.parameters.unit
-        inverse, points = np.linalg.inv(information) * np.outer(unit, unit), np.atleast_2d(theta)
-        own = self.rows.fold(
-            partial(self._terms.gradient, points * unit, inverse), batch=len(points)
-        )
-        return value + penalty, gradient + own.reshape(theta.shape) * unit
+        penalty, information = self._penalty(theta)
+        return value + penalty, gradient + self._penalty_gradient(theta, information)
+
+    def _penalty_gradient(self, theta: Array, information: Array) -> Array:
+        unit, points = self.parameters.unit, np.atleast_2d(theta)
+        inverse = np.linalg.inv(information) * np.outer(unit, unit)
+        gradient = partial(self._terms.gradient, points * unit, inverse)
+        return self.rows.fold(gradient, batch=len(points)).reshape(theta.shape) * unit
 
     def expand(self, theta: Array) -> Expansion:
         at, (penalty, (information,)) = super().expand(theta), self._penalty(theta)
@@ -123,15 +126,17 @@ class _Terms:
 
     def gram(self, points: Array, block: Rows) -> Array:
         """Return I at each point."""
-        D = self._designs(block)
-        size = D.shape[1]
+        size = points.shape[1]
         if len(points) < size:
-            return np.array([Design(D).gram(self._at(point, block)[1]) for point in points])
-        gram = np.empty((len(points), size, size))
-        for some in _chunks(len(points), len(D) // 4):
-            weights = self._at(points[some], block)[1]
-            for j in range(size):
-                gram[some, j, j:] = gram[some, j:, j] = weights @ (D[:, j:] * D[:, [j]])
+            D = Design(self._designs(block))
+            return np.array([D.gram(self._at(point, block)[1]) for point in points])
+        # I is the sum over rows of W ⊗ x x', where W sums the terms' weights times v v'.
+        gram, pairs = np.zeros((len(points), size, size)), self._contrast_pairs
+        for part, squares in self._squares(block):
+            for some in _chunks(len(points), len(part) * max(pairs.shape)):
+                weights = self._at(points[some], part)[1].reshape(-1, len(pairs), len(part))
+                products = Design(squares).rmatvec(pairs.T @ weights if len(pairs) > 1 else weights)
+                gram[some] += self._rearranged(products, inverse=True)
         return gram
 
     def whitened_gram(self, values: Array, root: Array, block: Rows) -> Array:
@@ -140,12 +145,44 @@ class _Terms:
 
     def gradient(self, points: Array, inverses: Array, block: Rows) -> Array:
         """Return the penalty's gradient at each point."""
-        D, gradient = self._designs(block).T, np.empty(points.shape)
-        for some in _chunks(len(points), D.size):
-            eta, weights = self._at(points[some], block)
-            leverage = weights * np.einsum("bpn,pn->bn", inverses[some] @ D, D)
-            gradient[some] = self._pull_back(leverage, self.information.log_gradients(eta), block)
+        gradient, pairs = np.zeros(points.shape), self._contrast_pairs
+        if len(points) == 1:
+            D, (eta, weights) = self._designs(block), self._at(points, block)
+            leverage = weights * np.vecdot(D @ inverses, D)
+            return self._pull_back(leverage, self.information.log_gradients(eta), block)
+        for part, squares in self._squares(block):
+            for some in _chunks(len(points), len(part) * max(pairs.shape)):
+                eta, weights = self._at(points[some], part)
+                variances = pairs @ Design(squares).matvec(self._rearranged(inverses[some]))
+                leverage = weights * variances.reshape(weights.shape)
+                gradient[some] += self._pull_back(
+                    leverage, self.information.log_gradients(eta), part
+                )
         return gradient
+
+    @cached_property
+    def _free(self) -> tuple[Array, Array]:
+        """The predictors and the columns whose products are the coefficients."""
+        free = np.atleast_2d(self.parameters.free)
+        return np.flatnonzero(free.any(axis=1)), np.flatnonzero(free.any(axis=0))
+
+    @cached_property
+    def _contrast_pairs(self) -> Array:
+        """Each term's v v', flattened."""
+        return _outer_rows(self.information.contrasts[:, self._free[0]])
+
+    def _squares(self, block: Rows) -> Iterator[tuple[Rows, Array]]:
+        """Yield the block a part at a time, with each row's x x', flattened."""
+        spans = _chunks(len(block), len(self._free[1]) ** 2)
+        for part in [block] if len(spans) == 1 else map(block.take, spans):
+            yield part, _outer_rows(part.design.dense()[:, self._free[1]])
+
+    def _rearranged(self, matrices: Array, inverse: bool = False) -> Array:
+        """Turn matrices on the coefficients into (points, predictors², columns²), or back."""
+        k, c = map(len, self._free)
+        if inverse:
+            return matrices.reshape(-1, k, k, c, c).swapaxes(2, 3).reshape(-1, k * c, k * c)
+        return matrices.reshape(-1, k, c, k, c).swapaxes(2, 3).reshape(-1, k * k, c * c)
 
     def derivatives(
         self, values: Array, root: Array, exact: bool, block: Rows
@@ -184,6 +221,10 @@ class _Terms:
         leverage = leverage.reshape(*slopes.shape[:-2], 1, len(block))
         by_coef = block.design.rmatvec((leverage * slopes).sum(axis=-3))
         return by_coef.reshape(*by_coef.shape[:-2], -1)[..., self.parameters.positions] / -2
+
+
+def _outer_rows(matrix: Array) -> Array:
+    return (matrix[:, :, None] * matrix[:, None]).reshape(len(matrix), -1)
 
 
 def _chunks(count: int, each: int) -> list[slice]:

@@ -30,9 +30,12 @@ _SHORT_STEP_SHARE, _SHORT_STEP = 0.04, 0.2  # A rare short step frees a chain fr
 # Between these multiplications a gradient, two threads take half of the chains each. Below them
 # the time is mostly Python's, and above them the pass over the rows is threaded already.
 _THREADED_PRODUCTS = 4e6, 2e8
-_RESCALINGS = 3  # The moves along a cone's ray that follow each trajectory.
+_RESCALINGS = 6  # The moves along a cone's ray that follow each trajectory.
+_RESCALING_SDS = 0.2, 1.2  # The range of the sd of their logs.
+# In a loose cone those moves do the travelling, so trajectories are short and many.
+_LOOSE_STEPS, _LOOSE_THINNING = 10, 64
 _JUMP_CHANCE = 0.7  # A chain is offered each jump between modes with this probability.
-_SPREADING = 40  # The trajectories, with jumps, in which the chains forget their first mode.
+_SPREADING = 40  # The trajectories in which chains spread over other modes, or a loose cone.
 _MOST_LEAPFROG_STEPS, _MOST_THINNING = 150, 16  # These bound the time spent before giving up.
 # Every chain must be warmed up, so a diagonal metric gets few. One with correlations needs many to
 # fit it, and gets as many within this range as make a gradient cost `_GRADIENT_WORK`.
@@ -62,7 +65,8 @@ class Trajectories:
         Running counts over all the chains.
     """
 
-    engine, acceptances, most_thinning = "hmc", _ACCEPTANCES, _MOST_THINNING
+    engine, most_steps, most_thinning = "hmc", _MOST_LEAPFROG_STEPS, _MOST_THINNING
+    acceptances = _ACCEPTANCES
     divergences = trajectories = 0
     target: Target
     rng: np.random.Generator
@@ -155,6 +159,7 @@ class Chains(Trajectories):
         self.target, self.rng, self.normal = target, rng, normal
         self.step_size, self.duration = len(target) ** -0.25, _QUARTER_TURN
         self.count, self._jumping = count, False
+        self._cones = target.cones if target.conical else []
         self._batches = [slice(count // 2), slice(count // 2, None)] if threaded else [slice(None)]
         z = rng.standard_normal((count, len(target)))
         level = target.log_density(self.normal.at(z[:1] * 0))
@@ -174,9 +179,7 @@ class Chains(Trajectories):
     def move(self) -> running.Record:
         """Take one trajectory each, and return their statistics."""
         rng, count = self.rng, len(self.points)
-        n_steps = min(
-            ceil(self.duration / self.step_size * rng.uniform(0.6, 1.2)), _MOST_LEAPFROG_STEPS
-        )
+        n_steps = min(ceil(self.duration / self.step_size * rng.uniform(0.6, 1.2)), self.most_steps)
         # Uneven durations and step sizes keep a trajectory from returning to where it began.
         jitter = rng.uniform(0.7, 1.2, count) * np.where(
             rng.random(count) < _SHORT_STEP_SHARE, _SHORT_STEP, 1
@@ -190,7 +193,7 @@ class Chains(Trajectories):
         self.points = np.where(moved[:, None], points, self.points)
         self.gradient = np.where(moved[:, None], gradient, self.gradient)
         self.log_density = np.where(moved, log_density, self.log_density)
-        if self.target.conical:
+        if self._cones:
             self._rescale()
         if self._jumping:
             self._jump()
@@ -201,8 +204,9 @@ class Chains(Trajectories):
 
     def _rescale(self) -> None:
         """Take Metropolis steps along each chain's ray, where leapfrog steps would crawl."""
-        spans = self.target.cones * _RESCALINGS
+        spans = self._cones * _RESCALINGS
         logs = self.rng.standard_normal((len(spans), len(self.points)))
+        logs *= self.rng.uniform(*_RESCALING_SDS, logs.shape)
         for span, factors in zip(spans, np.exp(logs), strict=True):
             self._propose(*self.target.rescaled(self.points, span, factors))
         self.gradient = self.target.gradient(self.points)
@@ -257,7 +261,12 @@ class Chains(Trajectories):
             # Chains go on from where they ended, and stuck ones from where another has been.
             last = np.arange(len(points)).reshape(np.count_nonzero(~stuck), -1)[:, -1]
             self._go_to(points[np.r_[last, self.rng.choice(len(points), stuck.sum())]])
-            if window and (settled or self.target.conical):
+            if window and not (settled or self._cones) and isinstance(self.target, Target):
+                self._cones = self.target.loose_cones
+                if self._cones:
+                    self.most_steps, self.most_thinning = _LOOSE_STEPS, _LOOSE_THINNING
+                    self.tune_step(_ACCEPTANCES[0], _SPREADING)
+            if window and (settled or self._cones):
                 break
             if window > 1:
                 self.duration = min(1.5 * self.duration, _LONGEST_DURATION)

@@ -125,6 +125,11 @@ class Target:
         """The spans of the cones that the posterior fills, in which it falls only as a power."""
         return [] if self.problem.penalty.hierarchical else self._survey[1]
 
+    @cached_property
+    def loose_cones(self) -> list[Array]:
+        """The span of any separation that only a learnt scale or Jeffreys' prior confines."""
+        return tails.loose_spans(self.problem, self.fixed)
+
     @property
     def conical(self) -> bool:
         """Whether there are any `cones`."""
@@ -138,11 +143,21 @@ class Target:
         return self.modes is not None and not self.modes.complete
 
     def rescaled(self, points: Array, span: Array, factors: Array) -> tuple[Array, Array]:
-        """Return the points with their parts in a span stretched, and that move's log Jacobian."""
-        theta = self._bounds.theta(points)
-        stretched = theta + (factors[:, None] - 1) * (theta @ span.T @ span)
-        moved, log_jacobian = self._moved_to(points, stretched)
-        return moved, log_jacobian + len(span) * np.log(factors)
+        """Return the points with their parts in a span stretched, and that move's log Jacobian.
+
+        Any learnt scales are stretched with them.
+        """
+        at, known, logs = self._place(points), len(self.fixed), np.log(factors)
+        theta, bounded = at.theta[:, :known], at.bounded.copy()
+        bounded[:, :known] = theta + (factors[:, None] - 1) * (theta @ span.T @ span)
+        log_jacobian = len(span) * logs
+        for funnel, old in zip(self._funnels, at.sections, strict=True):
+            bounded[:, funnel.placed.stretcher] += logs
+            new, index = funnel.section(bounded), funnel.placed.index
+            bounded[:, index] += new.offset * (1 / new.g - 1)
+            log_jacobian += np.log(old.g / new.g).sum(axis=-1)
+        moved, of_bounds = self._moved_to(points, bounded)
+        return moved, log_jacobian + of_bounds
 
     def carried_over(self, near: Normal) -> Normal:
         """Return the normal in the points that touches a normal in theta at its centre."""

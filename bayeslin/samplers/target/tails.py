@@ -8,7 +8,9 @@ import numpy as np
 from bayeslin._utils.arrays import Array
 from bayeslin.objective.problem import Problem
 from bayeslin.samplers.target.normal import Normal
-from bayeslin.solvers.existence.cones import heavy_cones
+from bayeslin.solvers.existence.cones import heavy_cones, widest_cone
+
+_MOST_STRETCHED = 40  # With more parameters, only a tiny stretch is ever accepted.
 
 
 def scale_may_vanish(problem: Problem, near: Normal) -> bool:
@@ -39,3 +41,18 @@ def cone_spans(problem: Problem, mode: Array | None) -> list[Array]:
     widest = max(cones, key=lambda cone: len(cone.basis))
     spans = [cones[0].basis, np.eye(len(problem)) if widest.complete else widest.basis]
     return spans[:1] if len(spans[0]) == len(spans[1]) else spans
+
+
+def loose_spans(problem: Problem, fixed: Problem) -> list[Array]:
+    """Return the span of the widest separation, if the prior lets the posterior fan out along it.
+
+    A learnt scale grows with the coefficients, and Jeffreys' prior reaches far along the cone's
+    edges. `fixed` is the problem with a normal in the place of any learnt scale.
+    """
+    learnt = [
+        placed for placed in problem.penalty.hierarchical if not placed.density.locally_scaled
+    ]
+    if not (learnt or problem.penalty.joint) or len(fixed) > _MOST_STRETCHED:
+        return []
+    cone = widest_cone(fixed)
+    return [] if cone is None else [np.eye(len(fixed)) if cone.complete else cone.basis]

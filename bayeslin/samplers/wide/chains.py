@@ -14,7 +14,7 @@ from bayeslin.data.design.matrix import Design
 from bayeslin.objective.penalty import Placement
 from bayeslin.samplers import hmc, running
 from bayeslin.samplers.target.density import Target
-from bayeslin.samplers.wide.latent import LatentModel
+from bayeslin.samplers.wide.latent import LatentModel, mixtures
 from bayeslin.samplers.wide.reference import Reference, Sites
 from bayeslin.samplers.wide.swaps import Swaps
 from bayeslin.samplers.wide.trajectory import follow
@@ -22,7 +22,6 @@ from bayeslin.samplers.wide.trajectory import follow
 _WINDOWS = (3, 4, 6, 8, 12, 20, 32, 50, 80)  # The trajectories between refits of the sites.
 _FEWEST_WINDOWS = 3
 _SETTLED_AUTOCORRELATION = 0.35  # Warm-up ends once nothing has more, across half of a window.
-_MOST_STEPS = 600  # This bounds the time spent before giving up.
 _FIRST_STEP, _FIRST_SCALE_STEP = 0.05, 0.3  # In radians, and in a learnt scale's log.
 _JITTER = 0.2  # Steps vary by this share, so that no trajectory returns to where it began.
 _SCALE_ACCEPTANCE = 0.4  # Near the best for a random walk in one dimension.
@@ -42,11 +41,12 @@ class GaussianChains(hmc.Trajectories):
         Each mixture's latent variables, and the learnt scales as (chains, scales).
     """
 
-    engine, most_thinning = "wide", 64
+    engine, most_steps, most_thinning = "wide", 600, 64  # Its steps are cheap.
+    w: Array
 
     def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
         self.target, self.count, self.rng = target, count, rng
-        self.model = model = LatentModel(target)
+        self.model = model = LatentModel(target, mixtures(target.problem))
         self.A, self.step_size = Design(model.matrix), _FIRST_STEP
         self.scales = np.tile(model.first_scales, (count, 1))
         self._heavy = [placed for placed in model.mixtures if not placed.density.quadratic]
@@ -109,7 +109,7 @@ class GaussianChains(hmc.Trajectories):
         reference, rng = self.reference, self.rng
         # A wider normal meets the likelihood's walls at a higher speed, so it takes shorter steps.
         step = self.step_size * np.sqrt(2 / (1 + reference.spread / self._typical_spread))
-        n_steps = min(ceil(pi / 2 / np.nanmedian(step)), _MOST_STEPS)
+        n_steps = min(ceil(pi / 2 / np.nanmedian(step)), self.most_steps)
         step = np.minimum(step, pi / 2 / n_steps) * (1 + _JITTER * rng.uniform(-1, 1, self.count))
         start = self.w - reference.mean, reference.deviation(*reference.noise(rng, self.count))
         end = follow(reference, self._force, start, step[:, None, None], n_steps)

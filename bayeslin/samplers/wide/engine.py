@@ -8,8 +8,10 @@ from bayeslin.samplers.base import Draws, Request, Sampler
 from bayeslin.samplers.target.density import Target
 from bayeslin.samplers.wide.chains import GaussianChains
 from bayeslin.samplers.wide.latent import mixtures
+from bayeslin.samplers.wide.local_scales import LocalScaleChains
 
 _CHAIN_ROWS, _CHAINS = 8000, (8, 96)  # So many predictors a step outweigh Python's own time.
+_CHAIN_COLUMNS = 60_000  # Under local scales, so many coordinates do.
 _MOST_ROWS = 2000  # Beyond this, a matrix of rows × rows for each chain is too much.
 
 
@@ -23,13 +25,16 @@ def unsupported_reason(target: Target) -> str | None:
     few = 2 * sum(len(placed.index) for placed in covered) < problem.parameters.coefs.stop
     if few or not covered or set(problem.penalty.hierarchical) - set(covered):
         return "the coefficients' prior is not a scale mixture of normals"
-    if len(target) > len(problem):
-        return "each coefficient has a scale of its own"
+    if len(target) > len(problem) and len(problem.penalty.hierarchical) > 1:
+        return "a prior with local scales is one of several that learn a scale"
     return f"the posterior has {target.modes}" if target.modes else None
 
 
 def run(target: Target, request: Request) -> Draws:
     """Warm up and sample."""
+    if len(target) > len(target.problem):
+        count = running.chain_count(request, np.clip(_CHAIN_COLUMNS / len(target), *_CHAINS))
+        return LocalScaleChains(target, count, request.rng).sample(request, "Non-centred HMC")
     predictors = len(target.problem.rows) * np.prod(target.problem.likelihood.predictor_shape)
     count = running.chain_count(request, np.clip(_CHAIN_ROWS / predictors, *_CHAINS))
     chains = GaussianChains(target, count, request.rng)

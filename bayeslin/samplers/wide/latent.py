@@ -52,9 +52,9 @@ class LatentModel:
         The prior of each learnt scale, and a value to start it at.
     """
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, left_out: list[Placement]) -> None:
         self.problem, fixed = target.problem, target.fixed
-        self.rows, self.mixtures = fixed.rows.collect("Sampling"), mixtures(self.problem)
+        self.rows, self.mixtures = fixed.rows.collect("Sampling"), left_out
         parameters, first = fixed.parameters, fixed.parameters.coefs.stop
         predictors, columns = np.atleast_2d(parameters.free).shape
         self.shape = predictors, columns + len(fixed) - first

@@ -87,6 +87,17 @@ def heavy_cones(problem: Problem, mode: Array | None) -> list[Cone]:
     return cones
 
 
+def widest_cone(problem: Problem) -> Cone | None:
+    """Return the cone of all the separating directions, if it is more than some lone axes."""
+    if not problem.can_recede or len(problem.rows) > _SEARCHED_ROWS:
+        return None
+    slopes, trial = (
+        np.flatnonzero(_is_slope(problem.parameters)),
+        problem.subsampled(_SEARCHED_ROWS),
+    )
+    return next(_nested_cones(trial, tuple(slopes), _recede_alone(trial)), None)
+
+
 def refuse_separating_columns(problem: Problem) -> None:
     """Refuse a prior as heavy-tailed as Cauchy's on any one column that separates a class.
 

@@ -37,7 +37,10 @@ def mode_if_proper(problem: Problem) -> Solution | None:
     except submodels.SpreadCollapseError:
         raise
     except NoEstimateError as error:
-        raise NoEstimateError(f"The posterior is improper. {error}") from None
+        # With no row to spare, an extra can run off at an exact fit that holds little mass.
+        if problem.improper.any() or problem.rows.count > problem.parameters.free.shape[-1]:
+            raise NoEstimateError(f"The posterior is improper. {error}") from None
+        mode = None
     except ConvergenceError:
         mode = None
     _require_confining_rows(problem)

@@ -11,7 +11,7 @@ import bayeslin as bl
 from bayeslin._utils.threads import computing
 from bayeslin.data.design.matrix import Design
 from bayeslin.samplers.target.density import Target
-from bayeslin.samplers.wide.latent import LatentModel
+from bayeslin.samplers.wide.latent import LatentModel, mixtures
 from bayeslin.samplers.wide.reference import Reference, Sites
 from bayeslin.samplers.wide.swaps import Swaps
 
@@ -27,7 +27,7 @@ def assert_matches(posterior, values, log_weights):
         np.testing.assert_allclose(weights @ (values < quantile), level, atol=0.045)
 
 
-@pytest.mark.parametrize("prior", ["gaussian", "laplace", "student", "learn"])
+@pytest.mark.parametrize("prior", ["gaussian", "laplace", "student", "learn", "horseshoe"])
 def test_logistic_draws_match_weighted_draws_of_the_prior(prior):
     rng, count, y = np.random.default_rng(1), 100_000, np.array([1, 0, 0, 1])
     spec, draw = calibration.PRIORS[prior]
@@ -69,7 +69,7 @@ def test_the_latent_density_is_the_posteriors(family):
     )
     problem = families.model_of(family, data, prior_on=prior_on)._stages.for_posterior.problem
     with computing():
-        model = LatentModel(Target(problem))
+        model = LatentModel(Target(problem), mixtures(problem))
         w = model.start + np.random.default_rng(0).normal(0, 0.1, (1, *model.shape)) * model.unit
         x = w @ model.matrix.T
         steps = 1e-6 * np.eye(x.size).reshape(-1, *x.shape[1:])
@@ -133,3 +133,9 @@ def test_it_refuses_bounds():
     )
     with pytest.raises(bl.SpecError, match="bounds"):
         model.sample(engine="wide")
+
+
+def test_a_proper_posterior_is_found_where_an_extra_runs_off_at_the_mode():
+    model = families.model_of("gamma", families.simulate("gamma", 6, 12)[0])
+    with computing():
+        assert Target(model._stages.for_posterior.problem).mode is None
