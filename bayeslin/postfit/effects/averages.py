@@ -3,7 +3,8 @@
 A point fit needs the average and its gradient, which take one pass over the rows. A posterior needs
 the average at each draw. Where that is too dear, the value and the gradient at the posterior mean
 still come from all the rows, and a sample of rows supplies only the second-order remainder. The
-sample grows until its own error is negligible beside the posterior's spread.
+sample grows until its own error is negligible beside the posterior's spread. For a probability in
+the population of groups, each sampled row stands in one sampled group.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -83,12 +84,17 @@ class Averages:
         if self._draws is None:
             return question(self._linearised(settings))
         affordable = _BUDGET // (len(self._draws) * self.versions * self.outcome.cost)
-        size = int(np.clip(affordable, _SMALLEST_SAMPLE, _FIRST_SAMPLE))
+        size = (
+            _FIRST_SAMPLE
+            if self._nodes > 1
+            else int(np.clip(affordable, _SMALLEST_SAMPLE, _FIRST_SAMPLE))
+        )
+        whole = len(self.grid) * self._nodes
         if affordable >= len(self.grid) or self.outcome.is_linear:
-            size = len(self.grid)
+            size = whole
         errors = self._sampling_errors(settings)
-        expansion = self._expansion(settings) if 2 * size < len(self.grid) else None
-        while expansion and 2 * size < len(self.grid):
+        expansion = self._expansion(settings) if 2 * size < whole else None
+        while expansion and 2 * size < whole:
             replicates = self._from_sample(settings, size, *expansion)
             answer = question(self._drawn(replicates.mean(axis=0), errors))
             answers = [question(self._drawn(part, errors)).values for part in replicates]
@@ -151,6 +157,10 @@ class Averages:
         rows = 1 if self.outcome.is_linear else _FIRST_SAMPLE
         most = max(_BUDGET // (rows * self.versions * self.outcome.cost), _FEWEST_DRAWS)
         return np.asfortranarray(draws[:: max(len(draws) // most, 1)])
+
+    @cached_property
+    def _nodes(self) -> int:
+        return self.outcome.nodes(self.grid.encoded)
 
     @cached_property
     def _root(self) -> Array:
@@ -232,8 +242,11 @@ class Averages:
         for at, own in enumerate(weights):
             span, parts = slice(at * len(own), (at + 1) * len(own)), []
             for rows, shifts in samples:
-                totals = self.outcome.totals(self._draws, rows.take(span), shifts, own[:, None])
-                parts.append((totals[..., 0], *self._expand(rows.take(span), shifts, own)))
+                some = rows.take(span)
+                if self._nodes > 1:
+                    some = self.outcome.in_new_groups(some, np.random.default_rng(at))
+                totals = self.outcome.totals(self._draws, some, shifts, own[:, None])
+                parts.append((totals[..., 0], *self._expand(some, shifts, own)))
             totals, own_value, own_gradient = (
                 np.concatenate(part, 1) for part in zip(*parts, strict=True)
             )

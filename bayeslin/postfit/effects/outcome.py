@@ -1,7 +1,7 @@
 """What effects are measured on, summed over rows: its value at any parameters, and its gradient."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
@@ -11,15 +11,14 @@ from scipy import sparse, special
 
 from bayeslin._utils.arrays import Array, slices
 from bayeslin._utils.threads import parallel_reduce
-from bayeslin.data.design.grouping import UNSEEN
 from bayeslin.data.design.rows import Observed
-from bayeslin.errors import SpecError
 from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.postfit.effects.estimates import IDENTITY, LOG, LOGIT, Satterthwaite, Scale
 from bayeslin.postfit.effects.shifts import (
     Shifts,
     interpolated,
     linear_columns,
+    mixed,
     side_by_side,
     smooths_of,
 )
@@ -35,8 +34,10 @@ _ELEMENTS = 1 << 17  # Of a temporary: one megabyte, which stays in the cache.
 _STEP = 1e-4
 _NODES = 30  # About how many an average over the population of groups takes.
 _BATCHED_DEPTH = 8  # The room that a batch of nodes leaves for versions and columns.
-_SAFE_EXPONENT = 300  # A ratio of two exponentials this large is still finite.
-_MOVED_BY_EXTRAS = Predicts.SCALED_MEAN, Predicts.GENERAL_MEAN, Predicts.LIFETIME
+# So many draws are split at these quantiles of the groups' variance: the widest need most nodes.
+_BANDED, _BANDS = 200, np.array([0.5, 0.8, 0.95])
+_MOVES = 16  # The finite differences that share a pass over the rows.
+MOVED_BY_EXTRAS = Predicts.SCALED_MEAN, Predicts.GENERAL_MEAN, Predicts.LIFETIME
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,21 +50,6 @@ class Outcome:
 
     is_linear: ClassVar[bool] = False  # In the coefficients.
     has_one_predictor: ClassVar[bool] = False
-
-    @staticmethod
-    def of(info: ModelInfo, distribution: ParameterDistribution) -> "Outcome":
-        """Return the outcome of a model: `predict`'s mean, or the probabilities of its classes."""
-        if not isinstance(info, LinearInfo):
-            return Outcome(info, distribution)
-        if info.predicts is Predicts.MARGIN:
-            raise SpecError("A hinge loss on several classes has no mean. Read its coefficients.")
-        unaveraged = [at.name for at in info.encoder.groupings if at.extra and not at.is_basis]
-        if unaveraged and info.predictor.averages and info.predicts in _MOVED_BY_EXTRAS:
-            raise SpecError(
-                f"The mean depends on the group effects of '{unaveraged[0]}', which cannot be "
-                "averaged over. For a typical group, pass groups='zero'."
-            )
-        return _OUTCOMES.get(info.predicts, LinkedOutcome)(info, distribution)
 
     @cached_property
     def classes(self) -> tuple[Any, ...]:
@@ -101,6 +87,14 @@ class Outcome:
         suffixes = [f"[{label}]" for label in self.classes] if self.width > 1 else [""]
         return [label + suffix for label in labels for suffix in suffixes]
 
+    def nodes(self, rows: Block) -> int:
+        """Return about how many nodes average a row over groups, if they may be sampled."""
+        return 1
+
+    def in_new_groups(self, rows: Block, rng: np.random.Generator) -> Block:
+        """Return the rows, each in one new group in place of the whole population."""
+        return rows
+
     def ends(self, step: float) -> Array:
         """Return the two ends of a finite difference in a predictor."""
         return np.array([-step, step]) / 2
@@ -130,17 +124,21 @@ class Outcome:
         """Return the weighted sum's gradient at the estimate, as (entries, versions, width)."""
         gradient = np.zeros((len(self.distribution.centre), len(shifts), self.width))
         if self.distribution.draws is None:  # To a posterior a gradient is only an economy.
-            for entry in np.flatnonzero(self.distribution.spread):
-                gradient[entry] = self._difference([entry], rows, shifts, weights)
+            entries = np.flatnonzero(self.distribution.spread)
+            gradient[entries] = self._differences(entries, rows, shifts, weights)
         return gradient
 
-    def _difference(self, entries: Any, rows: Block, shifts: Shifts, weights: Array) -> Array:
-        """Return the sum's derivative as some entries move together, by a central difference."""
-        step = _STEP * self.distribution.spread[entries].min()
-        vectors = np.tile(self.distribution.centre, (2, 1))
-        vectors[:, entries] += [[-step / 2], [step / 2]]
-        low, high = self.totals(vectors, rows, shifts, weights[:, None])[..., 0]
-        return (high - low) / step
+    def _differences(self, moves: Any, rows: Block, shifts: Shifts, weights: Array) -> Array:
+        """Return the sum's central difference for each move: an entry, or some that go together."""
+        found = np.empty((len(moves), len(shifts), self.width))
+        for span in _spans(len(moves), max(len(self.distribution.centre), _ELEMENTS // _MOVES)):
+            steps = np.zeros((len(moves[span]), len(self.distribution.centre)))
+            for step, entries in zip(steps, moves[span], strict=True):
+                step[entries] = _STEP * self.distribution.spread[entries].min()
+            vectors = self.distribution.centre + np.vstack([-steps, steps]) / 2
+            low, high = np.split(self.totals(vectors, rows, shifts, weights[:, None])[..., 0], 2)
+            found[span] = (high - low) / steps.max(axis=1)[:, None, None]
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +173,16 @@ class LinkedOutcome(Outcome):
         )
 
     def totals(self, vectors: Array, rows: Block, shifts: Shifts, weights: Array) -> Array:
+        if len(vectors) < _BANDED or self._node_keys[0] in rows.roles or self.nodes(rows) == 1:
+            return self._totals(vectors, rows, shifts, weights)
+        covariance = self.info.predictor.new_effects(vectors, rows.sample(16).roles).covariance
+        assert covariance is not None
+        order = np.einsum("skkn->s", covariance).argsort()
+        bands = np.split(order, (_BANDS * len(order)).astype(int))
+        parts = [self._totals(vectors[band], rows, shifts, weights) for band in bands]
+        return np.concatenate(parts)[order.argsort()]
+
+    def _totals(self, vectors: Array, rows: Block, shifts: Shifts, weights: Array) -> Array:
         kept, added = self._split(vectors, shifts)
         whole = weights.sum(axis=0)
         shares = weights / np.where(whole, whole, 1)
@@ -223,8 +231,9 @@ class LinkedOutcome(Outcome):
             gradient[..., self._intercepts] = plain.reshape(len(shifts), self.width, -1)
         gradient = np.moveaxis(gradient, -1, 0)
         self._differentiate_extras(gradient, rows, shifts, weights)
-        for entry in self._group_entries:
-            gradient[entry] = self._difference([entry], rows, shifts, weights)
+        gradient[self._group_entries] = self._differences(
+            self._group_entries, rows, shifts, weights
+        )
         return gradient
 
     def _sums(
@@ -232,7 +241,7 @@ class LinkedOutcome(Outcome):
     ) -> Array:
         """Return `totals` within one group, given the rows' predictors and what versions add."""
         sums = [
-            self._in_group(eta + _mixed(added[:, versions], mixes), vectors, rows) @ shares
+            self._in_group(eta + mixed(added[:, versions], mixes), vectors, rows) @ shares
             for versions in _spans(added.shape[1], len(vectors) * self.width * len(rows))
         ]
         return np.concatenate(sums, axis=1)
@@ -243,7 +252,7 @@ class LinkedOutcome(Outcome):
         """Sum each derivative times each column, as (1, versions, derivatives, columns)."""
         sums = []
         for versions in _spans(added.shape[1], self.width * len(rows)):
-            slopes = self._derivatives(eta + _mixed(added[:, versions], mixes), rows) * weights
+            slopes = self._derivatives(eta + mixed(added[:, versions], mixes), rows) * weights
             sums.append(slopes.reshape(-1, len(rows)) @ columns)
         return np.concatenate(sums).reshape(1, added.shape[1], -1, columns.shape[1])
 
@@ -262,11 +271,11 @@ class LinkedOutcome(Outcome):
     ) -> None:
         """Fill in the extras' entries of the gradient."""
         layout = self.info.layout
-        if self.info.predicts in _MOVED_BY_EXTRAS:
+        if self.info.predicts in MOVED_BY_EXTRAS:
             spans = [layout.spans[extra.name] for extra in self.info.likelihood.extras]
             entries = np.array([at for span in spans for at in range(span.start, span.stop)], int)
-            for entry in entries[self.distribution.spread[entries] > 0]:
-                gradient[entry] = self._difference([entry], rows, shifts, weights)
+            entries = entries[self.distribution.spread[entries] > 0]
+            gradient[entries] = self._differences(entries, rows, shifts, weights)
 
     def _over_groups(
         self, kept: Array, vectors: Array, rows: Block, weights: Array
@@ -283,11 +292,32 @@ class LinkedOutcome(Outcome):
             yield eta[:, None], rows, weights
         elif logged or self.info.predicts in (Predicts.SCALED_MEAN, Predicts.RELATIVE_HAZARD):
             yield (eta + new.variance / 2)[:, None], rows, weights  # A lognormal's mean.
+        elif own := [rows.roles[key] for key in self._node_keys if key in rows.roles]:
+            yield new.at_nodes(eta, np.array(own)[:, None])[:, None], rows, weights
         else:
-            most = max(_ELEMENTS // (_BATCHED_DEPTH * len(vectors) * self.width * len(rows)), 1)
-            for moved, own in new.batches(eta, most):
-                copies = rows.take(np.tile(np.arange(len(rows)), len(own))) if most > 1 else rows
-                yield moved[:, None], copies, np.kron(own[:, None], weights)
+            rough = self.scale is LOGIT and self.distribution.draws is not None
+            (nodes, shares), copies = new.rough_rule if rough else new.rule, rows
+            for span in _spans(len(nodes), _BATCHED_DEPTH * len(vectors) * self.width * len(rows)):
+                moved = new.at_nodes(eta, nodes[span].T[..., None])
+                if moved.shape[-1] != len(copies):
+                    copies = rows.take(np.arange(moved.shape[-1]) % len(rows))
+                yield moved[:, None], copies, np.vstack(shares[span, None, None] * weights)
+
+    def nodes(self, rows: Block) -> int:
+        if self.scale is not LOGIT:  # An unbounded mean can lie in nodes that a sample would miss.
+            return 1
+        new = self.info.predictor.new_effects(self.distribution.centre[None], rows.roles)
+        return 1 if new.covariance is None else len(new.rough_rule[0])
+
+    def in_new_groups(self, rows: Block, rng: np.random.Generator) -> Block:
+        places = (rng.permutation(len(rows)) + rng.random(len(rows)) for _ in self._node_keys)
+        nodes = (pd.Series(special.ndtri(at / len(rows))) for at in places)
+        return replace(rows, roles={**rows.roles, **dict(zip(self._node_keys, nodes, strict=True))})
+
+    @property
+    def _node_keys(self) -> list[str]:
+        """The roles in which rows may carry a new group's standard normal effects."""
+        return [f"(node {at})" for at in range(len(self._intercepts))]
 
     def _in_group(self, eta: Array, vectors: Array, rows: Block) -> Array:
         """Return the outcome as (vectors, versions, width, rows), in a group of known effects."""
@@ -343,152 +373,12 @@ class LinkedOutcome(Outcome):
         return kept, added[:, :, 0]
 
 
-class PredictorOutcome(LinkedOutcome):
-    """The predictor itself. Its sum over rows is its value at their mean, times their weight."""
-
-    is_linear: ClassVar[bool] = True
-
-    @property
-    def scale(self) -> Scale:
-        return IDENTITY
-
-    def magnitude(self, rows: Block) -> float:
-        """No move is too long for a line, so take one that round-off cannot hide."""
-        terms = abs(rows.features).mean(axis=0) @ self.sensitivities(rows)[:-1]
-        return 1e3 * float(abs(self.distribution.centre[0]) + terms + abs(rows.offset).mean() or 1)
-
-    def totals(self, vectors: Array, rows: Block, shifts: Shifts, weights: Array) -> Array:
-        total = weights.sum(axis=0)
-        shares = weights.T / np.where(total, total, 1)[:, None]
-        return super().totals(vectors, self._means(shares, rows, shifts), shifts, np.diag(total))
-
-    def gradient(self, rows: Block, shifts: Shifts, weights: Array) -> Array:
-        mean = self._means(weights[None] / weights.sum(), rows, shifts)
-        return super().gradient(mean, shifts, weights.sum(keepdims=True))
-
-    def _means(self, shares: Array, rows: Block, shifts: Shifts) -> Block:
-        """Return one mean row for each row of shares."""
-        keys = carried_columns(self.info) + shifts.keys
-        roles = {key: shares @ rows.roles[key].to_numpy(float) for key in keys}
-        roles |= {
-            each.code_key: np.full(len(shares), UNSEEN) for each in self.info.encoder.groupings
-        }
-        roles["offset"] = shares @ rows.offset
-        return Block(shares @ rows.features, {key: pd.Series(at) for key, at in roles.items()})
-
-    def _in_group(self, eta: Array, vectors: Array, rows: Block) -> Array:
-        return eta[:, :, None]
-
-    def _derivatives(self, eta: Array, rows: Block) -> Array:
-        return np.ones_like(eta)
-
-
-class RelativeHazardOutcome(LinkedOutcome):
-    """The hazard over that of a row with the training rows' mean features."""
-
-    @property
-    def scale(self) -> Scale:
-        return LOG
-
-    @property
-    def _origin(self) -> Array:
-        assert self.info.hazards is not None
-        typical = self.info.hazards.typical
-        return np.pad(typical, (0, self._entries.shape[1] - len(typical)))
-
-    def _in_group(self, eta: Array, vectors: Array, rows: Block) -> Array:
-        typical = vectors[:, self._entries[0]] @ self._origin
-        return np.exp(eta - typical[:, None, None])[:, :, None]
-
-
-class OrderedOutcome(LinkedOutcome):
-    """The probabilities of ordered classes, each of which depends on its own two cutpoints."""
-
-    def _differentiate_extras(
-        self, gradient: Array, rows: Block, shifts: Shifts, weights: Array
-    ) -> None:
-        """Move every other cutpoint at once: two differences serve any number of classes."""
-        likelihood = self.info.likelihood
-        cutpoints = np.flatnonzero(self.info.layout.having("ordered"))
-        places = _fitted_places(self.info) - (len(likelihood.classes) - self.width)
-        for first in range(min(len(cutpoints), 2)):
-            change = self._difference(cutpoints[first::2], rows, shifts, weights)
-            for at in range(first, len(cutpoints), 2):
-                for place in places[at : at + 2][places[at : at + 2] >= 0]:
-                    gradient[cutpoints[at], :, place] = change[:, place]
-
-
-class SoftmaxOutcome(LinkedOutcome):
-    """The probabilities p = softmax(eta), with one predictor for each class."""
-
-    has_one_predictor: ClassVar[bool] = False
-
-    def _sums(
-        self, eta: Array, added: Array, mixes: Array, vectors: Array, rows: Block, shares: Array
-    ) -> Array:
-        """Since exp(eta + added) factors, two matrix products serve all the versions."""
-        if len(mixes) > 1 or shares.shape[1] > 1 or abs(added).max() > _SAFE_EXPONENT:
-            return super()._sums(eta, added, mixes, vectors, rows, shares)
-        odds, tilts = (
-            np.exp(eta[:, 0] - eta[:, 0].max(axis=1, keepdims=True)),
-            np.exp(added[..., 0]),
-        )
-        sums = (shares[:, 0] / (tilts @ odds)) @ odds.swapaxes(1, 2) * tilts
-        return self._widened(sums[..., None])
-
-    def _slope_sums(
-        self, eta: Array, added: Array, mixes: Array, rows: Block, weights: Array, columns: Any
-    ) -> Array:
-        """The derivative of p_c in eta_k is p_c (1[c = k] - p_k)."""
-        classes, sums = np.arange(eta.shape[2]), []
-        others = np.delete(classes, self.info.likelihood.reference_class)
-        for version in added[0]:
-            chances = special.softmax(eta[0, 0] + _mixed(version, mixes), axis=0)
-            crossed = -_crossed(chances, chances * weights, columns)
-            # The derivatives of p_c sum to 0, which keeps the digits that 1 - p_c would lose.
-            crossed[classes, classes] = 0
-            crossed[classes, classes] = -crossed.sum(axis=1)
-            sums.append(self._widened(crossed[:, others].reshape(len(classes), -1)))
-        return np.reshape(sums, (1, len(sums), -1, columns.shape[1]))
-
-    def _widened(self, by_class: Array) -> Array:
-        """Turn the last axis but one from the fitted classes into those that are measured."""
-        likelihood: Any = self.info.likelihood
-        return likelihood.with_empty(by_class, 0.0)[..., -self.width :, :]
-
-
-_OUTCOMES: dict[Predicts, type[LinkedOutcome]] = {
-    Predicts.LOCATION: PredictorOutcome,
-    Predicts.SCORE: PredictorOutcome,
-    Predicts.RELATIVE_HAZARD: RelativeHazardOutcome,
-    Predicts.EXPECTED_CLASS: OrderedOutcome,
-    Predicts.LIKELIEST_CLASS: SoftmaxOutcome,
-}
-
-
 def carried_columns(info: ModelInfo) -> list[str]:
     """Name the roles that hold the columns of group terms, smooths and the extras' formulas."""
     if not isinstance(info, LinearInfo):
         return []
     grouped = [key for each in info.encoder.groupings for key in each.keys if key != each.code_key]
     return grouped + [key for each in info.likelihood.submodels for key in each.keys]
-
-
-def _fitted_places(info: LinearInfo) -> Array:
-    """Return the positions, among all the classes, of those that have training rows."""
-    return np.array([info.classes.index(label) for label in info.likelihood.fitted_classes])
-
-
-def _mixed(added: Array, mixes: Array) -> Array:
-    """Return what is added to each row's predictor, given what is added to the typical rows'."""
-    return added @ mixes if len(mixes) > 1 else added
-
-
-def _crossed(left: Array, right: Array, columns: Any) -> Array:
-    """Return Σ_i left[c, i] right[k, i] columns[i, j], as (c, k, j)."""
-    if sparse.issparse(columns) or columns.shape[1] > len(left):
-        return np.array([(own * right) @ columns for own in left])
-    return np.stack([(left * column) @ right.T for column in columns.T], axis=-1)
 
 
 def _spans(count: int, depth: int) -> list[slice]:

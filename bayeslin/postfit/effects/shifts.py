@@ -69,6 +69,11 @@ class Shifts:
         return np.array([rows.roles[key] for key in self.keys] or [np.ones(len(rows))], float)
 
 
+def mixed(added: Array, mixes: Array) -> Array:
+    """Return what is added to each row's predictor, given what is added to the typical rows'."""
+    return added @ mixes if len(mixes) > 1 else added
+
+
 def smooths_of(info: LinearInfo) -> list[Grouping]:
     """Return the smooths of the main predictor."""
     return [each for each in info.encoder.groupings if each.is_basis and not each.extra]

@@ -6,15 +6,16 @@ predictors. On such an integrand the trapezium rule converges geometrically (Tre
 2014). It needs far fewer nodes than Gauss-Hermite quadrature once the sd is large.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import hermite_e
 from scipy import special
 
-from bayeslin._utils.arrays import Array, slices
+from bayeslin._utils.arrays import Array
 from bayeslin.data.design.grouping import UNSEEN, Grouping
 from bayeslin.objective.layout import Layout
 
@@ -86,18 +87,33 @@ class NewEffects:
         """Return the average over new groups of a smooth function of the predictors."""
         if self.covariance is None:
             return function(eta)
-        nodes, weights = _rule(self.covariance.shape[1], self._size)
         total: Any = 0.0
-        for node, weight in zip(nodes, weights, strict=True):
+        for node, weight in zip(*self.rule, strict=True):
             total = total + weight * function(eta + self._shift(node))
         return total
 
-    def batches(self, eta: Array, most: int) -> Iterator[tuple[Array, Array]]:
-        """Yield the predictors at up to `most` of `mean`'s nodes, side by side, and the weights."""
+    @property
+    def rule(self) -> tuple[Array, Array]:
+        """The standard normal nodes of `mean`, as (nodes, predictors), and their weights."""
         assert self.covariance is not None
-        nodes, weights = _rule(self.covariance.shape[1], self._size)
-        for span in slices(len(nodes), most):
-            yield np.concatenate([eta + self._shift(at) for at in nodes[span]], -1), weights[span]
+        return _rule(self.covariance.shape[1], self._size)
+
+    @property
+    def rough_rule(self) -> tuple[Array, Array]:
+        """A `rule` of fewer nodes that finds a probability to 1e-4, which serves at a draw."""
+        nodes, weights = self.rule
+        return _rough_rule(self._size) if nodes.shape[1] == 1 else (nodes, weights)
+
+    def at_nodes(self, eta: Array, nodes: Array) -> Array:
+        """Return the predictors with a copy of the rows for each of some nodes, side by side.
+
+        `nodes` is (predictors, copies, rows), where the rows may share one value.
+        """
+        if self.reference is None:
+            moved = self._root[:, None] * nodes[0]
+        else:
+            moved = np.einsum("sckn,kmn->scmn", self._root, nodes)
+        return (eta[..., None, :] + moved).reshape(*eta.shape[:-1], -1)
 
     def log_mean(self, log_density: Callable[[Array], Array], eta: Array) -> Array:
         """Return the log of a density's average. The nodes are halved until they resolve it."""
@@ -111,7 +127,7 @@ class NewEffects:
                 total = np.logaddexp(total, np.where(np.isnan(term), -np.inf, term))
             return total
 
-        nodes, weights = _rule(self.covariance.shape[1], self._size)
+        nodes, weights = self.rule
         result, grid = summed(nodes, np.log(weights)), nodes[:, 0]
         for _ in range(_MOST_HALVINGS if nodes.shape[1] == 1 else 0):
             step = grid[1] - grid[0]
@@ -142,6 +158,17 @@ class NewEffects:
         largest = np.einsum("skkn->skn", self.covariance).max(axis=(1, 2))
         sd = np.sqrt(np.quantile(np.nan_to_num(largest), _RESOLVED)) / self.unit
         return float(2 ** (np.ceil(4 * np.log2(max(sd, 0.5))) / 4))
+
+
+@cache
+def _rough_rule(sd: float) -> tuple[Array, Array]:
+    """Return Gauss-Hermite's nodes where the sd is small, and else a lattice's in one dimension."""
+    if sd <= 1:
+        nodes, weights = hermite_e.hermegauss(round(2 + 5 * sd))
+        return nodes[:, None], weights / weights.sum()
+    step = max(min(_LATTICE_STEP / sd, 1), 2 * _LATTICE_REACH / _MOST_NODES)
+    nodes = step * np.arange(-(_LATTICE_REACH // step), _LATTICE_REACH // step + 1)
+    return nodes[:, None], special.softmax(-(nodes**2) / 2)
 
 
 @cache

@@ -11,6 +11,7 @@ from bayeslin.postfit.effects import curves, marginal
 from bayeslin.postfit.effects.contrasts import contrasts
 from bayeslin.postfit.effects.forest import EffectTable
 from bayeslin.postfit.effects.outcome import Outcome
+from bayeslin.postfit.effects.outcome_kinds import outcome_of
 from bayeslin.postfit.effects.ratios import ratios
 from bayeslin.postfit.effects.reference_grid import ReferenceGrid
 from bayeslin.postfit.effects.survival_curves import SurvivalCurves, survival_curves
@@ -237,5 +238,5 @@ class Explaining(Testing):
         """Return the rows that a question averages over, and what it averages."""
         info = self._info_for(groups, response)
         grid = ReferenceGrid.of(info, self._problem, data, roles)
-        outcome = Outcome.of(info, self._distribution(spread=True))
+        outcome = outcome_of(info, self._distribution(spread=True))
         return grid, replace(outcome, satterthwaite=self._satterthwaite)

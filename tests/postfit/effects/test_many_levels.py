@@ -95,3 +95,18 @@ def test_the_passes_over_the_rows_do_not_grow_with_the_levels(levels):
 def test_a_function_with_a_kink_is_not_interpolated():
     added = np.random.default_rng(0).normal(size=(1, 500, 1))
     np.testing.assert_array_equal(interpolated(abs, added), abs(added))
+
+
+@pytest.mark.parametrize("rows", [40, 600], ids=["every row", "a sample of rows and groups"])
+def test_a_posteriors_average_over_groups_is_that_of_quadrature(rows):
+    data = table(8, rows)
+    posterior = bl.Model("y ~ x + (1 | g)", data, likelihood="bernoulli").sample(draws=250, seed=1)
+    intercept, slope, sd = posterior._distribution().draws[:, :3].T[..., None, None]
+    values, z = np.linspace(-2, 2, 41), np.linspace(-7, 7, 141)
+    truth = special.expit(intercept + slope * values[:, None] + sd * z) @ special.softmax(
+        -z * z / 2
+    )
+    found = posterior.effect("x", values=values).to_frame()
+    for end, share in {"lower": 0.025, "upper": 0.975}.items():
+        assert (abs(found[end] - np.quantile(truth, share, axis=0)) < 0.05 * found.sd).all()
+    assert (abs(found.estimate - truth.mean(axis=0)) < 0.02 * found.sd).all()
