@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -118,6 +118,11 @@ class Facts(Choice):
     def convex(self) -> bool:
         """Whether the loss is known to be convex in the predictor."""
         return False
+
+    @property
+    def averaged(self) -> Self:
+        """A stand-in with the expected second derivative if the true one jumps, and else itself."""
+        return self
 
     @property
     def ranks(self) -> bool:

@@ -90,6 +90,11 @@ class Wrapper(FromJet):
     def ratio(self) -> Ratio | None:
         return self.family.ratio
 
+    @property
+    def averaged(self) -> Self:
+        family = self.family.averaged
+        return self if family is self.family else replace(self, family=family)
+
     @cached_property
     def fixed(self) -> dict[str, float]:
         return self.family.fixed

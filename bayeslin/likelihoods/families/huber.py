@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from bayeslin._utils.arrays import Array, Tensor
 from bayeslin.data.design.rows import Observed
-from bayeslin.likelihoods.base import Extra, Extras, RowExpansion
+from bayeslin.likelihoods.base import Extra, Extras, Hessian, RowExpansion
 from bayeslin.likelihoods.links import Probit
 from bayeslin.likelihoods.location import LocationScale
 
@@ -49,6 +49,10 @@ class Huber(LocationScale):
     @property
     def convex(self) -> bool:
         return True
+
+    @property
+    def averaged(self) -> "Huber":
+        return _Averaged(self.delta, self.sigma)
 
     @property
     def title(self) -> str:
@@ -122,3 +126,11 @@ class Huber(LocationScale):
         size, delta = pt.abs((value - eta) / extras["sigma"]), np.float64(self.delta)
         loss = pt.switch(size <= delta, size**2 / 2, delta * size - delta**2 / 2)
         return -loss - pt.log(extras["sigma"] * sum(self._masses))
+
+
+class _Averaged(Huber):
+    """Huber's noise, with the second derivatives of a parabola that has its expected curvature."""
+
+    def _hessian(self, z: Array, scale: Array, first: Array, second: Array) -> Hessian:
+        middle = self._masses[0] / sum(self._masses)
+        return super()._hessian(z, scale, -middle * z, np.full(z.shape, -middle))

@@ -76,8 +76,10 @@ class EffectsDesign:
     def whole(self) -> Design:
         """Z as one matrix."""
         if not self.factors or not self._bases.shape[1]:
-            return self._levels if self.factors else self._bases
-        return _side_by_side([self._levels.matrix, self._bases.matrix], len(self._bases))
+            whole = self._levels if self.factors else self._bases
+        else:
+            whole = _side_by_side([self._levels.matrix, self._bases.matrix], len(self._bases))
+        return Design(dense(whole.matrix)) if np.prod(whole.shape) <= SMALL_MATRIX else whole
 
     def matvec(self, effects: Array) -> Array:
         """Return Z u."""

@@ -26,6 +26,8 @@ from bayeslin.solvers.base import Solution
 from bayeslin.solvers.marginal.search import Marginal
 from bayeslin.solvers.marginal.solution import MarginalSolution
 
+_VALUE_TOLERANCE = 1e-5  # A search's squared distance from its minimum is the error in a statistic.
+
 
 class Term(NamedTuple):
     """The names of a term's own columns, and of those of the terms that contain it."""
@@ -117,7 +119,7 @@ def by_likelihood_ratio(
     """Refit the model without each term and those that contain it, and without only those."""
     names, marginal = problem.parameters.columns.terms, None
     if isinstance(solution, MarginalSolution):
-        marginal = Marginal(adaptive=solution.at.objective.order > 1)
+        marginal = Marginal(adaptive=solution.at.objective.order > 1, tolerance=_VALUE_TOLERANCE)
 
     @cache
     def without(dropped: frozenset[str]) -> tuple[float, int]:

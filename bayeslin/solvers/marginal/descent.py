@@ -1,8 +1,8 @@
 """A quasi-Newton search on the marginal objective, which ends at a singular covariance if it must.
 
 Each step uses the average information, plus a correction that is learnt from the gradients seen so
-far (Dennis, Gay and Welsch, 1981). With few levels that can be slow, and the search then turns to
-the exact Hessian, which takes one more gradient for each parameter.
+far (Dennis, Gay and Welsch, 1981). With few levels that can be slow, and the search then resets the
+correction from time to time by the exact Hessian, which takes one more gradient for each row.
 """
 
 from typing import NamedTuple
@@ -11,13 +11,16 @@ import numpy as np
 
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.hessian import positive_definite
-from bayeslin.objective.box import Box
+from bayeslin.solvers.marginal.existence import far_out
 from bayeslin.solvers.marginal.objective import Evaluation
 from bayeslin.solvers.newton import subproblem
 
 TOLERANCE = 1e-9  # The squared distance to the minimum, in standard errors.
 _ROUNDING_LEVEL = 1e-6  # Below this distance, a step that fails has met the objective's rounding.
+_LEAST_GAIN = 1e-7  # A smaller fall in the objective may be rounding.
 _QUASI_STEPS, _MOST_STEPS, _MOST_HALVINGS = 15, 100, 25
+# A search ends after so many steps in a row that go only this share of their way, for little gain.
+_MOST_STALLS, _STALLED_SHARE = 3, 1e-2
 _LONGEST_LOG_STEP = 2.0
 _DIFFERENCE_STEP = 1e-4  # In standard errors, for the exact Hessian.
 # A variance counts as near zero, and as zero, below these shares of a level's sampling variance.
@@ -39,7 +42,7 @@ class Descent(NamedTuple):
 def descend(at: Evaluation, tolerance: float = TOLERANCE) -> Descent:
     """Go downhill to a point from which no variance gains by leaving zero."""
     found = quasi_newton(at, tolerance)
-    while (lower := _off_the_boundary(found.at)) is not None:
+    while (lower := _off_the_boundary(found.at, max(tolerance / 10, _LEAST_GAIN))) is not None:
         found = quasi_newton(lower, tolerance)
     return found
 
@@ -57,7 +60,7 @@ def hessian_rows(at: Evaluation, entries: Array) -> Array:
 
 def free_entries(at: Evaluation) -> Array:
     """Return the entries of the point that are in use, and not held at a kink or a bound."""
-    l1, box = _kinks(at)
+    l1, box = at.objective.kinks
     smooth = at.gradient - l1 * np.sign(at.point)
     pulled = subproblem.kkt_residual(smooth, at.point, l1, box) != 0
     free = ~subproblem.held(at.point, l1, box) | pulled
@@ -75,25 +78,26 @@ def rounded_covariances(at: Evaluation) -> list[Array]:
     return rounded
 
 
-def _kinks(at: Evaluation) -> tuple[Array, Box]:
-    population, size = at.objective.problem.population, len(at.point)
-    return np.pad(population.l1, (0, size - len(population))), population.box.padded(size)
-
-
 def quasi_newton(at: Evaluation, tolerance: float) -> Descent:
     """Go downhill until the gradient in the coordinates vanishes."""
-    l1, box = _kinks(at)
-    correction, distance, exact = np.zeros((len(l1), len(l1))), np.inf, False
+    (l1, box), parameters = at.objective.kinks, at.objective.problem.parameters
+    correction, distance = np.zeros((len(l1), len(l1))), np.inf
+    due, failed, stalls = _QUASI_STEPS, False, 0
     for taken in range(_MOST_STEPS):
-        free, exact = free_entries(at), exact or taken >= _QUASI_STEPS
-        gradient = at.gradient - l1 * np.sign(at.point)
+        free, gradient = free_entries(at), at.gradient - l1 * np.sign(at.point)
         if not np.isfinite(at.curvature.hessian).all() or not np.isfinite(gradient).all():
             return Descent(at, np.inf)
         among = np.ix_(free, free)
-        hessian = (hessian_rows(at, free) if exact else (at.curvature.hessian + correction)[free])[
-            :, free
-        ]
-        factor = positive_definite((hessian + hessian.T) / 2)
+        if exact := failed or taken >= due:
+            if far_out(at):
+                break
+            # The information is nearly exact among the coefficients, unless a step has failed.
+            entries = free[failed | (free >= parameters.coefs.stop)]
+            correction[entries] = hessian_rows(at, entries) - at.curvature.hessian[entries]
+            correction[:, entries] = correction[entries].T
+            correction = (correction + correction.T) / 2
+            due = taken + 1 + len(entries) // 2  # Resets then cost about as much as the steps.
+        factor = positive_definite((at.curvature.hessian + correction)[among])
         if not factor.definite and not exact:
             correction[...] = 0
             factor = positive_definite(at.curvature.hessian[among])
@@ -106,10 +110,16 @@ def quasi_newton(at: Evaluation, tolerance: float) -> Descent:
             break
         reached = _line_search(at, target - at.point, distance)
         if reached is None:
-            if exact or distance < _ROUNDING_LEVEL:
+            if failed or distance < _ROUNDING_LEVEL:
                 break
-            exact = True
+            failed = True
             continue
+        short = (
+            factor.quadratic_form((reached.point - at.point)[free]) < _STALLED_SHARE**2 * distance
+        )
+        failed, stalls = False, (stalls + 1) * (short and at.value - reached.value < _STALLED_SHARE)
+        if stalls == _MOST_STALLS:
+            break
         # The symmetric rank-one update makes the model match the change in the gradient.
         step = reached.point - at.point
         change = reached.gradient - l1 * np.sign(reached.point) - gradient
@@ -134,14 +144,14 @@ def _line_search(at: Evaluation, step: Array, distance: float) -> Evaluation | N
     length = min(1.0, float((longest / np.abs(step)).min()))
     rounding = 1e-12 * abs(at.value) + 1e-9 + 10 * at.objective.order_error
     for _ in range(_MOST_HALVINGS if distance > _ROUNDING_LEVEL else 1):
-        trial = at.moved_to(_kinks(at)[1].snap(at.point + length * step))
+        trial = at.moved_to(at.objective.kinks[1].snap(at.point + length * step))
         if trial and trial.value < at.value - 1e-4 * length * distance + rounding:
             return trial
         length /= 2
     return None
 
 
-def _off_the_boundary(at: Evaluation) -> Evaluation | None:
+def _off_the_boundary(at: Evaluation, gain: float) -> Evaluation | None:
     """Return a lower point with a larger covariance, if a singular one is no minimum.
 
     The coordinates' gradient vanishes wherever a variance does, so only that in Σ can tell.
@@ -159,6 +169,6 @@ def _off_the_boundary(at: Evaluation) -> Evaluation | None:
                 covariances = [covariance.copy() for covariance in at.covariances]
                 covariances[which][among] += share * noise * np.outer(axes[:, 0], axes[:, 0])
                 trial = objective.at(objective.join(theta, covariances), at.integrated)
-                if trial and trial.value < at.value - 1e-7:
+                if trial and trial.value < at.value - gain:
                     return trial
     return None

@@ -9,10 +9,12 @@ from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.errors import NoEstimateError, listing
 from bayeslin.objective.multilevel.covariance import GroupPrior
 from bayeslin.objective.multilevel.problem import MultilevelProblem
+from bayeslin.solvers.existence import boundaries
 from bayeslin.solvers.marginal.objective import Evaluation
 
 _WAY_OUT = "or use sample(), whose priors keep the posterior proper"
 _LARGEST_SD_ON_LINK = 30.0  # Effects this far apart put every probability at 0 or 1.
+_RUNAWAY_LOG = 18.0  # Beyond this, the log gamma functions of an extra keep half their digits.
 _SMALLEST_NOISE = 1e-6  # Of the response's spread. Cross products keep no digit of a smaller one.
 
 
@@ -81,11 +83,34 @@ def refuse_runaway(at: Evaluation) -> None:
             f"'{parameters.names[scale]}' "
             "runs to 0. Fit the levels' own values, with one row for each."
         )
+    if prior := _spreading(at):
+        raise _separated(prior)
+
+
+def explain_failure(at: Evaluation) -> None:
+    """Refuse with the cause, if a search did not converge because something runs to a limit."""
+    refuse_runaway(at)
+    population = at.objective.problem.population
+    boundaries.refuse_diverging_extras(population, at.point[: len(population)])
+    boundaries.refuse_stalled_extras(population, at.point[: len(population)])
+
+
+def far_out(at: Evaluation) -> bool:
+    """Whether an sd or an extra is so extreme that a slow search must be running to a limit."""
+    parameters = at.objective.problem.parameters
+    logs = at.point[: len(parameters)][parameters.logged]
+    return bool(_spreading(at) or (np.abs(logs) > _RUNAWAY_LOG).any())
+
+
+def _spreading(at: Evaluation) -> GroupPrior | None:
+    """Return a factor whose sd has passed all meaning on the link, with no prior to hold it."""
+    problem = at.objective.problem
     for prior, covariance in zip(problem.priors, at.covariances, strict=True):
-        in_units = parameters.likelihood.location and not prior.grouping.extra
+        in_units = problem.likelihood.location and not prior.grouping.extra
         on_link = not in_units and not prior.densities
         if on_link and covariance.diagonal().max() > _LARGEST_SD_ON_LINK**2:
-            raise _separated(prior)
+            return prior
+    return None
 
 
 def require_determined(at: Evaluation) -> None:

@@ -8,10 +8,13 @@ where G is the loss's Hessian in u. REML puts the coefficients into the minimum 
 
 The gradient in each covariance Σ = Λ Λ' is ½ Λ'⁻¹ Σ_levels (I - H⁻¹ - b b') Λ⁻¹. Outside Gaussian
 noise, G also moves with the mode, which adds the terms that are marked as implicit.
+
+Where G jumps as a row crosses a threshold, as Huber's does, log det H would jump too and leave no
+minimum to find. H then takes the expected G, which is also nearer its mean over the integral.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +23,7 @@ from bayeslin._utils import small_matrices as small
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.hessian import Blocked, FactoredHessian, by_level, dense
 from bayeslin.objective.multilevel.covariance import GroupPrior
-from bayeslin.objective.multilevel.joint_loss import LocalModel
+from bayeslin.objective.multilevel.joint_loss import JointLoss, LocalModel
 from bayeslin.objective.multilevel.problem import MultilevelProblem
 
 # Σ gains this share of a level's sampling variance, so that Λ always has an inverse. The loss then
@@ -89,15 +92,22 @@ class Mode:
     ----------
     roots, standard
         T, and the mode as b followed by any coefficients.
-    local, factor
-        The loss near the mode, and the factorised H.
+    local, newton
+        The loss near the mode, and the factorised H that says how the mode moves.
+    averaged, factor
+        The same two with the expected G if the true one jumps. They give the spread about the mode.
+    integrals
+        What quadrature about the mode has given, by its order.
     """
 
     problem: MultilevelProblem
     roots: Roots
     standard: Array
     local: LocalModel
+    newton: FactoredHessian
+    averaged: LocalModel
     factor: FactoredHessian
+    integrals: dict[int, tuple[float, Array, list[Array]]] = field(default_factory=dict)
 
     @property
     def effects(self) -> Array:
@@ -114,11 +124,11 @@ class Mode:
     @cached_property
     def sampling_variances(self) -> list[float]:
         """For each factor, the variance with which a typical level's own rows fix its effect."""
-        return _sampling_variances(self.problem, self.local)
+        return _sampling_variances(self.problem, self.averaged)
 
     def covariance_times(self, vectors: Array) -> Array:
         """Return K x, where K = T H⁻¹ T' is the covariance of what is integrated out."""
-        return self.roots.times(self.factor.solve(self.roots.transposed_times(vectors)))
+        return self.roots.times(self.newton.solve(self.roots.transposed_times(vectors)))
 
     @cached_property
     def gradients(self) -> tuple[Array, list[Array]]:
@@ -126,8 +136,8 @@ class Mode:
         problem, local, size = self.problem, self.local, len(self.standard)
         count = problem.effect_count
         by_values, implicit = local.gradient[count:].copy(), np.zeros(len(local.w))
-        if local.trace_gradient:
-            implicit = local.trace_gradient(
+        if self.averaged.trace_gradient:
+            implicit = self.averaged.trace_gradient(
                 self.roots.sandwich(self.factor.inverse, transpose=False)
             )
             shift = np.zeros(len(implicit))
@@ -214,7 +224,11 @@ def _corner_blocks(corner: Array, start: int, prior: GroupPrior) -> Array:
 
 
 def find_mode(
-    problem: MultilevelProblem, w: Array, covariances: Sequence[Array], reml: bool
+    problem: MultilevelProblem,
+    w: Array,
+    covariances: Sequence[Array],
+    reml: bool,
+    averaged_loss: JointLoss | None,
 ) -> Mode | None:
     """Run Newton's method on b from the point w. Return None if it reaches no peak."""
     count, loss = problem.effect_count, problem.joint_loss
@@ -239,11 +253,18 @@ def find_mode(
         step = factor.solve(gradient)
         distance = step @ gradient
         if distance < _MODE_TOLERANCE or previous / 2 < distance < _ROUNDING_LEVEL:
-            return Mode(problem, roots, standard, local, factor) if exact else None
+            averaged = local
+            spread: FactoredHessian | None = factor
+            if exact and averaged_loss:
+                averaged = averaged_loss.expand(local.w)
+                spread, exact = _factorise(roots, averaged.hessian(size), random)
+            if spread is None or not exact:
+                return None
+            return Mode(problem, roots, standard, local, factor, averaged, spread)
         for _ in range(_MOST_HALVINGS):
             trial = loss.expand(np.r_[roots.times(standard - step), local.w[size:]])
             if quadratic:  # One step reaches the mode, and H is the same there.
-                return Mode(problem, roots, standard - step, trial, factor)
+                return Mode(problem, roots, standard - step, trial, factor, trial, factor)
             if height(trial, standard - step) <= height(local, standard) + 1e-6:
                 break
             step /= 2

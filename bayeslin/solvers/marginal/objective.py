@@ -1,15 +1,17 @@
 """The marginal objective as a function of one vector: theta, and each covariance's coordinates."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayeslin._utils.arrays import Array
 from bayeslin.objective.blocks import end_to_end
+from bayeslin.objective.box import Box
 from bayeslin.objective.multilevel.covariance import GroupPrior
+from bayeslin.objective.multilevel.joint_loss import JointLoss
 from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.solvers.marginal import quadrature
 from bayeslin.solvers.marginal.coordinates import Derivatives, SymmetricRoot, coordinates_for
@@ -59,6 +61,21 @@ class MarginalObjective:
         """The entries of a point that the objective depends on."""
         return slice(self.reml * self.problem.parameters.coefs.stop, None)
 
+    @cached_property
+    def kinks(self) -> tuple[Array, Box]:
+        """The weights of any L1 penalty, and the bounds, on a whole point."""
+        population, size = self.problem.population, self.coordinates[-1][1].stop
+        return np.r_[population.l1, np.zeros(size - len(population))], population.box.padded(size)
+
+    @cached_property
+    def _averaged_loss(self) -> JointLoss | None:
+        """The loss with its expected second derivatives, if the true ones jump."""
+        problem, likelihood = self.problem, self.problem.likelihood.averaged
+        if likelihood is problem.likelihood:
+            return None
+        parameters = replace(problem.parameters, likelihood=likelihood)
+        return replace(problem, parameters=parameters).joint_loss
+
     def join(self, theta: Array, covariances: list[Array]) -> Array:
         """Return the point with this theta and these covariances."""
         parts = zip(self.coordinates, covariances, strict=True)
@@ -79,11 +96,15 @@ class MarginalObjective:
             w[: len(guess)] = guess
         if population.parameters.outside(point[: len(population)]):
             return None
-        mode = find_mode(self.problem, w, covariances, self.reml)
+        mode = find_mode(self.problem, w, covariances, self.reml, self._averaged_loss)
         if mode is None:
             return None
-        found = Evaluation(self, point, values, covariances, mode)
+        found = self.evaluation(point, values, covariances, mode)
         return found if np.isfinite(found.value) else None
+
+    def evaluation(self, *parts: Any) -> "Evaluation":
+        """Return the record of a point, its values, its covariances and its mode."""
+        return Evaluation(self, *parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +117,12 @@ class Evaluation:
     covariances: list[Array]
     mode: Mode
 
-    @cached_property
+    @property
     def _integral(self) -> tuple[float, Array, list[Array]] | None:
-        order = self.objective.order
-        return quadrature.integrate(self.mode, order) if order > 1 else None
+        order, known = self.objective.order, self.mode.integrals
+        if order > 1 and order not in known:
+            known[order] = quadrature.integrate(self.mode, order)
+        return known.get(order)
 
     @property
     def loss(self) -> float:
@@ -107,11 +130,15 @@ class Evaluation:
         return self._integral[0] if self._integral else self.mode.value
 
     @cached_property
+    def penalty(self) -> float:
+        """Minus the log priors."""
+        of_groups = sum(of.penalty(self.point[span]) for of, span in self.objective.coordinates)
+        return float(self.objective.problem.penalty.value(self.values) + of_groups)
+
+    @cached_property
     def value(self) -> float:
         """The loss plus the penalties."""
-        penalty = self.objective.problem.penalty.value(self.values)
-        of_groups = sum(of.penalty(self.point[span]) for of, span in self.objective.coordinates)
-        return float(self.loss + penalty + of_groups)
+        return self.loss + self.penalty
 
     @property
     def integrated(self) -> Array:
@@ -128,31 +155,35 @@ class Evaluation:
         """The loss's gradient in each Σ."""
         return self._integral[2] if self._integral else self.mode.gradients[1]
 
-    @cached_property
-    def gradient(self) -> Array:
-        """The objective's gradient. At a kink it holds 0 for the kink."""
+    @property
+    def by_theta(self) -> Array:
+        """The objective's gradient in theta."""
         population = self.objective.problem.population
         by_values = self._integral[1] if self._integral else self.mode.gradients[0]
         by_values = by_values + population.penalty.gradient(self.values)
-        by_theta = by_values * population.parameters.stretch(self.values)
-        return np.concatenate([by_theta, *(gradient for gradient, _ in self._chained)])
+        return by_values * population.parameters.stretch(self.values)
+
+    @cached_property
+    def gradient(self) -> Array:
+        """The objective's gradient. At a kink it holds 0 for the kink."""
+        return np.concatenate([self.by_theta, *(gradient for gradient, _ in self._chained)])
 
     @cached_property
     def curvature(self) -> Curvature:
         """The average information with the priors' curvature, and the mode's derivative."""
         population = self.objective.problem.population
         parameters, size = population.parameters, len(population)
-        hessian, moves = self.mode.information([each.changes for each in self._derivatives])
+        hessian, moves = self.mode.information([each.changes for each in self.derivatives])
         population.penalty.add_curvature(self.values, hessian[:size, :size])
         stretch = np.ones(len(self.point))
         stretch[:size] = parameters.stretch(self.values)
         hessian *= np.outer(stretch, stretch)
         # exp is its own derivative. The information has allowed for that in a scale's loss.
         by_penalty = population.penalty.gradient(self.values) * stretch[:size]
+        by_values = self._integral[1] if self._integral else self.mode.gradients[0]
         for at in np.flatnonzero(parameters.logged):
-            hessian[at, at] += (by_penalty if at == parameters.scale_position else self.gradient)[
-                at
-            ]
+            by_loss = by_values[at] * stretch[at] * (at != parameters.scale_position)
+            hessian[at, at] += by_penalty[at] + by_loss
         for (_, span), (_, own) in zip(self.objective.coordinates, self._chained, strict=True):
             hessian[span, span] += own
         return Curvature(hessian, moves * stretch)
@@ -164,9 +195,10 @@ class Evaluation:
         return self.objective.at(point, self.integrated + near * (self.curvature.moves @ step))
 
     @cached_property
-    def _derivatives(self) -> list[Derivatives]:
+    def derivatives(self) -> list[Derivatives]:
+        """Those of each Σ in its coordinates."""
         return [of.derivatives(self.point[span]) for of, span in self.objective.coordinates]
 
     @cached_property
     def _chained(self) -> list[tuple[Array, Array]]:
-        return list(map(Derivatives.chain, self._derivatives, self.by_covariances))
+        return [of.chain(by) for of, by in zip(self.derivatives, self.by_covariances, strict=True)]

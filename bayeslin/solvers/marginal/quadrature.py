@@ -21,6 +21,9 @@ from bayeslin.solvers.marginal.laplace import Mode
 ORDERS = {1: (3, 7, 15, 31, 63, 127, 255, 511, 1023), 2: (3, 7, 15, 31, 63, 127)}
 _CHUNK_ELEMENTS = 1 << 16  # Predictors scored at a time, so that temporaries stay in the cache.
 _LEAST_LOG_WEIGHT = -60.0  # Nodes beyond this lie eleven standard deviations out.
+# An axis along which the rows hold less than this share of the information, and no predictor moves
+# by more than its root, has a normal integrand to within the share's cube. Three nodes then serve.
+_FLAT_SHARE = 1e-3
 
 
 def suits(problem: MultilevelProblem) -> bool:
@@ -34,13 +37,17 @@ def suits(problem: MultilevelProblem) -> bool:
 
 
 @cache
-def _rule(order: int, width: int) -> tuple[Array, Array]:
+def _rule(orders: tuple[int, ...]) -> tuple[Array, Array]:
     """Return nodes as (width, nodes), and the logs of their weights over the normal's kernel."""
-    nodes, weights = special.roots_hermitenorm(order)
-    index = np.indices([order] * width).reshape(width, -1)
-    log_weights = np.log(weights / np.sqrt(2 * np.pi))[index].sum(axis=0)
-    kept = log_weights > _LEAST_LOG_WEIGHT * max(1, order / 31)
-    return nodes[index][:, kept], (log_weights + (nodes[index] ** 2).sum(axis=0) / 2)[kept]
+    axes, weights = zip(*map(special.roots_hermitenorm, orders), strict=True)
+    nodes = np.reshape(np.meshgrid(*axes), (len(orders), -1))
+    log_weights = np.log(np.reshape(np.meshgrid(*weights), nodes.shape) / np.sqrt(2 * np.pi)).sum(0)
+    kept = log_weights > _LEAST_LOG_WEIGHT * max(1, max(orders) / 31)
+    return nodes[:, kept], (log_weights + (nodes**2).sum(axis=0) / 2)[kept]
+
+
+def _finite(array: Array) -> Array:
+    return array if np.isfinite(array.sum()) else np.nan_to_num(array, copy=False)
 
 
 def integrate(mode: Mode, order: int) -> tuple[float, Array, list[Array]]:
@@ -49,23 +56,28 @@ def integrate(mode: Mode, order: int) -> tuple[float, Array, list[Array]]:
     factor, likelihood, width = loss.design.factors[0], loss.likelihood, len(root)
     eta, y, extras = loss.arguments(mode.local.w)
     rows, centre = len(y), mode.standard.reshape(width, -1)
-    spread = np.linalg.cholesky(np.moveaxis(mode.factor.inverse.blocks, -1, 0)).transpose(1, 2, 0)
+    # The last axis is that of Σ's least variance, so that a singular Σ makes it a flat one.
+    turn = np.linalg.svd(root)[2].T
+    spread = np.linalg.cholesky(turn.T @ np.moveaxis(mode.factor.inverse.blocks, -1, 0) @ turn)
+    informed = 1 - (spread**2).sum(axis=1).min(axis=0)
+    spread = (turn @ spread).transpose(1, 2, 0)
     # How far each row's predictor moves along each of its level's standardised axes.
     reach = small.apply(small.transposed(spread).take(factor.codes, -1), root.T @ factor.columns)
     members = sparse.csc_array((y.frequencies, factor.codes, np.arange(rows + 1)))
     peak = members @ likelihood.log_density(eta, y, extras) - (centre**2).sum(axis=0) / 2
-    nodes, log_weights = _rule(order, width)
+    flat = np.maximum(informed, (reach**2).max(axis=1)) < _FLAT_SHARE
+    nodes, log_weights = _rule(tuple(3 if each else order for each in flat))
 
     def over(span: slice) -> tuple[Array, ...]:
         z = nodes[:, span]
         at = eta + z.T @ reach, y, extras
         b = centre[:, None] + np.einsum("ijl,jn->inl", spread, z)
         heights = (members @ likelihood.log_density(*at).T).T - (b**2).sum(axis=0) / 2
-        mass = np.nan_to_num(np.exp(heights - peak + log_weights[span, None]), copy=False)
+        mass = _finite(np.exp(heights - peak + log_weights[span, None]))
         of_rows, score = mass.take(factor.codes, axis=1), likelihood.score(*at)
         # A node so far out that its score overflows has no mass.
         weighted = {
-            name: np.nan_to_num((part.swapaxes(0, -2) * of_rows).swapaxes(0, -2), copy=False)
+            name: _finite((part.swapaxes(0, -2) * of_rows).swapaxes(0, -2))
             for name, part in score.items()
         }
         sums = (weighted[name].sum(axis=0) for name in names)

@@ -30,10 +30,14 @@ _SAME_MINIMUM = 1e-3
 
 
 class Marginal(NamedTuple):
-    """Whether the coefficients are integrated out too, and whether quadrature may be used."""
+    """Whether the coefficients are integrated out too, and whether quadrature may be used.
+
+    The `tolerance` is a squared distance from the minimum, in standard errors.
+    """
 
     reml: bool = False
     adaptive: bool = True
+    tolerance: float = TOLERANCE
 
 
 def solve(
@@ -51,11 +55,12 @@ def solve(
     with computing():
         theta = _plain_start(problem.population, solve_plain)
         objective = MarginalObjective(problem, marginal.reml)
-        found = _by_laplace(objective, theta, _ROUGH if adaptive else TOLERANCE)
+        found = _by_laplace(objective, theta, _ROUGH if adaptive else marginal.tolerance)
         if adaptive:
-            found = _by_quadrature(found.at)
+            found = _by_quadrature(found.at, marginal.tolerance)
         existence.refuse_runaway(found.at)
-        if not found.converged:
+        if not (found.converged or found.distance < marginal.tolerance):
+            existence.explain_failure(found.at)
             raise ConvergenceError(
                 f"The search for the group terms' covariance stopped {np.sqrt(found.distance):.2g} "
                 "standard errors from a minimum. Simplify the group terms, or use sample()."
@@ -93,6 +98,8 @@ def _by_laplace(objective: MarginalObjective, theta: Array, tolerance: float) ->
     if first is None:
         raise ConvergenceError("The group effects have no mode to start from. Use sample().")
     best = descend(first, tolerance)
+    if best.distance > tolerance and existence.far_out(best.at):
+        existence.explain_failure(best.at)
     for near, covariances in other_starts(best.at):
         if start := objective.at(objective.join(near, covariances), best.at.integrated):
             # Most starts lead back to the same minimum, which a rough search already shows.
@@ -110,7 +117,7 @@ def _same(one: Evaluation, other: Evaluation) -> bool:
     return all(np.abs(a - b).max() < 0.05 * (noise + np.abs(b).max()) for a, b, noise in parts)
 
 
-def _by_quadrature(at: Evaluation) -> Descent:
+def _by_quadrature(at: Evaluation, closeness: float) -> Descent:
     """Raise the order until it agrees with the next, move to the minimum, and check it again."""
     (prior,) = at.objective.problem.priors
     orders, found = quadrature.ORDERS[prior.width], None
@@ -122,7 +129,9 @@ def _by_quadrature(at: Evaluation) -> Descent:
         while (error := abs(finer.loss - at.loss)) < tolerance:
             if found and found.at.point is at.point:
                 return found
-            found = descend(replace(at, objective=replace(at.objective, order_error=error)))
+            found = descend(
+                replace(at, objective=replace(at.objective, order_error=error)), closeness
+            )
             at, finer = found.at, replace(found.at, objective=finer.objective)
         at, found = finer, None
     existence.refuse_runaway(at)
