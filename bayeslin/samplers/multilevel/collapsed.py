@@ -20,6 +20,7 @@ from bayeslin.samplers.multilevel.target import JointTarget
 from bayeslin.samplers.target.normal import Normal
 
 _EFFECT_COST = 1500  # In multiplications, for each draw that is kept.
+_LEAST_EFFICIENCY = 0.06
 _STARTS = 32  # The states that the chains' first ones are chosen from.
 
 
@@ -34,6 +35,8 @@ class Collapsed:
         Roughly the multiplications that one point takes, and how many to weigh at a time.
     method
         How the effects are integrated out, in words.
+    suits_hmc
+        Whether HMC on the joint posterior is likely to be the quicker.
     """
 
     first_guess: Normal
@@ -41,6 +44,7 @@ class Collapsed:
     work: float
     batch: int
     method: str
+    suits_hmc = False
 
     modes, share_read = None, 1.0  # No modes are searched for, and every row is read.
 
@@ -54,6 +58,9 @@ class Collapsed:
     def sds(self) -> Array:
         """Where the groups' sds lie in a point."""
         return self.joint.scale_map.index - (self.joint.head_size - len(self))
+
+    def settle(self, normal: Normal) -> None:
+        """Suit the integration to points from this normal. Only the density's constant changes."""
 
     def weigh(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Return the log density of a batch of points, up to a constant, and what was drawn."""
@@ -113,6 +120,11 @@ class _Pilot(ProposalPilot):
         """Whether a few proposals cost no more than it does to draw and check every effect."""
         target: Any = self.target
         return super().cheap or target.work < _EFFECT_COST * target.joint.multilevel.effect_count
+
+    @property
+    def least(self) -> float:
+        """The efficiency below which HMC, which must move the effects too, is likely quicker."""
+        return min(super().least, _LEAST_EFFICIENCY)
 
 
 def run(target: Any, request: Request) -> Draws:

@@ -41,7 +41,7 @@ def sample(problem: MultilevelProblem, request: Request, engine: str) -> Draws:
                 draws = _collapsed(target, head, request)
                 if request.force or not draws.fault:
                     return draws
-            except DeclinedError as error:
+            except (DeclinedError, np.linalg.LinAlgError) as error:
                 if request.force:
                     raise SpecError(
                         f"The engine '{engine}' cannot, because {error}. Use engine='auto'."
@@ -72,5 +72,7 @@ def _collapsed(target: JointTarget, head: Normal, request: Request) -> Draws:
     if reason := unsupported_reason(problem):
         raise DeclinedError(reason)
     posterior = kind(target, head, request.rng)
+    if posterior.suits_hmc and not request.force:
+        raise DeclinedError("HMC is quicker")
     draws = collapsed.run(posterior, request)
     return replace(draws, account=f"The effects were {posterior.method}. {draws.account}")

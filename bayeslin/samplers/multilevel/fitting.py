@@ -12,7 +12,7 @@ from bayeslin.errors import ConvergenceError
 from bayeslin.objective.blocks import end_to_end
 from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.samplers.multilevel.effects import Quadratic, eliminate
-from bayeslin.samplers.multilevel.scales import Dilution, LogScales, ScaleMap, Stretch
+from bayeslin.samplers.multilevel.scales import LEAST_SHARE, LogScales, ScaleMap, Stretch, Variances
 from bayeslin.samplers.multilevel.target import JointTarget, PopulationTarget
 from bayeslin.samplers.target.normal import Normal, normal_at
 from bayeslin.solvers.marginal.descent import quasi_newton
@@ -21,7 +21,7 @@ from bayeslin.solvers.marginal.starts import moment_start
 
 _ROUGH = 0.05  # The squared distance from the marginal mode that is near enough, in posterior sds.
 _FEW_LEVELS = 60  # With more, an sd is known well enough that the coefficients need no stretch.
-_LEAST_SHARE = 0.05  # A scale with less of a level's variance is left out of its `Dilution`.
+_FEW_ROWS = 150  # With more, so is the noise.
 _NO_INFORMATION = 1e-9
 _GROWTH = 1.05  # The factor on an sd, by which the coefficients' covariance is differentiated.
 
@@ -68,9 +68,9 @@ def fitted_target(
     centre, (hessian, linear) = heads.mean(axis=0), _averaged(problem, ws)
     parameters = problem.parameters
 
-    def eliminated(head: Array) -> tuple[list[Quadratic], Array]:
+    def eliminated(head: Array, noise: float = 1.0) -> tuple[list[Quadratic], Array]:
         roots = [each.root(head[at]) for each, at in scales]
-        return eliminate(problem, hessian, linear, ws.mean(axis=0), roots)
+        return eliminate(problem, hessian * (1 / noise), linear, ws.mean(axis=0), roots)
 
     def covariance(information: Array) -> Array:
         theta = parameters.theta(population.values(centre[: len(population)]))
@@ -88,17 +88,54 @@ def fitted_target(
             shares[which + 1 :, at] = (ratios[which + 1 :] - 1).clip(0) / (_GROWTH**2 - 1)
             if few:
                 growth[at] = (covariance(left) - before) / (_GROWTH**2 - 1)
-    stretch = Stretch.fitted(centre, _linear_coordinates(problem), before, growth)
-    shares[shares < _LEAST_SHARE] = 0
+    shares[shares < LEAST_SHARE] = 0
     shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1)
-    if (scale := parameters.scale_position) is not None:
+    powers = np.full(len(centre), 2.0)
+    if (at := _noise_position(problem)) is not None:
+        powers[at], share = _noise_growth(problem, population, centre, ws.mean(axis=0))
+        shares[:, at] = share * (1 - shares.sum(axis=1))
+        if problem.rows.count <= _FEW_ROWS:
+            noisier = covariance(eliminated(centre, _GROWTH**2)[1])
+            growth[at] = share * (noisier - before) / (_GROWTH**2 - 1)
+    stretch = Stretch.fitted(centre, powers, _linear_coordinates(problem), before, growth)
+    if (at := parameters.scale_position) is not None:
         # The quadratics hold at the noise's mean precision over the points.
-        noise = np.mean(ws[:, problem.effect_count + scale] ** -2) ** -0.5
-        centre[scale], shares[:, scale] = np.log(noise / parameters.unit[scale]), 1 - shares.sum(1)
+        centre[at] = np.log(
+            np.mean(ws[:, problem.effect_count + at] ** -2) ** -0.5 / parameters.unit[at]
+        )
     dilutions = [
-        Dilution(np.flatnonzero(own), centre[own > 0], own[own > 0]) for own in shares.clip(0)
+        Variances(at, centre[at], powers[at], own[at, None])
+        for own in shares
+        for at in [np.flatnonzero(own > 0)]
     ]
     return JointTarget(problem, population, scales, quadratics, scale_map, stretch, dilutions)
+
+
+def _noise_position(problem: MultilevelProblem) -> int | None:
+    """Return where theta holds the extra that sets the noise: a scale, a shape or a dispersion."""
+    parameters = problem.parameters
+    others = (
+        parameters.spans[extra.name].start
+        for extra in parameters.extras
+        if extra.support in ("positive", "non-negative") and not extra.straight_ridge
+    )
+    scale = parameters.scale_position
+    return next(others, None) if scale is None else scale
+
+
+def _noise_growth(
+    problem: MultilevelProblem, population: PopulationTarget, head: Array, w: Array
+) -> tuple[float, float]:
+    """Return the noise's power and share in a row's variance, as `Variances` takes them."""
+    if (at := _noise_position(problem)) == problem.parameters.scale_position:
+        return 2.0, 1.0
+    totals = []
+    for step in (0, np.log(_GROWTH)):
+        moved = head[: len(population)] + step * (np.arange(len(population)) == at)
+        w[problem.effect_count :][at] = population.values(moved)[at]
+        totals.append(np.abs(problem.joint_loss.expand(w).effects_hessian.diagonal()).sum())
+    slope = np.log(totals[0] / totals[1]) / np.log(_GROWTH)
+    return float(np.sign(slope)), min(abs(slope), 1.0)
 
 
 def _variance_ratio(before: Quadratic, after: Quadratic) -> float:
@@ -122,7 +159,7 @@ def _rough_mode(problem: MultilevelProblem, theta: Array) -> tuple[Array, Array,
 
 def _averaged(problem: MultilevelProblem, ws: Array) -> tuple[Blocked, Array]:
     """Return G and the linear term of the quadratic that best follows the loss over the points."""
-    total, linear, scale = None, np.zeros(ws.shape[1]), problem.parameters.scale_position
+    total, linear, scale = None, np.zeros(ws.shape[1]), _noise_position(problem)
     for w in ws:
         local = problem.joint_loss.expand(w)
         hessian = local.hessian()

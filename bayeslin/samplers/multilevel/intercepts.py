@@ -21,13 +21,15 @@ from bayeslin.samplers.multilevel.target import JointTarget
 from bayeslin.samplers.target.normal import Normal
 from bayeslin.solvers.marginal import quadrature
 
-_MOST_PARAMETERS = 30  # No one proposal fits more, with the estimate's noise.
+_MANY_PARAMETERS, _MOST_PARAMETERS = 15, 30  # A proposal is slow to fit, and then poor.
 # The numbers of nodes that are tried in turn, each with the spread, in sds, at which a normal's
-# estimate varies least. More nodes would be slower than HMC.
-_RULES = ((3, 1.16), (4, 1.1), (5, 1.0), (6, 1.15), (8, 1.3), (11, 1.6))
+# estimate varies least.
+_RULES = ((3, 1.16), (4, 1.1), (5, 1.0), (6, 1.15), (8, 1.3), (11, 1.6), (16, 2.0), (24, 2.5))
 _FINE_RULE = (16, 2.0)  # This gives each level's mean and variance.
 _NOISE = 0.15  # A log estimate with this variance wastes about as large a share of the proposals.
 _TRIALS = 12  # The points at which that variance is measured.
+# Up to so many rows times nodes, and so many nodes, the rest of a proposal costs more than they do.
+_FREE_ROWS, _MOST_FREE = 700, 8
 _NUDGE = 0.3  # The step, in sds, of the differences that say how the levels' means move.
 # The most rows in a block, and the most levels in a block and in all, times a batch's points.
 _BLOCK_ROWS, _BLOCK_LEVELS, _ALL_LEVELS = 1 << 18, 1 << 14, 1 << 22
@@ -70,10 +72,11 @@ class _Nodes:
     count, spread
         K, and the spread in that posterior's sds.
     origin
-        Central values of the regressors, which are the coefficients and the extras or their logs.
-    information, linear, cross, dilution
-        With d the regressors' distance from there, and c = exp(dilution · d), each level has
-        h = c · information and g = c · (linear - cross · d).
+        Central values of the regressors: the coefficients, the extras or their logs, and the sd.
+    information, linear, cross, dilution, fading
+        With d the regressors' distance from there, each level has h = c · information and
+        g = c · (linear - cross · d), where c = exp(dilution · d) · (sd / its origin)^fading. Rows
+        that are all of one class make a wall, whose `fading` is -2: it only halves the prior.
     """
 
     count: int
@@ -83,11 +86,13 @@ class _Nodes:
     linear: Array
     cross: Array
     dilution: Array
+    fading: Array
 
     def placed(self, levels: Array, at: _Batch) -> tuple[Array, Array]:
         """Return the centres and the spreads, as (levels, points)."""
         distance = (at.regressors - self.origin).T
-        weight = np.exp(self.dilution @ distance)
+        log_ratio = np.log(at.regressors[:, -1] / self.origin[-1])
+        weight = np.exp(self.dilution @ distance + self.fading[levels, None] * log_ratio)
         variance = 1 / (self.information[levels, None] * weight + at.precision)
         centre = (self.linear[levels, None] - self.cross[levels] @ distance) * weight * variance
         return centre, np.sqrt(variance) * self.spread
@@ -108,14 +113,22 @@ class InterceptsCollapsed(Collapsed):
         self._blocks = _blocks(problem.whole_loss.rows, factor.codes, sizes, self.batch)
         origin, information = self._opened(head.centre[None]), quadratic.information.ravel()
         linear = quadratic.linear - quadratic.cross @ origin.values[0]
-        # This is only a start, so the extras are taken to move nothing.
-        cross = quadratic.cross * (np.arange(len(problem)) < problem.parameters.coefs.stop)
-        self._nodes = _Nodes(
-            *_FINE_RULE, origin.regressors[0], information, linear, cross, np.zeros(len(problem))
+        cross = np.zeros((factor.levels, len(self)))  # At first, only the coefficients move them.
+        cross[:, problem.parameters.coefs] = quadratic.cross[:, problem.parameters.coefs]
+        level = np.zeros(len(self)), np.zeros(factor.levels)
+        self._nodes = _Nodes(*_FINE_RULE, origin.regressors[0], information, linear, cross, *level)
+        self.settle(head)
+
+    def settle(self, normal: Normal) -> None:
+        self._nodes = replace(self._nodes, count=_FINE_RULE[0], spread=_FINE_RULE[1])
+        self._nodes = self._matching_moments(normal)
+        self._choose_count(normal)
+        problem = self.joint.multilevel
+        self.work = float(
+            _ROW_COST * self._nodes.count * (len(problem.rows) + problem.effect_count)
         )
-        self._nodes = self._matching_moments()
-        self._choose_count()
-        self.work = float(_ROW_COST * self._nodes.count * (len(problem.rows) + factor.levels))
+        # The fewest nodes suffice only if the effects are nearly normal.
+        self.suits_hmc = len(self) > _MANY_PARAMETERS and self._nodes.count == _RULES[0][0]
         self.method = f"integrated out by unbiased estimates from {self._nodes.count} nodes a level"
 
     def weigh(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -147,7 +160,8 @@ class InterceptsCollapsed(Collapsed):
             out=values.copy(),
             where=parameters.logged | parameters.bounded,
         )
-        return _Batch(head, values, regressors, log_prior, np.exp(-2 * head[:, -1]))
+        sd = np.exp(head[:, -1])
+        return _Batch(head, values, np.column_stack([regressors, sd]), log_prior, sd**-2)
 
     def _masses(self, block: _Block, at: _Batch, shift: Array) -> tuple[Array, Array, Array]:
         """Return the nodes and their weights as (nodes, levels, points), and a log factor."""
@@ -174,11 +188,11 @@ class InterceptsCollapsed(Collapsed):
         mass /= np.multiply(below, above, out=below)
         return nodes, mass, top + np.log(spread) - at.head[:, -1]
 
-    def _matching_moments(self) -> _Nodes:
-        """Return the nodes that have each level's true mean and variance, near the first guess."""
-        size, levels = len(self) - 1, self.joint.multilevel.effect_count
-        steps = np.r_[np.zeros((1, size + 1)), _NUDGE * np.eye(size, size + 1)]
-        at = self._opened(self.first_guess.at(steps))
+    def _matching_moments(self, normal: Normal) -> _Nodes:
+        """Return the nodes that have each level's true mean and variance near the centre."""
+        size, levels = len(self), self.joint.multilevel.effect_count
+        steps = np.r_[np.zeros((1, size)), _NUDGE * np.eye(size)]
+        at = self._opened(normal.at(steps))
         mean, variance = np.empty((2, levels, len(steps)))
         for block in self._blocks:
             shift = np.full((len(block.levels), len(steps)), 0.5)
@@ -188,21 +202,22 @@ class InterceptsCollapsed(Collapsed):
             variance[block.levels] = ((nodes - centre) ** 2 * mass).sum(axis=0)
         information = (1 / variance - at.precision).clip(0) + np.finfo(float).tiny
         moves = np.linalg.inv(at.regressors[1:] - at.regressors[0])
-        totals = np.log(information.sum(axis=0))
-        dilution = moves @ (totals[1:] - totals[0])
-        dilution[self.joint.multilevel.parameters.coefs] = 0  # The effects undo what these do.
-        weight = np.exp((at.regressors - at.regressors[0]) @ dilution)
+        origin, logs = at.regressors[0], np.log(np.vstack([information, information.sum(axis=0)]))
+        slopes = (logs[:, 1:] - logs[:, :1]) @ moves.T
+        dilution, fading = slopes[-1], (slopes[:-1, -1] * origin[-1]).clip(-2, 0)
+        dilution[self.joint.multilevel.parameters.coefs] = dilution[-1] = 0
+        weight = np.exp((at.regressors - origin) @ dilution)
+        weight = weight * (at.regressors[:, -1] / origin[-1]) ** fading[:, None]
         linear = mean * (information[:, :1] + at.precision / weight)
         cross = (linear[:, :1] - linear[:, 1:]) @ moves.T
-        return _Nodes(
-            *_FINE_RULE, at.regressors[0], information[:, 0], linear[:, 0], cross, dilution
-        )
+        return _Nodes(*_FINE_RULE, origin, information[:, 0], linear[:, 0], cross, dilution, fading)
 
-    def _choose_count(self) -> None:
+    def _choose_count(self, normal: Normal) -> None:
         """Take the fewest nodes whose estimates differ little between two shifts."""
-        points = self.first_guess.at(self.rng.standard_normal((_TRIALS, len(self))))
+        points = normal.at(self.rng.standard_normal((_TRIALS, len(self))))
         at = self._opened(np.r_[points, points])
-        for count, spread in _RULES:
+        free = min(_FREE_ROWS / len(self.joint.multilevel.rows), _MOST_FREE)
+        for count, spread in (rule for rule in _RULES if rule[0] >= free):
             self._nodes, noise = replace(self._nodes, count=count, spread=spread), np.zeros(_TRIALS)
             for block in self._blocks:
                 shift = self.rng.random((len(block.levels), 2 * _TRIALS))

@@ -12,8 +12,8 @@ from bayeslin.samplers.independence.proposal_choice import Mixture
 from bayeslin.samplers.target.normal import Normal
 
 _PILOT_WORK, _PILOT = 2e8, (128, 1024)  # A pilot costs so many multiplications, within these sizes.
-_MOST_REGRESSIONS = 6
-_SETTLED = 1.0  # A regression that moves the centre by fewer sds is the last.
+_MOST_REGRESSIONS = 8
+_SETTLED, _FAR = 1.3, 3.0  # In sds. A shorter move is the last, and a longer one refits the target.
 _CURVATURES = (0.25, 4.0)  # A regression at most doubles or halves the spread along any axis.
 _GOOD = 0.65  # The efficiency at which a proposal is left as it is.
 _PARTS, _ROUNDS, _EM_STEPS = 5, 4, 6  # Of a mixture, of pilots for it, and of steps on each pilot.
@@ -33,6 +33,8 @@ def fitted_proposal(target: Any, rng: np.random.Generator) -> tuple[Mixture, flo
         normal, moved = _regressed(target, normal, rng.standard_normal((count // 2 + terms, size)))
         if moved < _SETTLED:
             break
+        if moved > _FAR:
+            target.settle(normal)
     pilot = Proposal(normal, target.skewed).sample(target, rng, count)
     efficiency, single = by_moments(target, pilot, rng).best
     # The coefficients follow a dispersion or a share along a ridge that bends far from the mode.
@@ -62,8 +64,8 @@ def _guards(normal: Normal, sds: Array) -> list[Proposal]:
 def _regressed(target: Any, normal: Normal, z: Array) -> tuple[Normal, float]:
     """Fit a quadratic to the log density at `normal.at(z)` (Richard and Zhang, 2007).
 
-    Return the normal that it describes, and by how many sds that is moved. This needs no gradient,
-    and averages out the noise of an estimated density.
+    Return the normal that it describes, and how far that is moved or stretched. This needs no
+    gradient, and averages out the noise of an estimated density.
     """
     height = target.log_density(normal.at(z))
     z, height = z[np.isfinite(height)], height[np.isfinite(height)]
@@ -78,7 +80,8 @@ def _regressed(target: Any, normal: Normal, z: Array) -> tuple[Normal, float]:
     curvatures, axes = np.linalg.eigh(half + half.T)
     root = (axes / np.sqrt(curvatures.clip(*_CURVATURES))).T
     move = root @ fitted[len(rows) : -1]
-    return Normal(normal.at(move @ root), normal.stretch(root)), float(np.linalg.norm(move))
+    change = np.hypot(np.linalg.norm(move), np.abs(np.log(curvatures.clip(*_CURVATURES))).max())
+    return Normal(normal.at(move @ root), normal.stretch(root)), float(change)
 
 
 def _adapted(
@@ -104,6 +107,8 @@ def _adapted(
         efficiency = float(
             1 / (fresh @ np.exp(log_target - log_mass - mixture.log_density(points)))
         )
+        if not 2 * len(target) * (fresh @ fresh) < 1:
+            raise DeclinedError("its proposal misses the posterior")
         if efficiency > _GOOD or not left:
             break
         # No one draw may take a part for itself (Ionides, 2008), and a better round counts more.

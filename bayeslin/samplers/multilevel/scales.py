@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import linalg, special
@@ -11,6 +11,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.likelihoods.special import log1mexp
 from bayeslin.solvers.marginal.coordinates import ScalesAndAngles
 
+LEAST_SHARE = 0.05  # A source of less of a variance is left out of it.
 _LEAST_INFORMATION = 1e-6  # Effects are of order 1, so rows that say less say nothing.
 _COMPLEX_STEP = 1e-30  # f(x + ih) has the imaginary part h f'(x), with no rounding to speak of.
 
@@ -126,45 +127,41 @@ class ScaleMap:
 
 
 @dataclass(frozen=True, eq=False)
-class Dilution:
-    """What a factor's information is multiplied by, as some scales move from their central values.
-
-    A level's own estimate has a variance that is a constant plus multiples of the noise's variance,
-    and of those of the factors that are nested in it.
+class Variances:
+    """Some variances, each a constant plus multiples of the groups' variances and the noise's.
 
     Attributes
     ----------
-    index, centre, shares
-        Where the scales' logs lie in a head, their central values, and the share of that variance
-        that each accounts for there.
+    index, centre, powers
+        Each source of variance grows as exp(power · (x - centre)), where x is a head's coordinate.
+    shares
+        How much of each variance each source accounts for at the centre, as (sources, variances).
     """
 
     index: Array
     centre: Array
+    powers: Array
     shares: Array
 
-    def precision(self, head: Array) -> Any:
-        """Return the multiplier at each head."""
-        return (
-            1 / (1 - self.shares.sum() + self._parts(head).sum(axis=1)) if len(self.index) else 1.0
-        )
+    def ratios(self, heads: Array) -> Array:
+        """Return each variance over its central value, as (heads, variances)."""
+        return 1 - self.shares.sum(axis=0) + self._sources(heads) @ self.shares
 
-    def pull_back(self, head: Array, by_log_precision: Array, gradient: Array) -> None:
-        """Add what comes through the multiplier to a gradient in the head."""
-        if len(self.index):
-            by_variance = by_log_precision * self.precision(head)
-            gradient[:, self.index] -= 2 * by_variance[:, None] * self._parts(head)
+    def pull_back(self, heads: Array, by_log_ratios: Array, gradient: Array) -> None:
+        """Add what comes through the ratios' logs to a gradient in the heads."""
+        by_sources = by_log_ratios / self.ratios(heads) @ self.shares.T
+        gradient[:, self.index] += by_sources * self._sources(heads) * self.powers
 
-    def _parts(self, head: Array) -> Array:
-        return np.exp(2 * (head[:, self.index] - self.centre)) * self.shares
+    def _sources(self, heads: Array) -> Array:
+        return np.exp(self.powers * (heads[:, self.index] - self.centre))
 
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
-    """Widens some coordinates along a few axes as the groups' sds grow.
+    """Widens some coordinates along a few axes as the groups' sds and the noise grow.
 
     With few levels, the intercept's variance is about (sd² + noise) / levels, which makes a funnel
-    of its own. Along each axis, the variance is taken to be a constant plus multiples of each sd².
+    of its own.
 
     Attributes
     ----------
@@ -172,52 +169,47 @@ class Stretch:
         The coordinates that are stretched, and the point that they are stretched about.
     axes, duals
         The axes as rows, and as columns what measures a distance along each.
-    sds, log_sd, shares
-        The coordinates of the sds, their central values, and the share of the variance along each
-        axis that each accounts for there, as (sds, axes).
+    variances
+        The variance along each axis.
     """
 
     index: Array
     centre: Array
     axes: Array
     duals: Array
-    sds: Array
-    log_sd: Array
-    shares: Array
+    variances: Variances
 
     @classmethod
     def fitted(
-        cls, point: Array, index: Array, covariance: Array, growth: dict[int, Array]
+        cls, point: Array, powers: Array, index: Array, covariance: Array, growth: dict[int, Array]
     ) -> Self:
-        """Fit it at a point, given the covariance's derivative in the log of each of some sd²."""
-        among, sds = np.ix_(index, index), np.array(list(growth), int)
-        parts = np.reshape([part[among] for part in growth.values()], (len(sds), *[len(index)] * 2))
+        """Fit it at a point, given the covariance's derivative in the log of each source."""
+        among, at = np.ix_(index, index), np.array(list(growth), int)
+        parts = np.reshape([part[among] for part in growth.values()], (len(at), *[len(index)] * 2))
         total, duals = linalg.eigh(parts.sum(axis=0), covariance[among])
-        duals = duals[:, total > 0.05]
+        duals = duals[:, total > LEAST_SHARE]
         shares = np.einsum("ia,sij,ja->sa", duals, parts, duals).clip(0)
         shares /= np.maximum(shares.sum(axis=0) + 1e-3, 1)
-        return cls(index, point[index], duals.T @ covariance[among], duals, sds, point[sds], shares)
-
-    def factors(self, points: Array) -> tuple[Array, Array]:
-        """Return the stretch along each axis, and each sd² over its central value."""
-        ratios = np.exp(2 * (points[:, self.sds] - self.log_sd))
-        return np.sqrt(1 + (ratios - 1) @ self.shares), ratios
+        variances = Variances(at, point[at], powers[at], shares)
+        return cls(index, point[index], duals.T @ covariance[among], duals, variances)
 
     def log_jacobian(self, points: Array) -> Array:
-        """Return the log of the volume that the stretch makes. It leaves the sds as they are."""
-        return np.log(self.factors(points)[0]).sum(axis=1)
+        """Return the log of the volume that the stretch makes. It leaves the scales as they are."""
+        return np.log(self.variances.ratios(points)).sum(axis=1) / 2
 
     def applied(self, points: Array, power: int = 1) -> Array:
         """Return the points stretched, or with a power of -1 shrunk."""
         along = (points[:, self.index] - self.centre) @ self.duals
         moved = points.copy()
-        moved[:, self.index] += along * (self.factors(points)[0] ** power - 1) @ self.axes
+        moved[:, self.index] += (
+            along * (self.variances.ratios(points) ** (power / 2) - 1) @ self.axes
+        )
         return moved
 
     def pull_back(self, points: Array, gradient: Array) -> None:
         """Turn a log density's gradient at the stretched points, in place, into that at these."""
-        factors, ratios = self.factors(points)
+        factors = np.sqrt(self.variances.ratios(points))
         along = (points[:, self.index] - self.centre) @ self.duals
         by_along = gradient[:, self.index] @ self.axes.T
         gradient[:, self.index] += by_along * (factors - 1) @ self.duals.T
-        gradient[:, self.sds] += (by_along * along + 1 / factors) / factors @ self.shares.T * ratios
+        self.variances.pull_back(points, (by_along * along * factors + 1) / 2, gradient)

@@ -15,7 +15,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.objective.blocks import end_to_end
 from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.samplers.multilevel.effects import Conditional, Quadratic
-from bayeslin.samplers.multilevel.scales import Dilution, LogScales, ScaleMap, Stretch
+from bayeslin.samplers.multilevel.scales import LogScales, ScaleMap, Stretch, Variances
 from bayeslin.samplers.target.density import Target
 
 
@@ -70,7 +70,8 @@ class JointTarget:
     quadratics, scale_map, stretch
         What the coordinates of the effects, the sds and the coefficients are built from.
     dilutions
-        How each quadratic weakens as the noise and the larger factors' sds grow.
+        For each factor, the variance of a level's own estimate. It grows with the noise, and with
+        the sds of the factors that are nested in it.
     """
 
     multilevel: MultilevelProblem
@@ -79,7 +80,7 @@ class JointTarget:
     quadratics: list[Quadratic]
     scale_map: ScaleMap
     stretch: Stretch
-    dilutions: list[Dilution]
+    dilutions: list[Variances]
 
     # The moves that HMC adds for cones and separate modes are not used here.
     conical, jumps, modes = False, (), None
@@ -150,7 +151,7 @@ class JointTarget:
             by_w[span.stop :] += by_later
             gradient[:, self.effect_spans[which]] = by_v.T
             gradient[:, own] = scales.pull_back(at.head[:, own], by_root.transpose(2, 0, 1))
-            self.dilutions[which].pull_back(at.head, by_precision, by_scales)
+            self.dilutions[which].pull_back(at.head, -by_precision[:, None], by_scales)
             if value:
                 loss = loss - conditional.log_density()
         if value:
@@ -180,5 +181,5 @@ class JointTarget:
         (scales, own), later = self.scales[which], w[self.multilevel.spans[which].stop :]
         root = np.ascontiguousarray(scales.root(head[:, own]).transpose(1, 2, 0))[:, :, None]
         return Conditional(
-            self.quadratics[which], root, later, self.dilutions[which].precision(head)
+            self.quadratics[which], root, later, 1 / self.dilutions[which].ratios(head)[:, 0]
         )

@@ -1,6 +1,6 @@
 """Simulation-based calibration: true values drawn from the prior rank evenly among the draws.
 
-The test is the quick form. Running this file gives the full one, at 100 replicates.
+The test is the quick form. Running this file gives the full one, at 200 replicates.
 """
 
 import numpy as np
@@ -13,6 +13,8 @@ DESIGNS = {
     "Gaussian, slopes, 3 groups": ("gaussian", "(x | g)", 3, 8),
     "Gaussian, crossed": ("gaussian", "(1 | g) + (1 | h)", 8, 4),
     "Poisson, one row a group": ("poisson", "(1 | g)", 30, 1),
+    "logistic, intercepts": ("bernoulli", "(1 | g)", 20, 5),
+    "Poisson, crossed": ("poisson", "(1 | g) + (1 | h)", 8, 4),
     "logistic, slopes": ("bernoulli", "(x | g)", 10, 6),
 }
 UNIT = {"name": "gaussian", "scale": 1}
@@ -21,7 +23,7 @@ UNIT = {"name": "gaussian", "scale": 1}
 def ranks(design, seed):
     """Return the share of the draws below each true value, or None if the checks failed."""
     likelihood, terms, levels, each = DESIGNS[design]
-    rng, n = np.random.default_rng(seed), levels * each
+    rng, n = np.random.default_rng([seed, list(DESIGNS).index(design)]), levels * each
     g, h, x = np.repeat(np.arange(levels), each), np.arange(n) % 4, rng.normal(size=n)
     coef, (sigma, *sd), corr = rng.normal(size=2), np.abs(rng.normal(size=3)), rng.uniform(-1, 1)
     b, other = rng.normal(size=(2, levels)), sd[1] * rng.normal(size=4)
@@ -59,7 +61,7 @@ def test_ranks_are_uniform_over_all_the_designs():
 
 if __name__ == "__main__":
     for design in DESIGNS:
-        found = [ranks(design, seed) for seed in range(100)]
+        found = [ranks(design, seed) for seed in range(200)]
         table = pd.DataFrame(filter(None, found))
         least = min(stats.kstest(table[name], "uniform").pvalue for name in table)
         row = [design, table.shape[1], f"{least:.2f}", found.count(None)]
