@@ -145,7 +145,7 @@ CASES = {
     "`sleepstudy`, Gaussian slopes": Case(
         partial(real, "lme4", "sleepstudy"),
         "Reaction ~ Days",
-        (("Days", "Subject", True),),
+        (("Days", "Subject", False),),
         "gaussian",
         100,
         with_bambi=True,
@@ -161,7 +161,7 @@ CASES = {
         toenail, "bad ~ treatment * time", intercepts(patientID=False), "bernoulli", 30
     ),
     "`VerbAgg`, crossed logistic": Case(
-        verbal, f"yes ~ {ANGER}", intercepts(id=True, item=True), "bernoulli", 20
+        verbal, f"yes ~ {ANGER}", intercepts(id=False, item=True), "bernoulli", 20
     ),
     "`VerbAgg`, ordinal": Case(graded, f"grade ~ {ANGER}", intercepts(id=True), "ordinal", 20),
     "`grouseticks`, nested counts": Case(

@@ -89,6 +89,6 @@ def posterior(rows, work):
 
 def cases():
     yield "REML, 4 smooths, 100,000 rows", partial(reml, False, 20)
-    yield "The same, beside a peer that rounds the rows", partial(reml, True, None)
+    yield "REML on 100,000 rows, beside a peer that rounds them", partial(reml, True, None)
     for rows in (500, MANY_ROWS):
         yield f"Posterior, 4 smooths, {rows:,} rows", partial(posterior, rows)
