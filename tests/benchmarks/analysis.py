@@ -27,6 +27,7 @@ def cases():
         ("Predict with intervals, 4,000 draws", partial(predict, "bernoulli"), (1_000, 1_000_000)),
         ("The same, Poisson", partial(predict, "poisson"), (1_000_000,)),
         ("The same, Student", partial(predict, "student"), (1_000_000,)),
+        ("The same, softmax", partial(predict, "softmax"), (1_000_000,)),
         ("Class probabilities, 4,000 draws", predict_proba, (1_000, 1_000_000)),
         ("Posterior predictive, 4,000 draws", posterior_predictive, (200, 10_000)),
         ("Prior predictive, 500 draws", prior_predictive, (200, 10_000)),

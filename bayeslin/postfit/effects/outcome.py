@@ -301,7 +301,7 @@ class LinkedOutcome(Outcome):
                 moved = new.at_nodes(eta, nodes[span].T[..., None])
                 if moved.shape[-1] != len(copies):
                     copies = rows.take(np.arange(moved.shape[-1]) % len(rows))
-                yield moved[:, None], copies, np.vstack(shares[span, None, None] * weights)
+                yield moved[:, None], copies, np.concatenate(shares[span, None, None] * weights)
 
     def nodes(self, rows: Block) -> int:
         if self.scale is not LOGIT:  # An unbounded mean can lie in nodes that a sample would miss.

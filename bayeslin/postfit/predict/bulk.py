@@ -11,22 +11,26 @@ from typing import Any
 import numpy as np
 
 from bayeslin._utils.arrays import Array
+from bayeslin.likelihoods.predicts import Predicts
 from bayeslin.postfit.predict import responses, survival
 from bayeslin.postfit.predict.forecasts import Forecast, unknown
 from bayeslin.postfit.predict.heavy_tails import DOMINANT
 from bayeslin.postfit.predict.linear_info import LinearInfo
 from bayeslin.postfit.predict.model_info import ModelInfo
 from bayeslin.postfit.predict.new_rows import Block, Shortcut
-from bayeslin.postfit.predict.projection import Projected, Projection
+from bayeslin.postfit.predict.projection import Projected, Projection, SoftmaxProjection
 
+_MOST_DENSE_COLUMNS = 200  # More are likely to be sparse, and are then quicker draw by draw.
 _LEAST_DIFFERENCE = 1e-9  # Of two probabilities near 1. A smaller one has too few digits.
 
 
-def of_forecast(forecast: Forecast) -> Shortcut | None:
-    """Return a shortcut, if the forecast is of draws and monotone in one linear quantity."""
+def of_forecast(info: ModelInfo, forecast: Forecast) -> Shortcut | None:
+    """Return a shortcut, if the forecast is of draws, and is softmax or monotone in a line."""
     draws, kind = forecast.distribution.draws, type(forecast)
     if draws is None or forecast.distribution.ellipse:
         return None
+    if softmax := _softmax(info, draws):
+        return partial(_winner, softmax, forecast.level)
     if isinstance(forecast, survival.RelativeHazard):
         at = forecast.hazards.predictor
         relative = Projection(
@@ -54,7 +58,9 @@ def of_forecast(forecast: Forecast) -> Shortcut | None:
 
 
 def of_classes(info: ModelInfo, points: Array) -> Shortcut | None:
-    """Return a shortcut to the probabilities of two classes, or of ordered ones."""
+    """Return a shortcut to the classes' probabilities, if they are averaged over draws."""
+    if softmax := _softmax(info, points):
+        return lambda block: softmax(block, None)[::2]
     if not isinstance(info, LinearInfo) or len(points) == 1 or info.predictor.averages:
         return None
     cuts = points[:, info.layout.having("ordered")]
@@ -66,6 +72,22 @@ def of_classes(info: ModelInfo, points: Array) -> Shortcut | None:
     projections = [Projection(info.predictor, points, intercept=error) for error in errors]
     extras = info.predictor.extras(points.mean(axis=0, keepdims=True))
     return partial(_classes, partial(info.likelihood.probabilities, extras=extras), projections)
+
+
+def _softmax(info: ModelInfo, points: Array) -> SoftmaxProjection | None:
+    if not isinstance(info, LinearInfo) or info.predicts is not Predicts.LIKELIEST_CLASS:
+        return None
+    plain = not info.encoder.groupings and info.likelihood.predictor_shape == (len(info.classes),)
+    narrow = len(info.encoder.terms) <= _MOST_DENSE_COLUMNS
+    return (
+        SoftmaxProjection(info.predictor, points) if plain and narrow and len(points) > 1 else None
+    )
+
+
+def _winner(softmax: SoftmaxProjection, level: float | None, block: Block) -> tuple[Any, Array]:
+    means, ends, precise = softmax(block, level)
+    intervals = [*ends, *unknown(block)] if level else []
+    return [means.max(axis=0), *intervals, means.argmax(axis=0)], precise
 
 
 def _classes(

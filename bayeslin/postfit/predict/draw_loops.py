@@ -14,6 +14,7 @@ _vectorised = compiled(fastmath=True, error_model="numpy")
 _TILE = 24  # Rows that share one matrix product.
 _GRAIN = 2**16  # Values are counted as integers, with this many to an sd.
 _FAR = 2**30  # Beyond any of them.
+_LARGEST_EXPONENT = np.float32(30)  # Up to here, an exponential has five digits.
 _NEWTON_STEPS = 10  # About five find a nearly normal quantile. Any more bisect.
 
 
@@ -57,6 +58,73 @@ def summarise(
             _add(values, noise[0][row], noise[1])
             _describe(values, grains, share, score, own[3:5], own[5:])
     return found
+
+
+@_vectorised
+def softmax(matrix: Array, loadings: Array, odds: Array, share: float, score: float) -> Array:
+    """Describe each row's probabilities, which are in proportion to odds · exp(matrix @ loadings).
+
+    `loadings` is (columns, classes · draws), for all the classes but the first, and `odds` is
+    (rows, classes). The result has each class's mean, and then the sd and the interval of the
+    probability against the likeliest class. A row is NaN if an exponential would overflow.
+    """
+    classes = odds.shape[1]
+    draws = loadings.shape[1] // (classes - 1)
+    found, grains = np.zeros((len(matrix), classes + 3)), np.empty(draws, np.int32)
+    tile = np.zeros((_TILE, loadings.shape[1]), np.float32)
+    shares, against, moments = np.empty(draws, np.float32), np.empty(draws, np.float32), np.empty(6)
+    for row, own in enumerate(found):
+        if row % _TILE == 0:
+            some = matrix[row : row + _TILE]
+            np.dot(some, loadings, tile[: len(some)])
+        if _exponentiate(tile[row % _TILE]):
+            own[:] = np.nan
+            continue
+        tilts = tile[row % _TILE].reshape(classes - 1, draws)
+        shares[:] = odds[row, 0]
+        for other in range(1, classes):
+            _add(shares, odds[row, other], tilts[other - 1])
+        for draw in range(draws):
+            shares[draw] = np.float32(1) / shares[draw]
+        own[0] = odds[row, 0] * _total(shares, None) / draws
+        for other in range(1, classes):
+            own[other] = odds[row, other] * _total(shares, tilts[other - 1]) / draws
+        winner = own[:classes].argmax()
+        own[winner] = 0
+        mean = np.float32(_total(own[:classes], None))
+        against[:] = odds[row, 0] if winner else 0
+        for other in range(1, classes):
+            if other != winner:
+                _add(against, odds[row, other], tilts[other - 1])
+        for draw in range(draws):
+            against[draw] = against[draw] * shares[draw] - mean
+        own[winner] = 1 - mean
+        own[classes] = _describe(against, grains, share, score, own[-2:], moments)
+        own[-2], own[-1] = own[-2] + mean, own[-1] + mean
+    return found
+
+
+@_vectorised
+def _exponentiate(values: Array) -> bool:
+    """Replace x by exp(x / 128)^128, in arithmetic alone. Return whether any x was too large."""
+    large = np.int32(0)
+    for at in range(len(values)):
+        large = np.int32(large + (abs(values[at]) > _LARGEST_EXPONENT))
+        x, power = values[at] * np.float32(1 / 128), np.float32(1)
+        for order in (6, 5, 4, 3, 2, 1):
+            power = np.float32(1) + power * x * np.float32(1 / order)
+        for _ in range(7):
+            power *= power
+        values[at] = power
+    return bool(large)
+
+
+@_vectorised
+def _total(values: Array, weights: Array | None) -> float:
+    total = np.float32(0)
+    for draw in range(len(values)):
+        total += values[draw] if weights is None else values[draw] * weights[draw]
+    return float(total)
 
 
 @_vectorised

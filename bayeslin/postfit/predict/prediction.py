@@ -30,7 +30,9 @@ def predict(
     forecast = info.forecast(distribution, level)
     rows = info.read(new, arrays, "observation" if forecast.conditional else "predictor")
     with computing():
-        table = rows.apply(forecast, forecast.columns, forecast.depth, bulk.of_forecast(forecast))
+        table = rows.apply(
+            forecast, forecast.columns, forecast.depth, bulk.of_forecast(info, forecast)
+        )
     if "class" in table:
         table["class"] = labelled(table["class"], info.classes).array
     table.attrs = {"mean": forecast.meaning}

@@ -15,6 +15,7 @@ from numpy.polynomial import hermite_e
 from scipy import sparse, special
 
 from bayeslin._utils.arrays import Array
+from bayeslin._utils.hessian import dense
 from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.predictor import Predictor
 
@@ -24,6 +25,8 @@ TOLERANCE = 0.02  # Of a mean, as a share of the Monte Carlo error of independen
 # tolerance until the terms cancel to this share of their sum.
 _MOST_CANCELLATION = 1e-3
 _NARROWEST = 0.1  # In sds. A narrower interval, as under heavy tails, is lost in their rounding.
+_LEAST_SIZE = 5.0  # Exponentials are rounded as much as a sum of terms of this size is.
+_LEAST_ODDS = 1e-20  # Against the likeliest class. Smaller ones could underflow.
 _LONGEST_REACH = 8.0  # Beyond it, in the predictor, a few nodes may miss what a link does.
 
 _NODES, _WEIGHTS = hermite_e.hermegauss(9)
@@ -116,7 +119,7 @@ class Projection:
         size = abs(matrix) @ spreads[whole] + abs(rest) @ spreads[rare]
         unit, varying = np.where(size > 0, 1 / size, 0), spreads[whole] > 0
         matrix *= np.outer(unit, spreads[whole])
-        dense = matrix[:, varying].astype(np.float32, "C"), loadings[whole[varying]]
+        filled = matrix[:, varying].astype(np.float32, "C"), loadings[whole[varying]]
         columns, starts = rare[rest.indices], rest.indptr.astype(np.intp)
         entries = rest.data * spreads[columns] * unit.repeat(np.diff(starts))
         scattered = starts, columns, entries.astype(np.float32), loadings
@@ -125,7 +128,7 @@ class Projection:
             stretch += self.predictor.conditions(block).precision ** -0.5
         noise = (stretch * spreads[-1] * unit).astype(np.float32), loadings[-1]
         share = (1 - level) / 2 if level else 0.0
-        found = summarise(dense, scattered, noise, share, special.ndtri(share)).T
+        found = summarise(filled, scattered, noise, share, special.ndtri(share)).T
         ends = centre + size * found[1:5]
         ends[2:] += stretch * centres[-1]
         moments = np.vstack([np.outer([1, 0, 1], np.ones(len(block))), found[5:]])
@@ -148,6 +151,44 @@ class Projection:
         spreads = np.sqrt(np.einsum("sk,sk->k", values, values) / len(values))
         values /= np.where(spreads > 0, spreads, 1)
         return centres, spreads, np.ascontiguousarray(np.nan_to_num(values.T), np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class SoftmaxProjection:
+    """The probabilities softmax(eta) of a model without group terms, on dense features."""
+
+    predictor: Predictor
+    draws: Array
+
+    def __call__(self, block: Block, level: float | None) -> tuple[Array, Array, Array]:
+        """Return the classes' means, the likeliest one's interval, and the precise rows."""
+        from bayeslin.postfit.predict.draw_loops import softmax
+
+        centre, spreads, loadings = self._loadings
+        eta, share = self.predictor.eta(centre, block)[0], (1 - level) / 2 if level else 0.0
+        reference = self.predictor.likelihood.reference_class
+        order = np.r_[reference, np.delete(np.arange(len(eta)), reference)]
+        odds = np.exp(eta - eta.max(axis=0))[order].T.astype(np.float32, "C")
+        matrix = np.hstack([dense(part) for _, part in self.predictor.design(block)]) * spreads
+        found = softmax(
+            matrix.astype(np.float32, "C"), loadings, odds, share, special.ndtri(share)
+        ).T
+        means, (sd, *ends) = found[:-3][order.argsort()], found[-3:]
+        # The probability against the winner has about the predictors' sd as its relative sd.
+        relative = sd / (1 - means.max(axis=0))
+        precise = relative > _MOST_CANCELLATION * np.maximum(abs(matrix).sum(axis=1), _LEAST_SIZE)
+        precise &= (odds.min(axis=1) > _LEAST_ODDS) & (ends[0] > _NARROWEST * sd / 10)
+        return means, 1 - np.array(ends[::-1]), precise
+
+    @cached_property
+    def _loadings(self) -> tuple[Array, Array, Array]:
+        """The mean vector, each column's largest sd, and the centred coefficients in that unit."""
+        centre, layout = self.draws.mean(axis=0, keepdims=True), self.predictor.layout
+        coefs = (self.draws - centre)[:, layout.spans["coef"]]
+        coefs = coefs.reshape(len(coefs), -1, len(layout.coords["term"]))
+        spreads = coefs.std(axis=0).max(axis=0)
+        loadings = np.nan_to_num(coefs / spreads).T.reshape(len(spreads), -1)
+        return centre, spreads, loadings.astype(np.float32, "C")
 
 
 def _joined(hstack: Any, parts: list[tuple[int, Any]]) -> tuple[Array, Any]:

@@ -54,6 +54,7 @@ def assert_agree(exact, quick):
     [
         *("bernoulli", "probit", "binomial", "poisson", "gamma", "beta", "hinge", "student"),
         *("gaussian-precision", "zero-inflated-poisson", "lognormal", "weibull", "cox"),
+        "softmax",
     ],
 )
 def test_each_kind_of_forecast_is_within_its_tolerance(family, both_ways):
@@ -63,7 +64,7 @@ def test_each_kind_of_forecast_is_within_its_tolerance(family, both_ways):
     assert_agree(exact, quick)
 
 
-@pytest.mark.parametrize("family", ["bernoulli", "cloglog", "binomial", "ordinal"])
+@pytest.mark.parametrize("family", ["bernoulli", "cloglog", "binomial", "ordinal", "softmax"])
 def test_class_probabilities_are_within_the_tolerance(family, both_ways):
     posterior, new = model_of(family).sample(seed=1), simulate(family, 60, seed=1)[0]
     exact, quick, served = both_ways(posterior.predict_proba, new)
@@ -82,6 +83,17 @@ def test_group_terms_smooths_and_an_offset_are_projected(both_ways):
         exact, quick, served = both_ways(posterior.predict, data.head(40), groups=groups)
         assert served > 0.8
         assert_agree(exact, quick)
+
+
+def test_softmax_keeps_its_classes_order_and_its_far_tails(both_ways):
+    likelihood = bl.likelihoods.Softmax(reference=2)
+    posterior = bl.Model("y ~ x0 + x1", simulate("softmax")[0], likelihood=likelihood).sample(
+        seed=1
+    )
+    new = {"x0": np.geomspace(0.1, 1e4, 50), "x1": np.zeros(50)}
+    exact, quick, served = both_ways(posterior.predict_proba, new)
+    assert 0.2 < served < 0.8
+    np.testing.assert_allclose(quick, exact, rtol=1e-4)
 
 
 def test_sparse_features_are_projected(both_ways):
