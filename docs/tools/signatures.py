@@ -24,7 +24,11 @@ class TrueSignatures(griffe.Extension):
         _follow_signature(cls)
 
     def on_function(self, *, func: griffe.Function, **_: object) -> None:
-        """Correct the parameters in a function's docstring."""
+        """Spell out a default that is a module's constant, and correct the docstring."""
+        constants = {name: at for name, at in func.module.members.items() if not at.is_alias}
+        for parameter in func.parameters:
+            if isinstance(default := parameter.default, griffe.ExprName):
+                parameter.default = getattr(constants.get(default.name), "value", default)
         _follow_signature(func)
 
 
