@@ -83,7 +83,8 @@ def _at_held_scales(core: MarginalSolution) -> MarginalSolution:
 
     The core's Newton step from that point measures its distance from the core's own joint mode.
     """
-    at, problem = core.at, core.at.objective.problem
+    at = core.as_posed
+    problem = at.objective.problem
     if problem.kinked[problem.parameters.coefs].any():
         raise SpecError(
             "Beside group terms, find_MAP takes no kink or bound on a coefficient. Use map()."

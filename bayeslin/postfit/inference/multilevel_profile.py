@@ -55,7 +55,8 @@ def profile_multilevel(solution: MarginalSolution, level: float) -> pd.DataFrame
         )
     at, layout = solution.at, problem.layout
     if solution.reml:
-        at = solvers.solve(problem, marginal=Marginal(adaptive=False)).at  # type: ignore[attr-defined]
+        at = solvers.solve(solution.problem, marginal=Marginal(adaptive=False)).at  # type: ignore[attr-defined]
+        problem = at.objective.problem
     if at.objective.order > 1:
         order, error = (
             max(at.objective.order, _LEAST_ORDER),

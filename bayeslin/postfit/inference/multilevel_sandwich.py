@@ -57,7 +57,7 @@ def robust_multilevel(solution: MarginalSolution, kind: str | None, cluster: Any
         totals = (
             _gaussian(solution, plain.shared, rows, codes)
             if quadratic
-            else _general(solution, rows, codes)
+            else _general(solution, codes)
         )
         totals -= totals.mean(axis=0)  # The scores sum to 0, but for a prior's part.
         meat = totals.T @ totals * (1 if kind == "HC0" else count / (count - 1))
@@ -105,7 +105,7 @@ def _gaussian(solution: MarginalSolution, shared: Array, rows: Rows, codes: Arra
     return totals @ shared[coefs, coefs].T
 
 
-def _general(solution: MarginalSolution, rows: Rows, codes: Array) -> Array:
+def _general(solution: MarginalSolution, codes: Array) -> Array:
     """Return the whitened gradient of each cluster's own marginal objective."""
     at, entries = solution.at, free_entries(solution.at)
     if (count := codes.max() + 1) > _MOST_CLUSTERS:
@@ -113,7 +113,7 @@ def _general(solution: MarginalSolution, rows: Rows, codes: Array) -> Array:
             f"There are {count:,} clusters, and outside Gaussian noise the limit is "
             f"{_MOST_CLUSTERS:,}. Cluster on larger units."
         )
-    gradients = []
+    gradients, rows = [], at.objective.problem.rows.collect("Clustered standard errors")
     for own in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
         if (found := _on_rows(at, rows.take(own))) is None:
             raise ConvergenceError("A cluster's group effects have no mode. Use sample().")

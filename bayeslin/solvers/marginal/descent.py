@@ -5,6 +5,7 @@ far (Dennis, Gay and Welsch, 1981). With few levels that can be slow, and the se
 correction from time to time by the exact Hessian, which takes one more gradient for each row.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,11 +40,17 @@ class Descent(NamedTuple):
         return self.distance < _ROUNDING_LEVEL
 
 
-def descend(at: Evaluation, tolerance: float = TOLERANCE) -> Descent:
-    """Go downhill to a point from which no variance gains by leaving zero."""
-    found = quasi_newton(at, tolerance)
-    while (lower := _off_the_boundary(found.at, max(tolerance / 10, _LEAST_GAIN))) is not None:
-        found = quasi_newton(lower, tolerance)
+def _never(_: Evaluation) -> bool:
+    return False
+
+
+def descend(
+    at: Evaluation, tolerance: float, until: Callable[[Evaluation], bool] = _never
+) -> Descent:
+    """Go downhill to a point from which no variance gains by leaving zero, or `until` holds."""
+    found, gain = quasi_newton(at, tolerance, until), max(tolerance / 10, _LEAST_GAIN)
+    while not until(found.at) and (lower := _off_the_boundary(found.at, gain)):
+        found = quasi_newton(lower, tolerance, until)
     return found
 
 
@@ -78,12 +85,16 @@ def rounded_covariances(at: Evaluation) -> list[Array]:
     return rounded
 
 
-def quasi_newton(at: Evaluation, tolerance: float) -> Descent:
+def quasi_newton(
+    at: Evaluation, tolerance: float, until: Callable[[Evaluation], bool] = _never
+) -> Descent:
     """Go downhill until the gradient in the coordinates vanishes."""
     (l1, box), parameters = at.objective.kinks, at.objective.problem.parameters
     correction, distance = np.zeros((len(l1), len(l1))), np.inf
     due, failed, stalls = _QUASI_STEPS, False, 0
     for taken in range(_MOST_STEPS):
+        if until(at):
+            break
         free, gradient = free_entries(at), at.gradient - l1 * np.sign(at.point)
         if not np.isfinite(at.curvature.hessian).all() or not np.isfinite(gradient).all():
             return Descent(at, np.inf)

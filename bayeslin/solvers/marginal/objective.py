@@ -41,6 +41,8 @@ class MarginalObjective:
         How far that quadrature is known to be from the next finer one.
     kind
         Gives the coordinates of a factor's covariance.
+    log_volume
+        The log determinant of any change of the coefficients' basis, which REML's integral undoes.
     """
 
     problem: MultilevelProblem
@@ -48,6 +50,7 @@ class MarginalObjective:
     order: int = 1
     order_error: float = 0.0
     kind: Callable[[GroupPrior], SymmetricRoot] = coordinates_for
+    log_volume: float = 0.0
 
     @cached_property
     def coordinates(self) -> list[tuple[SymmetricRoot, slice]]:
@@ -127,7 +130,8 @@ class Evaluation:
     @property
     def loss(self) -> float:
         """Minus the marginal log likelihood."""
-        return self._integral[0] if self._integral else self.mode.value
+        loss = self._integral[0] if self._integral else self.mode.value
+        return loss - self.objective.reml * self.objective.log_volume
 
     @cached_property
     def penalty(self) -> float:

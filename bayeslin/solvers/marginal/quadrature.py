@@ -21,9 +21,9 @@ from bayeslin.solvers.marginal.laplace import Mode
 ORDERS = {1: (3, 7, 15, 31, 63, 127, 255, 511, 1023), 2: (3, 7, 15, 31, 63, 127)}
 _CHUNK_ELEMENTS = 1 << 16  # Predictors scored at a time, so that temporaries stay in the cache.
 _LEAST_LOG_WEIGHT = -60.0  # Nodes beyond this lie eleven standard deviations out.
-# An axis along which the rows hold less than this share of the information, and no predictor moves
-# by more than its root, has a normal integrand to within the share's cube. Three nodes then serve.
-_FLAT_SHARE = 1e-3
+# Along an axis where the rows hold a small share of the information, and no predictor moves by more
+# than that share's root, the integrand is nearly normal. Its order is halved below each of these.
+_WEAK_SHARES = np.array([0.2, 0.02, 2e-3, 2e-4])
 
 
 def suits(problem: MultilevelProblem) -> bool:
@@ -52,12 +52,13 @@ def _finite(array: Array) -> Array:
 
 def integrate(mode: Mode, order: int) -> tuple[float, Array, list[Array]]:
     """Return the marginal loss, and its gradients in the values and in Σ."""
-    loss, (root,), (undo,) = mode.problem.whole_loss, mode.roots.each, mode.roots.inverses
+    loss, (root,) = mode.problem.whole_loss, mode.roots.each
     factor, likelihood, width = loss.design.factors[0], loss.likelihood, len(root)
     eta, y, extras = loss.arguments(mode.local.w)
     rows, centre = len(y), mode.standard.reshape(width, -1)
-    # The last axis is that of Σ's least variance, so that a singular Σ makes it a flat one.
-    turn = np.linalg.svd(root)[2].T
+    # The last axis is that of Σ's least variance, so that a singular Σ makes it a weak one.
+    axes, sds, turned = np.linalg.svd(root)
+    turn = turned.T
     spread = np.linalg.cholesky(turn.T @ np.moveaxis(mode.factor.inverse.blocks, -1, 0) @ turn)
     informed = 1 - (spread**2).sum(axis=1).min(axis=0)
     spread = (turn @ spread).transpose(1, 2, 0)
@@ -65,8 +66,8 @@ def integrate(mode: Mode, order: int) -> tuple[float, Array, list[Array]]:
     reach = small.apply(small.transposed(spread).take(factor.codes, -1), root.T @ factor.columns)
     members = sparse.csc_array((y.frequencies, factor.codes, np.arange(rows + 1)))
     peak = members @ likelihood.log_density(eta, y, extras) - (centre**2).sum(axis=0) / 2
-    flat = np.maximum(informed, (reach**2).max(axis=1)) < _FLAT_SHARE
-    nodes, log_weights = _rule(tuple(3 if each else order for each in flat))
+    halvings = (np.maximum(informed, (reach**2).max(axis=1))[:, None] < _WEAK_SHARES).sum(axis=1)
+    nodes, log_weights = _rule(tuple(max(3, order >> int(by)) for by in halvings - halvings.min()))
 
     def over(span: slice) -> tuple[Array, ...]:
         z = nodes[:, span]
@@ -94,6 +95,8 @@ def integrate(mode: Mode, order: int) -> tuple[float, Array, list[Array]]:
     with_b = by_eta * centre.take(factor.codes, -1) + small.apply(
         spread.take(factor.codes, -1), with_nodes
     )
-    half = factor.columns @ with_b.T @ undo / 4
+    # That is 2 B Λ. Solving B Σ + Σ B for the symmetric B divides no mixed entry by a tiny sd.
+    half = axes.T @ factor.columns @ with_b.T @ turn * sds / 2
+    by_covariance = axes @ ((half + half.T) / np.add.outer(sds**2, sds**2)) @ axes.T
     value = mode.factor.log_determinant / 2 - (peak + np.log(mass)).sum()
-    return float(value), by_values, [half + half.T]
+    return float(value), by_values, [by_covariance]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.objective.problem import Problem
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.marginal import existence, quadrature
+from bayeslin.solvers.marginal.conditioning import well_conditioned
 from bayeslin.solvers.marginal.descent import TOLERANCE, Descent, descend
 from bayeslin.solvers.marginal.objective import Evaluation, MarginalObjective
 from bayeslin.solvers.marginal.solution import MarginalSolution
@@ -27,6 +29,7 @@ _QUADRATURE_TOLERANCE = 1e-4
 _LAST_RESORT = 100
 _ROUGH = 0.1  # Laplace's minimum is wanted only this closely when quadrature will move it.
 _SAME_MINIMUM = 1e-3
+_NEAR = 0.05  # Of the variance of a level's own estimate.
 
 
 class Marginal(NamedTuple):
@@ -54,7 +57,10 @@ def solve(
     adaptive = marginal.adaptive and not marginal.reml and quadrature.suits(problem)
     with computing():
         theta = _plain_start(problem.population, solve_plain)
-        objective = MarginalObjective(problem, marginal.reml)
+        existence.require_noise(problem, theta)
+        solved, basis = well_conditioned(problem)
+        theta = np.linalg.solve(basis, theta)
+        objective = MarginalObjective(solved, marginal.reml, log_volume=np.linalg.slogdet(basis)[1])
         found = _by_laplace(objective, theta, _ROUGH if adaptive else marginal.tolerance)
         if adaptive:
             found = _by_quadrature(found.at, marginal.tolerance)
@@ -66,7 +72,7 @@ def solve(
                 "standard errors from a minimum. Simplify the group terms, or use sample()."
             )
         existence.require_determined(found.at)
-        return MarginalSolution.of(found)
+        return MarginalSolution.of(found, problem, basis)
 
 
 def _plain_start(population: Problem, solve_plain: Callable[[Problem], Solution]) -> Array:
@@ -92,7 +98,6 @@ def require_smooth_priors(problem: MultilevelProblem) -> None:
 def _by_laplace(objective: MarginalObjective, theta: Array, tolerance: float) -> Descent:
     """Return the lowest minimum that is found from the population's parameters theta."""
     problem = objective.problem
-    existence.require_noise(problem, theta)
     values = problem.parameters.values(theta)
     first = objective.at(objective.join(theta, moment_start(problem, values)))
     if first is None:
@@ -102,19 +107,21 @@ def _by_laplace(objective: MarginalObjective, theta: Array, tolerance: float) ->
         existence.explain_failure(best.at)
     for near, covariances in other_starts(best.at):
         if start := objective.at(objective.join(near, covariances), best.at.integrated):
-            # Most starts lead back to the same minimum, which a rough search already shows.
-            other = descend(start, max(tolerance, _SAME_MINIMUM))
-            if other.at.value < best.at.value + _SAME_MINIMUM and not _same(other.at, best.at):
-                other = descend(other.at, tolerance)
+            # Most starts lead back to the same minimum, which shows well before they arrive.
+            other = descend(start, max(tolerance, _SAME_MINIMUM), partial(_near, best.at))
+            if _near(best.at, other.at) or other.at.value > best.at.value + _SAME_MINIMUM:
+                continue
+            other = descend(other.at, tolerance)
             if other.distance < max(tolerance, 1e-6) and other.at.value < best.at.value - 1e-7:
                 best = other
     return best
 
 
-def _same(one: Evaluation, other: Evaluation) -> bool:
-    """Whether two points have nearly the same covariances, beside a level's sampling variance."""
-    parts = zip(one.covariances, other.covariances, other.mode.sampling_variances, strict=True)
-    return all(np.abs(a - b).max() < 0.05 * (noise + np.abs(b).max()) for a, b, noise in parts)
+def _near(best: Evaluation, other: Evaluation) -> bool:
+    """Whether a point is no lower than a minimum, and has nearly the same covariances."""
+    parts = zip(other.covariances, best.covariances, best.mode.sampling_variances, strict=True)
+    same = all(np.abs(a - b).max() < _NEAR * (noise + np.abs(b).max()) for a, b, noise in parts)
+    return same and other.value > best.value - _SAME_MINIMUM
 
 
 def _by_quadrature(at: Evaluation, closeness: float) -> Descent:

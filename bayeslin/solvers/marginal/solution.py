@@ -1,7 +1,7 @@
 """A certified minimum of the marginal objective, and what must be said of it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from bayeslin._utils.arrays import Array
 from bayeslin.errors import listing
 from bayeslin.objective.multilevel.covariance import GroupPrior
+from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.solvers.base import Solution
 from bayeslin.solvers.marginal.descent import Descent, rounded_covariances
 from bayeslin.solvers.marginal.objective import Evaluation
@@ -24,7 +25,8 @@ class MarginalSolution(Solution):
     Attributes
     ----------
     at
-        The marginal objective at the minimum, with the covariances and the effects' mode.
+        The marginal objective at the minimum, with the covariances and the effects' mode. Its
+        problem has orthogonalised columns if the posed one's are nearly collinear.
     estimate
         The whole reported vector.
     """
@@ -33,8 +35,8 @@ class MarginalSolution(Solution):
     estimate: Array = field(kw_only=True)
 
     @classmethod
-    def of(cls, found: Descent) -> Self:
-        """Describe where a search converged."""
+    def of(cls, found: Descent, posed: MultilevelProblem, basis: Array) -> Self:
+        """Describe where a search converged. `basis` takes its theta to the posed problem's."""
         at, problem = found.at, found.at.objective.problem
         covariances, effects = rounded_covariances(at), at.mode.effects.copy()
         for prior, covariance, span in zip(problem.priors, covariances, problem.spans, strict=True):
@@ -44,8 +46,8 @@ class MarginalSolution(Solution):
             theta = problem.parameters.theta(at.estimated_values)
         boundaries = map(_boundary_notes, problem.priors, covariances)
         return cls(
-            problem,
-            theta,
+            posed,
+            basis @ theta,
             at.value,
             _method(at),
             float(np.sqrt(found.distance)),
@@ -62,6 +64,17 @@ class MarginalSolution(Solution):
         zeros = int(np.sum((problem.l1 > 0) & (self.theta == 0)))
         own = min(len(problem) - zeros, len(problem.parameters.report(self.theta)))
         return int(own + sum(prior.size for prior in problem.priors))
+
+    @property
+    def as_posed(self) -> Evaluation:
+        """The same point as `at`, on the posed problem's own columns."""
+        at = self.at
+        if at.objective.problem is self.problem:
+            return at
+        objective = replace(at.objective, problem=self.problem, log_volume=0.0)  # type: ignore[arg-type]
+        found = objective.at(np.r_[self.theta, at.point[len(self.theta) :]], at.mode.effects)
+        assert found is not None
+        return found
 
     @property
     def reml(self) -> bool:
