@@ -89,7 +89,7 @@ def side_by_side(*matrices: Any) -> Any:
     """Join matrices' columns. The result is sparse if any of them is."""
     if any(map(sparse.issparse, matrices)):
         return sparse.hstack(list(map(sparse.csr_array, matrices)), "csr")
-    return np.hstack(matrices)
+    return np.vstack([matrix.T for matrix in matrices]).T  # Features are stored by column.
 
 
 def typical_rows(matrix: Any) -> tuple[Array, Array]:

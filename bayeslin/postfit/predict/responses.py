@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from bayeslin._utils.arrays import Array, slices
@@ -281,12 +280,7 @@ class Simulated(Mean):
         spread = 2 ** (np.round(_NODES_PER_DOUBLING * np.log2(spread)) / _NODES_PER_DOUBLING)
         sides = (np.floor(centre * _NODES_PER_UNIT) + np.array([[0], [1]])) / _NODES_PER_UNIT
         given = self.predictor.conditions(block).columns
-        keys = np.column_stack([sides[0], spread, *given.values()])
-        which = (
-            pd.DataFrame(keys).groupby([*range(keys.shape[1])], dropna=False).ngroup().to_numpy()
-        )
-        distinct = np.empty((which.max() + 1, keys.shape[1]))
-        distinct[which] = keys
+        distinct, which = _distinct(np.column_stack([sides[0], spread, *given.values()]))
         below, above = (
             np.array(
                 [self._node([at + step, *rest], given, level) for at, *rest in distinct.tolist()]
@@ -328,6 +322,15 @@ class Simulated(Mean):
             return level
         widening = np.sqrt(max(self.count / max(self.count - distribution.fitted + extras, 1), 1))
         return float(2 * special.ndtr(widening * special.ndtri((1 + level) / 2)) - 1)
+
+
+def _distinct(keys: Array) -> tuple[Array, Array]:
+    """Return `numpy.unique` of rows with its inverse, several times faster."""
+    order = np.lexsort(keys.T)
+    first = np.r_[True, (keys[order[1:]] != keys[order[:-1]]).any(axis=1)]
+    which = np.empty_like(order)
+    which[order] = first.cumsum() - 1
+    return keys[order[first]], which
 
 
 @dataclass(frozen=True, eq=False)
