@@ -52,7 +52,7 @@ def test_the_gradient_is_the_log_densitys(family, prior):
 
 
 def test_auto_moves_on_from_a_poor_proposal():
-    model = families.model_of("bernoulli", families.simulate("bernoulli", 60, 60)[0])
+    model = families.model_of("bernoulli", families.simulate("bernoulli", 60, 50)[0])
     assert model.sample(seed=1).engine == "hmc"
 
 

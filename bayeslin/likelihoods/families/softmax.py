@@ -67,6 +67,20 @@ class Softmax(ManyClasses):
     def score(self, eta: Array, y: Observed, extras: Extras) -> Score:
         return {"eta": y.derived(self.truth) - _probabilities(eta)}
 
+    def first_order(self, eta: Array, y: Observed, extras: Extras) -> Score:
+        return self._from_odds(*_odds(eta)[:2], y)
+
+    def loss_and_first_order(self, eta: Array, y: Observed, extras: Extras) -> tuple[Array, Score]:
+        odds, total, peak = _odds(eta)
+        loss = y.total((peak + np.log(total))[..., 0, :] - self.own_class(eta, y))
+        return loss, self._from_odds(odds, total, y)
+
+    def _from_odds(self, odds: Array, total: Array, y: Observed) -> Score:
+        """Return the gradient of the loss, in the memory of `odds`."""
+        odds *= 1 / total
+        odds -= y.derived(self.truth)
+        return {"eta": y.weigh(odds)}
+
     def expansion(
         self, eta: Array, y: Observed, extras: Extras
     ) -> tuple[Array, Score, SecondOrder]:
@@ -94,12 +108,19 @@ class Softmax(ManyClasses):
         return pt.special.log_softmax(eta, axis=0)[self.pymc_positions(value), rows]
 
 
-def _log_sum_exp(eta: Array) -> Array:
+def _odds(eta: Array) -> tuple[Array, Array, Array]:
+    """Return the odds against the likeliest class, their sum, and that class's predictor."""
     peak = eta.max(axis=-2, keepdims=True)
-    odds = eta - peak
-    return peak + np.log(np.exp(odds, out=odds).sum(axis=-2, keepdims=True))
+    odds = np.subtract(eta, peak, dtype=float)
+    np.exp(odds, out=odds)
+    return odds, odds.sum(axis=-2, keepdims=True), peak
+
+
+def _log_sum_exp(eta: Array) -> Array:
+    _, total, peak = _odds(eta)
+    return peak + np.log(total)
 
 
 def _probabilities(eta: Array) -> Array:
-    odds = np.exp(eta - eta.max(axis=-2, keepdims=True))
-    return odds / odds.sum(axis=-2, keepdims=True)
+    odds, total, _ = _odds(eta)
+    return np.divide(odds, total, out=odds)

@@ -21,6 +21,9 @@ _NUDGE = 1e-3  # The step, in sds, of the differences that give the reported vec
 _LOPSIDED = 3.0  # The ratio of the density's falls on the two sides that counts as skew.
 _LAGGING = 1.37  # A normal's fall over the density's. For Laplace's distribution it is √2.
 _MOST_AXES = 256  # Each costs about a hundred evaluations of the density.
+_MOST_COUPLED = (
+    100  # Where rows are coupled, so are the axes, and maps of more than this seldom fit.
+)
 _DEEPEST = -100  # A relative log density below this is as good as none, and is cut off there.
 _EVEN = np.linspace(-4.5, 4.5, 1801)
 _FINE = np.sinh(_EVEN + _EVEN**3 / 15)  # Closest near the mode, and out to 20,000 sds.
@@ -94,6 +97,11 @@ def skewed_axes(target: Target) -> Array:
         target.problem.box.bounded[parameters.coefs]
     )  # `Bounds` maps these already.
     skew[mapped] = skew[len(alone) + mapped] = 0
+    if (
+        not target.problem.likelihood.independent_rows
+        and np.sum(skew[: len(alone)] > 1) > _MOST_COUPLED
+    ):
+        return axes
     order = np.lexsort([-skew, np.arange(len(skew)) >= len(alone)])
     for at in order[skew[order] > 1]:
         fresh = candidates[at] - axes.T @ (axes @ candidates[at])

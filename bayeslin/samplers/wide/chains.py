@@ -15,7 +15,8 @@ from bayeslin.objective.penalty import Placement
 from bayeslin.samplers import hmc, running
 from bayeslin.samplers.target.density import Target
 from bayeslin.samplers.wide.latent import LatentModel, mixtures
-from bayeslin.samplers.wide.reference import Reference, Sites
+from bayeslin.samplers.wide.reference import Reference
+from bayeslin.samplers.wide.sites import Sites
 from bayeslin.samplers.wide.swaps import Swaps
 from bayeslin.samplers.wide.trajectory import follow
 
@@ -25,9 +26,6 @@ _SETTLED_AUTOCORRELATION = 0.35  # Warm-up ends once nothing has more, across ha
 _FIRST_STEP, _FIRST_SCALE_STEP = 0.05, 0.3  # In radians, and in a learnt scale's log.
 _JITTER = 0.2  # Steps vary by this share, so that no trajectory returns to where it began.
 _SCALE_ACCEPTANCE = 0.4  # Near the best for a random walk in one dimension.
-# A row gets a site if its precision is this many times the prior's. Where the variances change,
-# sites cost a factorisation at every step, so some row must reach the second ratio.
-_STIFF, _VERY_STIFF = 0.1, 100
 
 
 class GaussianChains(hmc.Trajectories):
@@ -35,8 +33,8 @@ class GaussianChains(hmc.Trajectories):
 
     Attributes
     ----------
-    w, x, log_density
-        Where each chain is, and the latent model's log density there.
+    w
+        Where each chain is.
     locals, scales
         Each mixture's latent variables, and the learnt scales as (chains, scales).
     """
@@ -53,18 +51,22 @@ class GaussianChains(hmc.Trajectories):
         self._varying = bool(self._heavy or self.scales.size)
         chains = count if self._varying else 1
         self.locals = {placed: np.ones((chains, len(placed.index))) for placed in model.mixtures}
-        self._scale_steps, self._warming = np.full(len(model.first_scales), _FIRST_SCALE_STEP), True
+        self._scale_steps, self._warming = (
+            np.full(len(model.first_scales) + 1, _FIRST_SCALE_STEP),
+            True,
+        )
         self._swaps = Swaps(np.empty(0))
         self._centre, self._variance = model.centre.copy(), np.zeros(model.shape)
-        self._go_to(np.tile(model.start, (count, 1, 1)))
+        self.w = np.tile(model.start, (count, 1, 1))
         # The first fit is to a cloud in which every predictor varies by about its own unit.
         noise = rng.standard_normal(self.w.shape) * model.unit / np.sqrt(model.shape[1])
-        self._refit(self.A.matvec(self.w + noise))
+        self._refit(self.w + noise)
 
     def move(self) -> running.Record:
         """Take one trajectory each, draw the variances, and return the trajectories' statistics."""
         statistics = self._trajectory()
-        for at in range(self.scales.shape[1]):
+        held = self.sites.column is not None
+        for at in range(self.scales.shape[1] + held):
             self._move_scale(at)
         if len(self._swaps.directions):
             self.w = self._swaps.move(self.w, self._penalty, self.rng)
@@ -72,8 +74,8 @@ class GaussianChains(hmc.Trajectories):
             values, stretch = self.model.covered(placed, self.w), self._stretch(placed, self.scales)
             local = placed.density.draw_local(self.rng, values, self.locals[placed], stretch)
             self.locals[placed] = local
-        if self._varying:
-            self.reference = self._reference(self.scales)
+        if self._varying or held:
+            self.reference = self._reference(self.w, self.scales)
         return {"w": self.w, "scales": self.scales, **statistics}
 
     def advance(self, count: int, thin: int) -> running.Record:
@@ -91,96 +93,102 @@ class GaussianChains(hmc.Trajectories):
             w, scales = seen["w"][~stuck], np.log(seen["scales"][~stuck])
             source = np.arange(self.count)
             source[stuck] = self.rng.choice(source[~stuck], stuck.sum())
-            self._go_to(self.w[source])
-            self.scales = self.scales[source]
+            self.w, self.scales = self.w[source], self.scales[source]
             self.locals |= {placed: self.locals[placed][source] for placed in self._heavy}
             if window >= _FEWEST_WINDOWS and self._heavy and not len(self._swaps.directions):
                 typical = np.median(self.reference.variance, axis=0)
                 self._swaps = Swaps.fitted(self.model.matrix, typical, w)
-            x = self.A.matvec(w)
-            self._refit(x[:, lag:].reshape(-1, *x.shape[2:]))
-            slow = np.concatenate([x.reshape(*x.shape[:2], -1), scales], axis=-1)
-            settled = hmc.autocorrelations(slow, lag).max() < _SETTLED_AUTOCORRELATION
-            if window >= _FEWEST_WINDOWS and settled:
+            # Taken about each step's mean, a drift that the chains share hides no slowness.
+            apart, scales = w - w.mean(axis=0), scales - scales.mean(axis=0)
+            self._refit(w[:, lag:].reshape(-1, *w.shape[2:]))
+            if window < _FEWEST_WINDOWS:
+                continue
+            if self._heavy and not len(self._swaps.directions):
+                typical = np.median(self.reference.variance, axis=0)
+                self._swaps = Swaps.fitted(self.model.matrix, typical, w)
+            slow = np.concatenate([self.A.matvec(apart).reshape(*w.shape[:2], -1), scales], axis=-1)
+            if hmc.autocorrelations(slow, lag).max() < _SETTLED_AUTOCORRELATION:
                 break
         self._warming = False
 
     def _trajectory(self) -> running.Record:
-        reference, rng = self.reference, self.rng
+        reference, rng, slope = self.reference, self.rng, self._slope(self.reference)
         # A wider normal meets the likelihood's walls at a higher speed, so it takes shorter steps.
-        step = self.step_size * np.sqrt(2 / (1 + reference.spread / self._typical_spread))
+        speed = reference.spread / self._typical_spread if self.sites.column is None else 1
+        step = self.step_size * np.sqrt(2 / (1 + speed))
         n_steps = min(ceil(pi / 2 / np.nanmedian(step)), self.most_steps)
         step = np.minimum(step, pi / 2 / n_steps) * (1 + _JITTER * rng.uniform(-1, 1, self.count))
+
+        def force(x: Array) -> Array:
+            return self.model.gradient(x) + slope * (x - self._peak)
+
         start = self.w - reference.mean, reference.deviation(*reference.noise(rng, self.count))
-        end = follow(reference, self._force, start, step[:, None, None], n_steps)
-        w = reference.mean + end[0]
-        x = self.A.matvec(w)
-        log_density = self.model.log_density(x)
-        before = sum(map(reference.square, start)) / 2 - self._remainder(self.x, self.log_density)
-        after = sum(map(reference.square, end)) / 2 - self._remainder(x, log_density)
+        kicks = force if slope.any() else self.model.gradient
+        end = follow(reference, kicks, start, step[:, None, None], n_steps)
+        before, after = (
+            sum(map(reference.square, at)) / 2 - self._remainder(reference, reference.mean + at[0])
+            for at in (start, end)
+        )
         moved, statistics = self.judge(before, after, n_steps)
-        self._take(moved, w, x, log_density)
+        self.w = np.where(moved[:, None, None], reference.mean + end[0], self.w)
         return statistics
 
     def _move_scale(self, at: int) -> None:
-        """Take a Metropolis step in a learnt scale, with the reference's noise held fixed.
+        """Take a Metropolis step in a learnt scale or, after those, in the sites' own extra.
 
-        So the coefficients follow the scale, except where the sites hold them.
+        The reference's noise is held fixed. So the coefficients follow their scale except where the
+        sites hold them, and the residuals follow theirs (Murray and Adams, 2010).
         """
-        shift, scales = (
-            self._scale_steps[at] * self.rng.standard_normal(self.count),
-            self.scales.copy(),
-        )
-        scales[:, at] *= np.exp(shift)
-        old, new = self._reference(self.scales) if at else self.reference, self._reference(scales)
+        shift = self._scale_steps[at] * self.rng.standard_normal(self.count)
+        w, scales, gain = self.w.copy(), self.scales.copy(), np.zeros(self.count)
+        if at < scales.shape[1]:
+            prior = self.model.hyperpriors[at]
+            scales[:, at] *= np.exp(shift)
+            gain += (
+                prior.power * shift
+                + prior.penalty(self.scales[:, at])
+                - prior.penalty(scales[:, at])
+            )
+        else:
+            w[:, 0, self.sites.column] += shift
+        old = self._reference(self.w, self.scales) if at else self.reference
+        new = self._reference(w, scales)
         w = new.mean + new.deviation(*old.noise_given(self.w, self.rng))
-        x = self.A.matvec(w)
-        log_density, prior = self.model.log_density(x), self.model.hyperpriors[at]
-        gain = self._remainder(x, log_density) - self._remainder(self.x, self.log_density)
-        gain += new.log_evidence - old.log_evidence + prior.power * shift
-        gain += prior.penalty(self.scales[:, at]) - prior.penalty(scales[:, at])
-        moved = hmc.accept(-gain, self.rng)
-        self._take(moved, w, x, log_density)
+        gain += self._remainder(new, w) - self._remainder(old, self.w)
+        moved = hmc.accept(old.log_evidence - new.log_evidence - gain, self.rng)
+        self.w = np.where(moved[:, None, None], w, self.w)
         self.scales = np.where(moved[:, None], scales, self.scales)
         if self._warming:
             self._scale_steps[at] *= np.exp(2 * (moved.mean() - _SCALE_ACCEPTANCE))
 
-    def _refit(self, x: Array) -> None:
-        """Fit the sites, and normals in place of the other priors, to draws of x."""
-        model, rows = self.model, len(self.model.rows)
-        others = x.reshape(len(x), -1)[:, model.others_in_x]
-        centre, variance = others.mean(axis=0), others.var(axis=0)
-        self._centre.flat[model.others], self._variance.flat[model.others] = centre, variance
-        # Quartiles ignore the rare visits to a wall, such as a separated row's, where the mean
-        # curvature would be far above what the row's spread implies.
-        both = np.array([x, model.gradient(x)])[..., :rows]
-        low, (eta, score), high = np.quantile(both, [0.25, 0.5, 0.75], axis=1)
-        precision = np.nan_to_num((high - low)[1] / (high - low)[0], posinf=0)
-        prior = self._variances(self.scales).mean(axis=0) @ model.matrix[:rows].T ** 2
-        stiffness = np.min(precision * prior, axis=0)
-        worthwhile = not self._varying or stiffness.max() > _VERY_STIFF
-        at = np.flatnonzero(worthwhile & (stiffness > _STIFF))
-        self.sites = Sites(at, (eta + score / precision)[:, at], np.sqrt(precision[:, at]))
-        # These normals add shift - slope · x to the gradient, and the kicks take that out again.
-        self._slope, self._shift = np.zeros((2, *x.shape[1:]))
-        self._slope[:, at], self._shift[:, at] = (
-            precision[:, at],
-            precision[:, at] * self.sites.means,
-        )
-        self._slope.flat[model.others_in_x] = 1 / variance
-        self._shift.flat[model.others_in_x] = centre / variance
-        self._any_normals = self._slope.any()
-        self.reference = self._reference(self.scales)
+    def _refit(self, w: Array) -> None:
+        """Fit the sites, and normals in place of the other priors, to draws of w."""
+        model = self.model
+        others = w.reshape(len(w), -1)[:, model.others]
+        self._centre.flat[model.others] = others.mean(axis=0)
+        self._variance.flat[model.others] = others.var(axis=0)
+        variance = self._variances(self.scales).mean(axis=0)
+        self.sites = Sites.fitted(model, w, variance, self._varying)
+        if self.sites.column is not None:
+            self._variance[:, self.sites.column] = 0
+        self._peak, self._others_slope = np.zeros((2, model.shape[0], len(self.A)))
+        self._peak[:, self.sites.rows] = self.sites.means[0]
+        self._peak.flat[model.others_in_x] = others.mean(axis=0)
+        self.reference = self._reference(self.w, self.scales)
+        self._others_slope.flat[model.others_in_x] = self.reference.precision[0].flat[model.others]
         self._typical_spread = np.nanmedian(self.reference.spread)
 
-    def _remainder(self, x: Array, log_density: Array) -> Array:
-        """Return the log of the posterior's density over the reference's, less a constant."""
-        return log_density + np.sum(x * (self._slope * x / 2 - self._shift), axis=(1, 2))
+    def _slope(self, reference: Reference) -> Array:
+        """Return the precision in x of the normals that only the reference has."""
+        slope = np.tile(self._others_slope, (len(reference.sites.roots), 1, 1))
+        slope[..., self.sites.rows] = reference.sites.roots**2
+        return slope
 
-    def _force(self, x: Array) -> Array:
-        """Return the gradient of `_remainder`."""
-        force = self.model.gradient(x)
-        return force + (self._slope * x - self._shift) if self._any_normals else force
+    def _remainder(self, reference: Reference, w: Array) -> Array:
+        """Return the log of the posterior's density over the reference's, less its evidence."""
+        x = self.A.matvec(w)
+        squares = np.sum(self._slope(reference) * (x - self._peak) ** 2, axis=(1, 2))
+        return self.model.log_density(x) + squares / 2
 
     def _penalty(self, w: Array) -> Array:
         """Return minus the mixtures' log density at the present scales, less a constant."""
@@ -192,8 +200,12 @@ class GaussianChains(hmc.Trajectories):
             total += placed.density.penalty(values).sum(axis=-1)
         return total
 
-    def _reference(self, scales: Array) -> Reference:
-        return Reference(self.A, self._centre, self._variances(scales), self.sites)
+    def _reference(self, w: Array, scales: Array) -> Reference:
+        centre, variance = self._centre[None], self._variances(scales)
+        if self.sites.column is not None:  # That extra is held where it is.
+            centre = np.where(np.arange(w.shape[-1]) == self.sites.column, w, centre)
+            variance = np.broadcast_to(variance, w.shape)
+        return Reference(self.A, centre, variance, self.sites.at(w))
 
     def _variances(self, scales: Array) -> Array:
         variance = np.tile(self._variance, (self.count if self._varying else 1, 1, 1))
@@ -204,12 +216,3 @@ class GaussianChains(hmc.Trajectories):
 
     def _stretch(self, placed: Placement, scales: Array) -> Any:
         return scales[:, [placed.stretcher - len(self.model.place)]] if placed.stretcher else 1.0
-
-    def _go_to(self, w: Array) -> None:
-        self.w, self.x = w, self.A.matvec(w)
-        self.log_density = self.model.log_density(self.x)
-
-    def _take(self, moved: Array, w: Array, x: Array, log_density: Array) -> None:
-        self.w = np.where(moved[:, None, None], w, self.w)
-        self.x = np.where(moved[:, None, None], x, self.x)
-        self.log_density = np.where(moved, log_density, self.log_density)

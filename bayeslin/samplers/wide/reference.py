@@ -5,26 +5,15 @@ With K = A V A' and G the inverse of K + noise on those entries, the covariance 
 Nothing larger than rows × rows is ever formed (Bhattacharya, Chakraborty and Mallick, 2016).
 """
 
-from dataclasses import dataclass
-from functools import partial
-
 import numpy as np
 from scipy.linalg import lapack
 
-from bayeslin._utils.arrays import Array
+from bayeslin._utils.arrays import Array, slices
 from bayeslin._utils.threads import parallel_map
 from bayeslin.data.design.matrix import Design
+from bayeslin.samplers.wide.sites import Sites
 
-_TASKS = 4  # The chains' matrices are formed on up to this many threads.
-
-
-@dataclass(frozen=True)
-class Sites:
-    """The entries `rows` of x are as if observed at `means`, with precisions `roots`²."""
-
-    rows: Array
-    means: Array
-    roots: Array
+_CHUNK = 1 << 17  # The entries of the chains' scaled copies of A that stay in the cache together.
 
 
 class Reference:
@@ -37,24 +26,30 @@ class Reference:
     spread
         The sum of the variances of x.
     log_evidence
-        The log density of the sites' means, up to a constant.
+        The log of the prior's mean of exp(-Σ roots² (x - means)² / 2).
     """
 
     def __init__(self, A: Design, centre: Array, variance: Array, sites: Sites) -> None:
         self.A, self.variance, self.sites, self.sd = A, variance, sites, np.sqrt(variance)
         self.precision = 1 / np.where(variance > 0, variance, np.inf)
-        shares = np.array_split(self.sd, min(len(variance), _TASKS))
-        parts = zip(*parallel_map(partial(_factor, A.dense(), sites), shares), strict=True)
+        roots = np.broadcast_to(sites.roots, (len(variance), *sites.roots.shape[1:]))
+        shares = slices(len(variance), max(1, _CHUNK // A.matrix.size))
+        # With columns of size 1, nothing overflows in single precision, whatever the data's units.
+        size = np.abs(A.dense()).max(axis=0, initial=1e-100)
+        dtype = float if len(sites.rows) else np.float32  # Without sites, nothing is taken from K.
+        matrix, sd = (A.dense() / size).astype(dtype), (self.sd * size).astype(dtype)
+        each = parallel_map(lambda at: _factor(matrix, sites.rows, roots[at], sd[at]), shares)
+        parts = zip(*each, strict=True)
         self._covariance, self._root, self._gain = map(np.concatenate, parts)
         self.spread = np.einsum("ckii->c", self._covariance, dtype=float)
-        misfit = _times(self._root, sites.roots * sites.means - self._at_sites(centre[None]))
-        self.mean = self._pulled(centre[None], -misfit)
+        misfit = _times(self._root, sites.roots * sites.means - self._at_sites(centre))
+        self.mean = self._pulled(centre, -misfit)
         log_det = np.log(np.einsum("ckii->cki", self._root))
         self.log_evidence = np.sum(log_det - misfit**2 / 2, axis=(1, 2))
 
     def noise(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """Return standard normals for the prior and for the sites."""
-        shapes = self.variance.shape[1:], self.sites.roots.shape
+        shapes = self.variance.shape[1:], self.sites.roots.shape[1:]
         prior, sites = (rng.standard_normal((count, *shape)) for shape in shapes)
         return prior, sites
 
@@ -94,29 +89,22 @@ class Reference:
         return w - self.variance * Design(self.A.matrix[self.sites.rows]).rmatvec(force)
 
 
-def _factor(A: Array, sites: Sites, sd: Array) -> tuple[Array, Array, Array]:
+def _factor(A: Array, rows: Array, roots: Array, sd: Array) -> tuple[Array, Array, Array]:
     """Return the covariance of x in single precision, R, and R S K.
 
     S holds the sites' roots, and R inverts the Cholesky factor of I + S K S, so G = S R' R S.
     """
-    count = len(sites.rows)
-    if not count:  # Nothing is subtracted from K, so single precision serves throughout.
-        size = np.abs(A).max(axis=0, initial=1e-100)
-        A, sd = (A / size).astype(np.float32), (sd * size).astype(np.float32)
-    covariance = np.empty((*sd.shape[:2], len(A), len(A)), np.float32)
-    root, gain = (np.empty((*sd.shape[:2], count, width)) for width in (count, len(A)))
-    for at in np.ndindex(sd.shape[:2]):
-        scaled = A * sd[at]
-        kernel = scaled @ scaled.T
-        if count:
-            roots = sites.roots[at[1]]
-            seen = kernel[sites.rows] * roots[:, None]
-            lower, failed = lapack.dpotrf(seen[:, sites.rows] * roots + np.eye(count), lower=True)
+    scaled = A * sd[..., None, :]
+    kernel = scaled @ scaled.mT
+    gain = kernel[..., rows, :] * roots[..., None]
+    root = gain[..., rows] * roots[..., None, :] + np.eye(len(rows))
+    if len(rows):
+        for at in np.ndindex(sd.shape[:2]):
+            lower, failed = lapack.dpotrf(root[at], lower=True)
             root[at] = np.nan if failed else lapack.dtrtri(lower, lower=True)[0]
-            gain[at] = root[at] @ seen
-            kernel -= gain[at].T @ gain[at]
-        covariance[at] = kernel
-    return covariance, root, gain
+        gain = root @ gain
+        kernel -= gain.mT @ gain
+    return kernel.astype(np.float32, copy=False), root, gain
 
 
 def _times(matrices: Array, vectors: Array) -> Array:

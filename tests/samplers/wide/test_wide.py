@@ -12,7 +12,8 @@ from bayeslin._utils.threads import computing
 from bayeslin.data.design.matrix import Design
 from bayeslin.samplers.target.density import Target
 from bayeslin.samplers.wide.latent import LatentModel, mixtures
-from bayeslin.samplers.wide.reference import Reference, Sites
+from bayeslin.samplers.wide.reference import Reference
+from bayeslin.samplers.wide.sites import Sites
 from bayeslin.samplers.wide.swaps import Swaps
 
 X = np.random.default_rng(0).normal(size=(4, 9)) * [3, *[1] * 8]
@@ -59,6 +60,19 @@ def test_large_counts_with_a_flat_intercept_and_a_learnt_scale():
     assert_matches(posterior, values, log_weights - 3 * np.log(scale[:, 0]))
 
 
+def test_a_scale_that_the_rows_cannot_fix_has_no_funnel():
+    # Given sigma, eta is y less Student's noise, weighted by its marginal prior.
+    rng, count, y = np.random.default_rng(1), 40_000, np.array([3, -2, 0.5, 1])
+    sigma = rng.gamma(2, 0.1, (count, 1))
+    eta, A = y - sigma * rng.standard_t(4, (count, 4)), np.c_[np.ones(4), X] * 0.7
+    z = rng.normal(size=(count, 10))
+    values = np.c_[0.7 * (z + (eta - z @ A.T) @ np.linalg.pinv(A).T), sigma]
+    prior_on = {"Intercept": calibration.NORMAL, "sigma": {"name": "gamma", "shape": 2, "rate": 10}}
+    settings = {"likelihood": "student", "prior": calibration.NORMAL, "prior_on": prior_on}
+    posterior = bl.Model.from_arrays(X, y, **settings).sample(seed=1, engine="wide")
+    assert_matches(posterior, values, stats.multivariate_normal(cov=A @ A.T).logpdf(eta))
+
+
 @pytest.mark.parametrize("family", sorted(set(families.FAMILIES) - {"noisy-or"}))
 def test_the_latent_density_is_the_posteriors(family):
     data = families.simulate(family, 30, 3)[0]
@@ -92,13 +106,16 @@ def test_priors_that_lean_on_a_sparse_designs_coefficients(family):
 def test_the_reference_is_the_normal_with_those_sites():
     rng = np.random.default_rng(0)
     variance, centre = rng.uniform(0.5, 2, (2, 1, 9)), rng.normal(size=(1, 9))
-    sites = Sites(np.array([0, 2]), np.array([[1.0, -2.0]]), np.array([[3.0, 0.5]]))
-    reference, seen = Reference(Design(X), centre, variance, sites), X[sites.rows] * sites.roots.T
+    sites = Sites(np.array([0, 2]), np.array([[[1.0, -2.0]]]), np.array([[[3.0, 0.5]]]))
+    reference, seen = (
+        Reference(Design(X), centre[None], variance, sites),
+        X[sites.rows] * sites.roots[0].T,
+    )
     w, force = rng.normal(size=(2, 1, 9)), rng.normal(size=(2, 1, 4))
     log_evidence = []
     for at, (own,) in enumerate(variance):
         covariance = np.linalg.inv(np.diag(1 / own) + seen.T @ seen)
-        mean = covariance @ (centre[0] / own + (sites.roots * sites.means)[0] @ seen)
+        mean = covariance @ (centre[0] / own + (sites.roots * sites.means)[0, 0] @ seen)
         np.testing.assert_allclose(reference.mean[at, 0], mean)
         np.testing.assert_allclose(reference.move_in_w(force)[at], force[at] @ X @ covariance)
         marginal = stats.multivariate_normal(seen @ centre[0], seen * own @ seen.T + np.eye(2))
