@@ -23,7 +23,7 @@ from tests.benchmarks.harness import Row
 
 TABLES = 300
 ROWS, COLUMNS = (12, 999), 49  # The columns are those of the design.
-SLOW, PATIENCE = 2, 6  # Seconds.
+SLOW, PATIENCE = 2, 5  # Seconds.
 MOST_CLASSES = 8
 
 LIKELIHOODS = {
@@ -157,17 +157,18 @@ def case_of(table):
 def attempt(call):
     """Return the processor's time for a call, and its result or its error."""
 
-    def stop(*_):
-        raise OutOfPatience
+    def check(*_):  # A timer on the processor's own clock would round that clock to its ticks.
+        if time.process_time() - start > PATIENCE:
+            raise OutOfPatience
 
-    signal.signal(signal.SIGPROF, stop)
+    signal.signal(signal.SIGALRM, check)
     start = time.process_time()
-    signal.setitimer(signal.ITIMER_PROF, PATIENCE)
+    signal.setitimer(signal.ITIMER_REAL, PATIENCE / 2, 0.2)
     try:
         result = call()
     except (Exception, OutOfPatience) as error:  # noqa: BLE001 (A crash is a finding.)
         result = error
-    signal.setitimer(signal.ITIMER_PROF, 0)
+    signal.setitimer(signal.ITIMER_REAL, 0)
     return time.process_time() - start, result
 
 
