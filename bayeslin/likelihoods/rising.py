@@ -4,7 +4,7 @@ In gamma functions of r = 1 / d it is log Γ(y + r) - log Γ(r) - y log r, which
 to 0. There Stirling's series takes over, so that no dispersion at all is an ordinary point.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import perm
 
@@ -22,9 +22,10 @@ _SERIES_BELOW = 0.02  # Up to here both series are exact to the last digit.
 
 @dataclass(frozen=True)
 class Tally:
-    """Some counts, one a row."""
+    """Some counts, one a row, and the d and the result of the last `log_rising` of each order."""
 
     counts: Array
+    last: dict[int, tuple[float, Array]] = field(default_factory=dict, compare=False)
 
     @cached_property
     def distinct(self) -> tuple[Array, Array]:
@@ -34,6 +35,16 @@ class Tally:
 
 def log_rising(tally: Tally, d: Array, order: int) -> Array:
     """Return a derivative of G in d, once for each distinct count if the rows share d."""
+    if d.shape != (1,):
+        return _log_rising(tally, d, order)
+    # A search over the predictor alone, as for the mode of group effects, holds d for many calls.
+    known = tally.last.get(order)
+    if known is None or known[0] != d[0]:
+        known = tally.last[order] = float(d[0]), _log_rising(tally, d, order)
+    return known[1].copy()
+
+
+def _log_rising(tally: Tally, d: Array, order: int) -> Array:
     shared = d.shape[-1] == 1
     count, d = np.broadcast_arrays(tally.distinct[0] if shared else tally.counts, d)
     small, value = d < _SERIES_BELOW, np.empty(d.shape)

@@ -128,7 +128,10 @@ def as_labels(name: str, values: Values) -> LabelColumn:
     if isinstance(values, LabelColumn):
         return values
     codes, distinct = pd.factorize(values, sort=True)
-    return LabelColumn(codes, tuple(plain(name, level) for level in distinct.tolist()), "category")
+    levels = distinct.tolist()
+    if distinct.dtype.kind not in "biu":  # Those are plain already, and may be very many.
+        levels = [plain(name, level) for level in levels]
+    return LabelColumn(codes, tuple(levels), "category")
 
 
 def as_numbers(name: str, values: Values) -> Array:

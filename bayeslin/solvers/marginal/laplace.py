@@ -13,9 +13,9 @@ Where G jumps as a row crosses a threshold, as Huber's does, log det H would jum
 minimum to find. H then takes the expected G, which is also nearer its mean over the integral.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -182,8 +182,8 @@ class Mode:
         parts = zip(self.roots.inverses, self.problem.spans, strict=True)
         return [undo.T @ self.standard[span].reshape(len(undo), -1) for undo, span in parts]
 
-    def information(self, changes: Sequence[Array]) -> tuple[Array, Array]:
-        """Return a stand-in for the marginal Hessian, and how the mode moves with each parameter.
+    def information(self, changes: Sequence[Array]) -> tuple[Array, Callable[[], Array]]:
+        """Return a stand-in for the marginal Hessian, and a function for how the mode moves.
 
         The parameters are the values and then those of the covariances, for which `changes` holds
         each factor's derivatives of Σ. The stand-in is the average information (Gilmour, Thompson
@@ -199,7 +199,7 @@ class Mode:
             moves[span, at : at + len(change)] = (change @ pull).reshape(len(change), -1).T
             at += len(change)
         pushes = local.times(moves)
-        absorbed = self.covariance_times(pushes[:size])
+        absorbed = self.newton.whiten(self.roots.transposed_times(pushes[:size]))
         direct = moves.T @ pushes
         weights = np.where(np.arange(at) < len(parameters), 1, np.sqrt(0.5))
         if (scale := parameters.scale_position) is not None:
@@ -207,8 +207,11 @@ class Mode:
             direct[scale, scale] += local.gradient[count + scale] / local.w[count + scale]
             direct[scale, scale] *= 2
             weights[scale] = np.sqrt(0.5)
-        moves[:size] -= absorbed
-        return (direct - pushes[:size].T @ absorbed) * np.outer(weights, weights), moves[:size]
+        hessian = (direct - absorbed.T @ absorbed) * np.outer(weights, weights)
+        return hessian, partial(self._moves, moves[:size], absorbed)
+
+    def _moves(self, direct: Array, absorbed: Array) -> Array:
+        return direct - self.roots.times(self.newton.sample(absorbed))
 
 
 def level_blocks(matrix: Blocked, start: int, prior: GroupPrior) -> Array:

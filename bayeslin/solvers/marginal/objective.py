@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +20,18 @@ from bayeslin.solvers.marginal.laplace import Mode, find_mode
 _TANGENT_REACH = 1.0  # After a longer step, the old mode is a safer guess than its tangent.
 
 
-class Curvature(NamedTuple):
-    """A stand-in for the Hessian, and the derivative of the mode in each entry of the point."""
+@dataclass(frozen=True, eq=False)
+class Curvature:
+    """A stand-in for the Hessian, and the means to find how the mode moves with the values."""
 
     hessian: Array
-    moves: Array
+    with_values: Callable[[], Array]
+    stretch: Array
+
+    @cached_property
+    def moves(self) -> Array:
+        """The derivative of the mode in each entry of the point."""
+        return self.with_values() * self.stretch
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,10 +197,12 @@ class Evaluation:
             hessian[at, at] += by_penalty[at] + by_loss
         for (_, span), (_, own) in zip(self.objective.coordinates, self._chained, strict=True):
             hessian[span, span] += own
-        return Curvature(hessian, moves * stretch)
+        return Curvature(hessian, moves, stretch)
 
     def moved_to(self, point: Array) -> "Evaluation | None":
         """Evaluate the objective nearby, starting the search for the mode from its tangent."""
+        if self.objective.problem.likelihood.quadratic:  # One step finds the mode from anywhere.
+            return self.objective.at(point)
         step = point - self.point
         near = np.abs(step).max() < _TANGENT_REACH
         return self.objective.at(point, self.integrated + near * (self.curvature.moves @ step))

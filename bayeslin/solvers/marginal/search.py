@@ -28,8 +28,9 @@ _QUADRATURE_TOLERANCE = 1e-4
 # miss the tolerance by this factor, and the fit then states its error.
 _LAST_RESORT = 100
 _ROUGH = 0.1  # Laplace's minimum is wanted only this closely when quadrature will move it.
+_SCOUTING = 1e-2  # Another start is followed this closely before it must promise a lower minimum.
 _SAME_MINIMUM = 1e-3
-_NEAR = 0.05  # Of the variance of a level's own estimate.
+_NEAR = 0.2  # Of the variance of a level's own estimate.
 
 
 class Marginal(NamedTuple):
@@ -108,8 +109,8 @@ def _by_laplace(objective: MarginalObjective, theta: Array, tolerance: float) ->
     for near, covariances in other_starts(best.at):
         if start := objective.at(objective.join(near, covariances), best.at.integrated):
             # Most starts lead back to the same minimum, which shows well before they arrive.
-            other = descend(start, max(tolerance, _SAME_MINIMUM), partial(_near, best.at))
-            if _near(best.at, other.at) or other.at.value > best.at.value + _SAME_MINIMUM:
+            other = descend(start, max(tolerance, _SCOUTING), partial(_near, best.at))
+            if _near(best.at, other.at) or other.at.value - other.distance > best.at.value:
                 continue
             other = descend(other.at, tolerance)
             if other.distance < max(tolerance, 1e-6) and other.at.value < best.at.value - 1e-7:

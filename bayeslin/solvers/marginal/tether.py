@@ -4,7 +4,7 @@ Its minimum also minimises the objective among the points with the same g. So it
 of g, and the tether's pull there is the profile's derivative.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -160,9 +160,9 @@ class Tethered(Evaluation):
 
     @cached_property
     def curvature(self) -> Curvature:
-        (hessian, moves), tether = super().curvature, self.objective.tether
+        own, tether = super().curvature, self.objective.tether
         gradient = self.reading.gradient(self) / tether.sd
-        return Curvature(hessian + np.outer(gradient, gradient) + tether.correction, moves)
+        return replace(own, hessian=own.hessian + np.outer(gradient, gradient) + tether.correction)
 
 
 def _fields(instance: Any, kind: type) -> dict[str, Any]:
