@@ -44,6 +44,11 @@ def skewed(family, rows, columns):
     return frame(X * 10 ** rng.uniform(-2, 3, columns), outcomes(family, eta, rng))
 
 
+def separated(rows, columns, classes):
+    X = np.random.default_rng(0).normal(size=(rows, columns))
+    return frame(X, pd.qcut(X.sum(axis=1), classes, labels=False))
+
+
 def many_levels(rows=3000, levels=300):
     rng = np.random.default_rng(0)
     X, level = rng.normal(size=(rows, 3)), rng.integers(levels, size=rows)
@@ -96,8 +101,8 @@ def against_numpyro(family, prior, make, target, work, shortened=False):
     )
 
 
-def alone(family, prior, rows, columns, work):
-    data = simulated(family, rows, columns)
+def alone(family, prior, make, work):
+    data = make()
     seconds, posterior = timed(lambda: sample(family, prior, data), budget=0.5)
     missed = ", **missed**" * (seconds > 1)
     return Row(work, seconds, {}, note=f"{posterior.engine}; the target is 1 s{missed}")
@@ -118,10 +123,12 @@ def cases():
     yield case(wide, "poisson", 40, 200, "laplace", 5)
     for family, rows, columns in ("bernoulli", 30, 4), ("bernoulli", 50, 10), ("softmax", 50, 4):
         work = f"{family}, Jeffreys' prior, {rows} × {columns}"
-        yield work, partial(alone, family, "jeffreys", rows, columns)
-    for name in ("gaussian", "laplace"):
-        work = f"ordinal, {name} prior with a learnt scale, 50 × 5"
-        yield work, partial(alone, "ordinal", {"name": name, "lam": "learn"}, 50, 5)
+        yield work, partial(alone, family, "jeffreys", partial(simulated, family, rows, columns))
+    work = "bernoulli, Jeffreys' prior, separated, 40 × 3"
+    yield work, partial(alone, "bernoulli", "jeffreys", partial(separated, 40, 3, classes=2))
+    learnt = partial(alone, "ordinal", {"name": "gaussian", "lam": "learn"})
+    yield "ordinal, learnt scale, 50 × 5", partial(learnt, partial(simulated, "ordinal", 50, 5))
+    yield "ordinal, learnt scale, separated, 50 × 4", partial(learnt, partial(separated, 50, 4, 3))
     for work, family, make in (
         ("cox, a factor of 300 levels, 3,000 rows", "cox", many_levels),
         ("softmax, 30 classes, 2,000 × 5", "softmax", many_classes),

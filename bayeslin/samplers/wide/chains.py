@@ -124,14 +124,19 @@ class GaussianChains(hmc.Trajectories):
 
         start = self.w - reference.mean, reference.deviation(*reference.noise(rng, self.count))
         kicks = force if slope.any() else self.model.gradient
-        end = follow(reference, kicks, start, step[:, None, None], n_steps)
-        before, after = (
-            sum(map(reference.square, at)) / 2 - self._remainder(reference, reference.mean + at[0])
-            for at in (start, end)
-        )
+        start_in_x = np.array([self.A.matvec(part) for part in start])
+        end = follow(reference, kicks, start, start_in_x, step[:, None, None], n_steps)
+        before = self._energy(start, start_in_x)
+        after = self._energy(end, np.array([self.A.matvec(part) for part in end]))
         moved, statistics = self.judge(before, after, n_steps)
         self.w = np.where(moved[:, None, None], reference.mean + end[0], self.w)
         return statistics
+
+    def _energy(self, state: tuple[Array, Array], in_x: Array) -> Array:
+        """Return the energy of a deviation from the reference's mean, and of a velocity."""
+        reference = self.reference
+        squares = sum(map(reference.square, state, in_x))
+        return squares / 2 - self._remainder(reference, reference.mean_in_x + in_x[0])
 
     def _move_scale(self, at: int) -> None:
         """Take a Metropolis step in a learnt scale or, after those, in the sites' own extra.
@@ -154,7 +159,7 @@ class GaussianChains(hmc.Trajectories):
         old = self._reference(self.w, self.scales) if at else self.reference
         new = self._reference(w, scales)
         w = new.mean + new.deviation(*old.noise_given(self.w, self.rng))
-        gain += self._remainder(new, w) - self._remainder(old, self.w)
+        gain += self._remainder(new, self.A.matvec(w)) - self._remainder(old, self.A.matvec(self.w))
         moved = hmc.accept(old.log_evidence - new.log_evidence - gain, self.rng)
         self.w = np.where(moved[:, None, None], w, self.w)
         self.scales = np.where(moved[:, None], scales, self.scales)
@@ -184,9 +189,8 @@ class GaussianChains(hmc.Trajectories):
         slope[..., self.sites.rows] = reference.sites.roots**2
         return slope
 
-    def _remainder(self, reference: Reference, w: Array) -> Array:
+    def _remainder(self, reference: Reference, x: Array) -> Array:
         """Return the log of the posterior's density over the reference's, less its evidence."""
-        x = self.A.matvec(w)
         squares = np.sum(self._slope(reference) * (x - self._peak) ** 2, axis=(1, 2))
         return self.model.log_density(x) + squares / 2
 

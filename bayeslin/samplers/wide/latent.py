@@ -105,6 +105,7 @@ class LatentModel:
                 continue
             moved = placed.moved(order)
             if placed.leans_on is not None and (lost := order[placed.leans_on] < 0).any():
+                assert placed.leaning is not None
                 sums = len(weights) + np.arange(len(placed.index))
                 for at, leaning in zip(placed.leans_on, placed.leaning * lost, strict=True):
                     weights.append(np.bincount(self.place[at] % width, leaning, width))

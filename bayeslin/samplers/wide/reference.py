@@ -21,8 +21,8 @@ class Reference:
 
     Attributes
     ----------
-    mean
-        The mean of w.
+    mean, mean_in_x
+        The means of w and of x.
     spread
         The sum of the variances of x.
     log_evidence
@@ -31,6 +31,7 @@ class Reference:
 
     def __init__(self, A: Design, centre: Array, variance: Array, sites: Sites) -> None:
         self.A, self.variance, self.sites, self.sd = A, variance, sites, np.sqrt(variance)
+        self._seen = A.take(sites.rows)
         self.precision = 1 / np.where(variance > 0, variance, np.inf)
         roots = np.broadcast_to(sites.roots, (len(variance), *sites.roots.shape[1:]))
         shares = slices(len(variance), max(1, _CHUNK // A.matrix.size))
@@ -44,6 +45,7 @@ class Reference:
         self.spread = np.einsum("ckii->c", self._covariance, dtype=float)
         misfit = _times(self._root, sites.roots * sites.means - self._at_sites(centre))
         self.mean = self._pulled(centre, -misfit)
+        self.mean_in_x = A.matvec(self.mean)
         log_det = np.log(np.einsum("ckii->cki", self._root))
         self.log_evidence = np.sum(log_det - misfit**2 / 2, axis=(1, 2))
 
@@ -64,29 +66,34 @@ class Reference:
         gap = w - self.mean - self.deviation(prior, sites)
         return prior + gap * self.sd * self.precision, sites - self._at_sites(gap)
 
-    def square(self, deviation: Array) -> Array:
-        """Return the squared Mahalanobis length of a deviation in w."""
-        at_sites = self._at_sites(deviation)
+    def square(self, deviation: Array, in_x: Array) -> Array:
+        """Return the squared Mahalanobis length of a deviation in w, given its product with A."""
+        at_sites = self.sites.roots * in_x[..., self.sites.rows]
         square = np.vecdot(deviation * self.precision, deviation) + np.vecdot(at_sites, at_sites)
         return square.sum(axis=-1)
 
     def move_in_w(self, force: Array) -> Array:
         """Return the covariance of w and x, times a force on x."""
-        return self._pulled(self.variance * self.A.rmatvec(force), _times(self._gain, force))
+        left = force.astype(float)
+        left[..., self.sites.rows] -= self._on_sites(_times(self._gain, left))
+        return self.variance * self.A.rmatvec(left)
 
     def move_in_x(self, force: Array) -> Array:
         """Return the covariance of x times a force, in single precision."""
         return _times(self._covariance, force)
 
     def _at_sites(self, w: Array) -> Array:
-        return self.sites.roots * Design(self.A.matrix[self.sites.rows]).matvec(w)
+        return self.sites.roots * self._seen.matvec(w)
+
+    def _on_sites(self, whitened: Array) -> Array:
+        """Return S R' times a vector."""
+        return self.sites.roots * _times(self._root.mT, whitened)
 
     def _pulled(self, w: Array, whitened: Array) -> Array:
         """Return w less V A' S R' times a vector on the sites."""
         if not len(self.sites.rows):
             return w
-        force = self.sites.roots * _times(self._root.mT, whitened)
-        return w - self.variance * Design(self.A.matrix[self.sites.rows]).rmatvec(force)
+        return w - self.variance * self._seen.rmatvec(self._on_sites(whitened))
 
 
 def _factor(A: Array, rows: Array, roots: Array, sd: Array) -> tuple[Array, Array, Array]:

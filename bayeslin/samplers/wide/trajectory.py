@@ -19,20 +19,22 @@ def follow(
     reference: Reference,
     force: Callable[[Array], Array],
     start: tuple[Array, Array],
+    start_in_x: Array,
     step: Array,
     n_steps: int,
 ) -> tuple[Array, Array]:
     """Return where trajectories end. Both ends are w less the reference's mean, and its velocity.
 
+    `start_in_x` holds the start's products with A.
     `force` is the gradient in x of the log of the posterior's density over the reference's.
     """
-    A, (position, velocity) = reference.A, start
+    position, velocity = start
     # Each holds x less its mean, and then the kicks so far, which turn as x does.
-    here, speed = (np.stack([x, 0 * x], dtype=np.float32) for x in map(A.matvec, start))
+    here, speed = (np.stack([x, 0 * x], dtype=np.float32) for x in start_in_x)
     # Shears by tan(step / 2), sin(step) and tan(step / 2) again make a rotation by step.
     kick, shear, drift, mean = (
         np.broadcast_to(each, here.shape[1:]).astype(np.float32, order="C")
-        for each in (step, 2 * np.tan(step / 2), np.sin(step), A.matvec(reference.mean))
+        for each in (step, 2 * np.tan(step / 2), np.sin(step), reference.mean_in_x)
     )
     for taken in range(n_steps + 1):
         if taken:
@@ -44,6 +46,6 @@ def follow(
         speed[1] += push
     cos, sin = np.cos(n_steps * step), np.sin(n_steps * step)
     return (
-        cos * position + sin * velocity + reference.move_in_w(here[1].astype(float)),
-        cos * velocity - sin * position + reference.move_in_w(speed[1].astype(float)),
+        cos * position + sin * velocity + reference.move_in_w(here[1]),
+        cos * velocity - sin * position + reference.move_in_w(speed[1]),
     )
