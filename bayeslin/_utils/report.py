@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from html import escape
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -82,7 +83,7 @@ class Report:
     second: pd.DataFrame | None = field(default=None, kw_only=True)
     finding: str = field(default="", kw_only=True)
     details: tuple[str, ...] = field(default=(), kw_only=True)
-    headers: Mapping[str, tuple[str, str]] = field(default_factory=dict, kw_only=True)
+    headers: Mapping[Any, tuple[str, str]] = field(default_factory=dict, kw_only=True)
     checks: tuple[str, ...] = field(default=(), kw_only=True)
     label: Callable[[object], str] = field(default=str, kw_only=True)
     estimator: str = field(default="", kw_only=True)

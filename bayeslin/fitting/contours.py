@@ -20,7 +20,8 @@ from bayeslin.results.trace import Trace
 from bayeslin.solvers.profiles import Profile, Surface
 
 _SIDE, _PENALTY_SIDE = 41, 201  # Points along an axis. A penalty is cheap, and may have corners.
-_MOST_PARAMETERS, _MOST_ROWS = 30, 20_000  # Each of 1,681 points is two minimisations.
+_COARSE_SIDE, _MANY_ROWS = 21, 200  # So many rows make each point dear, and the contours round.
+_MOST_PARAMETERS, _MOST_ROWS = 30, 20_000  # Each point of the grid is two minimisations.
 _MOST_KINKED_ROWS = 2_000  # A piecewise-linear loss takes some ten times the passes.
 _REACH = 2.5  # Standard errors that are shown about the estimates.
 _LONGEST_STEP = 4.0  # Times the first. A path that diverges is drawn until its steps are longer.
@@ -77,11 +78,12 @@ def draw(
         shown += [] if path is None else list(path)
         ends = _window(whole, np.array(shown).reshape(-1, 2), marks)
         mode = marks.get("MAP")
-        layers = {"objective": _layer(whole.minima, ends, _SIDE, mode)}
+        side = _COARSE_SIDE if _rows_a_pass(problem) > _MANY_ROWS else _SIDE
+        layers = {"objective": _layer(whole.minima, ends, side, mode)}
         if problem.penalty.proper:
             loss = Profile(Surface.of(problem.unpenalised, centre), entries)
-            layers["loss"] = _layer(loss.minima, ends, _SIDE, mode)
-            side = _SIDE if problem.penalty.joint else _PENALTY_SIDE
+            layers["loss"] = _layer(loss.minima, ends, side, mode)
+            side = side if problem.penalty.joint else _PENALTY_SIDE
             layers["penalty"] = _layer(
                 lambda at: penalty(problem, whole.section(at)), ends, side, mode
             )
@@ -95,13 +97,17 @@ def require_drawable(problem: Problem) -> None:
     """Refuse a problem that has no contours, or whose grid would take minutes."""
     if problem.penalty.selected.any():
         raise SpecError("The 'l0' penalty is level except on the axes, so it has no contours.")
-    rows = 0 if problem.likelihood.quadratic else len(problem.rows)
     most = _MOST_KINKED_ROWS if problem.likelihood.piecewise_linear else _MOST_ROWS
-    if len(problem) > _MOST_PARAMETERS or rows > most:
+    if len(problem) > _MOST_PARAMETERS or _rows_a_pass(problem) > most:
         raise SpecError(
             f"The plot takes up to {_MOST_PARAMETERS} parameters and, unless the noise is "
             f"Gaussian, {most:,} rows of this loss. Draw a smaller model, or a sample of the rows."
         )
+
+
+def _rows_a_pass(problem: Problem) -> int:
+    """Return the rows that each value costs. Gaussian noise needs only their cross products."""
+    return 0 if problem.likelihood.quadratic else len(problem.rows)
 
 
 def _theta(problem: Problem, reported: Array | None) -> Array:

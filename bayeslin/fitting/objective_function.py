@@ -184,7 +184,8 @@ class Objective(Shown):
         """Repeat w ← w - step_size · gradient(w), and return where that leads.
 
         It works in the data's units, on the summed loss, and nothing guards it. A step that is too
-        large diverges, and on separated classes the weights grow for ever.
+        large diverges, and on separated classes the weights grow for ever. A weight that would
+        cross a bound stops on it, which is projected gradient descent.
 
         Parameters
         ----------
@@ -196,8 +197,8 @@ class Objective(Shown):
             For stochastic gradient descent, the most rows in a batch. The rows are dealt once, the
             batches are shuffled in each pass, and each one's loss is scaled up to all the rows.
         start
-            The first point. By default the coefficients are 0, and any extras are those of the
-            model with no features.
+            The first point. By default the coefficients are as near 0 as any bounds allow, and any
+            extras are those of the model with no features.
         seed
             The seed of the batches.
 
@@ -221,7 +222,7 @@ class Objective(Shown):
         problem, rng = self._stage.problem, generator(seed)
         rows = len(problem.rows)
         batches = 1 if batch_size is None else ceil(rows / check_count("batch_size", batch_size))
-        _require_descent(problem, check_count("steps", steps), batches)
+        _require_descent(self._reported, check_count("steps", steps), batches)
         first = self._origin if start is None else self._points(start)
         if first.ndim != 1 or not np.isfinite(self(first)):
             raise SpecError("Give 'start' as one point at which the objective is finite.")
@@ -236,7 +237,8 @@ class Objective(Shown):
         """The point with every coefficient at 0, and the extras of the model with no features."""
         parameters = self._stage.problem.parameters
         values = np.where(parameters.coefficients, 0, parameters.values(self._stage.problem.start))
-        return parameters.report(values)
+        point = parameters.report(values)
+        return self._reported.box.clip(point) if self._reported.box else point
 
     @property
     def _minimum(self) -> float | str:
@@ -321,10 +323,11 @@ def _require_function(problem: Problem) -> None:
         )
 
 
-def _require_descent(problem: Problem, steps: int, batches: int) -> None:
+def _require_descent(reported: ReportedProblem, steps: int, batches: int) -> None:
     """Refuse what plain gradient descent would get wrong, or would take too long over."""
+    problem = reported.problem
     reasons = {
-        "a parameter has a bound, which a step would ignore": problem.box.bounded.any(),
+        "a bound is on a sum of the weights, so no one weight stops at it": reported.box is None,
         "the 'l0' penalty has no gradient": problem.penalty.selected.any(),
         "the objective is no sum over rows to take batches of. Leave out batch_size": batches > 1
         and (problem.penalty.joint or not problem.likelihood.independent_rows),

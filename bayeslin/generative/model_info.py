@@ -1,12 +1,13 @@
 """What a generative model's fits know of it: its parts, and how they predict."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, chain, pairwise
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import special
 
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import computing
@@ -17,7 +18,7 @@ from bayeslin.generative.part import ClassMembers, Part, Rule
 from bayeslin.generative.posterior import ExactPosterior, evidence
 from bayeslin.likelihoods import support
 from bayeslin.objective.layout import Layout
-from bayeslin.postfit.predict import forecasts
+from bayeslin.postfit.predict import forecasts, responses
 from bayeslin.postfit.predict.model_info import Need
 from bayeslin.postfit.predict.new_rows import Block
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution, tails
@@ -240,6 +241,9 @@ class GenerativeInfo(ConjugateInfo):
     def forecast(
         self, distribution: ParameterDistribution, level: float | None
     ) -> forecasts.Forecast:
+        if len(self.classes) == 2 and not self.encoder.variables:
+            meaning = f"the probability of {self.classes[1]}"
+            return _Flip(distribution, level, meaning, self.probabilities_at, bool(self.posteriors))
         if not self.posteriors:
             return super().forecast(distribution, level)
         meaning = "the predictive probability of the most probable class"
@@ -269,6 +273,26 @@ class GenerativeInfo(ConjugateInfo):
             "counts_copies": plain.get("counts_copies", False),
             "posteriors": tuple(part.conjugate.from_dict(saved) for part, saved in posteriors),
         }
+
+
+@dataclass(frozen=True, eq=False)
+class _Flip(forecasts.Forecast):
+    """A coin's chance of the event, which a posterior has exactly. A new flip is 0 or 1."""
+
+    probabilities: Callable[[Array | None, Block], Array]
+    exact: bool
+
+    def __call__(self, block: Block) -> Any:
+        mean, *intervals = super().__call__(block)
+        return [self.probabilities(None, block)[0, 1] if self.exact else mean, *intervals]
+
+    def linked(self, vectors: Array, block: Block) -> Array:
+        return special.logit(self.probabilities(vectors, block)[:, 1])
+
+    def unlinked(self, values: Array, block: Block) -> Array:
+        return special.expit(values)
+
+    predictive: ClassVar[Any] = responses.Event.predictive
 
 
 @dataclass(frozen=True, eq=False)

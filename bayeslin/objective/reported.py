@@ -1,6 +1,7 @@
 """A problem as a function of the reported vector, which is in the user's own units."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.data.design.matrix import Design
 from bayeslin.data.design.rows import Dataset
 from bayeslin.limits import require_memory
+from bayeslin.objective.box import Box
 from bayeslin.objective.problem import Problem
 
 _ROUNDING = 1e-10  # An entry of theta that is this little beyond a bound stands for one on it.
@@ -71,6 +73,20 @@ class ReportedProblem:
         theta = self.problem.parameters.theta(self.origin + reported @ self.basis)
         inside = self.problem.box.clip(theta)
         return np.where(np.abs(inside - theta) < _ROUNDING, inside, theta)
+
+    @cached_property
+    def box(self) -> Box | None:
+        """The bounds on the reported vector, or None if one is on a sum of its entries."""
+        problem, size = self.problem, len(self.basis)
+        box = Box.everywhere(size)
+        ends = problem.parameters.values(np.array([problem.box.lower, problem.box.upper]))
+        for at in np.flatnonzero(problem.box.bounded):
+            if len(entries := np.flatnonzero(self.basis[:, at])) != 1:
+                return None
+            (entry,) = entries
+            limits = (ends[:, at] - self.origin[at]) / self.basis[entry, at]
+            box.lower[entry], box.upper[entry] = np.sort(limits)
+        return box
 
     def value_and_gradient(self, reported: Array) -> tuple[Array, Array]:
         """Return the objective, and its gradient in the reported vector."""

@@ -21,7 +21,7 @@ GUIDE = {"color": "#888888", "linewidth": 0.8, "zorder": 0.5}
 ESTIMATORS = {"MLE": 0, "MAP": 1, "posterior": 2, "find_MAP": 3, "prior": 6}
 GREY = _COLOURS[ESTIMATORS["prior"]]
 MOST_DOTS = 2_000  # More rows than this would hide a curve.
-_TITLE_WIDTH = 64
+_TITLE_WIDTH, _HEIGHT_IN_LETTERS = 64, 44  # What fits along the top, and up the side.
 _TAIL = 0.01  # This share of the dots at each end may be cut off, so that a curve stays large.
 
 
@@ -55,11 +55,16 @@ def dodged(places: int, series: int, count: int, width: float = 0.5) -> Array:
     return np.arange(places) + width * ((series + 0.5) / count - 0.5)
 
 
-def dots(ax: Any, x: Array, y: Array, colours: Any = GREY) -> None:
-    """Draw data behind the curves that are there. A few far outliers may be cut off."""
+def dots(ax: Any, x: Array, y: Array, colours: Any = GREY, series: Any = (0,)) -> None:
+    """Draw data behind the curves, with these series' markers. Far outliers may be cut off."""
+    from matplotlib.markers import MarkerStyle
+
     low, high = ax.get_ylim()
     opacity = float(np.clip(5 / np.sqrt(len(x)), 0.15, 0.6))
-    ax.scatter(x, y, 14, colours, alpha=opacity, linewidths=0, zorder=0.8)
+    cloud = ax.scatter(x, y, 14, colours, alpha=opacity, linewidths=0, zorder=0.8)
+    markers = {at: MarkerStyle(points(at)["marker"]) for at in set(series)}
+    paths = {at: own.get_path().transformed(own.get_transform()) for at, own in markers.items()}
+    cloud.set_paths([paths[at] for at in series])
     ends, (bottom, top) = np.quantile(y, [_TAIL, 1 - _TAIL]), ax.get_ylim()
     if reach := np.ptp(ends) / 2:
         ax.set_ylim(min(low, max(bottom, ends[0] - reach)), max(high, min(top, ends[1] + reach)))
@@ -87,11 +92,18 @@ def prepare(ax: Any, title: str, x: str, y: str, height: float = 4.2) -> Any:
         loc="left",
         fontsize="medium",
     )
-    ax.set(xlabel=literal(x, 80), ylabel=literal(y, 80))
+    ax.set(xlabel=literal(x, 80), ylabel=textwrap.fill(literal(y, 80), _HEIGHT_IN_LETTERS))
     return ax
 
 
 def legend(ax: Any, handles: Mapping[Any, Any], title: str | None = None) -> None:
     """Name the series beside the axes, where the key hides no data."""
     names, place = list(map(literal, handles)), {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-    ax.legend(list(handles.values()), names, title=title and literal(title), frameon=False, **place)
+    ax.legend(
+        list(handles.values()),
+        names,
+        title=title and literal(title),
+        frameon=False,
+        handlelength=3,
+        **place,
+    )

@@ -25,29 +25,37 @@ def curves(
 
     They are points if it is discrete. `rows` holds the data's "x", "y" and "curve".
     """
+    from matplotlib import rc_context
+
     first = next(iter(fits.values()))
     index, label = next(iter(first.values())).index, outcome.removeprefix("the ")
     ax = canvas.prepare(ax, title, str(index.name), label[:1].upper() + label[1:])
     handles: dict[str, Any] = {}
-    count = sum(map(len, fits.values()))
+    count, compared = len(fits) * len(first), len(fits) > 1
     for layer, (estimator, tables) in enumerate(fits.items()):
-        width = 1.5 + 1.1 * (len(fits) - 1 - layer)  # A curve shows beside those that cover it.
+        above = len(fits) - 1 - layer
+        width = 1.5 + 1.1 * above  # A curve shows beside those that cover it.
         for place, (name, table) in enumerate(tables.items()):
             # Among estimators, the colour is the estimator's, and the dash tells its curves apart.
-            series = canvas.series_of(estimator, place, len(tables) if len(fits) == 1 else 1)
-            shape = series if len(fits) > 1 and len(tables) == 1 else place
+            series = canvas.series_of(estimator, place, 1 if compared else len(tables))
+            shape = series if compared and len(tables) == 1 else place
             bounds, colour = (table["lower"], table["upper"]), canvas.colour(series)
+            style = (canvas.points(shape) if discrete else canvas.line(shape)) | {"color": colour}
             if discrete:
-                x = canvas.dodged(len(table), len(handles), count)
+                x = canvas.dodged(len(table), place * len(fits) + layer, count)
                 ax.vlines(x, *bounds, colour)
             else:
                 x = table.index.to_numpy(float)
-                ax.fill_between(x, *bounds, color=colour, alpha=0.2 / len(fits), linewidth=0)
-            style = (canvas.points(shape) if discrete else canvas.line(shape)) | {"color": colour}
-            named = ", ".join(filter(None, [estimator * (len(fits) > 1), name]))
-            (handles[named],) = ax.plot(x, table["estimate"].to_numpy(), lw=width, **style)
+                if len(tables) == 1 or not above:  # A band for every curve would hide them all.
+                    ax.fill_between(x, *bounds, color=colour, alpha=0.2 / len(fits), linewidth=0)
+            # The dashes of curves that coincide stay in step, whatever their widths.
+            with rc_context({"lines.scale_dashes": len(tables) == 1 or not compared}):
+                (line,) = ax.plot(x, table["estimate"].to_numpy(), lw=width, **style)
+            handles.setdefault(estimator if compared else name, line)
+    if compared and len(first) > 1:
+        handles, key = _two_keys(list(fits), list(first), key, discrete), ""
     if rows is not None:
-        _data(ax, rows, index, list(first) if len(fits) == 1 else [], discrete)
+        _data(ax, rows, index, list(first), discrete, coloured=not compared)
     if discrete:
         labels = [canvas.literal(level, 24) for level in index]
         ax.set_xticks(range(len(index)), labels, rotation=90 * (len("".join(labels)) > 60))
@@ -57,7 +65,29 @@ def curves(
     return ax
 
 
-def _data(ax: Any, rows: pd.DataFrame, index: pd.Index, names: list[str], discrete: bool) -> None:
+def _two_keys(estimators: list[str], names: list[str], key: str, discrete: bool) -> dict[str, Any]:
+    """Return a key to the estimators' colours, and then to the curves' dashes and markers."""
+    from matplotlib.lines import Line2D
+
+    handles = {}
+    for name in estimators:
+        banded = ", with interval" * (name == estimators[-1] and not discrete)
+        handles[name + banded] = Line2D([], [], color=canvas.colour(canvas.ESTIMATORS[name]), lw=4)
+    for place, name in enumerate(names):
+        style = canvas.points(place) | ({} if discrete else canvas.line(place))
+        handles[f"{key}: {name}"] = Line2D([], [], ms=4, **style | {"color": canvas.GREY})
+    return handles
+
+
+def _data(
+    ax: Any,
+    rows: pd.DataFrame,
+    index: pd.Index,
+    names: list[str],
+    discrete: bool,
+    *,
+    coloured: bool,
+) -> None:
     """Draw the rows within the curves' range: as dots, or as a rug if they have no "y"."""
     x = pd.Index(list(dict.fromkeys(index))).get_indexer(rows["x"]) if discrete else rows["x"]
     within = np.asarray(x >= 0 if discrete else x.between(index.min(), index.max()))
@@ -65,13 +95,15 @@ def _data(ax: Any, rows: pd.DataFrame, index: pd.Index, names: list[str], discre
     if not len(rows):
         return
     own = pd.Index(names if len(names) > 1 else [], object).get_indexer(rows["curve"])
-    colours = [canvas.colour(canvas.other(at)) if at >= 0 else canvas.GREY for at in own]
+    colours = [
+        canvas.colour(canvas.other(at)) if coloured and at >= 0 else canvas.GREY for at in own
+    ]
     if discrete:  # The dots of a level are spread about their curve's place.
         count = len(names) if (own >= 0).all() else 1
         x = x + canvas.dodged(1, own.clip(0), count)
         x += np.random.default_rng(0).uniform(-0.15, 0.15, len(x)) / count
     if "y" in rows:
-        canvas.dots(ax, x, rows["y"].to_numpy(), colours)
+        canvas.dots(ax, x, rows["y"].to_numpy(), colours, (0,) if coloured else own.clip(0))
     else:
         ax.vlines(x, 0, 0.04, colours, transform=ax.get_xaxis_transform(), alpha=0.5, lw=0.7)
 

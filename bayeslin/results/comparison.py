@@ -245,8 +245,8 @@ class Comparison(Shown):
         Parameters
         ----------
         term
-            A coefficient or an extra, as the table names it. By default the first slope, or a
-            coin's probability of the event.
+            Any parameter, as the table names it. By default the first slope, or a coin's
+            probability of the event.
         ax
             The Matplotlib axes to draw on. By default new ones.
 

@@ -17,16 +17,21 @@ from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import computing
 from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.errors import NoEstimateError, SpecError
+from bayeslin.objective.multilevel.covariance import GroupPrior
+from bayeslin.objective.multilevel.problem import MultilevelProblem
 from bayeslin.objective.problem import Problem
 from bayeslin.objective.reported import values_at
 from bayeslin.plots import densities
 from bayeslin.postfit import inference
 from bayeslin.postfit.checks.marginal_prior import MarginalPrior, smoothed
+from bayeslin.postfit.checks.prior_draws import covariance_root
+from bayeslin.postfit.inference.tethered_profile import TetheredProfile
 from bayeslin.results.conjugate_info import ConjugateInfo
 from bayeslin.results.fit import Fit
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
 from bayeslin.solvers.marginal.solution import MarginalSolution
+from bayeslin.solvers.marginal.tether import Quantity
 from bayeslin.solvers.profiles import Profile, Surface
 
 _TAILS = np.array([0.001, 0.999])  # The view holds the posterior between these quantiles.
@@ -36,6 +41,7 @@ _REACHES = np.geomspace(1, 16, 9)  # In standard errors, where the likelihood's 
 _LONGEST_REACH = 30.0  # In posterior ranges. Beyond it the posterior would be a line.
 _POINTS, _PROFILE_POINTS = 201, 41  # In each range that is shown. A profile is then interpolated.
 _NEGLIGIBLE = 4.5  # A likelihood whose log is this far below its peak is too low to see.
+_DRAWS = 10_000  # From a group term's prior, where it has no density in closed form.
 _FEWEST_DRAWS = 20  # Fewer say nothing of a density.
 
 
@@ -109,7 +115,9 @@ def _of_problem(
     posterior: Posterior, mle: PointFit | None, entry: int, marks: Mapping[str, float]
 ) -> pd.DataFrame:
     """Return the curves of a linear model."""
-    problem = _require_densities(posterior, entry)
+    problem = _require_densities(posterior)
+    if isinstance(problem, MultilevelProblem) and (pair := Quantity(problem, entry).pair):
+        return _of_covariance(posterior, mle, entry, marks, problem.priors[pair[0]], *pair[1:])
     prior = MarginalPrior(problem, entry)
     after = _posterior(posterior, entry, prior.ends)
     assert after.bulk is not None
@@ -123,15 +131,50 @@ def _of_problem(
     return _table(curves, ranges)
 
 
-def _require_densities(posterior: Posterior, entry: int) -> Problem:
+def _of_covariance(
+    posterior: Posterior,
+    mle: PointFit | None,
+    entry: int,
+    marks: Mapping[str, float],
+    prior: GroupPrior,
+    row: int,
+    column: int,
+) -> pd.DataFrame:
+    """Return the curves of a group term's sd, or of a correlation."""
+    ends = np.array([0, np.inf] if row == column else [-1.0, 1.0])
+    after = _smoothed(posterior._pooled[:, entry], ends)
+    curves = [_covariance_prior(prior, row, column, ends), Curve("likelihood: none to draw"), after]
+    ranges = _ranges(curves, [_span(marks), ends[np.isfinite(ends)]], ends)
+    if mle and isinstance(mle._solution, MarginalSolution):
+        knots = _grid(ranges, _PROFILE_POINTS)
+        loss = TetheredProfile(mle._solution.at, entry).minima(knots)
+        curves[1] = Curve("likelihood, profile", _relative(knots, loss))
+    return _table(curves, ranges)
+
+
+def _covariance_prior(prior: GroupPrior, row: int, column: int, ends: Array) -> Curve:
+    """Return an sd's own prior, or a smoothing of draws where the priors are on other columns."""
+    if not all(density.proper for density in prior.densities):
+        return Curve("prior: improper, so not drawn")
+    root = prior.basis[[row, column]] @ covariance_root(prior, _DRAWS, np.random.default_rng(0))
+    sds = np.linalg.norm(root, axis=-1)
+    draws = sds[:, 0] if row == column else np.vecdot(root[:, 0], root[:, 1]) / sds.prod(axis=1)
+    height = smoothed(draws, ends)
+    if row == column and np.count_nonzero(prior.basis[row]) == 1:
+        density, unit = prior.densities[row], prior.sd_unit[row] / abs(prior.basis[row, row])
+        low, high = density.ends(True)
+
+        def height(x: Array) -> Array:
+            logs = density.log_constant(True) - density.penalty(unit * x[:, None])
+            return unit * np.exp(logs[:, 0]) * (low <= unit * x) * (unit * x <= high)
+
+    return Curve("prior", height, np.quantile(draws, _PRIOR_TAILS))
+
+
+def _require_densities(posterior: Posterior) -> Problem:
     """Return the problem of a parameter that has a prior, a likelihood and a posterior density."""
     problem = posterior._problem
     assert problem is not None
-    if entry >= len(problem.parameters.report(problem.start)):
-        raise SpecError(
-            "plot_density() takes a coefficient or an extra, and no scale or correlation of a "
-            "group term. For those, see mle.profile_intervals() and the posterior's `idata`."
-        )
     if problem.penalty.selected.any():
         raise SpecError(
             "The 'l0' prior puts a lump of probability at 0, which no density can show. See the "
@@ -175,11 +218,13 @@ def _posterior(posterior: Posterior, entry: int, ends: Array) -> Curve:
         )
         exact = scipy.stats.t(ellipse.df, centre, scale)
         return Curve("posterior", exact.pdf, exact.ppf(_TAILS))
-    draws = posterior._pooled[:, entry]
+    return _smoothed(posterior._pooled[:, entry], ends, logs=layout.having("positive")[entry])
+
+
+def _smoothed(draws: Array, ends: Array, *, logs: bool = False) -> Curve:
     if len(np.unique(draws)) < _FEWEST_DRAWS:
         raise SpecError("There are too few draws for a density. Ask compare() for more.")
-    density = smoothed(draws, ends, logs=layout.having("positive")[entry])
-    return Curve("posterior", density, np.quantile(draws, _TAILS))
+    return Curve("posterior", smoothed(draws, ends, logs=logs), np.quantile(draws, _TAILS))
 
 
 def _profile(
@@ -225,18 +270,24 @@ def _likelihood(
         loss[loss < at_mle] = np.inf  # Like the MLE, it leaves out Student's spike at a tiny nu.
     if (known := np.isfinite(loss)).sum() < 2:
         return Curve("likelihood: not found")
+    label = "likelihood" if profile.surface.parameters.likelihood.is_density else "exp(-loss)"
+    label += ", profile" * (len(profile.surface.centre) > 1)
+    beside_gap = known & np.convolve(~known, [1, 1, 1], "same").astype(bool)
+    label += ",\nwhere it was found" * bool((loss[beside_gap] < loss.min() + _NEGLIGIBLE).any())
+    label += ",\nnot widened" * inference.is_generalised(posterior._info)
+    return Curve(label + ",\nwith no MLE" * (mle is None), _relative(knots, loss))
+
+
+def _relative(knots: Array, loss: Array) -> Callable[[Array], Array]:
+    """Return exp(-loss) between the knots where it is known, with an area of 1."""
+    known = np.isfinite(loss)
     between = scipy.interpolate.PchipInterpolator(knots[known], loss[known], extrapolate=False)
 
     def height(x: Array) -> Array:
         relative = np.exp(loss.min() - between(x))
         return relative / np.trapezoid(np.nan_to_num(relative), x)
 
-    label = "likelihood" if profile.surface.parameters.likelihood.is_density else "exp(-loss)"
-    label += ", profile" * (len(profile.surface.centre) > 1)
-    beside_gap = known & np.convolve(~known, [1, 1, 1], "same").astype(bool)
-    label += ",\nwhere it was found" * bool((loss[beside_gap] < loss.min() + _NEGLIGIBLE).any())
-    label += ",\nnot widened" * inference.is_generalised(posterior._info)
-    return Curve(label + ",\nwith no MLE" * (mle is None), height)
+    return height
 
 
 def _span(marks: Mapping[str, float]) -> Array:

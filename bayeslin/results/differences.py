@@ -16,6 +16,7 @@ import pandas as pd
 from bayeslin._utils.report import number
 from bayeslin.data.design.matrix import INTERCEPT
 from bayeslin.objective.labels import Labels
+from bayeslin.postfit.inference import has_sampling_weights
 from bayeslin.results.point_fit import PointFit
 from bayeslin.results.posterior import Posterior
 
@@ -24,7 +25,7 @@ _NOTABLE_SHARE = 0.1  # Of the estimate itself, where there is no standard error
 _MONTE_CARLO = 2  # A mean of draws must clear the gap by this many of its own standard errors.
 # Under slight skew, mean - mode = sd · skewness / 2. Skew is named if that gives this much of it.
 _EXPLAINED = 0.5
-_FEW_ROWS, _FEW_LEVELS = 30, 50  # For each parameter, and for a grouping factor.
+_FEW_ROWS, _FEW_LEVELS = 30, 50  # For a parameter, a level or a class; and for a grouping factor.
 _MOST_NAMED, _MOST_LETTERS = 4, 50  # In a list of parameters. The rest are counted.
 _NAMES = {"MLE": "the MLE", "MAP": "the MAP", "mean": "the posterior mean"}
 
@@ -44,7 +45,7 @@ def explain(
     if no_mle and mode:
         sentences.append("The data alone give no MLE, so the other estimates rest on the prior.")
     if len(fits) > 1:
-        sentences += _Evidence(_table(fits), fits, label).sentences()
+        sentences += _Evidence(_table(fits), fits, label, no_mle).sentences()
     return " ".join(sentences)
 
 
@@ -87,6 +88,7 @@ class _Evidence:
     table: pd.DataFrame
     fits: dict[str, Any]
     label: Labels
+    no_mle: bool
 
     def sentences(self) -> Iterator[str]:
         table, none = self.table, self.table.iloc[:0]
@@ -159,7 +161,10 @@ class _Evidence:
         row, name, problem = rows.iloc[0], self._named(rows), posterior._problem
         gap, (mean, mode) = row["mean"] - row["MAP"], _told_apart(row["mean"], row["MAP"])
         entry, whose = int(row["entry"]), f"the mean of {name}"
-        few, held = _scarcity(posterior, entry), list(self.fits["MAP"].held)
+        few, held = (
+            _scarcity(posterior, entry, self.label, no_mle=self.no_mle),
+            list(self.fits["MAP"].held),
+        )
         if problem is not None and problem.penalty.selected.any():
             cause, few = "the posterior averages over subsets of the terms", ""
         elif entry >= 0 and _skew_gap(posterior._pooled[:, entry]) / gap >= _EXPLAINED:
@@ -188,7 +193,10 @@ class _Evidence:
     def _listed(self, rows: pd.DataFrame) -> str:
         names = list(map(self.label, rows.index[:_MOST_NAMED]))
         names = names[: max(1, sum(at <= _MOST_LETTERS for at in accumulate(map(len, names))))]
-        return _joined(names + [f"{len(rows) - len(names):,} more"] * (len(rows) > len(names)))
+        rest = rows.index[len(names) :]
+        return _joined(
+            [*names, *([f"{len(rest):,} more"] if rest[1:].size else map(self.label, rest))]
+        )
 
 
 def _skew_gap(draws: np.ndarray) -> float:
@@ -198,7 +206,7 @@ def _skew_gap(draws: np.ndarray) -> float:
     return float(sd * np.mean((centred / sd) ** 3) / 2) if sd else 0.0
 
 
-def _scarcity(posterior: Posterior, entry: int) -> str:
+def _scarcity(posterior: Posterior, entry: int, label: Labels, *, no_mle: bool) -> str:
     """Say what the data have too little of to make a parameter's posterior normal, if anything."""
     info, problem = posterior._info, posterior._problem
     layout = info.layout
@@ -212,12 +220,42 @@ def _scarcity(posterior: Posterior, entry: int) -> str:
         if problem.kinked.any() or penalty.selected.any() or not penalty.convex:
             return ""  # Such a prior makes an asymmetry of its own.
     size = len(layout.shown) + round(sum(smooth.edf for smooth in posterior.smooths.values()))
+    if no_mle and info.rows > size:
+        return ""  # A likelihood with no peak is lopsided, however many rows there are.
     if max(info.rows, info.count) >= _FEW_ROWS * size:
-        return ""
+        return _rarity(posterior, entry, label)
     unit = "pairs" if info.response is None else "rows"
     # A generative model's table has more rows than it has free parameters, so it gives no count.
     share = f" for {size:,} parameter{'s' * (size > 1)}" * (problem is not None)
     return f"{info.rows:,} {unit}{share}"
+
+
+def _rarity(posterior: Posterior, entry: int, label: Labels) -> str:
+    """Name the few rows that a coefficient rests on in a large table: a level's, or a class's."""
+    info, problem = posterior._info, posterior._problem
+    coefs = info.layout.spans["coef"]
+    if problem is None or has_sampling_weights(info) or not coefs.start <= entry < coefs.stop:
+        return ""
+    terms, columns = info.layout.coords["term"], problem.parameters.columns
+    columns = getattr(columns, "given", columns)
+    term = terms[(entry - coefs.start) % len(terms)]
+    # A column of zeros and ones is known by its variance, and its mean is the share of ones.
+    indicator = np.isclose(columns.sd**2, columns.mean * (1 - columns.mean), 1e-6, 0)
+    shares = dict(zip(np.array(columns.terms)[indicator], columns.mean[indicator], strict=True))
+    rare = {}
+    if len(info.classes) == 2 and "error_rate" in info.metrics:
+        classes = zip(info.classes, info.with_training(problem).class_shares, strict=True)
+        rare = {f"in the class {at}": share for at, share in classes}
+    if term in shares and term != INTERCEPT:
+        name = label.of_term(term)
+        rare |= {f"for {name}": shares[term], f"outside {name}": 1 - shares[term]}
+        for factor, own in info.encoder.groups.items():
+            rest = 1 - sum(shares.get(each, np.nan) for each in own)
+            if term in own and len(own) > 1 and rest * info.count > 0.5:
+                rare[f"at the reference level of {label.of_term(factor)}"] = rest
+    where = min(rare, key=rare.__getitem__, default="")
+    count = round(rare[where] * info.count) if where else _FEW_ROWS
+    return f"{count} row{'s' * (count > 1)} {where}" * (0 < count < _FEW_ROWS)
 
 
 def _told_apart(one: float, other: float) -> Sequence[str]:

@@ -352,6 +352,8 @@ class PointFit(PointInference):
             "BIC": self.bic if criteria and not sampling else None,
             "residual se": self.residual_se,
         }
+        if self.residual_se and self.residual_se > 0 == self._summary_measures.get("deviance"):
+            measures["residual se"] = 0  # The residuals are rounding error.
         known = (
             f"{name} {number(at, 5)}"
             for name, at in measures.items()

@@ -98,7 +98,7 @@ class Trace(Shown):
             notes.append(f"map() finds no minimum. {minimum}")
         elif not diverged:
             gap = max(values[-1] - minimum, 0)
-            notes.append(f"It ends {gap:.2g} above the minimum, which is {number(minimum)}.")
+            notes.append(f"It ends {number(gap, 2)} above the minimum, which is {number(minimum)}.")
         index = pd.RangeIndex(len(values), name=unit)
         return cls(
             pd.DataFrame(points, index, info.layout.labels),
@@ -170,6 +170,9 @@ class Trace(Shown):
         shown = self._largest.iloc[rows]
         rounding = shown.abs().lt(_ROUNDING * shown.abs().max(axis=1), axis=0)
         frame = pd.concat([self.objective.iloc[rows], shown.mask(rounding, 0)], axis=1)
+        # The columns are numbered, so that a weight named "p" is not rounded as a p value.
+        titles = [("", "objective"), *(("weights", self._labels(name)) for name in shown)]
+        frame.columns = pd.RangeIndex(len(titles))
         scope = f"The step size is {self.step_size:g}{', on batches of rows' * self.stochastic}."
         scope += " `weights` and `objective` hold every point."
-        return Report(self._heading, frame, (*self._notes, scope), label=self._labels)
+        return Report(self._heading, frame, (*self._notes, scope), headers=dict(enumerate(titles)))

@@ -50,7 +50,8 @@ def iterates(
     """Yield the point, the objective and its gradient, at the start and after each epoch.
 
     An epoch takes one step for each batch of rows, so with one batch this is gradient descent. A
-    `step_size` is used as it is, wherever it leads. With none the method tunes itself:
+    `step_size` is used as it is, and a step that would cross a bound stops on it. With none the
+    method tunes itself:
 
     - An epoch that does not go down is run again at half the rate.
     - With one batch, the next rate is Barzilai and Borwein's.
@@ -59,13 +60,15 @@ def iterates(
     """
     batches = _batches(problem, batch_count, rng) if batch_count > 1 else []
     rate, halvings = step_size or (_FIRST_BATCH_RATE if batches else 1) / problem.rows.count, 0
+    box = problem.box
+    assert box is not None
     value, gradient = problem.value_and_gradient(point)
     yield point, float(value), gradient
     while halvings < _MOST_HALVINGS:
-        trial = point if batches else point - rate * gradient
+        trial = point if batches else box.clip(point - rate * gradient)
         for at in rng.permutation(len(batches)):
             if step_size:
-                trial = trial - rate * batches[at].gradient(trial)
+                trial = box.clip(trial - rate * batches[at].gradient(trial))
             else:
                 here, there = batches[at].gradient(np.array([trial, point]))
                 trial = trial - rate * (here - there + gradient)

@@ -23,7 +23,7 @@ from bayeslin.objective.problem import Problem
 from bayeslin.solvers.gaussian.reduction import reduced
 from bayeslin.solvers.marginal.objective import Evaluation
 
-_CONVERGED_FALL = 1e-6  # A point stops once a step promises less.
+_CONVERGED_FALL = 1e-5  # A point stops once a step promises less.
 _SUFFICIENT_FALL, _SUFFICIENT_FLATTENING = 1e-4, 0.7  # The two conditions of Wolfe.
 _MOST_PASSES, _PASSES_A_PARAMETER = 1000, 100
 _NUDGE = 1e-3  # In standard errors. It moves a start off any kink, where no gradient points down.

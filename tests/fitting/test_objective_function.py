@@ -162,10 +162,32 @@ def test_on_separated_classes_the_weight_grows_as_the_log_of_the_steps():
         ("uniform", {"step_size": 0}, "step_size"),
         ("uniform", {"step_size": 1, "steps": 10**7}, "limit"),
         ("uniform", {"step_size": 1, "batch_size": 0}, "batch_size"),
-        ({"name": "gaussian", "lower": 0}, {"step_size": 1}, "bound"),
         ("l0", {"step_size": 1}, "l0"),
     ],
 )
 def test_a_descent_that_makes_no_sense_is_refused(prior, settings, words):
     with pytest.raises(bl.SpecError, match=words):
         plant(prior).objective().gradient_descent(**settings)
+
+
+def test_a_step_stops_on_a_bound_and_the_descent_still_reaches_the_map():
+    scaled = (PLANT - PLANT.mean()) / PLANT.std()
+    model = plant({"name": "gaussian", "lam": 1, "upper": 0.4}, data=scaled + 1)
+    trace = model.objective().gradient_descent(0.01, steps=1500)
+    assert trace.weights["air_flow"].max() == pytest.approx(0.4)
+    assert trace.weights.iloc[-1].tolist() == pytest.approx(model.map().coef.tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("counts", [[0, 1, 0, 7, 3, 12], [2, 3, 2, 3, 2, 3]])
+def test_a_dispersion_descends_to_its_mle_which_may_be_zero(counts):
+    model = bl.Model("y ~ 1", {"y": counts}, likelihood="negative-binomial", prior="uniform")
+    last, mle = model.objective().gradient_descent(0.05, steps=600).weights.iloc[-1], model.mle()
+    assert last.tolist() == pytest.approx([np.log(np.mean(counts)), mle.extras["dispersion"]], 1e-2)
+
+
+def test_a_traces_table_shows_labels_and_reads_nothing_into_a_columns_name():
+    data = {"p": [1, 2, 3], "g": list("aab"), "y": [-1, -2, -3]}
+    objective = bl.Model("y ~ p + g", data, likelihood=UNIT, prior="uniform").objective()
+    text = repr(objective.gradient_descent(0.01, steps=1))
+    assert "g: b" in text
+    assert "-0.1400" in text

@@ -115,3 +115,13 @@ def test_sampling_weights_are_not_updated():
     with pytest.raises(bl.SpecError, match="sampling"):
         coin(weighted, weights="w", weight_type="sampling").sample().update(weighted)
     assert heads(coin(weighted, weights="w").sample().update(weighted)) == pytest.approx(31 / 48)
+
+
+def test_a_coin_predicts_the_events_chance_and_a_flip_of_zero_or_one():
+    tails = coin(1 - FLIPS)
+    row = tails.sample(seed=1).predict(FLIPS[:1]).iloc[0]
+    assert row.tolist() == pytest.approx(
+        [1 / 3, *stats.beta.ppf([0.025, 0.975], 6, 12), 0, 1], 0.05
+    )
+    assert tails.mle().predict(FLIPS[:1]).notna().all(axis=None)
+    assert coin(FLIPS[:2]).mle().predict(FLIPS[:1])["mean"].tolist() == [1]

@@ -78,3 +78,14 @@ def test_a_posteriors_contours_are_its_probabilities():
         x0, x1 = contour.get_paths()[0].vertices.T
         chances = posterior.predict_proba({"x0": x0, "x1": x1}).iloc[:, column]
         assert chances.to_numpy() == pytest.approx(0.75, abs=0.01)
+
+
+def test_compared_curves_by_a_factor_have_a_short_key_and_one_band_each():
+    plant = bl.datasets.load("stackloss").assign(g=list("abc") * 7)
+    compared = bl.Model("stack_loss ~ air_flow + g", plant).compare(find_map=False, seed=1)
+    ax = compared.plot_predictions("air_flow", by="g", ax=Figure().subplots())
+    key = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert key == ["MLE", "MAP", "posterior, with interval", "g: a", "g: b", "g: c"]
+    *bands, dots = ax.collections
+    assert len(bands) == 3
+    assert len({len(path.vertices) for path in dots.get_paths()}) > 1

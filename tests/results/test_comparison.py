@@ -127,3 +127,30 @@ def test_the_effective_penalty_gives_the_same_fit_at_a_scale_of_one(likelihood, 
     textbook = bl.Model("stack_loss ~ .", PLANT, **fixed).map()
     assert textbook.coef.to_numpy() == pytest.approx(both.map.coef.to_numpy(), rel=2e-3)
     assert "effective" not in repr(textbook) + repr(both.mle)
+
+
+@pytest.mark.parametrize(
+    ("rare", "words"), [("z", "6 rows for g: z"), ("a", "6 rows at the reference level of g")]
+)
+def test_a_rare_level_in_a_large_table_is_named(rare, words):
+    data = {"g": ["m", "n"] * 300 + [rare] * 6, "y": [0, 1, 2] * 200 + [0, 0, 0, 0, 0, 1]}
+    assert f"With only {words}," in compared("y ~ g", data, likelihood="poisson").explanation
+
+
+def test_a_rare_class_is_named_and_separation_is_not_blamed_on_the_rows():
+    data = {"y": [0] * 500 + [1]}
+    assert (
+        "only 1 row in the class 1" in compared("y ~ 1", data, likelihood="bernoulli").explanation
+    )
+    apart = {"x": np.arange(40), "y": np.arange(40) > 19}
+    text = compared("y ~ x", apart, likelihood="bernoulli").explanation
+    assert "skewed" in text
+    assert "With only" not in text
+
+
+@pytest.mark.parametrize("likelihood", ["gaussian", {"name": "gaussian", "sigma": 1}, "poisson"])
+def test_an_exact_fit_prints_no_rounding_error_as_a_measure(likelihood):
+    data = {"x": [0.1, 0.1, 0.7, 0.7], "y": [3, 3, 11, 11]}
+    text = prose(bl.Model("y ~ x", data, likelihood=likelihood).mle())
+    assert "deviance 0." in text
+    assert not re.search(r"residual se \S+e-", text)

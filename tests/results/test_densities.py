@@ -147,3 +147,26 @@ def test_what_has_no_density_is_refused():
         drawn(bl.Model(FORMULA, PLANT), "airflow")
     with pytest.raises(bl.SpecError, match="lump"):
         drawn(bl.Model(FORMULA, PLANT, prior="l0"))
+
+
+GROUPED, NOISE = PLANT.assign(g=np.arange(21) // 3), {"name": "gaussian", "sigma": 3}
+
+
+def test_a_groups_sd_has_its_own_prior_and_the_profile_of_the_marginal_likelihood():
+    prior_on = {"sd_g": {"name": "gamma", "shape": 2, "rate": 0.5}}
+    model = bl.Model("stack_loss ~ (1 | g)", GROUPED, likelihood=NOISE, prior_on=prior_on)
+    x, prior, likelihood, *_ = drawn(model, "sd_g[Intercept]")
+    same(prior, stats.gamma.pdf(x, 2, scale=2), 1e-9)
+    means, variance = Y.reshape(7, 3).mean(axis=1), x**2 + 9 / 3
+    same(likelihood, unit_area(x, variance**-3.5 * np.exp(-3.5 * means.var() / variance)), 1e-2)
+
+
+def test_a_correlations_likelihood_falls_as_far_as_its_profile_interval_says():
+    rng, g = np.random.default_rng(0), np.arange(120) // 6
+    effects, t = rng.normal(size=(2, 20)), rng.normal(size=120)
+    data = {"y": effects[0, g] + effects[1, g] * t + rng.normal(size=120) / 2, "t": t, "g": g}
+    model, name = bl.Model("y ~ t + (t | g)", data), "corr_g[Intercept, t]"
+    x, _, likelihood, *_ = drawn(model, name)
+    limits = model.mle().profile_intervals().loc[name, ["lower", "upper"]].to_numpy(float)
+    fall = np.log(np.nanmax(likelihood) / np.interp(limits, x, likelihood))
+    assert fall == pytest.approx([stats.chi2.ppf(0.95, 1) / 2] * 2, abs=0.03)

@@ -117,21 +117,38 @@ def boundary(
     typical = {name: _typical(column) for name, column in frame.items() if column.notna().any()}
     xs, ys = np.meshgrid(*axes)
     grid = pd.DataFrame(typical | {across: xs.ravel(), down: ys.ravel()})
-    decided = classify(grid if info.formula else grid.to_numpy())
-    labels = pd.Index(list(dict.fromkeys([*info.classes, *decided.unique()])), object)
+    cells = np.arange(len(grid)).reshape(xs.shape)
+
+    def at(places: Array) -> Any:
+        some = grid.iloc[places.ravel()]
+        return some if info.formula else some.to_numpy()
+
+    decided = _refined(lambda places: np.asarray(classify(at(places)), object), cells)
+    labels = pd.Index(list(dict.fromkeys([*info.classes, *decided.ravel()])), object)
     truth = support.codes(table.response, info.classes)
     rows = pd.concat([frame[across], frame[down]], axis=1).reset_index(drop=True)
     rows.insert(2, info.response, truth, allow_duplicates=True)
-    codes = labels.get_indexer(decided.astype(object)).reshape(xs.shape)
+    codes = labels.get_indexer(decided.ravel()).reshape(xs.shape)
     shown = rows.sample(min(len(rows), _MOST_DRAWN), random_state=0)
     chances = []
     if predict_proba:
-        some = grid.iloc[np.arange(len(grid)).reshape(xs.shape)[::_STRIDE, ::_STRIDE].ravel()]
         x, y = (axis[::_STRIDE] for axis in axes)
-        found = np.asarray(predict_proba(some if info.formula else some.to_numpy()))
+        found = np.asarray(predict_proba(at(cells[::_STRIDE, ::_STRIDE])))
         chances = [pd.DataFrame(each.reshape(len(y), len(x)), y, x) for each in found.T]
     regions = pd.DataFrame(codes, axes[1], axes[0])
     return plots.boundary(regions, chances, shown, labels, info.heading, ax)
+
+
+def _refined(decide: Callable[[Array], Array], cells: Array) -> Array:
+    """Decide on a coarse grid, and then only within those squares whose corners disagree."""
+    coarse = cells[::_STRIDE, ::_STRIDE]
+    known = decide(coarse).reshape(coarse.shape)
+    sides = np.arange(_GRID) // _STRIDE, -(-np.arange(_GRID) // _STRIDE)
+    corners = np.array([known[np.ix_(down, across)] for down in sides for across in sides])
+    decided, mixed = corners[0], (corners != corners[0]).any(axis=0)
+    if mixed.any():
+        decided[mixed] = decide(cells[mixed])
+    return decided
 
 
 def _two_features(frame: pd.DataFrame, variables: list[str], features: Any) -> list[str]:

@@ -22,14 +22,14 @@ def draw(problem: Problem, count: int, rng: np.random.Generator) -> Array:
     require_memory(32.0 * count * problem.effect_count, f"{count:,} prior draws", "Ask for fewer.")
     values, covariances, effects = _values(problem.population, count, rng), [], []
     for prior in problem.priors:
-        root = _covariance_root(prior, count, rng)
+        root = covariance_root(prior, count, rng)
         covariances.append(root @ root.swapaxes(1, 2))
         standard = rng.standard_normal((count, prior.width, prior.levels))
         effects.append((root @ standard).reshape(count, -1))
     return problem.report(values, covariances, np.hstack(effects))
 
 
-def _covariance_root(prior: GroupPrior, count: int, rng: np.random.Generator) -> Array:
+def covariance_root(prior: GroupPrior, count: int, rng: np.random.Generator) -> Array:
     """Draw Λ, with an sd whose prior is flat held at 0. LKJ's partial correlations are betas."""
     sd = np.zeros((count, prior.width))
     for at, density in enumerate(prior.densities):

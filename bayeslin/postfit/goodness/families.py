@@ -24,6 +24,7 @@ def _negative_binomial(y: Observed, mean: Array, extras: Extras) -> Array:
     )
 
 
+_SATURATED = 1e-9  # The deviance of counts has no units, and below this it is rounding error.
 # Half of each row's deviance, at a dispersion of 1, as in McCullagh and Nelder (1989).
 _HALF_DEVIANCES: dict[str, Callable[[Observed, Array, Extras], Array]] = {
     "gaussian": lambda y, mean, _: y.precision * (y["y"] - mean) ** 2 / 2,
@@ -48,7 +49,8 @@ def deviance(likelihood: Likelihood, eta: Array, y: Observed, extras: Extras) ->
     if not has_residual_deviance(likelihood):
         return 2 * float(likelihood.loss(eta, y, extras)[0])
     halves = _HALF_DEVIANCES[likelihood.name](y, likelihood.mean(eta, y, extras), extras)
-    return 2 * float(y.total(halves)[0])
+    total = 2 * float(y.total(halves)[0])
+    return 0.0 if likelihood.discrete and total < _SATURATED else total
 
 
 def latent_variance(likelihood: Likelihood, y: Observed, extras: Extras) -> Any:

@@ -23,6 +23,7 @@ from bayeslin.postfit.predict.new_effects import added_covariance
 from bayeslin.postfit.predict.parameter_distribution import ParameterDistribution
 
 _ELEMENTS = 500_000  # Predictions that take a few milliseconds, and are made at one time.
+_EXACT = 1e-14  # Residuals that are this share of the response are rounding error.
 _FEWEST_DRAWS = 25  # With rows enough to leave so few, R² hardly varies among the draws.
 
 
@@ -209,6 +210,7 @@ def least_squares_measures(problem: Problem, vector: Array, count: float) -> dic
     columns, size = parameters.columns, parameters.coefs.stop
     rss, coef = r_factor(problem.rows, columns).rss, parameters.from_given @ vector[:size]
     left, level = rss(coef), np.zeros(size)
+    left *= left > _EXACT**2 * rss(level)
     if columns.intercept:  # The sum of squares is a parabola in the intercept.
         level[0] = coef[0]
         step = np.sqrt(rss(level) / problem.rows.count) * (np.arange(size) == 0)
