@@ -21,6 +21,7 @@ from bayeslin.samplers.target.normal import Normal
 
 _EFFECT_COST = 1500  # In multiplications, for each draw that is kept.
 _LEAST_EFFICIENCY = 0.06
+_VANISHED = 5.0  # The fall in its log at which the noise is as good as none.
 _STARTS = 32  # The states that the chains' first ones are chosen from.
 
 
@@ -55,9 +56,14 @@ class Collapsed:
         return len(self.first_guess.centre)
 
     @property
-    def sds(self) -> Array:
-        """Where the groups' sds lie in a point."""
-        return self.joint.scale_map.index - (self.joint.head_size - len(self))
+    def vanishing(self) -> dict[int, float]:
+        """Where the scales that may be nearly 0 lie in a point, and their coordinates there."""
+        problem, start = self.joint.multilevel, self.joint.head_size - len(self)
+        floors = dict.fromkeys((self.joint.scale_map.index - start).tolist(), 0.0)
+        at = problem.parameters.scale_position
+        if at is not None and problem.rows.count < 2 * problem.effect_count:
+            floors[at - start] = self.first_guess.centre[at - start] - _VANISHED
+        return floors
 
     def settle(self, normal: Normal) -> None:
         """Suit the integration to points from this normal. Only the density's constant changes."""

@@ -39,7 +39,7 @@ def fitted_proposal(target: Any, rng: np.random.Generator) -> tuple[Mixture, flo
     efficiency, single = by_moments(target, pilot, rng).best
     # The coefficients follow a dispersion or a share along a ridge that bends far from the mode.
     bent = target.joint.multilevel.parameters.bounded.any()
-    guards = _guards(single.normal, target.sds)
+    guards = _guards(single.normal, target.vanishing)
     if not guards and target.work < _MIXTURE_WORK and (efficiency < _GOOD or bent):
         guards = [Proposal(single.normal, target.skewed, *_WIDE_GUARD)]
     if not guards:
@@ -47,17 +47,18 @@ def fitted_proposal(target: Any, rng: np.random.Generator) -> tuple[Mixture, flo
     return _adapted(target, single, guards, rng)
 
 
-def _guards(normal: Normal, sds: Array) -> list[Proposal]:
-    """Return a proposal for each sd that reaches down to 0, if there are others to take its place.
+def _guards(normal: Normal, vanishing: dict[int, float]) -> list[Proposal]:
+    """Return a proposal for each scale that reaches down to 0, if others can take its place.
 
     Such a posterior can have a low, long shoulder, which a pilot about the peak would never see.
     """
     guards = []
-    for at in sds if len(sds) > 1 else ():
+    for at, floor in vanishing.items() if len(vanishing) > 1 else ():
         centre, sd = normal.centre.copy(), _GUARD_WIDTH * normal.sd
-        centre[at] /= 2
-        sd[at] = max(centre[at], 1)
-        guards.append(Proposal(Normal(centre, np.diag(sd)), sds[:0], df=4, share=_PART_DEFENCE))
+        centre[at] = (centre[at] + floor) / 2
+        sd[at] = max(centre[at] - floor, 1)
+        guard = Normal(centre, np.diag(sd))
+        guards.append(Proposal(guard, np.empty(0, int), df=4, share=_PART_DEFENCE))
     return guards
 
 
@@ -80,6 +81,8 @@ def _regressed(target: Any, normal: Normal, z: Array) -> tuple[Normal, float]:
     curvatures, axes = np.linalg.eigh(half + half.T)
     root = (axes / np.sqrt(curvatures.clip(*_CURVATURES))).T
     move = root @ fitted[len(rows) : -1]
+    # Along an axis with next to no curvature, the quadratic does not say how far to go.
+    move = np.where(curvatures < _CURVATURES[0], move.clip(-1, 1), move)
     change = np.hypot(np.linalg.norm(move), np.abs(np.log(curvatures.clip(*_CURVATURES))).max())
     return Normal(normal.at(move @ root), normal.stretch(root)), float(change)
 

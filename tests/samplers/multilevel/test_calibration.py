@@ -1,6 +1,7 @@
 """Simulation-based calibration: true values drawn from the prior rank evenly among the draws.
 
-The test is the quick form. Running this file gives the full one, at 200 replicates.
+The test is the quick form. Running this file gives the full one, at 200 replicates. It prints
+each design, its parameters, the least p-value times their number, and the fits that failed.
 """
 
 import numpy as np
@@ -64,5 +65,5 @@ if __name__ == "__main__":
         found = [ranks(design, seed) for seed in range(200)]
         table = pd.DataFrame(filter(None, found))
         least = min(stats.kstest(table[name], "uniform").pvalue for name in table)
-        row = [design, table.shape[1], f"{least:.2f}", found.count(None)]
+        row = [design, table.shape[1], f"{min(least * table.shape[1], 1):.2f}", found.count(None)]
         print("|", " | ".join(map(str, row)), "|", flush=True)  # noqa: T201

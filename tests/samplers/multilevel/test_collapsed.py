@@ -102,6 +102,22 @@ def test_few_crossed_levels_with_a_large_sd_pass_by_either_engine():
     agree(model.sample(seed=1), model.sample(seed=1, engine="hmc"))
 
 
+def test_the_noise_and_an_sd_that_only_add_up_share_their_posterior():
+    data = table().assign(own=range(120))
+    posterior = bl.Model("y ~ x + (1 | own)", data).sample(seed=1)
+    assert posterior.engine == "metropolis"
+    drawn = posterior.idata["posterior"]
+    angles = np.arctan2(drawn["sigma"], drawn["sd_own"]).to_numpy().ravel() / (np.pi / 2)
+    levels = [0.02, 0.25, 0.5, 0.75, 0.98]  # The weak priors leave the angle all but uniform.
+    assert np.quantile(angles, levels) == pytest.approx(levels, abs=0.04)
+
+
+def test_levels_of_one_class_each_need_no_hmc():
+    data = table().assign(hit=lambda d: d.g % 3 == 0)
+    model = bl.Model("hit ~ x + (1 | g)", data, likelihood="bernoulli")
+    assert model.sample(seed=1).engine == "metropolis"
+
+
 def test_naming_the_engine_where_it_cannot_run_gives_the_reason():
     model = bl.Model("hit ~ x + (1 | g) + (1 | h)", table(), likelihood="bernoulli")
     with pytest.raises(bl.SpecError, match="not the intercepts of one factor"):
