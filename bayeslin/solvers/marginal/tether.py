@@ -67,10 +67,13 @@ class Quantity:
         if self.pair:
             return (0, np.inf) if self.pair[1] == self.pair[2] else (-1, 1)
         parameters, box, used = self.problem.parameters, self.problem.box, self._weights != 0
-        if used.sum() > 1 or self.logged:
+        if used.sum() > 1 or not parameters.bounded[used].any():
             return -np.inf, np.inf
-        values = parameters.values(np.where(used, [box.lower, box.upper], 0).clip(-1e100, 1e100))
-        lower, upper = parameters.report(values)[:, self.entry]
+        origin = parameters.report(np.zeros(len(parameters)))[self.entry]
+        ((lower,), (upper,)) = (
+            origin
+            + self._weights[used] * parameters.values(np.array([box.lower, box.upper]))[:, used]
+        )
         return lower, upper
 
     def reported(self, value: float) -> float:
