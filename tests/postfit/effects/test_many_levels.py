@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from families import FAMILIES, simulate
 from scipy import special
 
 import bayeslin as bl
@@ -110,3 +111,16 @@ def test_a_posteriors_average_over_groups_is_that_of_quadrature(rows):
     for end, share in {"lower": 0.025, "upper": 0.975}.items():
         assert (abs(found[end] - np.quantile(truth, share, axis=0)) < 0.05 * found.sd).all()
     assert (abs(found.estimate - truth.mean(axis=0)) < 0.02 * found.sd).all()
+
+
+@pytest.mark.parametrize(
+    "family", ["poisson", "negative-binomial", "tweedie", "binomial", "zero-inflated-poisson"]
+)
+def test_a_mean_over_groups_is_the_mean_of_the_predictions_by_quadrature(family):
+    data = simulate(family, 120)[0].assign(g=lambda at: pd.qcut(at.x1, 8, labels=False))
+    fit = bl.Model("y ~ x0 + (1 | g)", data, likelihood=FAMILIES[family]).map()
+    rows = data.assign(x0=1.0)
+    chance = fit.predict_proba(rows, groups="new")[1] if family == "binomial" else None
+    truth = fit.predict(rows, level=None, groups="new")["mean"] if chance is None else chance
+    found = fit.effect("x0", values=[1.0]).to_frame()["estimate"].item()
+    assert found == pytest.approx(truth.mean(), rel=1e-6)
