@@ -80,6 +80,17 @@ class FirthProblem(Problem):
         return _root(self.rows.fold(whitened)) @ root
 
     @cached_property
+    def term_designs(self) -> Array:
+        """Every d in theta, as (terms · rows, parameters). The rows must be in memory."""
+        return self._terms._designs(self.rows.collect("Jeffreys' prior")) * self.parameters.unit
+
+    def term_weights(self, theta: Array) -> Array:
+        """Return the weight in I of each of `term_designs`."""
+        return self._terms._at(theta * self.parameters.unit, self.rows.collect("Jeffreys' prior"))[
+            1
+        ]
+
+    @cached_property
     def _terms(self) -> "_Terms":
         return _Terms(self.parameters, self.likelihood.information())
 

@@ -12,8 +12,11 @@ import numpy as np
 
 from bayeslin._utils.arrays import Array
 from bayeslin._utils.threads import parallel_map
+from bayeslin.data.design.rows import Rows
+from bayeslin.objective.firth import FirthProblem
 from bayeslin.samplers import running
 from bayeslin.samplers.base import Draws, Request, Sampler
+from bayeslin.samplers.pivots import pivot
 from bayeslin.samplers.target.density import Target
 from bayeslin.samplers.target.normal import Normal
 
@@ -194,6 +197,7 @@ class Chains(Trajectories):
         self.gradient = np.where(moved[:, None], gradient, self.gradient)
         self.log_density = np.where(moved, log_density, self.log_density)
         if self._cones:
+            self._pivot()
             self._rescale()
         if self._jumping:
             self._jump()
@@ -201,6 +205,13 @@ class Chains(Trajectories):
 
     def warm_up_record(self) -> running.Record:
         return {"gradient": self.gradient}
+
+    def _pivot(self) -> None:
+        """Under Jeffreys' prior, move along the cone's spikes. The caller renews the gradient."""
+        problem = self.target.problem
+        if isinstance(problem, FirthProblem) and isinstance(problem.rows, Rows):
+            self.points = pivot(problem, self.points, self.rng)
+            self.log_density = self.target.log_density(self.points)
 
     def _rescale(self) -> None:
         """Take Metropolis steps along each chain's ray, where leapfrog steps would crawl."""

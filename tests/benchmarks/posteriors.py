@@ -88,7 +88,9 @@ def measure(family, prior, make, target, work):
     rate, note = smallest_ess(posterior._draws.reported) / seconds, posterior.engine
     if len(data) >= MANY_ROWS:
         rates = {"NumPyro": shortened_rate(family, prior, data)}
-        return Row(work, rate, rates, "ESS/s", target, f"{note}; peer scaled from 2 × 500 draws")
+        return Row(
+            work, rate, rates, "ESS/s", target, f"{note}; peer scaled from 2 × 500 draws", seconds
+        )
     # Bambi's cost grows fastest with the size of the data, where NumPyro is several times quicker.
     with_bambi = family in BAMBI_FAMILIES and prior in ("gaussian", "laplace") and data.size < 1e5
     peers = {name: peer for name, peer in PEERS.items() if with_bambi or peer is not by_bambi}

@@ -1,5 +1,7 @@
 """Separated classes under priors that let the posterior fan out: a learnt scale, and Jeffreys'."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from scipy import special, stats
 import bayeslin as bl
 from bayeslin._utils.threads import computing
 from bayeslin.samplers import hmc
+from bayeslin.samplers.pivots import draw_sets
 from bayeslin.samplers.target.density import Target
 
 X = np.array([-2, -1.3, -0.6, -0.1, 0.1, 0.8, 1.1, 2])
@@ -64,3 +67,12 @@ def test_the_slope_matches_quadrature(prior, monkeypatch):
         np.quantile(draws, levels), slope[:, 0], mass.sum(axis=1).cumsum() / mass.sum()
     )
     np.testing.assert_allclose(below, levels, atol=0.035)
+
+
+def test_sets_are_drawn_in_proportion_to_their_squared_determinants():
+    rng, sets = np.random.default_rng(0), list(combinations(range(5), 3))
+    matrix = rng.normal(size=(5, 3))
+    drawn = np.sort(draw_sets(np.tile(matrix, (20_000, 1, 1)), rng))
+    shares = np.mean((drawn[:, None] == sets).all(axis=-1), axis=0)
+    expected = np.linalg.det(matrix[sets, :]) ** 2 / np.linalg.det(matrix.T @ matrix)
+    np.testing.assert_allclose(shares, expected, atol=0.012)
