@@ -287,8 +287,9 @@ class LinkedOutcome(Outcome):
         at, likelihood = self.info.predictor, self.info.likelihood
         eta = at.eta(kept, rows)
         new = NewEffects() if self.is_linear else at.new_effects(vectors, rows.roles)
-        # Where a coefficient's exponential is a ratio of means, the mean is exp(eta).
-        logged = self.info.predicts is Predicts.MEAN and likelihood.ratio and not self.classes
+        # A mean that has ratios is exp(eta), unless trials bound it: its ratios are then of odds.
+        bounded = "trials" in likelihood.unmodelled.role_fields
+        logged = self.info.predicts is Predicts.MEAN and likelihood.ratio and not bounded
         if new.covariance is None:
             yield eta[:, None], rows, weights
         elif logged or self.info.predicts in (Predicts.SCALED_MEAN, Predicts.RELATIVE_HAZARD):

@@ -114,7 +114,16 @@ def test_a_posteriors_average_over_groups_is_that_of_quadrature(rows):
 
 
 @pytest.mark.parametrize(
-    "family", ["poisson", "negative-binomial", "tweedie", "binomial", "zero-inflated-poisson"]
+    "family",
+    [
+        "poisson",
+        "negative-binomial",
+        "tweedie",
+        "binomial",
+        "beta-binomial",
+        "zero-inflated-poisson",
+        "inverse-gaussian",
+    ],
 )
 def test_a_mean_over_groups_is_the_mean_of_the_predictions_by_quadrature(family):
     data = simulate(family, 120)[0].assign(g=lambda at: pd.qcut(at.x1, 8, labels=False))
