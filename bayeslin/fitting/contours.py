@@ -149,6 +149,8 @@ def _window(profile: Profile, shown: Array, marks: Mapping[str, Array]) -> Array
 def _layer(function: Callable[[Array], Array], ends: Array, side: int, mode: Array | None) -> Layer:
     """Evaluate a function of (points, 2) targets on a grid, and at the MAP."""
     x, y = np.linspace(ends[0], ends[1], side).T
+    for axis, at in zip((x, y), () if mode is None else mode, strict=False):
+        axis[np.abs(axis - at).argmin()] = at  # The MAP may lie on a kink or on a bound.
     targets = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
     values = function(targets if mode is None else np.vstack([targets, mode]))
     heights = np.ma.masked_invalid(values[: len(targets)].reshape(side, side))

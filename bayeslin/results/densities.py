@@ -146,7 +146,7 @@ def _of_covariance(
     curves = [_covariance_prior(prior, row, column, ends), Curve("likelihood: none to draw"), after]
     ranges = _ranges(curves, [_span(marks), ends[np.isfinite(ends)]], ends)
     if mle and isinstance(mle._solution, MarginalSolution):
-        knots = _grid(ranges, _PROFILE_POINTS)
+        knots = _grid(ranges, _POINTS)
         loss = TetheredProfile(mle._solution.at, entry).minima(knots)
         curves[1] = Curve("likelihood, profile", _relative(knots, loss))
     return _table(curves, ranges)
@@ -168,7 +168,7 @@ def _covariance_prior(prior: GroupPrior, row: int, column: int, ends: Array) -> 
             logs = density.log_constant(True) - density.penalty(unit * x[:, None])
             return unit * np.exp(logs[:, 0]) * (low <= unit * x) * (unit * x <= high)
 
-    return Curve("prior", height, np.quantile(draws, _PRIOR_TAILS))
+    return Curve("prior", height)
 
 
 def _require_densities(posterior: Posterior) -> Problem:

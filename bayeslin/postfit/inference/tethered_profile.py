@@ -11,7 +11,8 @@ from bayeslin.solvers.marginal.descent import descend
 from bayeslin.solvers.marginal.objective import Evaluation
 from bayeslin.solvers.marginal.tether import Quantity, Tether
 
-_POINTS = 16  # On each side of the estimate. The profile is interpolated between them.
+# The shares of the way to each end at which the profile is found. They crowd about its peak.
+_SHARES = np.linspace(0, 1, 21) ** 2
 _SLACK = 0.3  # The tether's sd, as a share of the step between two points.
 _TOLERANCE = 1e-4  # Of each minimum, as a squared distance in standard errors.
 _NUDGE = 0.1  # In standard errors. At an sd of 0 every gradient vanishes.
@@ -26,7 +27,7 @@ class TetheredProfile:
     entry: int
 
     def minima(self, targets: Array) -> Array:
-        """Return the least loss at each target, or inf beyond the points that were reached."""
+        """Return the least loss at each target, which is held level beyond the points reached."""
         at, problem = self.at, self.at.objective.problem
         quantity = Quantity(problem, self.entry)
         power = 2 if quantity.ends[0] == 0 else 1  # An sd is tethered by its variance.
@@ -37,7 +38,7 @@ class TetheredProfile:
         found = {estimate: at.value} if np.isfinite(estimate) else {}
         origin = np.nan_to_num(estimate)
         for end in (targets.min(), targets.max()):
-            centres, last = np.linspace(origin, end, _POINTS + 1) ** power, at
+            centres, last = (origin + _SHARES * (end - origin)) ** power, at
             for centre, step in zip(centres[1:], np.abs(np.diff(centres)), strict=True):
                 if np.isclose(end, origin) or last.loss > at.loss + _HOPELESS:
                     break
@@ -46,5 +47,4 @@ class TetheredProfile:
                 last = tether.on(descend(tether.on(start), _TOLERANCE).at)
                 found[quantity.reported(last.reading.value)] = last.height
         reached, losses = np.array(sorted(found.items())).T
-        between = scipy.interpolate.PchipInterpolator(reached, losses, extrapolate=False)
-        return np.nan_to_num(between(targets), nan=np.inf)
+        return scipy.interpolate.PchipInterpolator(reached, losses)(targets.clip(*reached[[0, -1]]))
