@@ -11,7 +11,7 @@ from bayeslin.postfit.checks import pareto
 
 NO_MEAN = (
     "A mean is left out where the posterior's tail is too heavy to have one. Its interval stands. "
-    "The default prior has lighter tails."
+    "A tighter Gaussian prior gives lighter tails."
 )
 
 DOMINANT = 40  # A draw this many times the average size holds a hundredth of the sum of 4,000.
