@@ -4,7 +4,7 @@ import numpy as np
 
 from bayeslin.data.design.rows import Rows
 from bayeslin.samplers import running
-from bayeslin.samplers.base import Draws, Request, Sampler
+from bayeslin.samplers.base import DeclinedError, Draws, Request, Sampler
 from bayeslin.samplers.target.density import Target
 from bayeslin.samplers.wide.chains import GaussianChains
 from bayeslin.samplers.wide.latent import mixtures
@@ -33,6 +33,11 @@ def unsupported_reason(target: Target) -> str | None:
 def run(target: Target, request: Request) -> Draws:
     """Warm up and sample."""
     if len(target) > len(target.problem):
+        # A class or a rank says little of a row's predictor. Other responses can pin large
+        # coefficients, which the partly centred coordinates of `hmc` suit far better.
+        likelihood = target.problem.likelihood
+        if likelihood.independent_rows and not likelihood.classes and not request.force:
+            raise DeclinedError("the rows may pin coefficients that it would leave non-centred")
         count = running.chain_count(request, np.clip(_CHAIN_COLUMNS / len(target), *_CHAINS))
         return LocalScaleChains(target, count, request.rng).sample(request, "Non-centred HMC")
     predictors = len(target.problem.rows) * np.prod(target.problem.likelihood.predictor_shape)

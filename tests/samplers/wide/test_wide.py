@@ -10,7 +10,9 @@ from scipy import sparse, special, stats
 import bayeslin as bl
 from bayeslin._utils.threads import computing
 from bayeslin.data.design.matrix import Design
+from bayeslin.samplers.base import DeclinedError, Request
 from bayeslin.samplers.target.density import Target
+from bayeslin.samplers.wide.engine import WIDE
 from bayeslin.samplers.wide.latent import LatentModel, mixtures
 from bayeslin.samplers.wide.reference import Reference
 from bayeslin.samplers.wide.sites import Sites
@@ -156,3 +158,10 @@ def test_a_proper_posterior_is_found_where_an_extra_runs_off_at_the_mode():
     model = families.model_of("gamma", families.simulate("gamma", 6, 12)[0])
     with computing():
         assert Target(model._stages.for_posterior.problem).mode is None
+
+
+def test_a_horseshoe_on_counts_is_left_to_partly_centred_chains():
+    data = families.simulate("poisson", 10, 24)[0]
+    problem = families.model_of("poisson", data, prior="horseshoe")._stages.for_posterior.problem
+    with computing(), pytest.raises(DeclinedError, match="pin"):
+        WIDE.run(Target(problem), Request(1000, 4, np.random.default_rng(0)))
