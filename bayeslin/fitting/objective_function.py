@@ -222,7 +222,7 @@ class Objective(Shown):
         problem, rng = self._stage.problem, generator(seed)
         rows = len(problem.rows)
         batches = 1 if batch_size is None else ceil(rows / check_count("batch_size", batch_size))
-        _require_descent(self._reported, check_count("steps", steps), batches)
+        _require_descent(problem, check_count("steps", steps), batches)
         first = self._origin if start is None else self._points(start)
         if first.ndim != 1 or not np.isfinite(self(first)):
             raise SpecError("Give 'start' as one point at which the objective is finite.")
@@ -237,8 +237,7 @@ class Objective(Shown):
         """The point with every coefficient at 0, and the extras of the model with no features."""
         parameters = self._stage.problem.parameters
         values = np.where(parameters.coefficients, 0, parameters.values(self._stage.problem.start))
-        point = parameters.report(values)
-        return self._reported.box.clip(point) if self._reported.box else point
+        return self._reported.box.clip(parameters.report(values))
 
     @property
     def _minimum(self) -> float | str:
@@ -323,11 +322,9 @@ def _require_function(problem: Problem) -> None:
         )
 
 
-def _require_descent(reported: ReportedProblem, steps: int, batches: int) -> None:
+def _require_descent(problem: Problem, steps: int, batches: int) -> None:
     """Refuse what plain gradient descent would get wrong, or would take too long over."""
-    problem = reported.problem
     reasons = {
-        "a bound is on a sum of the weights, so no one weight stops at it": reported.box is None,
         "the 'l0' penalty has no gradient": problem.penalty.selected.any(),
         "the objective is no sum over rows to take batches of. Leave out batch_size": batches > 1
         and (problem.penalty.joint or not problem.likelihood.independent_rows),

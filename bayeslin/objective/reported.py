@@ -75,15 +75,13 @@ class ReportedProblem:
         return np.where(np.abs(inside - theta) < _ROUNDING, inside, theta)
 
     @cached_property
-    def box(self) -> Box | None:
-        """The bounds on the reported vector, or None if one is on a sum of its entries."""
+    def box(self) -> Box:
+        """The bounds on the reported vector, where each bounded value is one entry."""
         problem, size = self.problem, len(self.basis)
         box = Box.everywhere(size)
         ends = problem.parameters.values(np.array([problem.box.lower, problem.box.upper]))
         for at in np.flatnonzero(problem.box.bounded):
-            if len(entries := np.flatnonzero(self.basis[:, at])) != 1:
-                return None
-            (entry,) = entries
+            entry = np.abs(self.basis[:, at]).argmax()
             limits = (ends[:, at] - self.origin[at]) / self.basis[entry, at]
             box.lower[entry], box.upper[entry] = np.sort(limits)
         return box

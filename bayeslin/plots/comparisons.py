@@ -75,7 +75,8 @@ def _two_keys(estimators: list[str], names: list[str], key: str, discrete: bool)
         handles[name + banded] = Line2D([], [], color=canvas.colour(canvas.ESTIMATORS[name]), lw=4)
     for place, name in enumerate(names):
         style = canvas.points(place) | ({} if discrete else canvas.line(place))
-        handles[f"{key}: {name}"] = Line2D([], [], ms=4, **style | {"color": canvas.GREY})
+        style["color"] = canvas.GREY
+        handles[f"{key}: {name}"] = Line2D([], [], ms=4, **style)
     return handles
 
 

@@ -61,7 +61,6 @@ def iterates(
     batches = _batches(problem, batch_count, rng) if batch_count > 1 else []
     rate, halvings = step_size or (_FIRST_BATCH_RATE if batches else 1) / problem.rows.count, 0
     box = problem.box
-    assert box is not None
     value, gradient = problem.value_and_gradient(point)
     yield point, float(value), gradient
     while halvings < _MOST_HALVINGS:

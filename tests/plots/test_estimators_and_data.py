@@ -89,3 +89,14 @@ def test_compared_curves_by_a_factor_have_a_short_key_and_one_band_each():
     *bands, dots = ax.collections
     assert len(bands) == 3
     assert len({len(path.vertices) for path in dots.get_paths()}) > 1
+
+
+def test_a_boundary_refined_near_its_edges_is_the_decision_at_every_point(monkeypatch):
+    rows = PLANT.assign(high=PLANT["stack_loss"] > 14)
+    fit = bl.Model("high ~ air_flow * water_temp", rows, likelihood="bernoulli").map()
+    monkeypatch.setattr("bayeslin.plots.boundary", lambda regions, *_: regions)
+    regions = fit.plot_boundary(rows)
+    across, down = np.meshgrid(regions.columns, regions.index)
+    decided = fit.classify({"air_flow": across.ravel(), "water_temp": down.ravel()})
+    assert 0 < decided.mean() < 1
+    assert regions.to_numpy().ravel().tolist() == decided.astype(int).tolist()
