@@ -11,6 +11,7 @@ from bayeslin._utils.arrays import Array
 from bayeslin.objective.multilevel.covariance import GroupPrior
 
 _STEP = 1e-4  # Of finite differences, relative to the coordinates' size.
+_LONGEST_TURN = np.pi / 2  # This takes a correlation from 0 to ±1.
 
 
 class Derivatives(NamedTuple):
@@ -43,6 +44,10 @@ class SymmetricRoot:
         """The row and the column that each coordinate has in the root."""
         diagonal, (rows, columns) = np.arange(self.prior.width), self.prior.pairs
         return np.concatenate([diagonal, rows]), np.concatenate([diagonal, columns])
+
+    def longest_steps(self, z: Array, noise: float) -> Array:
+        """Return how far each coordinate may move at once, given a level's sampling variance."""
+        return np.full(len(z), np.abs(z).max() + np.sqrt(noise))
 
     def root(self, z: Array) -> Array:
         """Return a root of Σ at a batch of coordinates."""
@@ -88,6 +93,10 @@ class ScalesAndAngles(SymmetricRoot):
 
     def _parts(self, z: Array) -> tuple[Array, Array]:
         return z[..., : self.prior.width] ** 2, np.sin(z[..., self.prior.width :])
+
+    def longest_steps(self, z: Array, noise: float) -> Array:
+        of_sds = super().longest_steps(z[: self.prior.width], noise)
+        return np.concatenate([of_sds, np.full(len(z) - len(of_sds), _LONGEST_TURN)])
 
     def root(self, z: Array) -> Array:
         return self.prior.root(*self._parts(z))

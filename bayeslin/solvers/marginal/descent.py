@@ -22,6 +22,9 @@ _LEAST_GAIN = 1e-7  # A smaller fall in the objective may be rounding.
 _QUASI_STEPS, _MOST_STEPS, _MOST_HALVINGS = 15, 100, 25
 # A search ends after so many steps in a row that go only this share of their way, for little gain.
 _MOST_STALLS, _STALLED_SHARE = 3, 1e-2
+# A late step of over this distance that is cut to this share shows that the information is far off.
+_FAR, _POOR_SHARE = 1.0, 0.05
+_WILD = 2.0  # A covariance's coordinate is damped if it would go this many times too far.
 _LONGEST_LOG_STEP = 2.0
 _DIFFERENCE_STEP = 1e-4  # In standard errors, for the exact Hessian.
 # A variance counts as near zero, and as zero, below these shares of a level's sampling variance.
@@ -112,6 +115,14 @@ def quasi_newton(
         if not factor.definite and not exact:
             correction[...] = 0
             factor = positive_definite(at.curvature.hessian[among])
+        elif not factor.definite:  # The later steps keep what the exact Hessian has shown.
+            correction[among] = factor.matrix - at.curvature.hessian[among]
+        wild = np.abs(factor.solve(gradient[free])) > _WILD * (longest := _longest_steps(at)[free])
+        if (wild := wild & (free >= len(parameters))).any():
+            # A coordinate with no curvature, as a sine has halfway, would cut every step short.
+            factor = positive_definite(
+                factor.matrix + np.diag(wild * np.abs(gradient[free]) / longest)
+            )
         target = at.point.copy()
         target[free] = subproblem.minimum(
             factor, gradient[free], at.point[free], l1[free], box[free]
@@ -125,10 +136,11 @@ def quasi_newton(
                 break
             failed = True
             continue
-        short = (
-            factor.quadratic_form((reached.point - at.point)[free]) < _STALLED_SHARE**2 * distance
-        )
-        failed, stalls = False, (stalls + 1) * (short and at.value - reached.value < _STALLED_SHARE)
+        share = np.sqrt(factor.quadratic_form((reached.point - at.point)[free]) / distance)
+        gain = at.value - reached.value
+        stalls = (stalls + 1) * (share < _STALLED_SHARE and gain < _STALLED_SHARE)
+        poor = share < _POOR_SHARE and distance > _FAR and taken >= _QUASI_STEPS
+        failed = poor or stalls == _MOST_STALLS - 1
         if stalls == _MOST_STALLS:
             break
         # The symmetric rank-one update makes the model match the change in the gradient.
@@ -145,13 +157,18 @@ def quasi_newton(
     return Descent(at, distance)
 
 
+def _longest_steps(at: Evaluation) -> Array:
+    """Return how far each entry of the point may move at once."""
+    parts = zip(at.objective.coordinates, at.mode.sampling_variances, strict=True)
+    own = np.where(at.objective.problem.parameters.logged, _LONGEST_LOG_STEP, np.inf)
+    return np.concatenate(
+        [own, *(of.longest_steps(at.point[span], noise) for (of, span), noise in parts)]
+    )
+
+
 def _line_search(at: Evaluation, step: Array, distance: float) -> Evaluation | None:
     """Return the first of ever shorter steps that lowers the objective."""
-    parameters = at.objective.problem.parameters
-    longest = np.full(len(step), np.inf)
-    longest[: len(parameters)][parameters.logged] = _LONGEST_LOG_STEP
-    for (_, span), noise in zip(at.objective.coordinates, at.mode.sampling_variances, strict=True):
-        longest[span] = np.abs(at.point[span]).max() + np.sqrt(noise)
+    longest = _longest_steps(at)
     length = min(1.0, float((longest / np.abs(step)).min()))
     rounding = 1e-12 * abs(at.value) + 1e-9 + 10 * at.objective.order_error
     for _ in range(_MOST_HALVINGS if distance > _ROUNDING_LEVEL else 1):

@@ -73,3 +73,13 @@ def test_the_profile_of_an_sd_that_is_estimated_as_zero_has_its_closed_form():
 
     upper = optimize.brentq(lambda sd: deviance(sd) - deviance(0) - stats.chi2.ppf(0.95, 1), 0, 5)
     assert fit.profile_intervals().iloc[-1].to_numpy() == pytest.approx([0, upper], rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_map_is_found_where_both_sds_vanish_and_their_correlation_means_nothing(seed):
+    data = grouped(seed)
+    data["y"] = np.random.default_rng(seed).binomial(8, 0.5, len(data))  # Tighter than Poisson's.
+    fit = bl.Model("y ~ x + (x | g)", data, likelihood="poisson").map()
+    plain = bl.Model("y ~ x", data, likelihood="poisson").map()
+    assert (fit.groups["g"].sd < 1e-3).all()
+    assert fit.coef.to_numpy() == pytest.approx(plain.coef.to_numpy(), abs=1e-4)
