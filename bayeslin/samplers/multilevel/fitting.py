@@ -91,18 +91,17 @@ def fitted_target(
     shares[shares < LEAST_SHARE] = 0
     shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1)
     powers = np.full(len(centre), 2.0)
-    if (at := _noise_position(problem)) is not None:
-        powers[at], share = _noise_growth(problem, population, centre, ws.mean(axis=0))
-        shares[:, at] = share * (1 - shares.sum(axis=1))
+    if (noise := _noise_position(problem)) is not None:
+        powers[noise], share = _noise_growth(problem, population, centre, ws.mean(axis=0))
+        shares[:, noise] = share * (1 - shares.sum(axis=1))
         if problem.rows.count <= _FEW_ROWS:
             noisier = covariance(eliminated(centre, _GROWTH**2)[1])
-            growth[at] = share * (noisier - before) / (_GROWTH**2 - 1)
+            growth[noise] = share * (noisier - before) / (_GROWTH**2 - 1)
     stretch = Stretch.fitted(centre, powers, _linear_coordinates(problem), before, growth)
-    if (at := parameters.scale_position) is not None:
+    if (noise := parameters.scale_position) is not None:
         # The quadratics hold at the noise's mean precision over the points.
-        centre[at] = np.log(
-            np.mean(ws[:, problem.effect_count + at] ** -2) ** -0.5 / parameters.unit[at]
-        )
+        precision = np.mean(ws[:, problem.effect_count + noise] ** -2)
+        centre[noise] = np.log(precision**-0.5 / parameters.unit[noise])
     dilutions = [
         Variances(at, centre[at], powers[at], own[at, None])
         for own in shares

@@ -103,9 +103,6 @@ class GaussianChains(hmc.Trajectories):
             self._refit(w[:, lag:].reshape(-1, *w.shape[2:]))
             if window < _FEWEST_WINDOWS:
                 continue
-            if self._heavy and not len(self._swaps.directions):
-                typical = np.median(self.reference.variance, axis=0)
-                self._swaps = Swaps.fitted(self.model.matrix, typical, w)
             slow = np.concatenate([self.A.matvec(apart).reshape(*w.shape[:2], -1), scales], axis=-1)
             if hmc.autocorrelations(slow, lag).max() < _SETTLED_AUTOCORRELATION:
                 break
