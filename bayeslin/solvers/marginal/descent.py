@@ -138,7 +138,7 @@ def quasi_newton(
             continue
         share = np.sqrt(factor.quadratic_form((reached.point - at.point)[free]) / distance)
         gain = at.value - reached.value
-        stalls = (stalls + 1) * (share < _STALLED_SHARE and gain < _STALLED_SHARE)
+        stalls = stalls + 1 if share < _STALLED_SHARE and gain < _STALLED_SHARE else 0
         poor = share < _POOR_SHARE and distance > _FAR and taken >= _QUASI_STEPS
         failed = poor or stalls == _MOST_STALLS - 1
         if stalls == _MOST_STALLS:

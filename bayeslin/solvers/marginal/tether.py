@@ -43,7 +43,8 @@ class Quantity:
             if 0 <= at < prior.width:
                 return which, at, at
             if 0 <= at - prior.width < prior.reported_sizes[1]:
-                return which, *divmod(at - prior.width, prior.width)
+                row, column = divmod(at - prior.width, prior.width)
+                return which, row, column
         return None
 
     @cached_property
@@ -114,8 +115,9 @@ class Tether(NamedTuple):
 
     def on(self, at: Evaluation) -> "Tethered":
         """Return the same point under this tether alone."""
-        objective = _TetheredObjective(**_fields(at.objective, MarginalObjective), tether=self)
-        return Tethered(**_fields(at, Evaluation) | {"objective": objective})
+        kept = {item.name: getattr(at.objective, item.name) for item in fields(MarginalObjective)}
+        objective = _TetheredObjective(**kept, tether=self)
+        return Tethered(objective, at.point, at.values, at.covariances, at.mode)
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +168,3 @@ class Tethered(Evaluation):
         own, tether = super().curvature, self.objective.tether
         gradient = self.reading.gradient(self) / tether.sd
         return replace(own, hessian=own.hessian + np.outer(gradient, gradient) + tether.correction)
-
-
-def _fields(instance: Any, kind: type) -> dict[str, Any]:
-    return {item.name: getattr(instance, item.name) for item in fields(kind)}
