@@ -124,6 +124,8 @@ def _limit(estimate: Tethered, way: Array, side: int, cutoff: float) -> float:
             way = (at.point - before.point) / advance
         rise = max(at.height - estimate.height, _TOLERANCE)
         root, gap = np.sqrt(2 * rise), room - distance
+        if rise < _ROUGH and distance > 0:  # So slight a pull is mostly the search's own error.
+            slope = min(slope, 2 * rise / distance)
         at_end = gap < _NEGLIGIBLE * room and slope * gap < _NEGLIGIBLE and root < cutoff
         if at_end or (quantity.logged and root < cutoff and distance > _UNBOUNDED):
             return end
