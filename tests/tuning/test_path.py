@@ -10,7 +10,7 @@ from bayeslin.likelihoods import Likelihood
 
 @pytest.mark.parametrize("family", Likelihood.registry)
 def test_the_path_starts_where_everything_is_just_zero_and_holds_the_maps(family):
-    model = model_of(family, simulate(family, rows=80)[0], prior="laplace")
+    model = model_of(family, simulate(family, rows=80, seed=1)[0], prior="laplace")
     path = model.path(n=4)
     slopes = path.coef.filter(like="x")
     assert not slopes.iloc[0].any()

@@ -2,8 +2,8 @@
 
 A level's own effects follow its rows closely, so reweighting their draws cannot leave the rows out.
 Once they are integrated out, the weights are as tame as those of a row in a plain model (Merkle,
-Furr and Rabe-Hesketh, 2019). The integral is adaptive: one Newton step from the drawn effects
-centres and scales the nodes. It is exact under Gaussian noise.
+Furr and Rabe-Hesketh, 2019). The integral is adaptive: Newton's steps from the drawn effects
+centre and scale the nodes. It is exact under Gaussian noise.
 """
 
 from dataclasses import dataclass
@@ -26,6 +26,7 @@ _ELEMENTS = 1 << 16  # Of a temporary, so that it stays in the cache.
 # 2 sinh(t / 2) sds, since a level with no events has one tail as long as the prior's.
 _LATTICES = {1: (0.5, 5.0), 2: (0.7, 4.3)}
 _SOBOL_NODES = 256  # For more effects. They give a log likelihood to about 0.01.
+_NEWTON_STEPS = 2
 _LEAST_MOVE = 1e-6  # Of a predictor, over which its curvature is measured.
 
 
@@ -108,20 +109,24 @@ class HeldOutLevel:
         def score(eta: Array) -> Array:
             return y.weigh(likelihood.score(eta, y, extras)["eta"]).reshape(-1, *reach.shape)
 
-        # A secant over the predictor's own spread gives a curvature even to a loss with kinks.
-        gradient, hessian = score(anchor), np.zeros_like(root)
-        for k, axis in enumerate(np.eye(len(reach))):
-            move = (axis[:, None] * reach[k]).reshape(anchor.shape[1:])
-            curvature = (score(anchor - move) - score(anchor + move)) / (2 * reach[k])
-            if likelihood.piecewise_linear:  # One draw's secants may all miss the kinks.
-                curvature[:] = curvature.mean(axis=0)
-            curvature = curvature if len(reach) > 1 else curvature.clip(0)
-            gradient += curvature * (anchor - rest).reshape(gradient.shape)[:, k, None]
-            hessian += np.einsum("sln,lnq->sqn", curvature, design) @ design[k]
-        values, axes = np.linalg.eigh(root @ hessian @ root)
-        precision = 1 + values.clip(0)
-        to_effects = root @ axes
-        centre = np.einsum("sq,sqr->sr", gradient.reshape(len(root), -1) @ flat, to_effects)
+        for _ in range(1 if likelihood.quadratic else _NEWTON_STEPS):
+            # A secant over the predictor's own spread gives a curvature even to a loss with kinks.
+            gradient, hessian = score(anchor), np.zeros_like(root)
+            for k, axis in enumerate(np.eye(len(reach))):
+                move = (axis[:, None] * reach[k]).reshape(anchor.shape[1:])
+                curvature = (score(anchor - move) - score(anchor + move)) / (2 * reach[k])
+                if likelihood.piecewise_linear:  # One draw's secants may all miss the kinks.
+                    curvature[:] = curvature.mean(axis=0)
+                curvature = curvature if len(reach) > 1 else curvature.clip(0)
+                gradient += curvature * (anchor - rest).reshape(gradient.shape)[:, k, None]
+                hessian += np.einsum("sln,lnq->sqn", curvature, design) @ design[k]
+            values, axes = np.linalg.eigh(root @ hessian @ root)
+            precision = 1 + values.clip(0)
+            to_effects = root @ axes
+            centre = np.einsum("sq,sqr->sr", gradient.reshape(len(root), -1) @ flat, to_effects)
+            mode = np.einsum("sqr,sr->sq", to_effects, centre / precision) @ flat.T
+            # A whole step from far out on a flat tail would overshoot the peak.
+            anchor = (anchor + rest + mode.reshape(rest.shape)) / 2
         terms = []
         for node in (rule := _rule(len(entries), likelihood.quadratic))[0]:
             b = centre / precision + node / np.sqrt(precision)

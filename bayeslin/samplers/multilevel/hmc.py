@@ -15,8 +15,8 @@ from bayeslin.samplers.multilevel.target import JointTarget
 from bayeslin.samplers.target.normal import Normal
 
 _MOST_DENSE = 150  # A smaller factor's effects join the dense part of the metric up to this size.
-_CHAINS, _GRADIENT_ROWS = (16, 64), 6e5  # As many chains as score this many rows at each step.
-_THREADED_ROWS = 1e5
+_CHAINS, _GRADIENT_ROWS = (16, 64), 4e5  # As many chains as score this many rows at each step.
+_THREADED_ROWS = 1e6  # With less to a step, two threads mostly wait for each other.
 _CURVATURES = 12  # Draws at which the loss's curvature is averaged.
 
 

@@ -32,7 +32,7 @@ _TRIALS = 12  # The points at which that variance is measured.
 _FREE_ROWS, _MOST_FREE = 700, 8
 _NUDGE = 0.3  # The step, in sds, of the differences that say how the levels' means move.
 # The most rows in a block, and the most levels in a block and in all, times a batch's points.
-_BLOCK_ROWS, _BLOCK_LEVELS, _ALL_LEVELS = 1 << 18, 1 << 14, 1 << 22
+_BLOCK_ROWS, _BLOCK_LEVELS, _ALL_LEVELS = 1 << 19, 1 << 15, 1 << 22
 _BATCHES = (16, 256)
 _ROW_COST = 30  # One row's log density takes as long as so many multiplications in a product.
 

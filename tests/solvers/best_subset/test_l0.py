@@ -52,7 +52,7 @@ def test_least_squares_is_exact(seed, lam, sigma, collinear):
 
 @pytest.mark.parametrize("family", bl.likelihoods.Likelihood.registry)
 def test_every_family_finds_the_best_subset(family):
-    data = simulate(family, 60, 3)[0]
+    data = simulate(family, 60, 3, seed=1)[0]  # Every subset of these has an MLE.
 
     def objective(used):
         formula = " + ".join(["y ~ 1", *compress(["x0", "x1", "x2"], used)])
