@@ -2,7 +2,8 @@
 
 The measure is the smallest bulk ESS of the coefficients and the scales. NumPyro has standardised
 columns, and for each factor whichever of the centred and non-centred forms we found to be quicker.
-Its time includes compiling. On large tables it makes two short chains.
+Its time includes compiling. On large tables it makes two short chains, and on the largest it starts
+from a variational fit, since its own warm-up takes over seven minutes there.
 """
 
 import logging
@@ -18,6 +19,8 @@ from tests.benchmarks.harness import Row, timed
 from tests.benchmarks.multilevel import real, simulated, toenail, verbal
 from tests.benchmarks.posterior_peers import by_numpyro, stacked
 from tests.benchmarks.posteriors import smallest_ess, timed_once, warm
+
+HUGE = 100_000
 
 
 @dataclass(frozen=True)
@@ -48,16 +51,42 @@ def numpyro_draws(case, data):
     codes = [pd.factorize(data[by])[0] for _, by, _ in case.groups]
     slopes = [None if x == "1" else _standardised(data[x].to_numpy()) for x, _, _ in case.groups]
     model = partial(_model, numpyro, case, [int(each.max()) + 1 for each in codes])
+    arguments, kernel, warmup = (X, y, codes, slopes), NUTS(model), case.peer_draws // 2
+    if len(data) >= HUGE:
+        kernel, warmup = _started(model, arguments), 25
+    chains = 4 if case.peer_draws == 1000 else 2
     run = MCMC(
-        NUTS(model),
-        num_warmup=max(case.peer_draws // 2, 150),
+        kernel,
+        num_warmup=warmup,
         num_samples=case.peer_draws,
-        num_chains=4 if case.peer_draws == 1000 else 2,
+        num_chains=chains,
         progress_bar=False,
     )
-    run.run(jax.random.PRNGKey(1), X, y, codes, slopes)
+    run.run(jax.random.PRNGKey(1), *arguments)
     samples = run.get_samples(group_by_chain=True)
     return stacked(np.asarray(at) for name, at in samples.items() if not name.startswith("_"))
+
+
+def _started(model, arguments):
+    """Return NUTS with its start and its metric from a variational fit, which spares a warm-up."""
+    import jax
+    from numpyro import infer, optim
+    from numpyro.infer.autoguide import AutoNormal
+
+    guide = AutoNormal(model, init_loc_fn=infer.init_to_feasible)
+    adam = optim.Adam(lambda step: 0.1 * 0.995**step)
+    svi = infer.SVI(model, guide, adam, infer.Trace_ELBO())
+    fitted = svi.run(jax.random.PRNGKey(0), 800, *arguments, progress_bar=False).params
+    start = guide.median(fitted)
+    sds = np.concatenate([np.ravel(fitted[f"{name}_auto_scale"]) for name in sorted(start)])
+    return infer.NUTS(
+        model,
+        step_size=0.1,
+        inverse_mass_matrix=sds**2,
+        adapt_mass_matrix=False,
+        max_tree_depth=7,
+        init_strategy=infer.init_to_value(values=start),
+    )
 
 
 def _model(numpyro, case, levels, X, y, codes, slopes):
@@ -180,10 +209,10 @@ CASES = {
         300,
     ),
     "500,000 rows, 20,000 groups, Gaussian slopes": Case(
-        simulated, "y ~ x + z + w", (("x", "g", True),), "gaussian", 20, 200
+        simulated, "y ~ x + z + w", (("x", "g", True),), "gaussian", 20, 150
     ),
     "500,000 rows, 20,000 groups, logistic": Case(
-        simulated, "hit ~ x + z + w", intercepts(g=True), "bernoulli", 20, 200
+        simulated, "hit ~ x + z + w", intercepts(g=True), "bernoulli", 20, 150
     ),
 }
 

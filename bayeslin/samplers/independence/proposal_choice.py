@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaln, logsumexp, softmax
+from scipy.special import betaln, softmax
 
 from bayeslin._utils.arrays import Array
 from bayeslin.samplers.independence.proposal import FAIR_EFFICIENCY, Proposal, tune
@@ -61,7 +61,9 @@ class Mixture:
             part.log_density(part.normal.whiten(points)) - part.normal.log_volume
             for part in self.parts
         ]
-        return logsumexp(each + np.log(self.shares)[:, None], axis=0)
+        terms = each + np.log(self.shares)[:, None]
+        top = terms.max(axis=0)
+        return top + np.log(np.exp(terms - top).sum(axis=0))
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         """Return `count` points."""

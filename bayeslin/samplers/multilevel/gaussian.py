@@ -22,7 +22,7 @@ from bayeslin.samplers.multilevel.target import JointTarget
 from bayeslin.samplers.target.normal import Normal
 
 _MOST_DENSE = 120  # A larger matrix takes longer to factorise than HMC takes for a draw.
-_BATCH_NUMBERS, _SMALLEST_BATCH = 1 << 17, 4  # A batch's arrays stay near the cache.
+_BATCH_NUMBERS, _SMALLEST_BATCH = 1 << 19, 4  # Threads on smaller arrays wait for each other.
 _DENSE_SHARE = 0.1  # With more non-zeros, a dense product is the quicker.
 _STEP_COST = 4  # One vector operation takes as long as so many multiplications in a product.
 

@@ -11,7 +11,7 @@ from bayeslin.samplers.wide.latent import mixtures
 from bayeslin.samplers.wide.local_scales import LocalScaleChains
 
 _CHAIN_ROWS, _CHAINS = 8000, (8, 96)  # So many predictors a step outweigh Python's own time.
-_CHAIN_COLUMNS = 60_000  # Under local scales, so many coordinates do.
+_CHAIN_COLUMNS = 25_000  # Under local scales, so many coordinates do.
 _MOST_ROWS = 2000  # Beyond this, a matrix of rows × rows for each chain is too much.
 
 

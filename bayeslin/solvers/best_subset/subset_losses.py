@@ -130,9 +130,24 @@ class Losses:
             found = self.fit(subset)
         except (NoEstimateError, ConvergenceError):
             sd = _FAINT_PRIOR * self.flat.parameters.unit[self._placed.index]
-            theta = self.fit(subset, self._under(NormalDensity(sd, np.zeros_like(sd)))).theta
+            faint = _with_tethered_extras(self._under(NormalDensity(sd, np.zeros_like(sd))))
+            theta = self.fit(subset, faint).theta
             return float(self.flat.objective(theta)), theta
         return found.value, found.theta
+
+
+def _with_tethered_extras(problem: Problem) -> Problem:
+    """Put a faint prior on each flat dispersion, which can run away when columns are left out."""
+    parameters, placements = problem.parameters, []
+    for placed in problem.penalty.placements:
+        at = placed.index
+        loose = not placed.density.proper and (parameters.bounded & ~parameters.shares)[at].all()
+        if loose and at.min(initial=len(parameters)) >= parameters.coefs.stop:
+            density = NormalDensity(_FAINT_PRIOR * parameters.unit[at], np.zeros(len(at)))
+            placements.append(replace(placed, density=density))
+        else:
+            placements.append(placed)
+    return replace(problem, penalty=replace(problem.penalty, placements=tuple(placements)))
 
 
 class SquaredLosses(Losses):

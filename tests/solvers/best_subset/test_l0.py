@@ -52,11 +52,14 @@ def test_least_squares_is_exact(seed, lam, sigma, collinear):
 
 @pytest.mark.parametrize("family", bl.likelihoods.Likelihood.registry)
 def test_every_family_finds_the_best_subset(family):
-    data = simulate(family, 60, 3, seed=1)[0]  # Every subset of these has an MLE.
+    data = simulate(family, 60, 3)[0]
 
     def objective(used):
         formula = " + ".join(["y ~ 1", *compress(["x0", "x1", "x2"], used)])
-        fit = bl.Model(formula, data, likelihood=FAMILIES[family]).mle()
+        try:
+            fit = bl.Model(formula, data, likelihood=FAMILIES[family]).mle()
+        except bl.NoEstimateError:  # Without its columns, a hurdle's dispersion can run away.
+            return np.inf
         return fit.objective + 2 * sum(used) * (fit.coef.shape[1] if fit.coef.ndim > 1 else 1)
 
     fit = model_of(family, data, prior=bl.priors.L0(2)).map()
