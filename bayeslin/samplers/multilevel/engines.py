@@ -41,6 +41,7 @@ def sample(problem: MultilevelProblem, request: Request, engine: str) -> Draws:
                 draws = _collapsed(target, head, request)
                 if request.force or not draws.fault:
                     return draws
+                del draws  # HMC's draws need the room.
             except (DeclinedError, np.linalg.LinAlgError) as error:
                 if request.force:
                     raise SpecError(

@@ -52,9 +52,9 @@ def table(rows=120):
 )
 def test_it_agrees_with_hmc_on_the_joint_posterior(formula, options):
     model = bl.Model(formula, table(), **options)
-    collapsed = model.sample(seed=1)
+    collapsed = model.sample(2500, seed=1)
     assert collapsed.engine == "metropolis"
-    agree(collapsed, model.sample(seed=1, engine="hmc"))
+    agree(collapsed, model.sample(2500, seed=1, engine="hmc"))
 
 
 def test_a_few_shifted_nodes_estimate_the_integral_without_bias():
