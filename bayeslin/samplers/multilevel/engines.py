@@ -34,6 +34,8 @@ def sample(problem: MultilevelProblem, request: Request, engine: str) -> Draws:
     request = replace(request, force=engine != "auto", keeping=_keeping(problem, request))
     with computing():
         if engine == NUTS.name:
+            what = f"PyMC's draws of {problem.effect_count:,} group effects"
+            limits.require_memory(_room(problem, request), what, "Use engine='auto'.")
             return run_multilevel(problem, request)
         target, head = first_target(problem)
         if engine != HMC.name:
@@ -50,10 +52,14 @@ def sample(problem: MultilevelProblem, request: Request, engine: str) -> Draws:
         return hmc.run(target, head, request)
 
 
+def _room(problem: MultilevelProblem, request: Request) -> float:
+    """Return the free bytes that keeping every draw calls for."""
+    return float(8 * np.prod(checked_shape(request)) * problem.layout.size / _MEMORY_SHARE)
+
+
 def _keeping(problem: MultilevelProblem, request: Request) -> Keeping:
     """Keep every draw of the effects if they fit, and else as many as do."""
-    layout = problem.layout
-    room = 8 * np.prod(checked_shape(request)) * layout.size / _MEMORY_SHARE
+    layout, room = problem.layout, _room(problem, request)
     limits.require_memory(
         room / _MOST_STRIDE,
         f"Even one in {_MOST_STRIDE} of the draws of {problem.effect_count:,} group effects",

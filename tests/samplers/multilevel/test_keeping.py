@@ -88,3 +88,10 @@ def test_too_many_effects_for_any_draws_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "available_memory", lambda: 20_000_000)
     with pytest.raises(bl.BayeslinError, match="draws of 4,000 group effects"):
         many.sample(seed=1)
+
+
+def test_pymc_cannot_summarise_so_it_refuses_effects_that_would_not_fit(monkeypatch):
+    many = model(1000)
+    monkeypatch.setattr(limits, "available_memory", lambda: 50_000_000)
+    with pytest.raises(bl.BayeslinError, match="PyMC's draws of 1,000 group effects"):
+        many.sample(engine="pymc")
